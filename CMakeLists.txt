@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(kassay VERSION 0.1.0 LANGUAGES C CXX)
+
+include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
+include(cmake/Targets.cmake)
+
+option(KASSAY_BUILD_TESTS "Build the tests" ON)
+set(KASSAY_UPSTREAM_DIR "" CACHE PATH
+    "Folder with train.cu and sequence.cu; without it their tests are skipped")
+
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+
+add_subdirectory(emulator)
+
+if(KASSAY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,24 @@
+# Settings shared by every target.
+
+option(KASSAY_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the shape of the install tree, so the command finds its libraries one way.
+set(KASSAY_LIBRARY_DIR lib)
+set(KASSAY_EMULATOR_DIR lib/kassay/emulator)
+
+# A result must not depend on whether the host compiler fuses a product and a sum.
+# Designated initialisers leave fields at their defaults on purpose.
+add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${KASSAY_WARNINGS_AS_ERRORS}>>:-Werror>")

@@ -1,0 +1,2 @@
+add_library(kassay_emulator_api INTERFACE)
+target_include_directories(kassay_emulator_api INTERFACE include)

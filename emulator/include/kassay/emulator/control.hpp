@@ -1,0 +1,84 @@
+// What the stand-in libcudart offers beyond the CUDA runtime API. The harness loads the stand-in
+// by path, looks up `kControlSymbol`, and brackets each call of a launcher with begin() and end().
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kassay::emulator {
+
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+// A tensor inside an allocation of its own. Bytes of that allocation before the first range or
+// after the last are out of bounds. Bytes between ranges are padding: they read as unwritten, and
+// may not be written.
+struct Operand {
+  std::string name;
+  std::uint64_t address = 0;      // device address of the first element
+  std::vector<ByteRange> ranges;  // from `address`, ascending; none for an empty tensor
+  bool writable = false;
+  bool initialised = true;  // false: whatever it holds counts as unwritten
+  bool result = false;      // a value computed from unwritten data may not end up here
+};
+
+struct Watch {
+  std::vector<Operand> operands;
+  std::uint64_t schedule_seed = 0;  // picks the order of blocks and warps
+  std::uint64_t step_budget = 0;    // warp instructions that one block may run; 0 is the default
+  const void* stream = nullptr;     // the stream that all work must be ordered on; null for any
+};
+
+enum class Fault {
+  out_of_bounds,
+  misaligned,
+  write_to_input,
+  unwritten_value,
+  race,
+  divergent_barrier,
+  deadlock,
+  step_budget,
+  trap,
+  wrong_stream,
+  unsupported,  // the emulator's gap and not the kernel's: an instruction, or a kernel without PTX
+};
+
+struct Finding {
+  Fault fault = Fault::trap;
+  std::string message;  // one line: what happened, kernel, block, thread, operand, offset, PTX line
+  std::string source;   // "file:line" when the PTX has line information
+};
+
+struct Observation {
+  std::vector<Finding> findings;  // the first of each kind
+  bool completed = true;          // false when a finding stopped a launch, so outputs mean nothing
+  std::uint64_t thread_instructions = 0;
+};
+
+// Fat binaries registered so far by the libraries in this process.
+struct ModuleCounts {
+  int with_ptx = 0;
+  int without_ptx = 0;
+};
+
+class Control {
+ public:
+  // Forgets earlier findings and errors, sticky ones included.
+  virtual void begin(const Watch& watch) = 0;
+  virtual Observation end() = 0;
+  [[nodiscard]] virtual ModuleCounts modules() const = 0;
+  // Why the last cudaLibraryLoadData or cudaLibraryGetKernel failed, as "LINE: cause".
+  [[nodiscard]] virtual std::string load_error() const = 0;
+
+ protected:
+  ~Control() = default;
+};
+
+// Exported by the stand-in with C linkage.
+inline constexpr const char* kControlSymbol = "kassay_emulator_control";
+using ControlFunction = Control* (*)();
+
+}  // namespace kassay::emulator
