@@ -20,8 +20,9 @@ set(KASSAY_GENCODE "-gencode=arch=compute_80,code=[sm_90,compute_80]")
 # kassay_cuda_library(NAME SOURCES...): a shared library of kernels, warnings as errors.
 function(kassay_cuda_library name)
   add_library(${name} SHARED ${ARGN})
-  target_compile_options(${name} PRIVATE
-      ${KASSAY_GENCODE} -lineinfo
-      "$<$<BOOL:${KASSAY_WARNINGS_AS_ERRORS}>:--Werror=all-warnings;-Xcompiler=-Werror>"
-      -Xcompiler=-Wall,-Wextra)
+  set(flags ${KASSAY_GENCODE} -lineinfo -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+  if(KASSAY_WARNINGS_AS_ERRORS)
+    list(APPEND flags --Werror=all-warnings -Xcompiler=-Werror)
+  endif()
+  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 endfunction()

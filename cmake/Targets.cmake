@@ -22,3 +22,18 @@ set(KASSAY_EMULATOR_DIR lib/kassay/emulator)
 add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>"
     "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${KASSAY_WARNINGS_AS_ERRORS}>>:-Werror>")
+
+# kassay_folder(TARGET): lets TARGET, and whatever links it, include this folder's headers as
+# "folder/file". No other folder is on that path, so an include that breaks the layering fails.
+function(kassay_folder target)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL INTERFACE_LIBRARY)
+    target_include_directories(${target} INTERFACE ${root})
+  else()
+    target_include_directories(${target} PUBLIC ${root})
+  endif()
+endfunction()

@@ -1,0 +1,22 @@
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+add_library(kassay_abi INTERFACE)
+target_include_directories(kassay_abi INTERFACE include)
+target_include_directories(kassay_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cu *.cpp)
+kassay_cuda_library(kassay_kernels ${sources})
+target_link_libraries(kassay_kernels PUBLIC kassay_abi PRIVATE CUDA::cudart)
+kassay_folder(kassay_kernels)
+# Without contraction every fused multiply-add is one that the source spells out, so the aligned
+# and the general variant of a kernel round alike.
+target_compile_options(kassay_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
+set_target_properties(kassay_kernels PROPERTIES
+    CXX_VISIBILITY_PRESET hidden
+    CUDA_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KASSAY_LIBRARY_DIR}
+    INSTALL_RPATH_USE_LINK_PATH ON)
+
+install(TARGETS kassay_kernels LIBRARY DESTINATION ${KASSAY_LIBRARY_DIR})
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -1,0 +1,228 @@
+#include "cuda/common/call.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+
+namespace kassay::cuda {
+namespace {
+
+thread_local std::array<char, 256> last_error{};
+
+constexpr std::size_t kWorkspaceAlignment = 16;
+// No device holds this many elements, and sizes below it leave room for byte offsets in 64 bits.
+constexpr Size kLargestSpan = Size{1} << 48;
+
+struct TypeInfo {
+  Type type;
+  const char* name;
+  std::uint8_t code;
+  std::uint8_t bits;
+};
+constexpr std::array<TypeInfo, 4> kTypes{{{Type::f32, "f32", kDLFloat, 32},
+                                          {Type::f16, "f16", kDLFloat, 16},
+                                          {Type::bf16, "bf16", kDLBfloat, 16},
+                                          {Type::u32, "u32", kDLUInt, 32}}};
+
+const TypeInfo& info(Type type) { return *std::ranges::find(kTypes, type, &TypeInfo::type); }
+
+void validate_shape(const char* name, const DLTensor& tensor, Shape shape) {
+  const int rank = static_cast<int>(shape.size());
+  if (tensor.ndim != rank) refuse("%s has %d dimensions, and needs %d", name, tensor.ndim, rank);
+  if (tensor.shape == nullptr) refuse("%s has a null shape", name);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Size size = tensor.shape[axis];
+    const Size wanted = shape.begin()[axis];
+    if (size < 0 || size > kLargestSpan)
+      refuse("%s has size %" PRId64 " on axis %d", name, size, axis);
+    if (wanted != kAny && size != wanted) {
+      refuse("%s has size %" PRId64 " on axis %d, and needs %" PRId64, name, size, axis, wanted);
+    }
+  }
+}
+
+bool is_empty(const Operand& operand) { return operand.rows == 0 || operand.cols == 0; }
+
+Size row_stride(const Operand& operand, const DLTensor& tensor) {
+  if (is_empty(operand)) return operand.cols;
+  const bool strided = tensor.strides != nullptr;
+  if (strided && operand.cols > 1 && tensor.strides[tensor.ndim - 1] != 1) {
+    refuse("%s has stride %" PRId64 " on its last axis, and needs 1", operand.name,
+           tensor.strides[tensor.ndim - 1]);
+  }
+  const Size stride = strided && operand.rows > 1 ? tensor.strides[0] : operand.cols;
+  const Size widest = kLargestSpan / operand.rows;
+  if (operand.cols > widest || stride > widest || stride < -widest) {
+    refuse("%s spans more than 2^48 elements", operand.name);
+  }
+  return stride;
+}
+
+void validate_memory(const Operand& operand, const DLTensor& tensor) {
+  const auto device = tensor.device.device_type;
+  if (device != kDLCUDA && device != kDLCUDAManaged && device != kDLCUDAHost) {
+    refuse("%s is not in memory that a CUDA device can reach", operand.name);
+  }
+  if (tensor.data == nullptr) refuse("%s has a null data pointer", operand.name);
+  if (reinterpret_cast<std::intptr_t>(operand.data) % operand.element_bytes != 0) {
+    refuse("%s is not aligned to its element size", operand.name);
+  }
+}
+
+// An operand's bytes: `rows` runs of `width`, `pitch` apart, from the lowest address.
+struct Footprint {
+  Size begin, width, pitch, rows;
+
+  explicit Footprint(const Operand& operand)
+      : begin(reinterpret_cast<std::intptr_t>(operand.data) +
+              std::min<Size>(operand.stride, 0) * (operand.rows - 1) * operand.element_bytes),
+        width(operand.cols * operand.element_bytes),
+        pitch(std::abs(operand.stride) * operand.element_bytes),
+        rows(operand.rows) {}
+
+  [[nodiscard]] Size end() const { return begin + (rows - 1) * pitch + width; }
+};
+
+// Column blocks of one matrix interleave without touching. Other interleavings count as overlap.
+bool overlap(const Operand& first, const Operand& second) {
+  if (is_empty(first) || is_empty(second)) return false;
+  const Footprint a(first);
+  const Footprint b(second);
+  if (a.end() <= b.begin || b.end() <= a.begin) return false;
+  const Size pitch = a.rows > 1 ? a.pitch : b.pitch;
+  if (pitch == 0 || (b.rows > 1 && b.pitch != pitch)) return true;
+  const Size distance = ((b.begin - a.begin) % pitch + pitch) % pitch;
+  return distance < a.width || distance + b.width > pitch;
+}
+
+bool same_elements(const Operand& a, const Operand& b) {
+  return a.data == b.data && a.rows == b.rows && a.cols == b.cols && a.stride == b.stride;
+}
+
+}  // namespace
+
+void refuse(const char* format, ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(last_error.data(), last_error.size(), format, arguments);
+  va_end(arguments);
+  throw Refusal{KASSAY_INVALID_ARGUMENT};
+}
+
+Size segment_rows(std::int64_t seg, Size rows) {
+  if (seg < 0) refuse("seg is %" PRId64 ", and cannot be negative", seg);
+  return std::max<Size>(seg == 0 ? rows : std::min(seg, rows), 1);
+}
+
+bool in_whole_packs(std::initializer_list<Operand> operands, Size bytes) {
+  return std::ranges::all_of(operands, [bytes](const Operand& operand) {
+    return reinterpret_cast<std::intptr_t>(operand.data) % bytes == 0 &&
+           operand.cols * operand.element_bytes % bytes == 0 &&
+           operand.stride * operand.element_bytes % bytes == 0;
+  });
+}
+
+Call::Call(kassay_stream stream, void* workspace, std::size_t workspace_bytes, std::size_t* needed)
+    : stream_(stream), workspace_(workspace), workspace_bytes_(workspace_bytes), needed_(needed) {}
+
+Type Call::validate_type(const char* name, const DLTensor& tensor, Type wanted) {
+  const auto* found = std::ranges::find_if(kTypes, [&](const TypeInfo& type) {
+    return tensor.dtype.code == type.code && tensor.dtype.bits == type.bits &&
+           tensor.dtype.lanes == 1;
+  });
+  if (wanted == Type::storage && storage_ == Type::storage) {
+    if (found == kTypes.end() || found->type == Type::u32)
+      refuse("%s must be f32, f16 or bf16", name);
+    storage_ = found->type;
+  }
+  if (wanted == Type::storage) wanted = storage_;
+  if (found == kTypes.end() || found->type != wanted)
+    refuse("%s must be %s", name, info(wanted).name);
+  return wanted;
+}
+
+Operand Call::input(const char* name, const DLTensor* tensor, Shape shape, const Rule& rule) {
+  if (tensor == nullptr) {
+    if (!rule.optional) refuse("%s is missing", name);
+    return {.name = name};
+  }
+  const Type type = validate_type(name, *tensor, rule.type);
+  validate_shape(name, *tensor, shape);
+  Operand operand{.name = name,
+                  .present = true,
+                  .data = static_cast<char*>(tensor->data) + tensor->byte_offset,
+                  .rows = tensor->ndim == 2 ? tensor->shape[0] : 1,
+                  .cols = tensor->shape[tensor->ndim - 1],
+                  .element_bytes = info(type).bits / 8};
+  operand.stride = row_stride(operand, *tensor);
+  if (needed_ == nullptr && !is_empty(operand)) validate_memory(operand, *tensor);
+  operands_.at(operand_count_++) = operand;
+  return operand;
+}
+
+Operand Call::output(const char* name, const DLTensor* tensor, Shape shape, const Rule& rule) {
+  const std::size_t earlier = operand_count_;
+  const Operand operand = input(name, tensor, shape, rule);
+  if (std::abs(operand.stride) < operand.cols) refuse("%s has rows that overlap each other", name);
+  if (needed_ != nullptr) return operand;
+  for (std::size_t index = 0; index < earlier; ++index) {
+    const Operand& other = operands_.at(index);
+    const bool allowed = std::ranges::any_of(rule.over, [&](const Operand* input) {
+      return input != nullptr && input->name == other.name && same_elements(operand, other);
+    });
+    if (!allowed && overlap(operand, other)) refuse("%s overlaps %s", name, other.name);
+  }
+  return operand;
+}
+
+float* Call::scratch(Size count) {
+  const std::size_t offset = claimed_bytes_;
+  const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(float);
+  claimed_bytes_ += (bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
+  if (workspace_ == nullptr || claimed_bytes_ > workspace_bytes_) return nullptr;
+  return reinterpret_cast<float*>(static_cast<char*>(workspace_) + offset);
+}
+
+bool Call::ready() {
+  if (needed_ != nullptr) {
+    *needed_ = claimed_bytes_;
+    return false;
+  }
+  if (claimed_bytes_ == 0) return true;
+  const std::size_t given = workspace_ == nullptr ? 0 : workspace_bytes_;
+  if (given < claimed_bytes_)
+    refuse("workspace has %zu bytes, and needs %zu", given, claimed_bytes_);
+  if (reinterpret_cast<std::uintptr_t>(workspace_) % kWorkspaceAlignment != 0) {
+    refuse("workspace is not aligned to %zu bytes", kWorkspaceAlignment);
+  }
+  const Operand used{.data = workspace_, .rows = 1, .cols = static_cast<Size>(claimed_bytes_)};
+  for (std::size_t index = 0; index < operand_count_; ++index) {
+    if (overlap(used, operands_.at(index)))
+      refuse("workspace overlaps %s", operands_.at(index).name);
+  }
+  return true;
+}
+
+void Call::enqueue(const void* kernel, const Launch& shape, void** arguments) const {
+  if (shape.blocks == 0) return;
+  if (shape.blocks > std::numeric_limits<int>::max()) {
+    refuse("%s is too large for one grid", operands_.front().name);
+  }
+  // The launch's own result, since cudaGetLastError() could be an earlier error of the caller's.
+  const cudaError_t error =
+      cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)),
+                       dim3(shape.threads_x, shape.threads_y), arguments, 0, stream_);
+  if (error == cudaSuccess) return;
+  std::snprintf(last_error.data(), last_error.size(), "launch failed: %s",
+                cudaGetErrorString(error));
+  throw Refusal{KASSAY_CUDA_ERROR};
+}
+
+}  // namespace kassay::cuda
+
+const char* kassay_last_error() { return kassay::cuda::last_error.data(); }

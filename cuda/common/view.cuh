@@ -1,0 +1,36 @@
+// Typed views of operands, and the step from run-time types to template arguments.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "cuda/common/call.hpp"
+
+namespace kassay::cuda {
+
+// A matrix on the device; `data` is null when the operand is absent. A vector repeats as every row.
+template <class T>
+struct View {
+  T* data = nullptr;
+  Size stride = 0;
+
+  View() = default;
+  View(const Operand& operand)
+      : data(static_cast<T*>(operand.data)), stride(operand.rows > 1 ? operand.stride : 0) {}
+
+  __device__ explicit operator bool() const { return data != nullptr; }
+  __device__ T* at(Size row, Size col) const { return data + row * stride + col; }
+  __device__ T& operator[](Size col) const { return data[col]; }
+};
+
+// Calls `body.operator()<T>()` with the call's storage type.
+template <class Body>
+void with_storage(const Call& call, Body body) {
+  switch (call.storage()) {
+    case Type::f16: return body.template operator()<__half>();
+    case Type::bf16: return body.template operator()<__nv_bfloat16>();
+    default: return body.template operator()<float>();
+  }
+}
+
+}  // namespace kassay::cuda

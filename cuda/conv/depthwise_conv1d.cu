@@ -1,0 +1,176 @@
+// Depthwise convolution on the stencil skeleton. A thread keeps a window of rows in registers and
+// slides eight taps at a time over it, so each row is loaded about twice, not once per tap.
+//
+// The backward slides the same window over dy: against the flipped weights that gives dx, and
+// against x it gives dw, so up to eight taps both come from one pass. dw is summed as the column
+// skeleton does, with tiles for rows.
+
+#include "cuda/skeleton/column.cuh"
+#include "cuda/skeleton/stencil.cuh"
+#include "kassay/kernels/conv.h"
+
+namespace kassay::cuda {
+namespace {
+
+// Four channels in every type: a window of eight halves a row would not fit the registers.
+constexpr int kChannels = 4;
+constexpr int kTapGroup = 8;
+constexpr int kWindowRows = kTileRows + kTapGroup - 1;
+constexpr int kSlots = 8;
+constexpr Size kLeastChunkTiles = 8 * kSlots;
+
+enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
+
+// With window(r, j) = signal[r + j − reach], and tap(j) = j, or taps − 1 − j when flipped:
+//   convolve    out[r] = Σⱼ window(r, j)·weights[tap(j)]
+//   correlate   sums[tap(j)] = Σᵣ window(r, j)·other[r]
+template <class T>
+struct Problem {
+  View<const T> signal, weights, other;
+  View<T> out;
+  float* sums;  // [chunks][taps][channels]
+  Tiling tiling;
+  Size channels, taps, reach, chunk_tiles;
+  unsigned bands, tap_groups;
+  bool flipped, accumulate;
+
+  __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
+};
+
+// A correlating block takes one group of taps; one that only convolves takes them all.
+template <class T, bool Aligned, unsigned Does>
+__global__ void __launch_bounds__(kBandPacks* kSlots, Does == kConvolve ? 4 : 3)
+    depthwise_kernel(Problem<T> p) {
+  constexpr bool kConvolves = (Does & kConvolve) != 0;
+  constexpr bool kCorrelates = (Does & kCorrelate) != 0;
+  const Size band_col = Size{blockIdx.x % p.bands} * kBandPacks * kChannels;
+  const Size own_tap = Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
+  const Size chunk = blockIdx.x / p.bands / p.tap_groups;
+  const Size col = band_col + threadIdx.x * kChannels;
+  const int count = pack_count<kChannels>(p.channels - col);
+
+  Array<Floats<kChannels>, kTapGroup> sums{};
+  Size start = chunk * p.chunk_tiles;
+  const Size end = min(start + p.chunk_tiles, p.tiling.count());
+  do {
+    const Tile tile = p.tiling[start + threadIdx.y];
+    const auto own_rows = [&](auto view, bool wanted, float fill) {
+      return load_window<kTileRows, kChannels, Aligned>(view, tile, 0, wanted ? kTileRows : 0, col,
+                                                        count, fill);
+    };
+    const auto other = own_rows(p.other, kCorrelates, 0.0F);
+    const auto old = own_rows(p.out, kConvolves && p.accumulate, kNothing);
+    auto out = generate<kTileRows>(
+        [&](int r) { return generate<kChannels>([&](int i) { return old[r][i]; }); });
+
+    Size first = own_tap;
+    do {
+      const int taps = pack_count<kTapGroup>(p.taps - first);
+      const auto packs = load_window<kWindowRows, kChannels, Aligned>(
+          p.signal, tile, first - p.reach, kTileRows + taps - 1, col, count);
+#pragma unroll
+      for (int j = 0; j < kTapGroup; ++j) {
+        if (j >= taps) break;
+        const Pack<T, kChannels, Aligned> weight(p.weights.at(p.tap(first + j), col),
+                                                 kConvolves ? count : 0);
+#pragma unroll
+        for (int r = 0; r < kTileRows; ++r) {
+#pragma unroll
+          for (int i = 0; i < kChannels; ++i) {
+            if (kConvolves) out[r][i] = fmaf(packs[r + j][i], weight[i], out[r][i]);
+            if (kCorrelates) sums[j][i] = fmaf(packs[r + j][i], other[r][i], sums[j][i]);
+          }
+        }
+      }
+      first += kTapGroup;
+    } while (!kCorrelates && first < p.taps);
+
+    if constexpr (kConvolves) {
+      const int rows = pack_count<kTileRows>(tile.left);
+#pragma unroll
+      for (int r = 0; r < kTileRows; ++r) {
+        store_pack<Aligned, kChannels>(p.out.at(tile.row + r, col), out[r], r < rows ? count : 0,
+                                       threadIdx.x > 0);
+      }
+    }
+    start += kSlots;
+  } while (kCorrelates && start < end);
+
+  if constexpr (kCorrelates) {
+#pragma unroll
+    for (int j = 0; j < kTapGroup; ++j) {
+      if (own_tap + j >= p.taps) break;
+      float* const row = p.sums + (chunk * p.taps + p.tap(own_tap + j)) * p.channels;
+      write_band_sums<kSlots>(sums[j], row + band_col, p.channels - band_col);
+    }
+  }
+}
+
+struct Operands {
+  Operand signal, weights, other, out;
+  float* sums = nullptr;
+  bool flipped = false;
+  bool accumulate = false;
+};
+
+template <unsigned Does>
+void launch(const Call& call, const Operands& o, const Tiling& tiling) {
+  const Size taps = o.weights.rows;
+  const Size pad = (taps - 1) / 2;
+  const Size bands = ceil_div(o.signal.cols, kBandPacks * kChannels);
+  const Size tap_groups = Does == kConvolve ? 1 : ceil_div(taps, kTapGroup);
+  const Chunks chunks(tiling.count(), kLeastChunkTiles);
+  const Size chunk_tiles = Does == kConvolve ? kSlots : chunks.length;
+  const Size chunk_count = Does == kConvolve ? ceil_div(tiling.count(), kSlots) : chunks.count;
+  with_storage(call, [&]<class T>() {
+    const bool aligned =
+        in_whole_packs({o.signal, o.weights, o.other, o.out}, kChannels * sizeof(T));
+    call.launch(aligned ? depthwise_kernel<T, true, Does> : depthwise_kernel<T, false, Does>,
+                {bands * tap_groups * chunk_count, kBandPacks, kSlots},
+                {o.signal, o.weights, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
+                 o.flipped ? taps - 1 - pad : pad, chunk_tiles, static_cast<unsigned>(bands),
+                 static_cast<unsigned>(tap_groups), o.flipped, o.accumulate});
+  });
+}
+
+Operand weights_of(Call& call, const DLTensor* tensor, Size channels) {
+  const Operand w = call.input("w", tensor, {kAny, channels});
+  if (w.rows == 0) refuse("w has no taps, and needs at least one");
+  return w;
+}
+
+void depthwise_conv1d(const kassay_depthwise_conv1d_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny});
+  const Operand w = weights_of(call, args.w, x.cols);
+  const Operand y = call.output("y", args.y, {x.rows, x.cols});
+  const Tiling tiling(x.rows, segment_rows(args.seg, x.rows));
+  if (call.ready()) launch<kConvolve>(call, {.signal = x, .weights = w, .out = y}, tiling);
+}
+
+void depthwise_conv1d_backward(const kassay_depthwise_conv1d_backward_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny});
+  const Operand w = weights_of(call, args.w, x.cols);
+  const Operand dy = call.input("dy", args.dy, {x.rows, x.cols});
+  const Operand dx = call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true});
+  const Operand dw =
+      call.output("dw", args.dw, {w.rows, w.cols}, {.type = Type::f32, .optional = true});
+  const bool accumulate = args.accumulate != 0;
+  const Tiling tiling(x.rows, segment_rows(args.seg, x.rows));
+  const Partials partials(call, dw, Chunks(tiling.count(), kLeastChunkTiles).count, accumulate);
+  if (!call.ready()) return;
+
+  const Operands operands{dy, w, x, dx, partials.data, true, accumulate};
+  if (dx.present && dw.present && w.rows <= kTapGroup) {
+    launch<kConvolve | kCorrelate>(call, operands, tiling);
+  } else {
+    if (dx.present) launch<kConvolve>(call, operands, tiling);
+    if (dw.present) launch<kCorrelate>(call, operands, tiling);
+  }
+  finish(call, partials);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(depthwise_conv1d)
+KASSAY_EXPORT(depthwise_conv1d_backward)

@@ -1,0 +1,9 @@
+/* The C interface of libkassay_kernels.so. kernels/abi.h explains how an op is called, and
+ * `kassay describe OP` what it computes. */
+#pragma once
+
+#include "kassay/kernels/conv.h"
+#include "kassay/kernels/elementwise.h"
+#include "kassay/kernels/norm.h"
+#include "kassay/kernels/reduce.h"
+#include "kassay/kernels/softmax.h"

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kassay/kernels/abi.h"
+
+typedef struct kassay_softmax_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* x;       /* [rows, cols] */
+  const DLTensor* key_len; /* [ceil(rows / seg)], u32, optional */
+  const DLTensor* y;       /* [rows, cols]; may be x */
+  int64_t seg;             /* 0 stands for all rows */
+  double scale;
+} kassay_softmax_args;
+KASSAY_OP(softmax, args.scale = 1)
+
+typedef struct kassay_softmax_backward_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* y;  /* [rows, cols] */
+  const DLTensor* dy; /* [rows, cols] */
+  const DLTensor* dx; /* [rows, cols], optional; may be dy */
+  double scale;
+  int64_t accumulate;
+} kassay_softmax_backward_args;
+KASSAY_OP(softmax_backward, args.scale = 1)

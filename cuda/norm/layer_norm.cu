@@ -1,0 +1,49 @@
+// Layer norm on the row skeleton: one read of x, two reductions over registers, one write.
+
+#include "cuda/norm/statistics.cuh"
+#include "cuda/skeleton/row_reduce.cuh"
+#include "kassay/kernels/norm.h"
+
+namespace kassay::cuda {
+namespace {
+
+template <class T>
+struct LayerNorm {
+  static constexpr int kHeldElements = 32;
+  static constexpr int kMostThreads = 1024;
+
+  View<const T> x, gamma, beta;
+  View<T> y;
+  View<float> saved_mean, saved_rstd;
+  float eps;
+
+  template <class Row>
+  __device__ void operator()(const Row& row) const {
+    const auto values = row.load(x);
+    const float mean = row_mean(row, values);
+    const auto centred = row.keep(each([=](float value) { return value - mean; }, values));
+    const float rstd = row_rstd(row, centred, eps);
+    row.store_statistic(saved_mean, mean);
+    row.store_statistic(saved_rstd, rstd);
+    row.store(
+        y, each([=](float value, float gain, float bias) { return fmaf(value * rstd, gain, bias); },
+                centred, row.stream(gamma, 1.0F), row.stream(beta, kNothing)));
+  }
+};
+
+void layer_norm(const kassay_layer_norm_args& args, Call& call) {
+  constexpr Rule kStatistic{.type = Type::f32, .optional = true};
+  const Operand x = call.input("x", args.x, {kAny, kAny});
+  const Operand gamma = call.input("gamma", args.gamma, {x.cols}, {.optional = true});
+  const Operand beta = call.input("beta", args.beta, {x.cols}, {.optional = true});
+  const Operand y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
+  const Operand mean = call.output("mean", args.mean, {x.rows}, kStatistic);
+  const Operand rstd = call.output("rstd", args.rstd, {x.rows}, kStatistic);
+  run_rows<LayerNorm>(call, {x, gamma, beta, y}, x, gamma, beta, y, mean, rstd,
+                      validated_eps(args.eps));
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(layer_norm)

@@ -1,0 +1,70 @@
+// All three gradients from one read of x and dy. A thread holds both rows and its columns' sums
+// for dgamma and dbeta, which is why it takes half the elements that the forward does.
+
+#include "cuda/norm/statistics.cuh"
+#include "cuda/skeleton/row_column_reduce.cuh"
+#include "kassay/kernels/norm.h"
+
+namespace kassay::cuda {
+namespace {
+
+template <class T>
+struct LayerNormBackward {
+  static constexpr int kHeldElements = 16;
+  static constexpr int kMostThreads = 512;
+
+  View<const T> x, gamma, dy;
+  View<const float> saved_mean, saved_rstd;
+  View<T> dx;
+  float eps;
+  bool accumulate;
+
+  template <class Row, class Sums>
+  __device__ void operator()(const Row& row, Sums& dgamma, Sums& dbeta) const {
+    const auto times = [](float a, float b) { return a * b; };
+    const auto saved = [&](View<const float> view) {
+      return view && row.cols() > 0 ? view[row.index()] : 0.0F;
+    };
+    const auto values = row.load(x);
+    const auto upstream = row.load(dy);
+    float mean = saved(saved_mean);
+    float rstd = saved(saved_rstd);
+
+    if (!saved_mean) mean = row_mean(row, values);
+    const auto centred = each([=](float value) { return value - mean; }, values);
+    if (!saved_rstd) rstd = row_rstd(row, centred, eps);
+    const auto z = row.keep(each([=](float value) { return value * rstd; }, centred));
+    dgamma.add(row, each(times, upstream, z));
+    dbeta.add(row, upstream);
+    if (!dx) return;
+
+    const auto g = row.keep(each(times, upstream, row.stream(gamma, 1.0F)));
+    const Floats<2> sums = row.sums(g, each(times, g, z));
+    const float mean_g = sums[0] / static_cast<float>(row.cols());
+    const float mean_gz = sums[1] / static_cast<float>(row.cols());
+    row.store(dx,
+              each([=](float g, float z) { return rstd * fmaf(-z, mean_gz, g - mean_g); }, g, z),
+              accumulate);
+  }
+};
+
+void layer_norm_backward(const kassay_layer_norm_backward_args& args, Call& call) {
+  constexpr Rule kOptionalF32{.type = Type::f32, .optional = true};
+  const Operand x = call.input("x", args.x, {kAny, kAny});
+  const Operand gamma = call.input("gamma", args.gamma, {x.cols}, {.optional = true});
+  const Operand mean = call.input("mean", args.mean, {x.rows}, kOptionalF32);
+  const Operand rstd = call.input("rstd", args.rstd, {x.rows}, kOptionalF32);
+  const Operand dy = call.input("dy", args.dy, {x.rows, x.cols});
+  const Operand dx = call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true});
+  const Operand dgamma = call.output("dgamma", args.dgamma, {x.cols}, kOptionalF32);
+  const Operand dbeta = call.output("dbeta", args.dbeta, {x.cols}, kOptionalF32);
+  const bool accumulate = args.accumulate != 0;
+  run_rows_and_columns<LayerNormBackward>(call, {x, gamma, dy, dx}, dgamma, dbeta, accumulate, x,
+                                          gamma, dy, mean, rstd, dx, validated_eps(args.eps),
+                                          accumulate);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(layer_norm_backward)

@@ -1,0 +1,27 @@
+// Column sums of a, or of a·b, on the column skeleton.
+
+#include "cuda/skeleton/column.cuh"
+#include "kassay/kernels/reduce.h"
+
+namespace kassay::cuda {
+namespace {
+
+struct AddProduct {
+  __device__ float operator()(float sum, float a, float b) const { return fmaf(a, b, sum); }
+};
+
+void col_dot(const kassay_col_dot_args& args, Call& call) {
+  const Operand a = call.input("a", args.a, {kAny, kAny});
+  const Operand b = call.input("b", args.b, {a.rows, a.cols}, {.optional = true});
+  const Operand y = call.output("y", args.y, {a.cols}, {.type = Type::f32});
+  if (b.present) {
+    run_column_sums(call, AddProduct{}, a.rows, y, args.accumulate != 0, a, b);
+  } else {
+    run_column_sums(call, Plus{}, a.rows, y, args.accumulate != 0, a);
+  }
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(col_dot)

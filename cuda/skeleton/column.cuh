@@ -1,0 +1,108 @@
+// Column reduction. A block owns a band of columns and a chunk of rows: threadIdx.x picks a pack of
+// the band, and threadIdx.y a slot. Slot s adds the chunk's rows s, s + slots, ... in order, the
+// slots are added in order, and the chunks as partials.hpp says. Chunks depend on the number of
+// rows alone, so a column's sum is the same in a matrix of any width.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/common/pack.cuh"
+#include "cuda/skeleton/partials.hpp"
+
+namespace kassay::cuda {
+
+inline constexpr int kBandPacks = 16;
+
+// How `steps` down the rows are dealt out to blocks: at least `least` to a chunk.
+struct Chunks {
+  static constexpr Size kMost = 1024;
+
+  Chunks(Size steps, Size least)
+      : length(least * std::max<Size>(ceil_div(steps, least * kMost), 1)),
+        count(std::max<Size>(ceil_div(steps, length), 1)) {}
+
+  Size length, count;
+};
+
+// Adds the slots' sums for a band, and writes the first `count` columns from `to` on. The whole
+// block calls it together.
+template <int Slots, int N>
+__device__ void write_band_sums(const Floats<N>& sums, float* to, Size count) {
+  constexpr int kWidth = kBandPacks * N;
+  static_assert(kWidth <= kBandPacks * Slots, "a thread for each column");
+  __shared__ float of_slots[Slots][kWidth];
+#pragma unroll
+  for (int i = 0; i < N; ++i) of_slots[threadIdx.y][threadIdx.x * N + i] = sums[i];
+  __syncthreads();
+  const int col = threadIdx.y * kBandPacks + threadIdx.x;
+  if (col < kWidth && col < count) {
+    float sum = of_slots[0][col];
+#pragma unroll
+    for (int slot = 1; slot < Slots; ++slot) sum += of_slots[slot][col];
+    to[col] = sum;
+  }
+  // The next call reuses the buffer.
+  __syncthreads();
+}
+
+namespace column_detail {
+
+constexpr int kSlots = 16;
+constexpr int kRowsInFlight = 4;
+constexpr Size kLeastChunk = 256;
+
+template <class T, bool Aligned, class Step, class... Views>
+__global__ void __launch_bounds__(kBandPacks* kSlots)
+    column_kernel(Step step, Size rows, Size cols, Size chunk_rows, unsigned bands, float* partials,
+                  Views... inputs) {
+  constexpr int N = kPackSize<T>;
+  const Size chunk = blockIdx.x / bands;
+  const Size band_col = Size{blockIdx.x % bands} * kBandPacks * N;
+  const Size col = band_col + threadIdx.x * N;
+  const int count = pack_count<N>(cols - col);
+  const Size end = min(rows, (chunk + 1) * chunk_rows);
+
+  Floats<N> sums{};
+  for (Size row = chunk * chunk_rows + threadIdx.y; row < end; row += kRowsInFlight * kSlots) {
+    const auto load = [&](const View<const T>& input) {
+      return generate<kRowsInFlight>([&](int k) {
+        const Size at = row + k * kSlots;
+        return Pack<T, N, Aligned>(input.at(at, col), at < end ? count : 0);
+      });
+    };
+    [&](const auto&... packs) {
+#pragma unroll
+      for (int k = 0; k < kRowsInFlight; ++k) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) sums[i] = step(sums[i], packs[k][i]...);
+      }
+    }(load(inputs)...);
+  }
+  write_band_sums<kSlots>(sums, partials + chunk * cols + band_col, cols - band_col);
+}
+
+template <class T, class>
+using ViewOf = View<const T>;
+
+}  // namespace column_detail
+
+// out[c] is the last of sum = step(sum, inputs[r, c]...). Rows past the end arrive as zeros.
+template <class Step, class... Inputs>
+void run_column_sums(Call& call, Step step, Size rows, const Operand& out, bool accumulate,
+                     const Inputs&... inputs) {
+  using namespace column_detail;
+  const Chunks chunks(rows, kLeastChunk);
+  const Partials partials(call, out, chunks.count, accumulate);
+  if (!call.ready()) return;
+  with_storage(call, [&]<class T>() {
+    const Size bands = ceil_div(out.cols, kBandPacks * kPackSize<T>);
+    call.launch(in_whole_packs({inputs...}, kPackBytes)
+                    ? column_kernel<T, true, Step, ViewOf<T, Inputs>...>
+                    : column_kernel<T, false, Step, ViewOf<T, Inputs>...>,
+                {bands * chunks.count, kBandPacks, kSlots}, step, rows, out.cols, chunks.length,
+                static_cast<unsigned>(bands), partials.data, inputs...);
+  });
+  finish(call, partials);
+}
+
+}  // namespace kassay::cuda

@@ -1,0 +1,77 @@
+#include "cuda/skeleton/partials.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/common/pack.cuh"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kThreads = 512;
+constexpr int kMostSlots = 32;
+constexpr int kLoadsInFlight = 8;
+
+struct Job {
+  const float* partials;
+  View<float> output;
+  Size cols, elements;
+  bool accumulate;
+};
+
+// threadIdx.x picks an output element and threadIdx.y a slot. Slot s adds parts s, s + slots, ...
+// in order, and the slots are then added in order.
+__global__ void __launch_bounds__(kThreads)
+    finish_kernel(Job first, Job second, Size first_blocks, Size parts) {
+  __shared__ float of_slots[kThreads];
+  const bool is_first = blockIdx.x < first_blocks;
+  const Job job = is_first ? first : second;
+  const Size element = (blockIdx.x - (is_first ? 0 : first_blocks)) * blockDim.x + threadIdx.x;
+  const bool live = element < job.elements;
+
+  float sum = kNothing;
+  for (Size start = threadIdx.y; live && start < parts; start += kLoadsInFlight * blockDim.y) {
+    const auto terms = generate<kLoadsInFlight>([&](int k) {
+      const Size part = start + k * blockDim.y;
+      return part < parts ? job.partials[part * job.elements + element] : kNothing;
+    });
+#pragma unroll
+    for (const float term : terms.items) sum += term;
+  }
+  of_slots[threadIdx.y * blockDim.x + threadIdx.x] = sum;
+  __syncthreads();
+  if (!live || threadIdx.y != 0) return;
+  for (int slot = 1; slot < blockDim.y; ++slot) sum += of_slots[slot * blockDim.x + threadIdx.x];
+  float* to = job.output.at(element / job.cols, element % job.cols);
+  *to = job.accumulate ? *to + sum : sum;
+}
+
+Job job_of(const Partials& partials) {
+  const Operand& output = partials.output;
+  const bool done = partials.data == output.data;
+  return {partials.data, output, output.cols, done ? 0 : output.rows * output.cols,
+          partials.accumulate};
+}
+
+}  // namespace
+
+Partials::Partials(Call& call, const Operand& output, Size parts, bool accumulate)
+    : output(output), parts(parts), accumulate(accumulate) {
+  const bool direct =
+      !output.present || (parts == 1 && !accumulate && output.stride == output.cols);
+  data =
+      direct ? static_cast<float*>(output.data) : call.scratch(parts * output.rows * output.cols);
+}
+
+void finish(const Call& call, const Partials& first, const Partials& second) {
+  const auto wanted = static_cast<unsigned>(ceil_div(first.parts, kLoadsInFlight));
+  const unsigned slots = std::min<unsigned>(std::bit_ceil(wanted), kMostSlots);
+  const unsigned width = kThreads / slots;
+  const Job first_job = job_of(first);
+  const Job second_job = job_of(second);
+  const Size first_blocks = ceil_div(first_job.elements, width);
+  call.launch(finish_kernel, {first_blocks + ceil_div(second_job.elements, width), width, slots},
+              first_job, second_job, first_blocks, first.parts);
+}
+
+}  // namespace kassay::cuda

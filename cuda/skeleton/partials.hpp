@@ -1,0 +1,24 @@
+// Sums that span blocks, without float atomics. Each block writes its partial sums to the
+// workspace, and a second kernel adds them in an order that depends on their number alone.
+#pragma once
+
+#include "cuda/common/call.hpp"
+
+namespace kassay::cuda {
+
+// An f32 output and its partial sums.
+struct Partials {
+  // Claims the workspace. A single part goes straight to the output where it can.
+  Partials(Call& call, const Operand& output, Size parts, bool accumulate);
+  Partials() = default;
+
+  Operand output;
+  Size parts = 0;
+  bool accumulate = false;
+  float* data = nullptr;  // [parts][output.rows][output.cols]; null when the output is absent
+};
+
+// Adds up the parts. Two outputs with as many parts each share one launch.
+void finish(const Call& call, const Partials& first, const Partials& second = {});
+
+}  // namespace kassay::cuda

@@ -1,0 +1,190 @@
+// A row as an op's device code sees it. One team owns the row; thread t holds packs t, t + team,
+// t + 2·team, ... and sums them in that order.
+//
+// Ops are written once, over sequences: callables that give the thread's k-th pack. While a row
+// fits the team's registers it is read once. A longer one is streamed: `load` and `keep` then
+// hold nothing, and each pass reads the row again.
+#pragma once
+
+#include "cuda/common/team.cuh"
+
+namespace kassay::cuda {
+
+// As the number of packs that a thread holds: the row is streamed.
+inline constexpr int kStreamed = 0;
+
+template <class Element>
+struct LazyPack {
+  Element element;
+  __device__ float operator[](int index) const { return element(index); }
+};
+template <class Element>
+LazyPack(Element) -> LazyPack<Element>;
+
+// The sequence function(a, b, ...), evaluated where it is used.
+template <class Function, class... Sequences>
+__device__ auto each(Function function, const Sequences&... sequences) {
+  return [=](auto k) {
+    return [=](auto... packs) {
+      return LazyPack{[=](int index) { return function(packs[index]...); }};
+    }(sequences(k)...);
+  };
+}
+
+template <class T, int Packs, bool Aligned>
+class Row {
+ public:
+  static constexpr int N = kPackSize<T>;
+  static constexpr bool kHeld = Packs != kStreamed;
+  using Index = std::conditional_t<kHeld, int, Size>;
+
+  // A team past the last row gets one of no columns, and so still meets the block's barriers.
+  // `ahead` is the distance to the row that this team takes next, or 0 if there is none.
+  __device__ Row(Team& team, Size index, Size rows, Size cols, Size ahead)
+      : team_(team),
+        index_(index),
+        cols_(index < rows ? static_cast<Index>(cols) : 0),
+        ahead_(index + ahead < rows ? ahead : 0) {}
+
+  __device__ Size index() const { return index_; }
+  __device__ Index cols() const { return cols_; }
+
+  // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
+  __device__ auto stream(View<const T> view, float fill = 0.0F) const {
+    return read(view.at(index_, 0), view ? cols_ : 0, fill);
+  }
+
+  // Reads the row into registers.
+  __device__ auto load(View<const T> view) const {
+    prefetch_next(view);
+    return hold(read(view.at(index_, 0), cols_, 0.0F));
+  }
+
+  // The same, with `fill` in place of the columns from `limit` on, which are mostly left unread.
+  __device__ auto load_prefix(View<const T> view, Index limit, float fill) const {
+    const auto packs = hold(read(view.at(index_, 0), limit, fill));
+    return [=](Index k) {
+      const int count = pack_count<N>(limit - column(k));
+      return LazyPack{[=, pack = packs(k)](int i) { return i < count ? pack[i] : fill; }};
+    };
+  }
+
+  // Evaluates a sequence once, into registers.
+  template <class Sequence>
+  __device__ auto keep(const Sequence& sequence) const {
+    return hold([=](Index k) {
+      if constexpr (kHeld) {
+        return generate<N>([pack = sequence(k)](int i) { return pack[i]; });
+      } else {
+        return sequence(k);
+      }
+    });
+  }
+
+  template <class Sequence>
+  __device__ float max(const Sequence& sequence) const {
+    return team_.reduce(Larger{}, Floats<1>{fold_own(Larger{}, sequence)})[0];
+  }
+
+  template <class Sequence>
+  __device__ float sum(const Sequence& sequence) const {
+    return sums(sequence)[0];
+  }
+
+  // Several sums for the price of one barrier.
+  template <class... Sequences>
+  __device__ auto sums(const Sequences&... sequences) const {
+    return team_.reduce(Plus{}, Floats<sizeof...(Sequences)>{fold_own(Plus{}, sequences)...});
+  }
+
+  template <class Sequence>
+  __device__ void store(View<T> view, const Sequence& sequence) const {
+    T* const row = view.at(index_, 0);
+    visit<2>(sequence, [&](Index k, const auto& pack) {
+      store_pack<Aligned, N>(row + column(k), pack, count(k), threadIdx.x > 0);
+    });
+  }
+
+  template <class Sequence>
+  __device__ void store(View<T> view, const Sequence& sequence, bool accumulate) const {
+    store(view, each(Plus{}, sequence, read(view.at(index_, 0), accumulate ? cols_ : 0, kNothing)));
+  }
+
+  // Writes the row's entry of a per-row output, if that is present.
+  __device__ void store_statistic(View<float> view, float value) const {
+    if (view && cols_ > 0 && threadIdx.x == 0) view[index_] = value;
+  }
+
+  // Calls use(k, pack) on each of the thread's packs, with `Batch` of them in flight.
+  template <int Batch, class Sequence, class Use>
+  __device__ void visit(const Sequence& sequence, Use use) const {
+    const auto batch = [&](Index first) {
+      const auto packs = generate<Batch>([&](int k) { return sequence(first + k); });
+#pragma unroll
+      for (int k = 0; k < Batch; ++k) use(first + k, packs[k]);
+    };
+    if constexpr (kHeld) {
+      static_assert(Packs % Batch == 0);
+#pragma unroll
+      for (int first = 0; first < Packs; first += Batch) batch(first);
+    } else {
+      for (Size first = 0; first * blockDim.x * N < cols_; first += Batch) batch(first);
+    }
+  }
+
+  // The first column of the thread's k-th pack, and how many of its elements exist.
+  __device__ static Index column(Index k) {
+    return (k * static_cast<int>(blockDim.x) + static_cast<int>(threadIdx.x)) * N;
+  }
+  __device__ int count(Index k) const { return elements_before(cols_, k); }
+
+ private:
+  __device__ static int elements_before(Index limit, Index k) {
+    if constexpr (Aligned) return column(k) < limit ? N : 0;
+    return pack_count<N>(limit - column(k));
+  }
+
+  __device__ static auto read(const T* row, Index limit, float fill) {
+    return [=](Index k) {
+      return Pack<T, N, Aligned>(row + column(k), elements_before(limit, k), fill);
+    };
+  }
+
+  template <class Sequence>
+  __device__ static auto hold(const Sequence& sequence) {
+    if constexpr (kHeld) {
+      return [packs = generate<Packs>(sequence)](int k) { return packs[k]; };
+    } else {
+      return sequence;
+    }
+  }
+
+  // Keeps memory busy while the team computes, at no cost in registers.
+  __device__ void prefetch_next(View<const T> view) const {
+    if (ahead_ == 0) return;
+#pragma unroll
+    for (int k = 0; k < Packs; ++k) {
+      if (count(k) > 0)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(view.at(index_ + ahead_, column(k))));
+    }
+  }
+
+  template <class Combine, class Sequence>
+  __device__ float fold_own(Combine combine, const Sequence& sequence) const {
+    float result = Combine::kIdentity;
+    visit<kHeld ? 1 : 4>(sequence, [&](Index k, const auto& pack) {
+      const int live = count(k);
+      const auto terms =
+          generate<N>([&](int i) { return Aligned || i < live ? pack[i] : Combine::kIdentity; });
+      if (live > 0) result = combine(result, fold<N>(combine, terms));
+    });
+    return result;
+  }
+
+  Team& team_;
+  Size index_;
+  Index cols_;
+  Size ahead_;
+};
+
+}  // namespace kassay::cuda
