@@ -12,7 +12,14 @@ set(KASSAY_UPSTREAM_DIR "" CACHE PATH
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 
+add_subdirectory(reference)
+add_subdirectory(cuda)
 add_subdirectory(emulator)
+
+add_subdirectory(compare)
+add_subdirectory(fuzz)
+add_subdirectory(bench)
+add_subdirectory(tools)
 
 if(KASSAY_BUILD_TESTS)
   enable_testing()

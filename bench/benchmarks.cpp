@@ -1,0 +1,153 @@
+#include "bench/benchmarks.hpp"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <nlohmann/json.hpp>
+
+#include "bench/timing.hpp"
+#include "bench/workload.hpp"
+#include "compare/case/evaluate.hpp"
+#include "compare/checks/judge.hpp"
+#include "compare/checks/trial.hpp"
+#include "compare/device/workers.hpp"
+#include "fuzz/values.hpp"
+
+namespace kassay {
+namespace {
+
+using nlohmann::json;
+
+// The worker's side. There is one worker, so that nothing else runs while it times.
+class Bencher {
+ public:
+  Bencher(const std::vector<Candidate>& candidates, const CampaignOptions& options)
+      : candidates_(candidates), threads_(options.jobs), rig_(options.emulator_runtime) {}
+
+  json serve(const json& request, bool& retire) {
+    omp_set_num_threads(threads_);
+    if (!request.contains("candidate")) return timer().copy_bandwidth();
+    const Candidate& candidate = candidates_.at(request.at("candidate"));
+    if (!request.contains("recipe")) {
+      rig_.load(candidate);
+      return {};
+    }
+    const Case subject = realise(request.at("recipe"), candidate);
+    json answer = json::object();
+    if (request.at("kernel")) answer = time_kernel(candidate, subject);
+    if (request.at("cpu")) {
+      Values<float> values = gather<float>(*subject.contract, subject);
+      answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }).seconds;
+    }
+    retire = !rig_.usable();
+    return answer;
+  }
+
+ private:
+  const GpuTimer& timer() {
+    if (!timer_) timer_.emplace(rig_.cuda());
+    return *timer_;
+  }
+
+  json time_kernel(const Candidate& candidate, const Case& subject) {
+    Trial trial(rig_.load(candidate), subject);
+    judge_first_run(trial);
+    for (const auto& [check, outcome] : trial.verdict.outcomes) {
+      if (trial.verdict.failed(check))
+        return {{"failed", true},
+                {"note", fmt::format("FAIL {}: {}", name_of(check), outcome.message)}};
+    }
+    const Outcome& value = trial.verdict.outcomes.at(Check::value);
+    if (value.kind != Outcome::Kind::passed) return {{"note", "unchecked: " + value.message}};
+    if (!candidate.takes_stream())
+      return {{"note", "it takes no stream, so events cannot time it"}};
+    const Timing timing = timer().time(trial.stage.enqueue());
+    return {{"kernel", timing.seconds}, {"spread", timing.spread}};
+  }
+
+  const std::vector<Candidate>& candidates_;
+  int threads_;
+  Rig rig_;
+  std::optional<GpuTimer> timer_;
+};
+
+struct Planned {
+  std::size_t candidate = 0;
+  bool on_gpu = false;
+  Measurement measurement;
+};
+
+std::vector<Planned> plan(const std::vector<Candidate>& candidates,
+                          const std::vector<std::string>& workloads, std::uint64_t seed,
+                          bool has_gpu) {
+  std::vector<Planned> planned;
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    const Candidate& candidate = candidates[index];
+    const bool on_gpu = has_gpu && !std::holds_alternative<CpuCode>(candidate.code);
+    for (const std::string& workload :
+         workloads.empty() ? candidate.contract->workloads : workloads) {
+      // The baseline is f32 whatever the storage, so without a kernel one dtype says it all.
+      for (const DType dtype :
+           std::span(candidate.dtypes).first(on_gpu ? candidate.dtypes.size() : 1)) {
+        const Recipe recipe = workload_recipe(workload, candidate, dtype, seed);
+        planned.push_back(
+            {index,
+             on_gpu,
+             {.op = candidate.contract->name,
+              .candidate = candidate.name,
+              .dtype = dtype,
+              .workload = workload,
+              .recipe = recipe,
+              .bytes = least_bytes(recipe),
+              .flops = as_real(candidate.contract->flops.evaluate(recipe.settings))}});
+      }
+    }
+  }
+  return planned;
+}
+
+}  // namespace
+
+Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
+                          const std::vector<std::string>& workloads, std::uint64_t seed,
+                          const CampaignOptions& options) {
+  const bool has_gpu = options.emulator_runtime.empty();
+  std::vector<Planned> planned = plan(candidates, workloads, seed, has_gpu);
+  Bencher bencher(candidates, options);
+  Workers worker(1, options.timeout,
+                 [&](const json& request, bool& retire) { return bencher.serve(request, retire); });
+  for (std::size_t index = 0; has_gpu && index < candidates.size(); ++index) {
+    worker.ask({{"candidate", index}}, "while it was being loaded, " + candidates[index].name);
+  }
+  Benchmarks result{.cpu_threads = options.jobs};
+  if (has_gpu)
+    result.copy_bandwidth = worker.ask(json::object(), "the copy that measures bandwidth");
+
+  std::map<std::string, double> baselines;
+  for (auto& [candidate, on_gpu, measurement] : planned) {
+    options.progress(result.measurements.size(), planned.size(),
+                     measurement.op + " " + measurement.workload);
+    measurement.note = candidates[candidate].objection(measurement.recipe).value_or("");
+    double& baseline = baselines[measurement.op + " " + measurement.recipe.describe()];
+    const json answer = !measurement.note.empty()
+                            ? json::object()
+                            : worker.ask_or({{"candidate", candidate},
+                                             {"recipe", measurement.recipe},
+                                             {"kernel", on_gpu},
+                                             {"cpu", baseline == 0}},
+                                            [](const Loss& loss) -> json {
+                                              return {{"failed", true},
+                                                      {"note", "FAIL status: it " + loss.message}};
+                                            });
+    measurement.cpu = baseline = answer.value("cpu", baseline);
+    measurement.kernel = answer.value("kernel", 0.0);
+    measurement.spread = answer.value("spread", 0.0);
+    measurement.note = answer.value("note", measurement.note);
+    measurement.failed = answer.value("failed", false);
+    if (has_gpu) measurement.floor = measurement.bytes / result.copy_bandwidth;
+    result.measurements.push_back(measurement);
+  }
+  return result;
+}
+
+}  // namespace kassay

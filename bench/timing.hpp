@@ -1,0 +1,36 @@
+// Times work with Google Benchmark: single calls after a warm-up, and their median.
+#pragma once
+
+#include <functional>
+
+#include "compare/device/cuda_device.hpp"
+
+namespace kassay {
+
+struct Timing {
+  double seconds = 0;
+  double spread = 0;  // standard deviation over mean
+};
+
+Timing time_on_host(const std::function<void()>& work);
+
+class GpuTimer {
+ public:
+  explicit GpuTimer(CudaDevice& device);
+
+  // Between device events, with the L2 cache flushed before each call.
+  [[nodiscard]] Timing time(const Enqueue& enqueue) const;
+  // Bytes read plus bytes written each second, by a large device-to-device copy.
+  [[nodiscard]] double copy_bandwidth() const;
+
+ private:
+  using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
+  [[nodiscard]] Event make_event() const;
+
+  CudaDevice& device_;
+  DeviceMemory flush_;
+  Event start_;
+  Event stop_;
+};
+
+}  // namespace kassay

@@ -1,0 +1,100 @@
+#include "bench/workload.hpp"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+struct Words {
+  Scope settings;
+  std::vector<std::string> operands;
+  Size offset = 0;
+};
+
+Words parse(const std::string& workload, const Contract& contract) {
+  std::vector<std::string> settings = names_of(contract.dimensions);
+  for (const Parameter& parameter : contract.parameters) settings.push_back(parameter.name);
+  settings.emplace_back("offset");
+
+  Words words;
+  std::istringstream stream(workload);
+  for (std::string word; stream >> word;) {
+    if (word.ends_with(',')) word.pop_back();
+    const std::size_t equals = word.find('=');
+    const std::string name = word.substr(0, equals);
+    if (equals == std::string::npos) {
+      if (contract.operand(name) == nullptr)
+        throw InputError(unknown("operand", name, names_of(contract.operands)));
+      words.operands.push_back(name);
+    } else if (!contains(settings, name)) {
+      throw InputError(unknown("dimension or parameter", name, settings));
+    } else if (const Expression value(word.substr(equals + 1)); name == "offset") {
+      words.offset = value.integer({});
+    } else {
+      words.settings[name] = value.evaluate(contract.constants());
+    }
+  }
+  return words;
+}
+
+Recipe recipe_of(const Words& words, const Candidate& candidate, DType dtype) {
+  const Contract& contract = *candidate.contract;
+  Recipe recipe{.contract = &contract, .dtype = dtype, .settings = words.settings};
+  recipe.settings.insert(candidate.fixed.begin(), candidate.fixed.end());
+  for (const Dimension& dimension : contract.dimensions) {
+    if (!recipe.settings.contains(dimension.name))
+      throw InputError(fmt::format("{}=SIZE is missing", dimension.name));
+  }
+  for (const Parameter& parameter : contract.case_parameters) {
+    recipe.settings.try_emplace(parameter.name, parameter.fallback.evaluate(recipe.settings));
+  }
+  // A backward op that is asked for no gradient in particular gives them all.
+  const bool names_output = std::ranges::any_of(contract.operands, [&](const Operand& operand) {
+    return operand.is_output() && (!operand.optional || contains(words.operands, operand.name));
+  });
+  for (const Operand& operand : contract.case_operands) {
+    bool present = !operand.optional || contains(words.operands, operand.name) ||
+                   (operand.is_output() && !names_output);
+    if (candidate.presence.contains(operand.name)) present = candidate.presence.at(operand.name);
+    if (present) recipe.slots[operand.name] = {candidate.type_of(operand, dtype), words.offset};
+  }
+  for (const auto& [output, input] : candidate.inplace.value_or(ByName<std::string>())) {
+    if (recipe.has(output)) recipe.slots.at(output).over = input;
+  }
+  if (const auto flaw = recipe.flaw()) throw InputError(*flaw);
+  return recipe;
+}
+
+}  // namespace
+
+Recipe workload_recipe(const std::string& workload, const Candidate& candidate, DType dtype,
+                       std::uint64_t seed) {
+  try {
+    Recipe recipe = recipe_of(parse(workload, *candidate.contract), candidate, dtype);
+    recipe.seed = seed;
+    return recipe;
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("workload '{}' of {}: {}", workload, candidate.contract->name, error.what()));
+  }
+}
+
+double least_bytes(const Recipe& recipe) {
+  double bytes = 0;
+  for (const Operand* operand : recipe.present()) {
+    const bool matters = operand->needed_for.empty() ||
+                         std::ranges::any_of(operand->needed_for, [&](const std::string& output) {
+                           return recipe.has(output);
+                         });
+    const int passes = operand->is_output() && recipe.has_values(*operand) ? 2 : matters ? 1 : 0;
+    bytes += passes * static_cast<double>(element_count(recipe.shape(operand->name)) *
+                                          info(recipe.slots.at(operand->name).type).bytes);
+  }
+  return bytes;
+}
+
+}  // namespace kassay

@@ -1,0 +1,16 @@
+// Benchmark workloads, such as "rows=65536 cols=1024 gamma beta".
+#pragma once
+
+#include "compare/candidate/candidate.hpp"
+
+namespace kassay {
+
+// The workload as the candidate would run it: with the operands and parameters that its binding
+// insists on. The candidate may still object to it. Throws an InputError for a malformed one.
+Recipe workload_recipe(const std::string& workload, const Candidate& candidate, DType dtype,
+                       std::uint64_t seed);
+
+// The least traffic: each input that matters read once, and each output written once.
+double least_bytes(const Recipe& recipe);
+
+}  // namespace kassay

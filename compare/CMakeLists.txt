@@ -1,0 +1,23 @@
+find_package(Boost REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(tomlplusplus REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
+
+file(GLOB_RECURSE contracts CONFIGURE_DEPENDS ops/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${contracts})
+
+# The harness. It takes CUDA's headers, and loads the runtime itself.
+add_library(kassay_compare STATIC ${sources})
+kassay_folder(kassay_compare)
+target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
+target_link_libraries(kassay_compare
+    PUBLIC kassay_emulator_api Boost::headers fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+    PRIVATE tomlplusplus::tomlplusplus PkgConfig::ffi ${CMAKE_DL_LIBS})
+set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS KASSAY_VERSION="${PROJECT_VERSION}")
+
+# The contracts. Nothing refers to them by name, so they are objects that a linker cannot drop.
+add_library(kassay_ops OBJECT ${contracts})
+target_link_libraries(kassay_ops PUBLIC kassay_compare PRIVATE kassay_reference)

@@ -1,0 +1,114 @@
+#include "compare/base/dtype.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+constexpr std::size_t kStorageTypes = 3;
+constexpr std::array<DTypeInfo, 9> kTypes{{
+    {"f32", "F32", 4, 24, 0x1p-126, 0x1.fffffep127},
+    {"f16", "F16", 2, 11, 0x1p-14, 65504},
+    {"bf16", "BF16", 2, 8, 0x1p-126, 0x1.fep127},
+    {"f64", "F64", 8, 53, 0x1p-1022, std::numeric_limits<double>::max()},
+    {"u8", "U8", 1, 0, 1, 255},
+    {"i32", "I32", 4, 0, 1, 0x1p31 - 1},
+    {"u32", "U32", 4, 0, 1, 0x1p32 - 1},
+    // Values pass through doubles, which hold integers up to here.
+    {"i64", "I64", 8, 0, 1, 0x1p53},
+    {"u64", "U64", 8, 0, 1, 0x1p53},
+}};
+
+struct Bfloat16 {
+  std::uint16_t bits = 0;
+
+  Bfloat16() = default;
+  explicit Bfloat16(double value)
+      : bits(std::bit_cast<std::uint32_t>(static_cast<float>(value)) >> 16U) {}
+  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+};
+
+template <class Body>
+void with_stored_type(DType type, Body body) {
+  switch (type) {
+    case DType::f32: return body(float{});
+    case DType::f16: return body(_Float16{});
+    case DType::bf16: return body(Bfloat16{});
+    case DType::f64: return body(double{});
+    case DType::u8: return body(std::uint8_t{});
+    case DType::i32: return body(std::int32_t{});
+    case DType::u32: return body(std::uint32_t{});
+    case DType::i64: return body(std::int64_t{});
+    case DType::u64: return body(std::uint64_t{});
+  }
+}
+
+DType parse_among(std::string_view name, std::size_t count) {
+  std::vector<std::string> names;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (kTypes.at(index).name == name) return static_cast<DType>(index);
+    names.emplace_back(kTypes.at(index).name);
+  }
+  throw InputError(unknown("dtype", name, names));
+}
+
+}  // namespace
+
+const DTypeInfo& info(DType type) { return kTypes.at(static_cast<std::size_t>(type)); }
+
+DType parse_dtype(std::string_view name) { return parse_among(name, kTypes.size()); }
+DType parse_storage_type(std::string_view name) { return parse_among(name, kStorageTypes); }
+
+double spacing(DType type, double magnitude) {
+  constexpr std::uint64_t kExponent = 0x7ff0000000000000U;
+  const DTypeInfo& format = info(type);
+  if (format.digits == 0) return 0;
+  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
+  return std::max(binade, format.least_normal) / static_cast<double>(1ULL << (format.digits - 1));
+}
+
+double round_to(DType type, double value) {
+  const DTypeInfo& format = info(type);
+  if (format.digits == 0) {
+    const double least = format.name.starts_with('u') ? 0 : -format.largest;
+    return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), least, format.largest);
+  }
+  if (type == DType::f64 || std::isnan(value)) return value;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (std::abs(value) >= 2 * format.largest) return std::copysign(kInfinity, value);
+  // Beside `shift`, doubles are spaced as the type is at `value`, so the addition does the
+  // rounding.
+  const double shift = spacing(type, value) * 0x1p52;
+  const double rounded = (std::abs(value) + shift) - shift;
+  return std::copysign(rounded > format.largest ? kInfinity : rounded, value);
+}
+
+void encode(DType type, std::span<const double> values, std::byte* to) {
+  with_stored_type(type, [&]<class Stored>(Stored) {
+    for (const double value : values) {
+      const auto stored = static_cast<Stored>(value);
+      std::memcpy(to, &stored, sizeof stored);
+      to += sizeof stored;
+    }
+  });
+}
+
+void decode(DType type, const std::byte* from, std::span<double> values) {
+  with_stored_type(type, [&]<class Stored>(Stored stored) {
+    for (double& value : values) {
+      std::memcpy(&stored, from, sizeof stored);
+      value = static_cast<double>(stored);
+      from += sizeof stored;
+    }
+  });
+}
+
+}  // namespace kassay

@@ -1,0 +1,121 @@
+// The grammar, with C's precedence. It never backtracks past an action, so actions can build the
+// tree on a stack.
+#include <fmt/format.h>
+
+#include <boost/spirit/home/x3.hpp>
+
+#include "compare/base/error.hpp"
+#include "compare/base/expression.hpp"
+
+namespace kassay {
+namespace {
+
+namespace x3 = boost::spirit::x3;
+using Node = Expression::Node;
+
+struct Builder {
+  std::vector<Node> nodes;
+  std::vector<std::string> texts;
+
+  void combine(const std::string& symbol, std::ptrdiff_t count) {
+    Node node{symbol, {}, {nodes.end() - count, nodes.end()}};
+    nodes.erase(nodes.end() - count, nodes.end());
+    nodes.push_back(std::move(node));
+  }
+};
+
+Builder& builder(const auto& context) { return x3::get<Builder>(context).get(); }
+std::string matched(const auto& context) {
+  return {x3::_attr(context).begin(), x3::_attr(context).end()};
+}
+
+auto combine(const char* symbol, std::ptrdiff_t count = 2) {
+  return [=](auto& context) { builder(context).combine(symbol, count); };
+}
+auto push(Number number) {
+  return [=](auto& context) { builder(context).nodes.push_back({"", number, {}}); };
+}
+const auto push_number = [](auto& context) { push(x3::_attr(context))(context); };
+const auto push_name = [](auto& context) {
+  builder(context).nodes.push_back({matched(context), {}, {}});
+};
+const auto keep_text = [](auto& context) { builder(context).texts.push_back(matched(context)); };
+
+const x3::rule<class Choice> choice = "a value";
+const x3::rule<class Either> either = "a value";
+const x3::rule<class Both> both = "a value";
+const x3::rule<class Equality> equality = "a value";
+const x3::rule<class Order> order = "a value";
+const x3::rule<class Sum> sum = "a value";
+const x3::rule<class Product> product = "a value";
+const x3::rule<class Factor> factor = "a value";
+
+auto infix(const char* symbol, const auto& operand) {
+  return (x3::lit(symbol) > operand)[combine(symbol)];
+}
+auto call(const char* name) {
+  return ((x3::lit(name) >> '(') > choice > ',' > choice > ')')[combine(name)];
+}
+
+const auto name = x3::raw[x3::lexeme[x3::char_("a-zA-Z_") >> *x3::char_("a-zA-Z0-9_.")]];
+const auto real = &x3::char_("0-9.") >>
+                  x3::real_parser<double, x3::strict_ureal_policies<double>>()[push_number];
+const auto integer = &x3::char_("0-9") >> x3::int_parser<Size>()[push_number];
+
+const auto choice_def = either >> -(x3::lit('?') > choice > ':' > choice)[combine("?", 3)];
+const auto either_def = both >> *infix("||", both);
+const auto both_def = equality >> *infix("&&", equality);
+const auto equality_def = order >> *(infix("==", order) | infix("!=", order));
+const auto order_def = sum >>
+                       *(infix("<=", sum) | infix(">=", sum) | infix("<", sum) | infix(">", sum));
+const auto sum_def = product >> *(infix("+", product) | infix("-", product));
+const auto product_def = factor >> *(infix("*", factor) | infix("/", factor) | infix("%", factor));
+// -a is -1 * a, and !a is 0 == a.
+const auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') > choice > ')') |
+                        (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
+                        (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
+                        call("max") | call("ceil_div") | x3::omit[name[push_name]];
+
+BOOST_SPIRIT_DEFINE(choice, either, both, equality, order, sum, product, factor)
+
+Builder parse(const std::string& text) {
+  if (text.size() > Expression::kLongest) {
+    throw InputError(
+        fmt::format("an expression may have {} characters at most", Expression::kLongest));
+  }
+  Builder result;
+  auto at = text.begin();
+  try {
+    const auto item = x3::eps > x3::raw[choice][keep_text];
+    x3::phrase_parse(at, text.end(), x3::with<Builder>(std::ref(result))[item % ','],
+                     x3::char_(" \t\r\n"));
+    if (at == text.end()) return result;
+  } catch (const x3::expectation_failure<std::string::const_iterator>& failure) {
+    at = failure.where();
+  }
+  const std::string rest(at, text.end());
+  const std::string fault = rest.find_first_not_of(' ') == std::string::npos
+                                ? "it ends too early"
+                                : "unexpected '" + rest + "'";
+  throw InputError(fmt::format("cannot parse '{}': {}", text, fault));
+}
+
+}  // namespace
+
+Expression::Expression(const std::string& text) : text_(text) {
+  Builder parsed = parse(text);
+  if (parsed.nodes.size() != 1) throw InputError(fmt::format("'{}' must be one expression", text));
+  root_ = std::move(parsed.nodes.front());
+}
+
+std::vector<Expression> Expression::list(const std::string& text) {
+  const Builder parsed = parse(text);
+  std::vector<Expression> expressions;
+  expressions.reserve(parsed.nodes.size());
+  for (std::size_t index = 0; index < parsed.nodes.size(); ++index) {
+    expressions.push_back(Expression(parsed.texts[index], parsed.nodes[index]));
+  }
+  return expressions;
+}
+
+}  // namespace kassay

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace kassay {
+
+// Throws an InputError for a file that is missing, or larger than `limit` bytes.
+std::string read_file(const std::filesystem::path& path, std::uintmax_t limit);
+
+// The file appears whole or not at all. Makes the folders above it.
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace kassay

@@ -1,0 +1,14 @@
+// Binding files tie someone's kernels to ops. docs/bindings.md describes the keys.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "compare/candidate/candidate.hpp"
+
+namespace kassay {
+
+// Throws an InputError that names the file, line and key of the first mistake.
+std::vector<Candidate> load_binding(const std::filesystem::path& path);
+
+}  // namespace kassay

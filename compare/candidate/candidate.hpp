@@ -1,0 +1,100 @@
+// A candidate: one implementation of an op, with what it supports and what it claims. This is only
+// the description; launcher.hpp loads the code.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <variant>
+
+#include "compare/case/case.hpp"
+#include "compare/contract/budget.hpp"
+
+namespace kassay {
+
+// One entry of a binding's `args`.
+struct Argument {
+  enum class Kind { operand, scalar, array, stream, null, workspace };
+
+  Kind kind = Kind::null;
+  std::string operand;
+  DType type = DType::u64;
+  std::vector<Expression> values;
+};
+
+// The reference in f32, on the host.
+struct CpuCode {};
+
+// A library with our C interface.
+struct NativeCode {
+  std::filesystem::path library;
+};
+
+// A launcher in a library, or a kernel in a PTX file, as a binding describes it.
+struct BoundCode {
+  std::filesystem::path file;
+  bool is_ptx = false;
+  std::string symbol;
+  std::vector<Argument> arguments;
+  Expression workspace = "0";
+  bool returns_status = true;
+  std::vector<Expression> grid;
+  std::vector<Expression> block;
+  Expression shared = "0";
+};
+
+enum class Compute { f32, tf32, bf16, f16 };
+
+struct KnownFailure {
+  Check check = Check::value;
+  std::string reason;
+  Expression where = "1";
+  std::vector<Data> data;  // empty for all kinds
+  std::filesystem::path saved_case;
+
+  [[nodiscard]] bool covers(const Recipe& recipe) const;
+};
+
+struct Candidate {
+  std::string name;
+  std::string origin;  // "file:line" of its binding, for messages
+  const Contract* contract = nullptr;
+  std::variant<CpuCode, NativeCode, BoundCode> code;
+
+  std::vector<DType> dtypes;
+  ByName<DType> stored_as;
+  Scope fixed;
+  std::set<std::string> defaulted;             // parameters that it is not told
+  ByName<bool> presence;                       // optional operands that it always or never takes
+  std::set<std::string> strided;               // operands whose row stride it is told
+  std::optional<ByName<std::string>> inplace;  // none: in place or not, as the case has it
+  std::vector<std::string> clobbers;
+  std::vector<std::string> zeroed;
+  Expression where = "1";
+  std::vector<std::string> assume;
+  std::optional<Expression> chain;
+  Size align = 1;
+  bool fast_math = false;
+  Compute compute = Compute::f32;
+  std::vector<Check> claims;
+  std::vector<KnownFailure> expect;
+
+  [[nodiscard]] bool is_bound() const { return std::holds_alternative<BoundCode>(code); }
+  // Whether the operand's memory is handed to the code at all.
+  [[nodiscard]] bool receives(const Operand& operand) const;
+  [[nodiscard]] bool takes_stream() const;
+  [[nodiscard]] DType type_of(const Operand& operand, DType storage) const;
+  // The fewest elements that an operand can be moved by and stay aligned enough.
+  [[nodiscard]] Size least_displacement(DType type) const {
+    return std::max<Size>(align / static_cast<Size>(info(type).bytes), 1);
+  }
+  [[nodiscard]] Precision precision(const Recipe& recipe) const;
+  // Sets the parameters that it is not told, whose defaults may follow the sizes.
+  void restore_defaults(Recipe& recipe) const;
+  // Why it cannot be given the case, if it cannot.
+  [[nodiscard]] std::optional<std::string> objection(const Recipe& recipe) const;
+};
+
+Candidate native_candidate(const Contract& contract, const std::filesystem::path& library);
+Candidate cpu_candidate(const Contract& contract);
+
+}  // namespace kassay

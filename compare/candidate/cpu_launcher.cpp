@@ -1,0 +1,49 @@
+// The reference in f32 as a candidate: an honest implementation that every budget must accept.
+#include "compare/candidate/launcher.hpp"
+#include "compare/candidate/transfer.hpp"
+#include "compare/case/evaluate.hpp"
+
+namespace kassay {
+namespace {
+
+void run(const Invocation& invocation) {
+  Case given{*invocation.recipe};
+  for (const Operand* operand : given.present()) {
+    if (given.has_values(*operand))
+      given.tensors[operand->name] = read_tensor(invocation.operands.at(operand->name));
+  }
+  const Values<float> results = evaluate<float>(*given.contract, given);
+  for (const Operand* operand : given.present()) {
+    if (!operand->is_output()) continue;
+    const Placement& placement = invocation.operands.at(operand->name);
+    const TensorOf<float>& result = results.tensor(operand->name);
+    const Tensor* old = old_values(given, *operand);
+    Tensor rounded(result.shape);
+    for_each_index(rounded.size(), [&](Size index) {
+      const float value = result.values[index];
+      rounded.values[index] = round_to(
+          placement.type, old != nullptr ? static_cast<float>(old->values[index]) + value : value);
+    });
+    write_tensor(rounded, placement);
+  }
+}
+
+class CpuLauncher final : public Launcher {
+ public:
+  [[nodiscard]] std::size_t workspace_bytes(const Invocation& /*invocation*/) const override {
+    return 0;
+  }
+
+  [[nodiscard]] Enqueue bind(const Invocation& invocation) const override {
+    return [invocation](void* /*stream*/) {
+      run(invocation);
+      return std::string();
+    };
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_cpu_launcher() { return std::make_unique<CpuLauncher>(); }
+
+}  // namespace kassay

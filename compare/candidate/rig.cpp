@@ -1,0 +1,34 @@
+#include "compare/candidate/rig.hpp"
+
+#include "compare/device/cuda_device.hpp"
+
+namespace kassay {
+
+Rig::Rig(std::filesystem::path emulator_runtime)
+    : emulator_runtime_(std::move(emulator_runtime)), host_(make_host_device()) {}
+
+Rig::~Rig() = default;
+
+CudaDevice& Rig::cuda() {
+  if (!cuda_)
+    cuda_ = emulator_runtime_.empty() ? CudaDevice::gpu() : CudaDevice::emulated(emulator_runtime_);
+  return *cuda_;
+}
+
+Contender Rig::load(const Candidate& candidate) {
+  std::unique_ptr<Launcher>& launcher = launchers_[&candidate];
+  if (std::holds_alternative<CpuCode>(candidate.code)) {
+    if (!launcher) launcher = make_cpu_launcher();
+    return {candidate, *host_, *launcher};
+  }
+  if (!launcher) {
+    const auto* native = std::get_if<NativeCode>(&candidate.code);
+    launcher = native != nullptr ? make_native_launcher(cuda(), *candidate.contract, *native)
+                                 : make_bound_launcher(cuda(), candidate);
+  }
+  return {candidate, cuda(), *launcher};
+}
+
+bool Rig::usable() const { return !cuda_ || cuda_->usable(); }
+
+}  // namespace kassay

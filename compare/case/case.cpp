@@ -1,0 +1,211 @@
+#include "compare/case/case.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+// Bounds what a damaged or hostile case can make the harness allocate.
+constexpr double kMostElements = 0x1p32;
+constexpr Size kMostDisplacement = 1 << 20;
+
+const Operand& operand_of(const Recipe& recipe, const std::string& name) {
+  return *find_named(recipe.contract->case_operands, name);
+}
+
+std::optional<std::string> flaw_in_settings(const Recipe& recipe) {
+  const Contract& contract = *recipe.contract;
+  const auto is_whole = [&](const std::string& name) {
+    return recipe.settings.contains(name) && std::holds_alternative<Size>(recipe.settings.at(name));
+  };
+  for (const Dimension& dimension : contract.dimensions) {
+    if (!is_whole(dimension.name) || recipe.integer(dimension.name) < dimension.least ||
+        recipe.integer(dimension.name) > kMostElements) {
+      return fmt::format("{} must be an integer from {} to 2^32", dimension.name, dimension.least);
+    }
+  }
+  for (const Parameter& parameter : contract.case_parameters) {
+    if (!recipe.settings.contains(parameter.name)) return parameter.name + " has no value";
+    if (parameter.kind != Parameter::Kind::real && !is_whole(parameter.name)) {
+      return parameter.name + " must be an integer";
+    }
+    if (!parameter.domain.holds(recipe.settings)) return "the op needs " + parameter.domain.text();
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> flaw_in_slot(const Recipe& recipe, const std::string& name,
+                                        const Slot& slot) {
+  const Operand* operand = find_named(recipe.contract->case_operands, name);
+  if (operand == nullptr) return unknown("operand", name, names_of(recipe.contract->operands));
+  const Shape shape = recipe.shape(name);
+  if (std::min(slot.offset, slot.padding) < 0 ||
+      std::max(slot.offset, slot.padding) > kMostDisplacement) {
+    return name + " must have an offset and padding from 0 to 2^20";
+  }
+  if (slot.padding > 0 && shape.size() < 2) return name + " has no rows to pad";
+  auto elements = static_cast<double>(shape.back() + slot.padding);
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
+    elements *= static_cast<double>(shape[axis]);
+  if (elements > kMostElements) return name + " has more than 2^32 elements";
+  if (slot.over.empty()) return std::nullopt;
+
+  const auto alike = [&](const Slot& input) {
+    return input.type == slot.type && input.offset == slot.offset &&
+           input.padding == slot.padding && recipe.shape(slot.over) == shape;
+  };
+  if (contains(operand->over, slot.over) && recipe.has(slot.over) &&
+      alike(recipe.slots.at(slot.over))) {
+    return std::nullopt;
+  }
+  return fmt::format("{} cannot be written over {}", name, slot.over);
+}
+
+std::string setting_text(const Recipe& recipe, const Parameter& parameter) {
+  if (parameter.kind == Parameter::Kind::choice)
+    return parameter.choices.at(recipe.integer(parameter.name));
+  if (parameter.kind == Parameter::Kind::flag)
+    return recipe.integer(parameter.name) != 0 ? "true" : "false";
+  return to_string(recipe.settings.at(parameter.name));
+}
+
+}  // namespace
+
+Data parse_data(std::string_view name) {
+  const auto* const found = std::ranges::find(kDataNames, name);
+  if (found == kDataNames.end()) {
+    throw InputError(unknown("kind of values", name, {kDataNames.begin(), kDataNames.end()}));
+  }
+  return static_cast<Data>(found - kDataNames.begin());
+}
+
+bool Recipe::accumulates() const {
+  return settings.contains("accumulate") && integer("accumulate") != 0;
+}
+
+std::vector<const Operand*> Recipe::present() const {
+  std::vector<const Operand*> operands;
+  for (const Operand& operand : contract->operands) {
+    if (has(operand.name)) operands.push_back(&operand);
+  }
+  return operands;
+}
+
+Shape Recipe::shape(const std::string& operand) const {
+  return operand_of(*this, operand).shape(settings);
+}
+
+Shape Recipe::strides(const std::string& operand) const {
+  const Shape sizes = shape(operand);
+  Shape result(sizes.size(), 1);
+  for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) {
+    const Size padding = axis + 1 == sizes.size() && has(operand) ? slots.at(operand).padding : 0;
+    result[axis - 1] = result[axis] * sizes[axis] + padding;
+  }
+  return result;
+}
+
+bool Recipe::has_values(const Operand& operand) const {
+  if (!has(operand.name)) return false;
+  return !operand.is_output() || (accumulates() && slots.at(operand.name).over.empty());
+}
+
+Scope Recipe::scope() const {
+  Scope names = contract->constants();
+  names.insert(settings.begin(), settings.end());
+  names["dtype"] = static_cast<Size>(dtype);
+  for (const Operand& operand : contract->operands) {
+    for (int axis = 0; const Size stride : strides(operand.name)) {
+      names[fmt::format("{}.stride{}", operand.name, axis++)] = stride;
+    }
+  }
+  return names;
+}
+
+Size Recipe::work() const {
+  constexpr Size kOperationsToAnElement = 32;
+  Size most = contract->flops.integer(settings) / kOperationsToAnElement;
+  for (const Operand& operand : contract->operands) {
+    // An empty axis does not spare a kernel its walk along the others.
+    Size elements = 1;
+    for (const Size size : operand.shape(settings)) elements *= std::max<Size>(size, 1);
+    most = std::max(most, elements);
+  }
+  return most;
+}
+
+std::optional<std::string> Recipe::flaw() const {
+  if (auto found = flaw_in_settings(*this)) return found;
+  for (const Operand& operand : contract->operands) {
+    if (!operand.optional && !has(operand.name)) return operand.name + " is missing";
+  }
+  for (const auto& [name, slot] : slots) {
+    if (auto found = flaw_in_slot(*this, name, slot)) return found;
+  }
+  if (std::ranges::none_of(present(), &Operand::is_output)) return "there is no output";
+  return std::nullopt;
+}
+
+std::string Recipe::describe() const {
+  std::vector<std::string> words;
+  words.reserve(settings.size());
+  for (const Dimension& dimension : contract->dimensions) {
+    words.push_back(fmt::format("{}={}", dimension.name, integer(dimension.name)));
+  }
+  for (const Parameter& parameter : contract->parameters) {
+    words.push_back(parameter.name + "=" + setting_text(*this, parameter));
+  }
+  std::string text = fmt::to_string(fmt::join(words, " "));
+  for (const Operand* operand : present()) {
+    const Slot& slot = slots.at(operand->name);
+    std::string notes;
+    if (!slot.over.empty()) {
+      notes = " over " + slot.over;
+    } else {
+      if (slot.offset > 0) notes += fmt::format(" at offset {}", slot.offset);
+      if (slot.padding > 0)
+        notes += fmt::format(" with row stride {}", shape(operand->name).back() + slot.padding);
+    }
+    if (operand->optional || !notes.empty())
+      text += fmt::format(", {}{}", operand->name, notes.empty() ? " present" : notes);
+  }
+  return fmt::format("{}, {} values", text, name_of(data));
+}
+
+void to_json(nlohmann::json& json, const Recipe& recipe) {
+  json = {{"op", recipe.contract->name},
+          {"dtype", name_of(recipe.dtype)},
+          {"values", name_of(recipe.data)},
+          {"seed", recipe.seed}};
+  for (const auto& [name, number] : recipe.settings) {
+    std::visit([&](auto value) { json["settings"][name] = value; }, number);
+  }
+  for (const auto& [name, slot] : recipe.slots) {
+    nlohmann::json& entry = json["operands"][name];
+    entry = {{"dtype", name_of(slot.type)}, {"offset", slot.offset}, {"padding", slot.padding}};
+    if (!slot.over.empty()) entry["over"] = slot.over;
+  }
+}
+
+void from_json(const nlohmann::json& json, Recipe& recipe) {
+  recipe.contract = &find_contract(json.at("op").get<std::string>());
+  recipe.dtype = parse_storage_type(json.at("dtype").get<std::string>());
+  recipe.data = parse_data(json.at("values").get<std::string>());
+  recipe.seed = json.at("seed");
+  for (const auto& [name, value] : json.at("settings").items()) {
+    recipe.settings[name] =
+        value.is_number_integer() ? Number(value.get<Size>()) : Number(value.get<double>());
+  }
+  for (const auto& [name, entry] : json.at("operands").items()) {
+    recipe.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),
+                          entry.at("padding"), entry.value("over", "")};
+  }
+  if (const auto flaw = recipe.flaw()) throw InputError(*flaw);
+}
+
+}  // namespace kassay

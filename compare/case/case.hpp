@@ -1,0 +1,87 @@
+// One call of an op. A recipe says everything about it but the numbers; a case has those too.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "compare/contract/contract.hpp"
+
+namespace kassay {
+
+// How an operand lies in memory. Counts are of elements.
+struct Slot {
+  DType type = DType::f32;
+  Size offset = 0;   // from an address aligned to 256 bytes
+  Size padding = 0;  // after each row
+  std::string over;  // the input whose memory this output shares
+
+  bool operator==(const Slot&) const = default;
+};
+
+// The kinds of data. fuzz/values.cpp says what each holds.
+enum class Data {
+  normal,
+  integers,
+  small,
+  large,
+  offset,
+  constant,
+  positive,
+  negative,
+  outliers,
+  wide,
+  sparse,
+  subnormal,
+  masked,
+};
+
+inline constexpr std::array<std::string_view, 13> kDataNames{
+    "normal",   "integers", "small", "large",  "offset",    "constant", "positive",
+    "negative", "outliers", "wide",  "sparse", "subnormal", "masked"};
+
+inline std::string name_of(Data data) {
+  return std::string(kDataNames.at(static_cast<std::size_t>(data)));
+}
+Data parse_data(std::string_view name);
+
+struct Recipe {
+  const Contract* contract = nullptr;
+  DType dtype = DType::f32;
+  Scope settings;      // dimensions and parameters
+  ByName<Slot> slots;  // the operands that are present
+  Data data = Data::normal;
+  std::uint64_t seed = 0;  // of the values and of the emulator's schedules
+
+  bool operator==(const Recipe&) const = default;
+
+  [[nodiscard]] Size integer(const std::string& name) const {
+    return std::get<Size>(settings.at(name));
+  }
+  [[nodiscard]] bool has(const std::string& operand) const { return slots.contains(operand); }
+  [[nodiscard]] bool accumulates() const;
+  // The operands of the op itself that are present, in the contract's order.
+  [[nodiscard]] std::vector<const Operand*> present() const;
+  [[nodiscard]] Shape shape(const std::string& operand) const;
+  [[nodiscard]] Shape strides(const std::string& operand) const;
+  // Whether the case holds values for the operand. It does for an output that accumulates.
+  [[nodiscard]] bool has_values(const Operand& operand) const;
+  // Everything that an expression can name.
+  [[nodiscard]] Scope scope() const;
+  // Elements of the largest operand, or a share of the operations if that is more.
+  [[nodiscard]] Size work() const;
+
+  // Why the contract does not allow it, if it does not.
+  [[nodiscard]] std::optional<std::string> flaw() const;
+  // "rows=2 cols=3 eps=1e-05, with gamma, x at offset 1, normal values"
+  [[nodiscard]] std::string describe() const;
+};
+
+struct Case : Recipe {
+  ByName<Tensor> tensors;  // already rounded to their slots' types
+};
+
+// from_json throws an InputError or a nlohmann::json::exception on anything that is no recipe.
+void to_json(nlohmann::json& json, const Recipe& recipe);
+void from_json(const nlohmann::json& json, Recipe& recipe);
+
+}  // namespace kassay

@@ -1,0 +1,125 @@
+#include "compare/checks/expectation.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <limits>
+#include <mutex>
+
+#include "compare/case/evaluate.hpp"
+
+namespace kassay {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Worst {
+  double used = 0;
+  Size index = 0;
+  Size wrong = 0;
+
+  // Ties go to the first element, whichever thread saw it.
+  void include(const Worst& other) {
+    if (other.used > used || (other.used == used && other.index < index)) {
+      used = other.used;
+      index = other.index;
+    }
+    wrong += other.wrong;
+  }
+};
+
+Worst find_worst(const std::string& name, const Stored& stored, const Wanted& wanted,
+                 const Selection& selection) {
+  Worst worst;
+  std::mutex mutex;
+  in_parallel(wanted.values.size(), [&](Size first, Size count) {
+    Storage<double> got(count);
+    decode(stored.type, stored.element(first).data(), got);
+    Worst own;
+    for (Size index = first; index < first + count; ++index) {
+      if (selection && !selection(name, index)) continue;
+      const double used = wanted.used(index, got[index - first]);
+      own.include({used, index, used > 1 ? 1 : 0});
+    }
+    const std::scoped_lock lock(mutex);
+    worst.include(own);
+  });
+  return worst;
+}
+
+}  // namespace
+
+double Wanted::used(Size index, double got) const {
+  const double want = values.values[index];
+  const double limit = allowed.values[index];
+  if (got == want || limit == kInfinity) return 0;
+  if (std::isnan(want) || std::isnan(got))
+    return std::isnan(want) && std::isnan(got) ? 0 : kInfinity;
+  if (std::isinf(got)) return (got > 0 ? want : -want) + limit >= overflow ? 0 : kInfinity;
+  return std::abs(got - want) / limit;
+}
+
+Expectation::Expectation(const Case& subject, const Precision& precision) {
+  const Contract& contract = *subject.contract;
+  const Values<double> truth = evaluate<double>(contract, subject);
+  ByName<const Tensor*> olds;
+  for (const Operand* operand : subject.present()) {
+    if (operand->is_output() && subject.accumulates())
+      olds[operand->name] = old_values(subject, *operand);
+  }
+  const bool light_tailed =
+      subject.data == Data::normal && std::ranges::none_of(subject.slots, [](const auto& slot) {
+        return slot.second.type == DType::f16 || slot.second.type == DType::bf16;
+      });
+  Budget budget(contract, truth, olds, precision, light_tailed);
+  contract.budget.apply(budget);
+  budget.allow_accumulation();
+
+  for (const Operand* operand : subject.present()) {
+    if (!operand->is_output()) continue;
+    const DType type = subject.slots.at(operand->name).type;
+    const Tensor* old = old_values(subject, *operand);
+    Wanted& wanted = outputs_[operand->name];
+    wanted = {std::move(truth.tensor(operand->name)),
+              std::move(budget.bounds.tensor(operand->name)),
+              std::min(info(type).largest, precision.largest)};
+    for_each_index(wanted.values.size(), [&](Size index) {
+      double& want = wanted.values.values[index];
+      double& allowed = wanted.allowed.values[index];
+      if (old != nullptr) want += old->values[index];
+      if (allowed == kInfinity && !std::isinf(want)) return;
+      // Only inputs outside the domain make a bound or a result that is not finite. Such a bound
+      // allows nothing, and such a result must be met as it is.
+      if (!std::isfinite(allowed) || !std::isfinite(want)) allowed = 0;
+      if (std::isfinite(want)) allowed += spacing(type, std::abs(want) + allowed) / 2;
+    });
+  }
+}
+
+Deviation Expectation::compare(const Run& run, const Selection& selection) const {
+  Deviation result;
+  for (const auto& [name, stored] : run.outputs) {
+    const Wanted& wanted = of(name);
+    const Worst worst = find_worst(name, stored, wanted, selection);
+    if (worst.used <= result.budget_used) continue;
+    result.budget_used = worst.used;
+    if (worst.wrong == 0) continue;
+    result.message =
+        fmt::format("{}{}: got {:.9g}, wanted {:.9g}, allowed ±{:.2g} ({} of {} elements wrong)",
+                    name, position(stored.shape, worst.index), stored.value(worst.index),
+                    wanted.values.values[worst.index], wanted.allowed.values[worst.index],
+                    worst.wrong, wanted.values.size());
+  }
+  return result;
+}
+
+bool Expectation::is_evidence() const {
+  for (const auto& [name, wanted] : outputs_) {
+    for (Size index = 0; index < wanted.values.size(); ++index) {
+      if (wanted.used(index, 0) > 1) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace kassay

@@ -1,0 +1,88 @@
+#include "compare/checks/judge.hpp"
+
+#include "compare/checks/trial.hpp"
+
+namespace kassay {
+namespace {
+
+// Up to this much work a case gets every check; beyond, only those that need a large case.
+constexpr Size kThoroughWork = 40000;
+
+constexpr const char* kNoCompletedCase = "the candidate did not complete a case";
+
+// The checks that the first run settles by ending without a finding.
+void pass_watched_checks(Trial& trial) {
+  Verdict& verdict = trial.verdict;
+  verdict.pass(Check::status);
+  verdict.pass(Check::memory);
+  for (const Check check : {Check::race, Check::stream}) {
+    if (trial.on(Device::Kind::emulator)) {
+      verdict.pass(check);
+    } else {
+      verdict.skip(check, "only the emulator watches for this");
+    }
+  }
+}
+
+void check_value(Trial& trial) {
+  const Deviation deviation = trial.expectation.compare(trial.first);
+  trial.verdict.budget_used = deviation.budget_used;
+  if (!deviation.message.empty() || trial.expectation.is_evidence()) {
+    trial.verdict.settle(Check::value, deviation.message);
+  } else {
+    trial.verdict.skip(Check::value,
+                       "an output of all zeros would pass too; for a long sum, declare `chain`");
+  }
+}
+
+}  // namespace
+
+std::vector<Check> checks_for(const Candidate& candidate) {
+  const Contract& contract = *candidate.contract;
+  std::vector<Check> checks{Check::value, Check::memory, Check::status};
+  if (!std::holds_alternative<CpuCode>(candidate.code)) checks.push_back(Check::race);
+  if (candidate.takes_stream()) checks.push_back(Check::stream);
+  if (contract.forward != nullptr) checks.push_back(Check::gradient);
+  if (!contract.independent.empty() || contract.poison_ignored) checks.push_back(Check::isolation);
+  checks.insert(checks.end(), candidate.claims.begin(), candidate.claims.end());
+  std::ranges::sort(checks);
+  return checks;
+}
+
+bool judge_first_run(Trial& trial) {
+  if (trial.first.execution.succeeded()) {
+    pass_watched_checks(trial);
+    check_value(trial);
+    return true;
+  }
+  trial.verdict.skip(Check::status, kNoCompletedCase);
+  Outcome rest = trial.verdict.outcomes.at(Check::status);
+  if (rest.kind == Outcome::Kind::failed) rest = {Outcome::Kind::not_run, kNoCompletedCase};
+  for (const Check check : checks_for(trial.contender.candidate)) trial.verdict.note(check, rest);
+  return false;
+}
+
+Verdict verdict_on_loss(const Candidate& candidate, const std::string& how) {
+  Verdict verdict;
+  for (const Check check : checks_for(candidate)) verdict.skip(check, kNoCompletedCase);
+  verdict.fail(Check::status, "the candidate " + how);
+  return verdict;
+}
+
+Verdict judge(const Contender& contender, const Case& subject) {
+  Trial trial(contender, subject);
+  if (!judge_first_run(trial)) return trial.verdict;
+  check_repeatable(trial);
+  check_batch_invariant(trial);
+  if (subject.work() <= kThoroughWork) {
+    check_fills(trial);
+    check_isolation(trial);
+    check_gradient(trial);
+    check_layout_invariant(trial);
+    check_graph_safe(trial);
+    check_refusals(trial);
+  }
+  return trial.verdict;
+}
+
+}  // namespace kassay

@@ -1,0 +1,25 @@
+// Judges one candidate on one case.
+#pragma once
+
+#include <vector>
+
+#include "compare/candidate/rig.hpp"
+#include "compare/checks/verdict.hpp"
+
+namespace kassay {
+
+class Trial;
+
+// The checks that a report lists for the candidate, in order.
+std::vector<Check> checks_for(const Candidate& candidate);
+
+// Runs every check that applies. A large case gets only those that need few runs.
+Verdict judge(const Contender& contender, const Case& subject);
+
+// Only the checks that one run settles. False when that run did not complete.
+bool judge_first_run(Trial& trial);
+
+// For a case during which the candidate crashed or hung.
+Verdict verdict_on_loss(const Candidate& candidate, const std::string& how);
+
+}  // namespace kassay

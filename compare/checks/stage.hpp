@@ -1,0 +1,75 @@
+// A case laid out in device memory, ready to be run any number of times. Each operand has an
+// allocation of its own, between guard bands.
+#pragma once
+
+#include "compare/candidate/rig.hpp"
+
+namespace kassay {
+
+// What memory holds that the case does not set. As floats, the first is finite and the second NaN.
+inline constexpr std::byte kFiniteFill{0x5A};
+inline constexpr std::byte kNanFill{0xFF};
+
+struct RunOptions {
+  std::byte fill = kFiniteFill;
+  std::uint64_t schedule = 0;        // added to the case's seed
+  const Case* values = nullptr;      // other values of the same shapes, in place of the case's
+  const Enqueue* instead = nullptr;  // called in place of the candidate
+};
+
+// An output's elements as stored, without gaps.
+struct Stored {
+  DType type = DType::f32;
+  Shape shape;
+  Storage<std::byte> bytes;
+
+  [[nodiscard]] std::span<const std::byte> element(Size index) const {
+    return std::span(bytes).subspan(index * info(type).bytes, info(type).bytes);
+  }
+  [[nodiscard]] double value(Size index) const;
+};
+
+struct Run {
+  Execution execution;
+  // Both are empty when the run was stopped.
+  ByName<Stored> outputs;
+  std::string stray_write;  // the first change to an input, a gap or a guard band
+};
+
+class Stage {
+ public:
+  // Both must outlive the stage.
+  Stage(const Contender& contender, const Case& subject);
+
+  Run run(const RunOptions& options = {});
+  // Only sets memory as run() would before the call.
+  void prepare(const RunOptions& options = {});
+
+  [[nodiscard]] const Invocation& invocation() const { return invocation_; }
+  [[nodiscard]] const Enqueue& enqueue() const { return enqueue_; }
+
+ private:
+  struct Buffer {
+    std::string name;
+    std::string output;  // the operand that it holds after the call, if any
+    bool writable = false;
+    std::size_t start = 0;  // of the first element, in the allocation
+    Placement placement;
+    std::vector<emulator::ByteRange> ranges;
+    DeviceMemory memory;
+    Storage<std::byte> image;  // the allocation before the call
+  };
+
+  Buffer& add_buffer(const std::string& name, Placement placement, Size offset);
+  [[nodiscard]] bool is_cleared(const Buffer& buffer) const;
+  [[nodiscard]] emulator::Watch watch(std::uint64_t schedule) const;
+  void collect(const Buffer& buffer, Run& run) const;
+
+  Contender contender_;
+  const Case& case_;
+  std::vector<Buffer> buffers_;
+  Invocation invocation_;
+  Enqueue enqueue_;
+};
+
+}  // namespace kassay

@@ -1,0 +1,115 @@
+#include "compare/checks/trial.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+namespace kassay {
+namespace {
+
+using emulator::Fault;
+
+Check check_of(Fault fault) {
+  switch (fault) {
+    case Fault::race:
+    case Fault::divergent_barrier: return Check::race;
+    case Fault::deadlock:
+    case Fault::step_budget:
+    case Fault::trap: return Check::status;
+    case Fault::wrong_stream: return Check::stream;
+    default: return Check::memory;
+  }
+}
+
+bool is_memory_error(const std::string& error) {
+  return error.find("cudaErrorIllegalAddress") != std::string::npos ||
+         error.find("cudaErrorMisalignedAddress") != std::string::npos;
+}
+
+}  // namespace
+
+Trial::Trial(const Contender& contender, const Case& subject)
+    : contender(contender),
+      subject(subject),
+      expectation(subject, contender.candidate.precision(subject)),
+      stage(contender, subject),
+      first(observe(Check::status, stage, {})) {}
+
+Run Trial::observe(Check check, Stage& on_stage, const RunOptions& options) {
+  Run run = on_stage.run(options);
+  const Execution& execution = run.execution;
+  for (const emulator::Finding& finding : execution.observed.findings) {
+    if (finding.fault == Fault::unsupported) {
+      verdict.note(check, {Outcome::Kind::unsupported, finding.message, finding.source});
+    } else {
+      verdict.fail(check_of(finding.fault), finding.message, finding.source);
+    }
+  }
+  if (!run.stray_write.empty()) verdict.fail(Check::memory, run.stray_write);
+  // When a finding stopped the launch, the error only repeats it.
+  if (!execution.error.empty() && execution.observed.completed) {
+    verdict.fail(is_memory_error(execution.error) ? Check::memory : check, execution.error);
+  }
+  return run;
+}
+
+std::optional<Run> Trial::rerun(Check check, Stage& on_stage, const RunOptions& options) {
+  if (!contender.device.usable()) return std::nullopt;
+  Run run = observe(check, on_stage, options);
+  if (!run.execution.succeeded()) return std::nullopt;
+  return run;
+}
+
+// Asked only once bits have differed, so that a candidate whose bits never repeat is not blamed on
+// whatever was changed.
+bool Trial::bits_repeat() {
+  constexpr int kTriesOnGpu = 32;
+  if (bits_repeat_) return *bits_repeat_;
+  bits_repeat_ = on(Device::Kind::emulator) ||
+                 (claims(Check::repeatable) && !verdict.failed(Check::repeatable));
+  for (int tries = on(Device::Kind::emulator) ? 1 : kTriesOnGpu; tries > 0 && *bits_repeat_;
+       --tries) {
+    const std::optional<Run> again = rerun(Check::status, stage);
+    const std::string difference = again ? bit_difference(*again, first) : "";
+    bits_repeat_ = difference.empty();
+    if (!difference.empty() && claims(Check::repeatable))
+      verdict.fail(Check::repeatable, "on a second run, " + difference);
+  }
+  return *bits_repeat_;
+}
+
+void Trial::expect_no_effect(Check check, const Run& run, const std::string& change,
+                             const Selection& selection) {
+  std::string complaint = bit_difference(run, first, selection);
+  if (!complaint.empty() && !bits_repeat()) {
+    if (verdict.failed(Check::value)) return;
+    complaint = expectation.compare(run, selection).message;
+  }
+  verdict.settle(check, complaint.empty() ? "" : fmt::format("with {}, {}", change, complaint));
+}
+
+std::optional<Difference> first_difference(const Run& now, const Run& before,
+                                           const Selection& selection) {
+  for (const auto& [name, stored] : now.outputs) {
+    const Stored& earlier = before.outputs.at(name);
+    if (stored.bytes.empty() ||
+        std::memcmp(stored.bytes.data(), earlier.bytes.data(), stored.bytes.size()) == 0)
+      continue;
+    const Size count = element_count(stored.shape);
+    for (Size index = 0; index < count; ++index) {
+      if (std::ranges::equal(stored.element(index), earlier.element(index))) continue;
+      if (selection && !selection(name, index)) continue;
+      return Difference{name + position(stored.shape, index), stored.value(index),
+                        earlier.value(index)};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string bit_difference(const Run& now, const Run& before, const Selection& selection) {
+  const auto found = first_difference(now, before, selection);
+  return found ? fmt::format("{} is {:.9g} and was {:.9g}", found->name, found->now, found->before)
+               : "";
+}
+
+}  // namespace kassay

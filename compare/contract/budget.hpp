@@ -1,0 +1,67 @@
+// What a contract's budget is written with. It bounds the error of the op's own arithmetic: the
+// harness adds the rounding to the output type, and the addition that `accumulate` makes.
+#pragma once
+
+#include <optional>
+
+#include "compare/contract/contract.hpp"
+#include "compare/contract/values.hpp"
+
+namespace kassay {
+
+// What a candidate declares about its arithmetic.
+struct Precision {
+  double u = 0x1p-24;        // unit roundoff
+  double tiny = 0x1p-149;    // the most that underflow loses in one operation
+  double largest = 0x1p128;  // where it overflows
+  bool fast = false;         // approximate intrinsics
+  std::optional<Size> chain;
+};
+
+class Budget {
+ public:
+  // `olds` are the values that outputs accumulate into. `light_tailed` says that the inputs are
+  // f32 draws from a normal distribution.
+  Budget(const Contract& contract, const Values<double>& truth, const ByName<const Tensor*>& olds,
+         const Precision& precision, bool light_tailed);
+
+  const double u;
+  const double tiny;
+  const bool fast;
+  // Inputs and true outputs.
+  const Values<double>& truth;
+  // One for each output, to be filled in. They start at zero; infinity accepts anything.
+  Values<double> bounds;
+
+  // The factor on u for a sum of `terms`: 8 + L, L being the longest serial chain of additions.
+  [[nodiscard]] double c(Size terms) const;
+  // The error of a sum of `terms`, whose absolute values add up to `magnitude`.
+  [[nodiscard]] double sum_error(Size terms, double magnitude) const {
+    return c(terms) * (u * magnitude + tiny);
+  }
+
+  // Bounds an output whose elements are sums of `terms` products of input elements: c·u·Σ|terms|,
+  // and nothing where the inputs are small integers, which sum exactly in any order.
+  void sum_of_products(const std::string& output, Size terms);
+  // Bounds an output that is one sum of two input elements, and so is correctly rounded.
+  void single_addition(const std::string& output);
+  // Says that under `accumulate` an output's old value may be the start of a sum of `terms`.
+  void summed_into(const std::string& output, Size terms);
+
+  // For the harness: adds the error of accumulating to the bounds.
+  void allow_accumulation();
+
+ private:
+  // The reference's outputs for the inputs' absolute values.
+  const Values<double>& magnitudes();
+  [[nodiscard]] bool sums_exactly(const std::string& output);
+
+  const Contract& contract_;
+  ByName<const Tensor*> olds_;  // of the outputs whose accumulation rounds
+  std::optional<Size> chain_;
+  bool light_tailed_;
+  std::optional<Values<double>> magnitudes_;
+  ByName<double> old_value_factors_;
+};
+
+}  // namespace kassay

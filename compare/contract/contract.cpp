@@ -1,0 +1,91 @@
+#include "compare/contract/contract.hpp"
+
+#include <list>
+#include <tuple>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+std::list<Contract>& declared() {
+  static std::list<Contract> contracts;
+  return contracts;
+}
+
+void inherit(Contract& contract, const Contract& forward) {
+  contract.family = forward.family;
+  contract.dimensions = forward.dimensions;
+  contract.independent = forward.independent;
+  for (const Operand& operand : forward.operands) {
+    if (!operand.is_output() && contract.operand(operand.name) == nullptr) {
+      contract.case_operands.push_back(operand);
+    }
+  }
+  for (const Parameter& parameter : forward.parameters) {
+    if (contract.parameter(parameter.name) == nullptr)
+      contract.case_parameters.push_back(parameter);
+  }
+}
+
+}  // namespace
+
+const std::vector<Expression>& Operand::axes(const Scope& scope) const {
+  return shapes.at(shaped_by.empty() ? 0 : std::get<Size>(scope.at(shaped_by)));
+}
+
+Shape Operand::shape(const Scope& scope) const {
+  Shape shape;
+  for (const Expression& axis : axes(scope)) shape.push_back(axis.integer(scope));
+  return shape;
+}
+
+const Operand* Contract::operand(std::string_view name) const { return find_named(operands, name); }
+
+const Parameter* Contract::parameter(std::string_view name) const {
+  return find_named(parameters, name);
+}
+
+std::vector<Check> Contract::claims() const {
+  std::vector<Check> claims{Check::repeatable, Check::layout_invariant, Check::graph_safe};
+  if (!independent.empty()) claims.insert(claims.begin() + 1, Check::batch_invariant);
+  return claims;
+}
+
+Scope Contract::constants() const {
+  Scope constants{{"false", Size{0}}, {"true", Size{1}}};
+  for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+    constants[name_of(type)] = static_cast<Size>(type);
+  }
+  for (const Parameter& parameter : parameters) {
+    for (Size index = 0; const std::string& word : parameter.choices) constants[word] = index++;
+  }
+  return constants;
+}
+
+const Contract& declare(Contract contract) {
+  contract.case_operands = contract.operands;
+  contract.case_parameters = contract.parameters;
+  if (contract.forward != nullptr) inherit(contract, *contract.forward);
+  return declared().emplace_back(std::move(contract));
+}
+
+std::vector<const Contract*> catalogue() {
+  std::vector<const Contract*> contracts;
+  for (const Contract& contract : declared()) contracts.push_back(&contract);
+  std::ranges::sort(contracts, {}, [](const Contract* contract) {
+    return std::tie(contract->family, contract->name);
+  });
+  return contracts;
+}
+
+const Contract& find_contract(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Contract* contract : catalogue()) {
+    if (contract->name == name) return *contract;
+    names.push_back(contract->name);
+  }
+  throw InputError(unknown("op", name, names) + " (`kassay list` shows them all)");
+}
+
+}  // namespace kassay

@@ -1,0 +1,156 @@
+// A contract: everything that the harness knows about an op. vocabulary.hpp has the words that
+// contracts are written in.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/base/dtype.hpp"
+#include "compare/base/expression.hpp"
+#include "compare/contract/check.hpp"
+
+namespace kassay {
+
+template <class Real>
+class Values;
+class Budget;
+
+struct Dimension {
+  std::string name;
+  Size least = 0;
+  std::optional<Size> tried_up_to;  // for sizes that are small by nature, such as a stencil's
+};
+
+struct Parameter {
+  enum class Kind { real, flag, choice, segment };
+
+  std::string name;
+  Kind kind = Kind::real;
+  Expression fallback = "0";  // its default; a choice's is its first word
+  Expression domain = "1";
+  std::vector<double> tried;         // real: other values for the suite
+  std::vector<std::string> choices;  // choice: the words, whose values count from 0
+  std::string divides;               // segment: the dimension that it cuts up
+};
+
+struct Operand {
+  enum class Role { input, saved, output };  // saved: an input that the forward op produced
+  enum class Content { reals, logits, lengths };
+
+  std::string name;
+  Role role = Role::input;
+  std::vector<std::vector<Expression>> shapes;  // one, or one for each choice of `shaped_by`
+  std::string shaped_by;
+  std::optional<DType> type;  // none: the case's storage type
+  bool optional = false;
+  std::optional<Expression> when_absent;  // the value that the reference then sees throughout
+  Content content = Content::reals;
+  std::optional<Expression> longest;    // lengths
+  std::vector<std::string> over;        // inputs that this output may be written over
+  std::vector<std::string> needed_for;  // the only outputs that depend on this input; empty for all
+
+  [[nodiscard]] bool is_output() const { return role == Role::output; }
+  [[nodiscard]] const std::vector<Expression>& axes(const Scope& scope) const;
+  [[nodiscard]] Shape shape(const Scope& scope) const;
+};
+
+// Along `dimension`, items do not affect each other. An item is one position, or a segment.
+struct Independence {
+  std::string dimension;
+  std::string segment;
+};
+
+// A precondition on values that a binding may `assume`. `impose` edits inputs until it holds.
+struct Assumption {
+  std::string name;
+  std::string words;
+  std::function<void(Values<double>&)> impose;
+};
+
+// One generic function, at both precisions.
+class Reference {
+ public:
+  template <class Function>
+  Reference(Function function) : in_f64_(function), in_f32_(function) {}
+
+  void operator()(Values<double>& values) const { in_f64_(values); }
+  void operator()(Values<float>& values) const { in_f32_(values); }
+
+ private:
+  std::function<void(Values<double>&)> in_f64_;
+  std::function<void(Values<float>&)> in_f32_;
+};
+
+struct BudgetRule {
+  std::string words;
+  std::function<void(Budget&)> apply;
+};
+
+struct Contract {
+  std::string name;
+  std::string family;
+  // For a backward op: the op that it differentiates, which lends it family, dimensions and
+  // independence. Each operand dN is the gradient of the forward's N.
+  const Contract* forward = nullptr;
+  std::string meaning;
+  std::vector<Dimension> dimensions;
+  // The C struct holds the operands and then the parameters, in this order.
+  std::vector<Operand> operands;
+  std::vector<Parameter> parameters;
+  std::vector<Independence> independent;  // the first is the batch
+  Reference reference;
+  BudgetRule budget;
+  // Writes NaN over the input elements that may not reach any result.
+  std::function<void(Values<double>&)> poison_ignored;
+  std::vector<Assumption> assumptions;
+  // The longest serial chain of additions in a kernel with our interface.
+  std::optional<Expression> chain;
+  Expression flops = "0";
+  // For benchmarks: NAME=VALUE settings, the optional operands present, and offset=ELEMENTS.
+  std::vector<std::string> workloads;
+
+  // Filled in by declare(): the op's own, and those that only its forward has, which a case needs
+  // in order to produce saved inputs and to differentiate.
+  std::vector<Operand> case_operands;
+  std::vector<Parameter> case_parameters;
+
+  // Null when the op has none of that name.
+  [[nodiscard]] const Operand* operand(std::string_view name) const;
+  [[nodiscard]] const Parameter* parameter(std::string_view name) const;
+  // What every kernel with our interface promises.
+  [[nodiscard]] std::vector<Check> claims() const;
+  // Names that expressions can use beside dimensions and parameters: choices and dtype codes.
+  [[nodiscard]] Scope constants() const;
+};
+
+// Adds an op to the catalogue. Call it from an initialiser at namespace scope.
+const Contract& declare(Contract contract);
+
+// Sorted by family, then name.
+std::vector<const Contract*> catalogue();
+// Throws an InputError that suggests the nearest name.
+const Contract& find_contract(std::string_view name);
+
+template <class Item>
+std::vector<std::string> names_of(const std::vector<Item>& items) {
+  std::vector<std::string> names;
+  names.reserve(items.size());
+  for (const Item& item : items) names.push_back(item.name);
+  return names;
+}
+
+// Null when there is none.
+template <class Item>
+const Item* find_named(const std::vector<Item>& items, std::string_view name) {
+  const auto found = std::ranges::find(items, name, &Item::name);
+  return found == items.end() ? nullptr : &*found;
+}
+
+template <class Range, class Item>
+bool contains(const Range& range, const Item& item) {
+  return std::ranges::find(range, item) != std::ranges::end(range);
+}
+
+}  // namespace kassay

@@ -1,0 +1,163 @@
+#include "compare/device/cuda_device.hpp"
+
+#include <fmt/format.h>
+
+namespace kassay {
+namespace {
+
+constexpr const char* kRuntimeName = "libcudart.so.13";
+
+SharedLibrary open_library(const std::filesystem::path& path, bool emulated) {
+  if (!std::filesystem::exists(path)) {
+    throw InputError(
+        fmt::format("{} does not exist: build it, or correct the path", path.string()));
+  }
+  try {
+    return SharedLibrary(std::filesystem::absolute(path));
+  } catch (const InputError& error) {
+    const std::string_view cause = error.what();
+    std::string fix;
+    if (cause.find("undefined symbol: cuda") != std::string::npos && emulated) {
+      fix = "; the emulator lacks that call, so this library needs --device gpu";
+    } else if (cause.find("libcudart.so.") != std::string::npos) {
+      fix = "; rebuild it with nvcc 13";
+    }
+    throw InputError(fmt::format("cannot load {}: {}{}", path.string(), cause, fix));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<CudaDevice> CudaDevice::gpu() {
+  return std::make_unique<CudaDevice>(SharedLibrary(kRuntimeName));
+}
+
+std::unique_ptr<CudaDevice> CudaDevice::emulated(const std::filesystem::path& runtime) {
+  return std::make_unique<CudaDevice>(SharedLibrary(runtime));
+}
+
+CudaDevice::CudaDevice(const SharedLibrary& runtime) : runtime_(runtime) {
+  if (const auto control = runtime_.find<emulator::ControlFunction>(emulator::kControlSymbol))
+    control_ = control();
+  const cudaError_t error =
+      KASSAY_CUDA(*this, cudaStreamCreateWithFlags)(&stream_, cudaStreamNonBlocking);
+  if (error == cudaErrorInsufficientDriver)
+    throw InputError("no NVIDIA driver for CUDA 13 is installed");
+  if (error != cudaSuccess) throw InputError(describe(error));
+}
+
+CudaDevice::Function CudaDevice::find_function(const char* name) const {
+  Function& function = functions_[name];
+  if (function == nullptr) function = runtime_.find(name);
+  if (function == nullptr) throw std::runtime_error(fmt::format("the CUDA runtime lacks {}", name));
+  return function;
+}
+
+std::string CudaDevice::describe(cudaError_t error) const {
+  if (error == cudaSuccess) return {};
+  return fmt::format("{} ({})", KASSAY_CUDA(*this, cudaGetErrorName)(error),
+                     KASSAY_CUDA(*this, cudaGetErrorString)(error));
+}
+
+void CudaDevice::require(cudaError_t error) const {
+  if (error != cudaSuccess) throw std::runtime_error("the CUDA runtime failed: " + describe(error));
+}
+
+std::string CudaDevice::name() const {
+  cudaDeviceProp properties{};
+  require(KASSAY_CUDA(*this, cudaGetDeviceProperties)(&properties, 0));
+  return properties.name;
+}
+
+DeviceMemory CudaDevice::allocate(std::size_t bytes) {
+  void* memory = nullptr;
+  require(KASSAY_CUDA(*this, cudaMalloc)(&memory, bytes));
+  return {static_cast<std::byte*>(memory), KASSAY_CUDA(*this, cudaFree)};
+}
+
+void CudaDevice::upload(std::byte* to, std::span<const std::byte> from) {
+  require(KASSAY_CUDA(*this, cudaMemcpy)(to, from.data(), from.size(), cudaMemcpyHostToDevice));
+}
+
+void CudaDevice::download(std::span<std::byte> to, const std::byte* from) {
+  require(KASSAY_CUDA(*this, cudaMemcpy)(to.data(), from, to.size(), cudaMemcpyDeviceToHost));
+}
+
+Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, bool on_stream) {
+  const auto synchronise = KASSAY_CUDA(*this, cudaDeviceSynchronize);
+  const auto take_last_error = KASSAY_CUDA(*this, cudaGetLastError);
+  // An upload may still be in flight, and the stream would not wait for it.
+  require(synchronise());
+  if (on_stream) watch.stream = stream_;
+  if (control_ != nullptr) control_->begin(watch);
+
+  Execution execution{.error = enqueue(stream_)};
+  // A launcher that returns nothing leaves a refused launch behind as the last error.
+  const cudaError_t launched = take_last_error();
+  const cudaError_t finished = synchronise();
+  if (execution.error.empty())
+    execution.error = describe(finished != cudaSuccess ? finished : launched);
+
+  if (control_ == nullptr) {
+    usable_ = finished == cudaSuccess;
+  } else {
+    execution.observed = control_->end();
+    // An empty watch clears a sticky error, which on a GPU would end the context.
+    if (finished != cudaSuccess) {
+      control_->begin({});
+      control_->end();
+    }
+  }
+  take_last_error();
+  return execution;
+}
+
+Enqueue CudaDevice::capture(const Enqueue& enqueue) {
+  require(KASSAY_CUDA(*this, cudaStreamBeginCapture)(stream_, cudaStreamCaptureModeGlobal));
+  std::string error = enqueue(stream_);
+  cudaGraph_t graph = nullptr;
+  cudaError_t result = KASSAY_CUDA(*this, cudaStreamEndCapture)(stream_, &graph);
+  cudaGraphExec_t executable = nullptr;
+  if (result == cudaSuccess) {
+    result = KASSAY_CUDA(*this, cudaGraphInstantiate)(&executable, graph, 0);
+    KASSAY_CUDA(*this, cudaGraphDestroy)(graph);
+  }
+  KASSAY_CUDA(*this, cudaGetLastError)();
+  if (error.empty()) error = describe(result);
+
+  const auto destroy = [this](cudaGraphExec_t owned) {
+    if (owned != nullptr) KASSAY_CUDA(*this, cudaGraphExecDestroy)(owned);
+  };
+  return [this, error, owned = std::shared_ptr<CUgraphExec_st>(executable, destroy)](void* stream) {
+    if (!error.empty()) return "under capture: " + error;
+    return describe(
+        KASSAY_CUDA(*this, cudaGraphLaunch)(owned.get(), static_cast<cudaStream_t>(stream)));
+  };
+}
+
+const SharedLibrary& CudaDevice::load(const std::filesystem::path& path) {
+  if (libraries_.contains(path)) return libraries_.at(path);
+  const auto modules = [&] {
+    return control_ != nullptr ? control_->modules() : emulator::ModuleCounts{};
+  };
+  const emulator::ModuleCounts before = modules();
+  const SharedLibrary library = open_library(path, control_ != nullptr);
+
+  if (control_ != nullptr &&
+      library.find("cudaLaunchKernel") != runtime_.find("cudaLaunchKernel")) {
+    throw InputError(fmt::format(
+        "{} does not use the shared CUDA 13 runtime, so the emulator cannot see its launches; a "
+        "static cudart is nvcc's default: link it with `-cudart shared` (in CMake, set "
+        "CUDA_RUNTIME_LIBRARY to Shared)",
+        path.string()));
+  }
+  if (modules().with_ptx == before.with_ptx && modules().without_ptx > before.without_ptx) {
+    throw InputError(
+        fmt::format("{} holds no PTX, which is what the emulator runs: compile it with "
+                    "`-gencode arch=compute_80,code=compute_80` as well",
+                    path.string()));
+  }
+  return libraries_.emplace(path, library).first->second;
+}
+
+}  // namespace kassay

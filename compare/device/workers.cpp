@@ -1,0 +1,169 @@
+#include "compare/device/workers.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using nlohmann::json;
+
+void require(bool succeeded, const char* call) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
+}
+
+// A message is its length and then CBOR, which carries infinities and any bytes in a string. When
+// the other end has gone, sending does nothing and receiving gives none.
+void send_message(int socket, const json& message) {
+  const std::vector<std::uint8_t> bytes = json::to_cbor(message);
+  const std::uint64_t length = bytes.size();
+  send(socket, &length, sizeof length, MSG_NOSIGNAL);
+  send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+}
+
+std::optional<json> receive_message(int socket) {
+  std::uint64_t length = 0;
+  if (recv(socket, &length, sizeof length, MSG_WAITALL) != sizeof length) return std::nullopt;
+  std::vector<std::uint8_t> bytes(length);
+  if (recv(socket, bytes.data(), length, MSG_WAITALL) != static_cast<ssize_t>(length))
+    return std::nullopt;
+  return json::from_cbor(bytes);
+}
+
+[[noreturn]] void serve_requests(int socket, const Workers::Serve& serve) {
+  // A worker does not outlive its parent, and a crashing candidate leaves no core file for each
+  // case.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  // What a candidate prints must not end up in a report on standard output.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  while (const std::optional<json> request = receive_message(socket)) {
+    json reply;
+    bool retire = false;
+    try {
+      reply["answer"] = serve(*request, retire);
+    } catch (const InputError& error) {
+      reply["input_error"] = error.what();
+    } catch (const std::exception& error) {
+      reply["error"] = error.what();
+    }
+    reply["retire"] = retire;
+    std::fflush(stdout);
+    send_message(socket, reply);
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+class Workers::Worker {
+ public:
+  explicit Worker(const Serve& serve) {
+    std::array<int, 2> ends{};
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair");
+    std::fflush(nullptr);
+    process_ = fork();
+    require(process_ >= 0, "fork");
+    close(ends.at(process_ == 0 ? 0 : 1));
+    if (process_ == 0) serve_requests(ends[1], serve);
+    socket = ends[0];
+  }
+  Worker(const Worker&) = delete;
+  ~Worker() {
+    stop();
+    close(socket);
+  }
+
+  // Says how the process ended.
+  std::string stop() {
+    if (process_ == 0) return {};
+    int status = 0;
+    kill(process_, SIGKILL);
+    waitpid(std::exchange(process_, 0), &status, 0);
+    return WIFSIGNALED(status)
+               ? fmt::format("crashed ({})", strsignal(WTERMSIG(status)))
+               : fmt::format("ended the process with exit code {}", WEXITSTATUS(status));
+  }
+
+  int socket = -1;
+  std::optional<Request> request;
+  Clock::time_point started;
+
+ private:
+  pid_t process_ = 0;
+};
+
+Workers::Workers(int count, std::chrono::duration<double> timeout, Serve serve)
+    : timeout_(timeout), serve_(std::move(serve)), workers_(count) {}
+
+Workers::~Workers() = default;
+
+void Workers::run(const Source& source) {
+  constexpr int kPollMilliseconds = 50;
+  while (true) {
+    std::vector<pollfd> waiting;
+    for (std::unique_ptr<Worker>& worker : workers_) {
+      if (!worker || !worker->request) {
+        if (std::optional<Request> request = source()) {
+          if (!worker) worker = std::make_unique<Worker>(serve_);
+          send_message(worker->socket, request->message);
+          worker->request = std::move(request);
+          worker->started = Clock::now();
+        }
+      }
+      waiting.push_back({worker && worker->request ? worker->socket : -1, POLLIN, 0});
+    }
+    if (std::ranges::all_of(waiting, [](const pollfd& entry) { return entry.fd < 0; })) return;
+    require(poll(waiting.data(), waiting.size(), kPollMilliseconds) >= 0 || errno == EINTR, "poll");
+
+    for (std::size_t index = 0; index < workers_.size(); ++index) {
+      std::unique_ptr<Worker>& worker = workers_[index];
+      const bool ready = waiting[index].revents != 0;
+      if (waiting[index].fd < 0 || (!ready && Clock::now() - worker->started < timeout_)) continue;
+      const Request request = *std::exchange(worker->request, std::nullopt);
+      const std::optional<json> reply = ready ? receive_message(worker->socket) : std::nullopt;
+      if (!reply) {
+        const std::string ending = worker->stop();
+        worker.reset();
+        request.on_loss({!ready, ready ? ending
+                                       : fmt::format("did not finish within {:g} s (see --timeout)",
+                                                     timeout_.count())});
+        continue;
+      }
+      if (reply->at("retire")) worker.reset();
+      if (reply->contains("input_error"))
+        throw InputError(reply->at("input_error").get<std::string>());
+      if (reply->contains("error")) throw std::runtime_error(reply->at("error").get<std::string>());
+      request.on_answer(reply->at("answer"));
+    }
+  }
+}
+
+json Workers::ask_or(const json& request, const std::function<json(const Loss&)>& instead) {
+  json result;
+  std::optional<Request> only = Request{request, [&](const json& answer) { result = answer; },
+                                        [&](const Loss& loss) { result = instead(loss); }};
+  run([&] { return std::exchange(only, std::nullopt); });
+  return result;
+}
+
+json Workers::ask(const json& request, const std::string& context) {
+  return ask_or(request,
+                [&](const Loss& loss) -> json { throw InputError(context + " " + loss.message); });
+}
+
+}  // namespace kassay

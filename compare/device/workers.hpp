@@ -1,0 +1,56 @@
+// Worker processes. Candidates only ever run in these, so a crash, a hang or a dead CUDA context
+// costs the one request that was in hand.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kassay {
+
+// How a worker ended without answering.
+struct Loss {
+  bool timed_out = false;
+  std::string message;
+};
+
+class Workers {
+ public:
+  // Runs in a worker, which is a fork of this process. It sets `retire` to have the worker replaced
+  // after this answer. An exception is thrown again in the parent, an InputError as an InputError.
+  using Serve = std::function<nlohmann::json(const nlohmann::json& request, bool& retire)>;
+
+  struct Request {
+    nlohmann::json message;
+    std::function<void(const nlohmann::json&)> on_answer;
+    std::function<void(const Loss&)> on_loss;
+  };
+  // Gives the next request, or none when there is none for now. It is asked again after each
+  // answer.
+  using Source = std::function<std::optional<Request>()>;
+
+  // The parent must have started no thread, OpenMP's included, and no CUDA context.
+  Workers(int count, std::chrono::duration<double> timeout, Serve serve);
+  ~Workers();
+
+  // Returns when the source is dry and every request is settled.
+  void run(const Source& source);
+  // One request. If the worker is lost, `instead` gives the answer.
+  nlohmann::json ask_or(const nlohmann::json& request,
+                        const std::function<nlohmann::json(const Loss&)>& instead);
+  // Throws an InputError, after `context`, if the worker is lost.
+  nlohmann::json ask(const nlohmann::json& request, const std::string& context);
+
+ private:
+  class Worker;
+
+  std::chrono::duration<double> timeout_;
+  Serve serve_;
+  std::vector<std::unique_ptr<Worker>> workers_;  // null until needed, and after a loss
+};
+
+}  // namespace kassay

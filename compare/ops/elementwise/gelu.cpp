@@ -1,0 +1,51 @@
+#include "reference/elementwise/gelu.hpp"
+
+#include "compare/contract/vocabulary.hpp"
+
+namespace kassay::ops {
+namespace {
+
+// The absolute error of tanh and the arithmetic around it. tanh.approx is good to 2^-11.
+double tanh_error(const Budget& b) { return 8 * b.u + (b.fast ? 0x1p-11 : 0); }
+
+void forward_budget(Budget& b) {
+  const auto bound = [&](double x) { return tanh_error(b) * std::abs(x) + b.tiny; };
+  for_each_element(b.bounds["y"], bound, b.truth["x"]);
+}
+
+void backward_budget(Budget& b) {
+  const auto bound = [&](double x, double dy) {
+    const double amplification = 1 + std::abs(x * reference::GeluArgument<double>::slope(x));
+    return (tanh_error(b) * std::abs(dy) + 4 * b.tiny) * amplification;
+  };
+  for_each_element(b.bounds["dx"], bound, b.truth["x"], b.truth["dy"]);
+}
+
+const Contract& gelu = declare({
+    .name = "gelu",
+    .family = "elementwise",
+    .meaning = "y = x/2 * (1 + tanh(w)), with w = sqrt(2/pi) * (x + 0.044715 x^3).",
+    .dimensions = {{"rows"}, {"cols"}},
+    .operands = {in("x", "rows, cols"), out("y", "rows, cols").over({"x"})},
+    .independent = {{"rows"}, {"cols"}},
+    .reference = [](auto& v) { reference::gelu(v["x"], v["y"]); },
+    .budget = {"8u |x|. Fast math adds 2^-11 |x| for an approximate tanh.", forward_budget},
+    .flops = "9 * rows * cols",
+    .workloads = {"rows=65536 cols=1024", "rows=65536 cols=1023 offset=1"},
+});
+
+const Contract& gelu_backward = declare({
+    .name = "gelu_backward",
+    .forward = &gelu,
+    .meaning = "dx = dy * gelu'(x).",
+    .operands = {in("x", "rows, cols"), in("dy", "rows, cols"),
+                 gradient("dx", "rows, cols").over({"x", "dy"})},
+    .parameters = {accumulate()},
+    .reference = [](auto& v) { reference::gelu_backward(v["x"], v["dy"], v["dx"]); },
+    .budget = {"8u |dy| (1 + |x w'|). Fast math puts 8u + 2^-11 in place of 8u.", backward_budget},
+    .flops = "18 * rows * cols",
+    .workloads = {"rows=65536 cols=1024 dx"},
+});
+
+}  // namespace
+}  // namespace kassay::ops

@@ -1,0 +1,59 @@
+// Folds the verdicts on one candidate's cases into results. The order of arrival does not matter.
+#pragma once
+
+#include <map>
+
+#include "compare/candidate/candidate.hpp"
+#include "compare/checks/verdict.hpp"
+#include "compare/report/report.hpp"
+
+namespace kassay {
+
+// A case on which a check failed unexpectedly.
+struct Witness {
+  Recipe recipe;
+  std::filesystem::path file;  // where its values are, unless they come from the recipe
+  std::size_t order = 0;       // breaks ties between cases of one size
+  Outcome outcome;
+};
+
+class Tally {
+ public:
+  // Required claims that the candidate does not make are listed as not run.
+  Tally(const Candidate& candidate, const std::vector<Check>& required);
+
+  // Lists the dtype even if no case of it follows; `reason` then says why.
+  void expect_dtype(DType dtype, const std::string& reason);
+  void add(const Witness& about, const Verdict& verdict);
+
+  // The smallest witness of each failed check, which the caller may replace by a smaller one.
+  std::vector<std::pair<Check, Witness*>> witnesses();
+
+  using Explain = std::function<Failure(Check, const Witness&)>;
+  // With `whole_suite`, a known failure that had its chance and did not show is a finding.
+  [[nodiscard]] std::vector<Result> results(bool whole_suite, const Explain& explain) const;
+
+ private:
+  struct Entry {
+    Size passed = 0;
+    Size failed = 0;
+    double budget_used = 0;
+    std::optional<Witness> witness;
+    std::optional<std::size_t> known;  // the first entry of `expect` that a failure matched
+    std::optional<Witness> gap;        // the weightiest reason why it did not run on some case
+  };
+  struct Chances {
+    std::set<DType> passed_in;
+    bool failed = false;
+  };
+
+  void add(const Witness& about, Check check);
+
+  const Candidate& candidate_;
+  std::vector<Check> checks_;
+  std::map<DType, std::string> reasons_;
+  std::map<std::pair<DType, Check>, Entry> entries_;
+  std::vector<Chances> known_;  // for each entry of `expect`
+};
+
+}  // namespace kassay

@@ -1,0 +1,254 @@
+#include "fuzz/campaign.hpp"
+
+#include <fmt/format.h>
+
+#include <deque>
+#include <list>
+#include <nlohmann/json.hpp>
+
+#include "compare/base/error.hpp"
+#include "compare/case/case_file.hpp"
+#include "compare/checks/judge.hpp"
+#include "compare/device/workers.hpp"
+#include "compare/report/tally.hpp"
+#include "fuzz/shrink.hpp"
+#include "fuzz/suite.hpp"
+#include "fuzz/values.hpp"
+
+namespace kassay {
+namespace {
+
+using nlohmann::json;
+
+// A candidate that hangs on everything would otherwise take the timeout for every case.
+constexpr int kMostTimeouts = 3;
+constexpr const char* kNoCaseApplied = "no case was of a kind that it applies to";
+
+// Names the binding in a complaint about it.
+template <class Body>
+auto on_behalf_of(const Candidate& candidate, Body body) {
+  try {
+    return body();
+  } catch (const InputError& error) {
+    if (candidate.origin.empty()) throw;
+    throw InputError(candidate.origin + ": " + error.what());
+  }
+}
+
+class Campaign {
+ public:
+  Campaign(const std::vector<Candidate>& candidates, const CampaignOptions& options)
+      : candidates_(candidates),
+        options_(options),
+        rig_(options.emulator_runtime),
+        workers_(options.jobs, options.timeout,
+                 [this](const json& request, bool& retire) { return serve(request, retire); }),
+        timeouts_(candidates.size()) {
+    for (std::size_t index = 0; index < candidates.size(); ++index) {
+      workers_.ask({{"candidate", index}},
+                   fmt::format("while it was being loaded, {}", candidates[index].name));
+      tallies_.emplace_back(candidates[index], options.required);
+    }
+  }
+
+  Tally& tally(std::size_t candidate) { return tallies_.at(candidate); }
+
+  void add(std::size_t candidate, const Recipe& recipe, const std::filesystem::path& file = {}) {
+    jobs_.push_back({candidate, {recipe, file, jobs_.size()}});
+  }
+
+  std::vector<Result> run(bool whole_suite) {
+    judge_all();
+    shrink_failures();
+    std::vector<Result> results;
+    for (std::size_t index = 0; index < candidates_.size(); ++index) {
+      const auto own =
+          tallies_[index].results(whole_suite, [&](Check check, const Witness& witness) {
+            return explain(candidates_[index], check, witness);
+          });
+      results.insert(results.end(), own.begin(), own.end());
+    }
+    return results;
+  }
+
+ private:
+  struct Job {
+    std::size_t candidate;
+    Witness about;
+  };
+
+  // In a worker. A request without a recipe only loads the candidate.
+  json serve(const json& request, bool& retire) {
+    const Candidate& candidate = candidates_.at(request.at("candidate"));
+    return on_behalf_of(candidate, [&]() -> json {
+      const Contender contender = rig_.load(candidate);
+      if (!request.contains("recipe")) return {};
+      const std::string file = request.at("file");
+      const Verdict verdict = judge(
+          contender, file.empty() ? realise(request.at("recipe"), candidate) : load_case(file));
+      retire = !rig_.usable();
+      return verdict;
+    });
+  }
+
+  Workers::Request request(const Job& job, const std::function<void(const Verdict&)>& then) {
+    return {{{"candidate", job.candidate},
+             {"recipe", job.about.recipe},
+             {"file", job.about.file.string()}},
+            [then](const json& answer) { then(answer.get<Verdict>()); },
+            [this, then, candidate = job.candidate](const Loss& loss) {
+              if (loss.timed_out) ++timeouts_[candidate];
+              then(verdict_on_loss(candidates_[candidate], loss.message));
+            }};
+  }
+
+  void judge_all() {
+    std::size_t next = 0;
+    workers_.run([&]() -> std::optional<Workers::Request> {
+      while (next < jobs_.size() && timeouts_[jobs_[next].candidate] >= kMostTimeouts) ++next;
+      if (next == jobs_.size()) return std::nullopt;
+      const Job& job = jobs_[next];
+      options_.progress(next++, jobs_.size(),
+                        job.about.recipe.contract->name + " " + name_of(job.about.recipe.dtype));
+      return request(
+          job, [&](const Verdict& verdict) { tallies_[job.candidate].add(job.about, verdict); });
+    });
+  }
+
+  // The searches run side by side, each with one proposal out at a time.
+  void shrink_failures() {
+    struct Search {
+      std::size_t candidate;
+      Check check;
+      Witness* witness;
+      Shrinker shrinker;
+    };
+    std::list<Search> searches;
+    std::deque<Search*> idle;
+    for (std::size_t index = 0; index < candidates_.size(); ++index) {
+      for (const auto& [check, witness] : tallies_[index].witnesses()) {
+        if (!witness->file.empty()) continue;
+        idle.push_back(&searches.emplace_back(
+            Search{index, check, witness, {candidates_[index], check, witness->recipe}}));
+      }
+    }
+    std::size_t finished = 0;
+    workers_.run([&]() -> std::optional<Workers::Request> {
+      for (; !idle.empty(); ++finished) {
+        Search* search = idle.front();
+        idle.pop_front();
+        const std::optional<Recipe> proposal = search->shrinker.propose();
+        if (!proposal || timeouts_[search->candidate] > 0) continue;
+        options_.progress(finished, searches.size(), "shrinking failures");
+        return request({search->candidate, {*proposal}}, [&idle, search,
+                                                          proposal](const Verdict& verdict) {
+          if (verdict.failed(search->check)) {
+            *search->witness = {.recipe = *proposal, .outcome = verdict.outcomes.at(search->check)};
+            search->shrinker.accept(*proposal);
+          }
+          idle.push_back(search);
+        });
+      }
+      return std::nullopt;
+    });
+  }
+
+  // A finding is reported even when its case cannot be saved.
+  [[nodiscard]] Failure explain(const Candidate& candidate, Check check,
+                                const Witness& witness) const {
+    Failure failure{witness.outcome.message, witness.outcome.source, witness.recipe.describe()};
+    std::filesystem::path file = witness.file;
+    if (file.empty()) {
+      // The seed keeps the finding of one run from replacing that of another.
+      std::string name =
+          fmt::format("{}-{}-{}-{}-{:08x}", candidate.contract->name, candidate.name.substr(0, 80),
+                      name_of(witness.recipe.dtype), name_of(check), witness.recipe.seed);
+      std::ranges::replace_if(
+          name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; },
+          '_');
+      file = options_.findings / (name + ".safetensors");
+      try {
+        save_case(file, realise(witness.recipe, candidate));
+      } catch (const InputError& error) {
+        failure.message += fmt::format(" (the case was not saved: {}; see --save)", error.what());
+        return failure;
+      }
+    }
+    failure.case_file = file.string();
+    failure.replay = options_.replay_command(candidate, file);
+    return failure;
+  }
+
+  const std::vector<Candidate>& candidates_;
+  const CampaignOptions& options_;
+  Rig rig_;  // used by workers only, each in its own copy
+  Workers workers_;
+  std::vector<Tally> tallies_;
+  std::vector<int> timeouts_;
+  std::vector<Job> jobs_;
+};
+
+void add_known_cases(Campaign& campaign, std::size_t index, const Candidate& candidate) {
+  for (const KnownFailure& known : candidate.expect) {
+    if (known.saved_case.empty()) continue;
+    const Recipe recipe = load_case(known.saved_case);
+    const auto refuse = [&](const std::string& why) {
+      throw InputError(
+          fmt::format("expect: {} does not fit this kernel: {}", known.saved_case.string(), why));
+    };
+    if (recipe.contract != candidate.contract) refuse("it is a case of " + recipe.contract->name);
+    if (!contains(candidate.dtypes, recipe.dtype)) continue;
+    if (const auto objection = candidate.objection(recipe)) refuse(*objection);
+    if (!known.covers(recipe)) refuse("it lies outside the entry's `where` or `values`");
+    campaign.add(index, recipe, known.saved_case);
+  }
+}
+
+}  // namespace
+
+std::vector<Result> run_suite(const std::vector<Candidate>& candidates, std::uint64_t seed,
+                              const CampaignOptions& options) {
+  Campaign campaign(candidates, options);
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    const Candidate& candidate = candidates[index];
+    on_behalf_of(candidate, [&] {
+      for (const DType dtype : candidate.dtypes) {
+        const std::vector<Recipe> recipes = suite(candidate, dtype, seed);
+        campaign.tally(index).expect_dtype(
+            dtype, recipes.empty() ? "no case meets the binding's `where`, `fixed` and `inplace`"
+                                   : kNoCaseApplied);
+        for (const Recipe& recipe : recipes) campaign.add(index, recipe);
+      }
+      add_known_cases(campaign, index, candidate);
+    });
+  }
+  return campaign.run(true);
+}
+
+std::vector<Result> replay_cases(const std::vector<Candidate>& candidates,
+                                 const std::vector<std::filesystem::path>& files,
+                                 const CampaignOptions& options) {
+  Campaign campaign(candidates, options);
+  for (const std::filesystem::path& file : files) {
+    const Recipe recipe = load_case(file);
+    std::string objections;
+    bool taken = false;
+    for (std::size_t index = 0; index < candidates.size(); ++index) {
+      if (candidates[index].contract != recipe.contract) continue;
+      if (const auto objection = candidates[index].objection(recipe)) {
+        objections += fmt::format("; {}: {}", candidates[index].name, *objection);
+      } else {
+        taken = true;
+        campaign.tally(index).expect_dtype(recipe.dtype, kNoCaseApplied);
+        campaign.add(index, recipe, file);
+      }
+    }
+    if (!taken) {
+      throw InputError(fmt::format("no selected candidate takes {}, a case of {}{}", file.string(),
+                                   recipe.contract->name, objections));
+    }
+  }
+  return campaign.run(false);
+}
+
+}  // namespace kassay

@@ -1,0 +1,31 @@
+// Runs cases on candidates in worker processes, shrinks and saves what fails, and reports.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+
+#include "compare/candidate/candidate.hpp"
+#include "compare/report/report.hpp"
+
+namespace kassay {
+
+struct CampaignOptions {
+  std::filesystem::path emulator_runtime;  // empty to use the GPU
+  int jobs = 1;
+  std::chrono::duration<double> timeout{60};  // for one case
+  std::vector<Check> required;
+  std::filesystem::path findings;  // the folder for failing cases
+  std::function<std::string(const Candidate&, const std::filesystem::path& saved)> replay_command;
+  std::function<void(std::size_t done, std::size_t total, const std::string& doing)> progress;
+};
+
+// Both throw an InputError, before any case runs, for a candidate that cannot be loaded.
+std::vector<Result> run_suite(const std::vector<Candidate>& candidates, std::uint64_t seed,
+                              const CampaignOptions& options);
+// Each candidate gets the cases of its op that it can take.
+std::vector<Result> replay_cases(const std::vector<Candidate>& candidates,
+                                 const std::vector<std::filesystem::path>& files,
+                                 const CampaignOptions& options);
+
+}  // namespace kassay

@@ -1,0 +1,24 @@
+// Draws one recipe that a candidate can be given.
+#pragma once
+
+#include "compare/base/random.hpp"
+#include "compare/candidate/candidate.hpp"
+
+namespace kassay {
+
+// What a case is for. Whatever it leaves open is drawn.
+struct Wish {
+  ByName<Size> sizes;
+  Size most_work = 0;   // the other dimensions shrink until the case is within it
+  Size least_size = 1;  // of the other dimensions, where the work allows
+  std::optional<Data> data;
+};
+
+// The kinds of data that mean something to the op and are in the candidate's domain.
+std::vector<Data> data_kinds(const Candidate& candidate);
+
+// Sizes move to the nearest that `where` allows. None when no such case was found.
+std::optional<Recipe> draw_recipe(const Candidate& candidate, DType dtype, const Wish& wish,
+                                  Random random);
+
+}  // namespace kassay

@@ -1,0 +1,71 @@
+#include "fuzz/shrink.hpp"
+
+namespace kassay {
+namespace {
+
+std::vector<Recipe> simpler_than(const Recipe& recipe, const Candidate& candidate) {
+  const Contract& contract = *recipe.contract;
+  std::vector<Recipe> recipes;
+  const auto add = [&](auto edit) {
+    Recipe edited = recipe;
+    edit(edited);
+    candidate.restore_defaults(edited);
+    if (edited != recipe && !contains(recipes, edited)) recipes.push_back(edited);
+  };
+  const auto resize = [&](auto smaller) {
+    for (const Dimension& dimension : contract.dimensions) {
+      const Size size = recipe.integer(dimension.name);
+      if (size > 1) add([&](Recipe& edited) { edited.settings[dimension.name] = smaller(size); });
+    }
+  };
+
+  resize([](Size) { return Size{1}; });
+  resize([](Size size) { return size / 2; });
+  add([](Recipe& edited) {
+    for (auto& [name, slot] : edited.slots) slot.offset = slot.padding = 0;
+  });
+  for (const Parameter& parameter : contract.case_parameters) {
+    add([&](Recipe& edited) {
+      edited.settings[parameter.name] = parameter.fallback.evaluate(edited.settings);
+    });
+  }
+  for (const Operand* operand : recipe.present()) {
+    if (operand->optional) add([&](Recipe& edited) { edited.slots.erase(operand->name); });
+    add([&](Recipe& edited) {
+      Slot& slot = edited.slots.at(operand->name);
+      slot = {slot.type};
+    });
+  }
+  add([](Recipe& edited) { edited.data = Data::normal; });
+  resize([](Size size) { return size - (size + 3) / 4; });
+  resize([](Size size) { return size - 1; });
+  return recipes;
+}
+
+}  // namespace
+
+Shrinker::Shrinker(const Candidate& candidate, Check check, const Recipe& failing)
+    : candidate_(candidate), check_(check) {
+  accept(failing);
+}
+
+std::optional<Recipe> Shrinker::propose() {
+  if (proposals_.empty() || tries_left_-- <= 0) return std::nullopt;
+  Recipe next = std::move(proposals_.back());
+  proposals_.pop_back();
+  return next;
+}
+
+void Shrinker::accept(const Recipe& failing) {
+  proposals_ = simpler_than(failing, candidate_);
+  // Shrinking into a known failure would show the user the wrong fault.
+  std::erase_if(proposals_, [&](const Recipe& recipe) {
+    return recipe.flaw() || candidate_.objection(recipe) ||
+           std::ranges::any_of(candidate_.expect, [&](const KnownFailure& known) {
+             return known.check == check_ && known.covers(recipe);
+           });
+  });
+  std::ranges::reverse(proposals_);
+}
+
+}  // namespace kassay

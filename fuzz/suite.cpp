@@ -1,0 +1,92 @@
+#include "fuzz/suite.hpp"
+
+#include <cmath>
+
+#include "fuzz/draw.hpp"
+
+namespace kassay {
+namespace {
+
+// One past the limit of a grid's y and z.
+constexpr Size kPastGridLimit = 65536;
+// Enough elements for a kernel with a fixed number of blocks to go round its loop again.
+constexpr Size kBulkWork = 1'150'000;
+constexpr Size kBulkLength = 8456;
+
+// Kernels change their method with the length of what they reduce or tile, so it is tried on both
+// sides of every power of two, and in each band between at a whole number of vectors and not.
+std::vector<Size> dense_ladder(Size most, Random& random) {
+  std::vector<Size> sizes{0, 1, 2, 3, 4, 5, 6};
+  for (Size power = 8; power < kPastGridLimit; power *= 2) {
+    const Size vectors = random.between(power / 8 + 1, power / 4) * 8;
+    sizes.insert(sizes.end(),
+                 {power - 1, power, power + 1, vectors, random.between(power + 2, 2 * power - 2)});
+  }
+  std::erase_if(sizes, [&](Size size) { return size > most; });
+  return sizes;
+}
+
+std::vector<Size> batch_ladder() {
+  return {0, 1, 2, 3, 7, 8, 9, 31, 33, 64, 127, 129, 256, 257, 1000, 1025, 4099};
+}
+
+void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& random) {
+  const Contract& contract = *candidate.contract;
+  for (const Dimension& dimension : contract.dimensions) {
+    if (candidate.fixed.contains(dimension.name)) continue;
+    const bool is_batch =
+        !contract.independent.empty() && contract.independent.front().dimension == dimension.name;
+    for (const Size size :
+         is_batch ? batch_ladder()
+                  : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
+      if (size >= dimension.least)
+        wishes.push_back(
+            {{{dimension.name, size}}, std::max<Size>(4096, std::min<Size>(3 * size, 40000))});
+    }
+    if (!dimension.tried_up_to) wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
+  }
+}
+
+// Large along every axis at once. The dtypes take turns at being square, or long in one dimension.
+Wish bulk(const Contract& contract, DType dtype) {
+  std::vector<std::string> names;
+  for (const Dimension& dimension : contract.dimensions) {
+    if (!dimension.tried_up_to) names.push_back(dimension.name);
+  }
+  Wish wish{.most_work = kBulkWork};
+  const std::size_t turn = static_cast<std::size_t>(dtype) % (names.size() + 1);
+  double rest = kBulkWork;
+  if (turn > 0 && names.size() > 1) {
+    wish.sizes[names[names.size() - turn]] = kBulkLength;
+    names.erase(names.end() - static_cast<std::ptrdiff_t>(turn));
+    rest /= kBulkLength;
+  }
+  const auto side =
+      static_cast<Size>(std::pow(rest, 1.0 / static_cast<double>(names.size()))) / 8 * 8;
+  for (const std::string& name : names) wish.sizes[name] = side;
+  return wish;
+}
+
+}  // namespace
+
+std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  Random random = Random(seed).branch(candidate.contract->name).branch(name_of(dtype));
+  // An ordinary case goes first, so that a candidate's first call is one whose results count.
+  std::vector<Wish> wishes{{.most_work = 2048, .least_size = 5, .data = Data::normal}};
+  // An unsound algorithm shows best on short sums, where the budget is tightest.
+  for (const Data data : data_kinds(candidate)) {
+    for (const Size work : {48, 256, 2048})
+      wishes.push_back({.most_work = work, .least_size = 3, .data = data});
+  }
+  add_ladders(candidate, wishes, random);
+  wishes.push_back(bulk(*candidate.contract, dtype));
+
+  std::vector<Recipe> recipes;
+  for (std::size_t index = 0; index < wishes.size(); ++index) {
+    if (auto recipe = draw_recipe(candidate, dtype, wishes[index], random.branch(index)))
+      recipes.push_back(*recipe);
+  }
+  return recipes;
+}
+
+}  // namespace kassay

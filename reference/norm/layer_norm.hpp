@@ -1,0 +1,32 @@
+#pragma once
+
+#include "reference/matrix.hpp"
+
+namespace kassay::reference {
+
+template <class Real>
+void layer_norm(Matrix<Real> x, Matrix<Real> gamma, Matrix<Real> beta, Real eps, Matrix<Real> y,
+                Matrix<Real> mean, Matrix<Real> rstd) {
+  const auto cols = static_cast<Real>(x.cols());
+  for_each_row(x, [&](Index r) {
+    mean(r) = x.row(r).sum() / cols;
+    rstd(r) = 1 / std::sqrt((x.row(r) - mean(r)).square().sum() / cols + eps);
+    y.row(r) = (x.row(r) - mean(r)) * rstd(r) * gamma + beta;
+  });
+}
+
+template <class Real>
+void layer_norm_backward(Matrix<Real> x, Matrix<Real> gamma, Matrix<Real> mean, Matrix<Real> rstd,
+                         Matrix<Real> dy, Matrix<Real> dx, Matrix<Real> dgamma,
+                         Matrix<Real> dbeta) {
+  const auto cols = static_cast<Real>(x.cols());
+  const auto z = [&](Index r) { return (x.row(r) - mean(r)) * rstd(r); };
+  for_each_row(x, [&](Index r) {
+    const auto g = dy.row(r) * gamma;
+    dx.row(r) = rstd(r) * (g - g.sum() / cols - z(r) * ((g * z(r)).sum() / cols));
+  });
+  sum_terms(dgamma, x.rows(), [&](Array<Real>& sum, Index r) { sum += dy.row(r) * z(r); });
+  sum_terms(dbeta, x.rows(), [&](Array<Real>& sum, Index r) { sum += dy.row(r); });
+}
+
+}  // namespace kassay::reference

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <CLI/CLI.hpp>
+
+#include "compare/base/error.hpp"
+#include "compare/base/text.hpp"
+#include "tools/kassay/options.hpp"
+
+namespace kassay::cli {
+namespace {
+
+// An option that may be repeated, and takes one value each time so that it never swallows an OP.
+CLI::Option* add_repeatable(CLI::App& command, const char* name, std::vector<std::string>& values,
+                            const char* type, const char* help) {
+  return command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_common_options(CLI::App& command, Options& options) {
+  constexpr int kMostJobs = 1024;
+  add_repeatable(command, "--bind", options.bindings, "FILE",
+                 "Judge the kernels of this binding file");
+  command.add_option("--library", options.library, "Judge another build of the kernel library")
+      ->type_name("FILE");
+  add_repeatable(command, "--candidate", options.candidates, "NAME",
+                 "Only this candidate: kassay, cpu, or a binding's name");
+  command
+      .add_option("--device", options.device, "Where kernels run; auto takes a GPU if there is one")
+      ->check(CLI::IsMember({"auto", "gpu", "emulator"}));
+  add_repeatable(command, "--dtype", options.dtypes, "TYPE",
+                 "Only this storage type: f32, f16 or bf16")
+      ->delimiter(',');
+  command.add_option("--seed", options.seed, "Seed of the cases (default 0)")
+      ->check(CLI::Range(0.0, 0x1p63).description(""));
+  command.add_option("--jobs,-j", options.jobs, "Processes or threads to use (default: the cores)")
+      ->check(CLI::Range(1, kMostJobs).description(""));
+  command
+      .add_option("--timeout", options.timeout,
+                  "Seconds after which a case counts as hung (default 60)")
+      ->check(CLI::Range(0.01, 1e6).description(""));
+  command.add_option("--json", options.json, "Write the report here; - for standard output")
+      ->type_name("FILE");
+}
+
+void add_judging_options(CLI::App& command, Options& options) {
+  add_common_options(command, options);
+  add_repeatable(command, "--require", options.required, "CHECK",
+                 "Exit with 3 if this check did not run")
+      ->delimiter(',');
+}
+
+// The message for a word that the parser had no use for.
+std::string unused(const CLI::App& app) {
+  const std::string word = app.remaining(true).front();
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  std::vector<std::string> known;
+  if (word.starts_with('-')) {
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    return unknown("option", word.substr(0, word.find('=')), known);
+  }
+  if (&command != &app)
+    return fmt::format("'{}' is one argument too many for `kassay {}`", word, command.get_name());
+  for (const CLI::App* other : app.get_subcommands({})) known.push_back(other->get_name());
+  return unknown("command", word, known);
+}
+
+int run(int argc, char** argv) {
+  Options options{.program = argv[0]};
+  CLI::App app("Judges CUDA kernels against f64 references, with or without a GPU.", "kassay");
+  app.footer(
+      "Exit codes: 0 all passed, 1 a finding, 2 bad usage or input, 3 a needed check did not run.");
+  app.set_version_flag("--version", "kassay " KASSAY_VERSION);
+  app.allow_extras()->require_subcommand(0, 1);
+  const char* const op_help = "Ops, families or globs (default: all)";
+
+  bool as_json = false;
+  CLI::App& list_command = *app.add_subcommand("list", "List the ops");
+  list_command.add_flag("--json", as_json, "As JSON");
+
+  std::string op;
+  CLI::App& describe_command =
+      *app.add_subcommand("describe", "Show an op's contract and a binding to start from");
+  describe_command.add_option("OP", op, "The op")->required();
+
+  CLI::App& check_command = *app.add_subcommand("check", "Run the fixed suite");
+  check_command.add_option("OP", options.ops, op_help);
+  add_judging_options(check_command, options);
+  check_command
+      .add_option("--save", options.findings, "Folder for failing cases (default kassay-findings)")
+      ->type_name("DIR");
+
+  CLI::App& replay_command = *app.add_subcommand("replay", "Run saved cases");
+  replay_command.add_option("CASE", options.cases, "Case files")->required();
+  add_judging_options(replay_command, options);
+
+  CLI::App& bench_command =
+      *app.add_subcommand("bench", "Time kernels against the floor and the CPU baseline");
+  bench_command.add_option("OP", options.ops, op_help);
+  add_common_options(bench_command, options);
+  add_repeatable(bench_command, "--workload", options.workloads, "TEXT",
+                 "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{} (see --help)", error.what()));
+  }
+  if (!app.remaining(true).empty()) throw InputError(unused(app));
+
+  if (list_command.parsed()) return list(as_json);
+  if (describe_command.parsed()) return describe(op);
+  if (check_command.parsed()) return check(options);
+  if (replay_command.parsed()) return replay(options);
+  if (bench_command.parsed()) return bench(options);
+  fmt::print(stderr, "{}", app.help());
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace kassay::cli
+
+int main(int argc, char** argv) {
+  // Workers are forks of this process, and OpenMP's threads do not survive a fork.
+  omp_set_num_threads(1);
+  try {
+    return kassay::cli::run(argc, argv);
+  } catch (const kassay::InputError& error) {
+    fmt::print(stderr, "kassay: {}\n", kassay::printable(error.what()));
+    return kassay::cli::kBadInput;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "kassay: cannot go on: {}\n", kassay::printable(error.what()));
+    return kassay::cli::kIncomplete;
+  }
+}

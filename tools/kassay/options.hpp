@@ -1,0 +1,37 @@
+// The command line, parsed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kassay::cli {
+
+enum ExitCode { kPassed = 0, kFinding = 1, kBadInput = 2, kIncomplete = 3 };
+
+struct Options {
+  std::string program;  // as typed, for replay commands
+  std::vector<std::string> ops;
+  std::vector<std::string> cases;
+  std::vector<std::string> bindings;
+  std::string library;
+  std::vector<std::string> candidates;
+  std::string device = "auto";
+  std::vector<std::string> dtypes;
+  std::vector<std::string> required;
+  std::vector<std::string> workloads;
+  std::uint64_t seed = 0;
+  int jobs = 0;         // 0 leaves it to the device
+  double timeout = 60;  // seconds
+  std::string json;     // "-" for standard output
+  std::string findings = "kassay-findings";
+};
+
+// Each returns the exit code, or throws an InputError.
+int list(bool as_json);
+int describe(const std::string& op);
+int check(const Options& options);
+int replay(const Options& options);
+int bench(const Options& options);
+
+}  // namespace kassay::cli

@@ -1,0 +1,154 @@
+#include "tools/kassay/selection.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include "compare/base/error.hpp"
+#include "compare/candidate/binding.hpp"
+#include "compare/device/cuda_device.hpp"
+#include "compare/device/workers.hpp"
+
+namespace kassay::cli {
+namespace {
+
+// The build tree and an install tree have the same shape.
+std::filesystem::path installed(const std::filesystem::path& file) {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / file;
+}
+
+// An op's own name wins over a family of the same name, which "FAMILY/*" still reaches.
+std::vector<const Contract*> ops_matching(const std::string& pattern) {
+  std::vector<const Contract*> found;
+  std::vector<std::string> names;
+  for (const Contract* contract : catalogue()) {
+    if (contract->name == pattern) return {contract};
+    const auto matches = [&](const std::string& name) {
+      return fnmatch(pattern.c_str(), name.c_str(), FNM_PATHNAME) == 0;
+    };
+    if (contract->family == pattern || matches(contract->name) ||
+        matches(contract->family + "/" + contract->name)) {
+      found.push_back(contract);
+    }
+    names.insert(names.end(), {contract->name, contract->family});
+  }
+  if (found.empty())
+    throw InputError(unknown("op", pattern, names) + " (`kassay list` shows them all)");
+  return found;
+}
+
+std::vector<Candidate> all_candidates(const Options& options) {
+  std::vector<Candidate> candidates;
+  const std::filesystem::path library = options.library.empty()
+                                            ? installed(KASSAY_LIBRARY_DIR "/libkassay_kernels.so")
+                                            : std::filesystem::path(options.library);
+  const bool wants_native = options.bindings.empty() || !options.library.empty() ||
+                            contains(options.candidates, "kassay");
+  for (const Contract* contract : catalogue()) {
+    if (wants_native) candidates.push_back(native_candidate(*contract, library));
+    if (contains(options.candidates, "cpu")) candidates.push_back(cpu_candidate(*contract));
+  }
+  for (const std::string& binding : options.bindings) {
+    for (Candidate& candidate : load_binding(binding)) {
+      // One symbol may be bound to one op several times; results and replays must tell them apart.
+      const std::string name = candidate.name;
+      const auto clashes = [&](const Candidate& other) {
+        return other.contract == candidate.contract && other.name == candidate.name;
+      };
+      for (int copy = 2; std::ranges::any_of(candidates, clashes); ++copy)
+        candidate.name = fmt::format("{}.{}", name, copy);
+      candidates.push_back(std::move(candidate));
+    }
+  }
+  return candidates;
+}
+
+void keep_ops(std::vector<Candidate>& candidates, const std::vector<std::string>& patterns) {
+  std::vector<const Contract*> wanted;
+  for (const std::string& pattern : patterns) {
+    const std::vector<const Contract*> ops = ops_matching(pattern);
+    if (std::ranges::none_of(candidates, [&](const Candidate& candidate) {
+          return contains(ops, candidate.contract);
+        })) {
+      throw InputError(fmt::format("no selected kernel is bound to {}", pattern));
+    }
+    wanted.insert(wanted.end(), ops.begin(), ops.end());
+  }
+  std::erase_if(candidates,
+                [&](const Candidate& candidate) { return !contains(wanted, candidate.contract); });
+}
+
+void keep_dtypes(std::vector<Candidate>& candidates, const std::vector<std::string>& names) {
+  std::vector<DType> wanted(names.size());
+  std::ranges::transform(names, wanted.begin(), parse_storage_type);
+  for (Candidate& candidate : candidates) {
+    std::erase_if(candidate.dtypes, [&](DType dtype) { return !contains(wanted, dtype); });
+  }
+  std::erase_if(candidates, [](const Candidate& candidate) { return candidate.dtypes.empty(); });
+  if (candidates.empty()) {
+    throw InputError(
+        fmt::format("no selected kernel takes {}: a binding lists its types in `dtypes`",
+                    fmt::join(names, " or ")));
+  }
+}
+
+// In a process of its own, since a CUDA context does not survive a fork.
+nlohmann::json probe_gpu(const Options& options) {
+  Workers worker(1, std::chrono::duration<double>(std::max(options.timeout, 60.0)),
+                 [](const nlohmann::json&, bool&) -> nlohmann::json {
+                   try {
+                     return {{"name", CudaDevice::gpu()->name()}};
+                   } catch (const InputError& error) {
+                     return {{"error", error.what()}};
+                   }
+                 });
+  return worker.ask_or({}, [](const Loss& loss) -> nlohmann::json {
+    return {{"error", "the driver " + loss.message}};
+  });
+}
+
+}  // namespace
+
+std::vector<Candidate> select_candidates(const Options& options) {
+  std::vector<Candidate> candidates = all_candidates(options);
+  if (!options.candidates.empty()) {
+    std::set<std::string> known{"cpu", "kassay"};
+    for (const Candidate& candidate : candidates) known.insert(candidate.name);
+    for (const std::string& name : options.candidates) {
+      if (!known.contains(name))
+        throw InputError(unknown("candidate", name, {known.begin(), known.end()}));
+    }
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      return !contains(options.candidates, candidate.name);
+    });
+  }
+  if (!options.ops.empty()) keep_ops(candidates, options.ops);
+  if (!options.dtypes.empty()) keep_dtypes(candidates, options.dtypes);
+  return candidates;
+}
+
+DeviceChoice choose_device(const Options& options, const std::vector<Candidate>& candidates) {
+  const std::filesystem::path emulator = installed(KASSAY_EMULATOR_DIR "/libcudart.so.13");
+  if (std::ranges::all_of(candidates, [](const Candidate& candidate) {
+        return std::holds_alternative<CpuCode>(candidate.code);
+      })) {
+    return {{"cpu", "host", options.seed}, emulator, "the CPU, since no candidate is a kernel"};
+  }
+  DeviceChoice emulated{
+      {"emulator", "kassay PTX emulator", options.seed}, emulator, "the emulator"};
+  if (options.device == "emulator") return emulated;
+
+  const nlohmann::json gpu = probe_gpu(options);
+  if (gpu.contains("name")) {
+    const std::string name = gpu.at("name");
+    return {{"gpu", name, options.seed}, {}, "the GPU, " + name};
+  }
+  const std::string reason = gpu.at("error");
+  if (options.device == "gpu")
+    throw InputError(
+        fmt::format("there is no usable GPU: {}; --device emulator needs none", reason));
+  emulated.announcement += fmt::format(" (no GPU: {})", reason);
+  return emulated;
+}
+
+}  // namespace kassay::cli
