@@ -1,2 +1,39 @@
 add_library(kassay_emulator_api INTERFACE)
 target_include_directories(kassay_emulator_api INTERFACE include)
+
+pkg_check_modules(KASSAY_COMPRESSION REQUIRED IMPORTED_TARGET libzstd liblz4)
+
+# Reads PTX and runs it. It knows nothing of the CUDA runtime API.
+add_library(kassay_emulator_core STATIC
+    check/barriers.cpp check/bounds.cpp check/findings.cpp check/order.cpp check/races.cpp
+    check/unwritten_memory.cpp check/unwritten_registers.cpp
+    isa/approximate.cpp isa/async_copies.cpp isa/atomics.cpp isa/bits.cpp isa/calls.cpp
+    isa/collectives.cpp isa/comparisons.cpp isa/control.cpp isa/conversions.cpp isa/decoder.cpp
+    isa/floats.cpp isa/form.cpp isa/fusion.cpp isa/integers.cpp isa/linker.cpp isa/matrices.cpp
+    isa/memory.cpp isa/moves.cpp isa/share_rows.cpp isa/symbols.cpp
+    machine/lanes.cpp machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
+    ptx/body.cpp ptx/declarations.cpp ptx/fatbin.cpp ptx/lexer.cpp ptx/module.cpp)
+target_include_directories(kassay_emulator_core PUBLIC .)
+target_link_libraries(kassay_emulator_core
+    PUBLIC kassay_emulator_api fmt::fmt PRIVATE PkgConfig::KASSAY_COMPRESSION)
+# The speed is in vectorised loops over 32 lanes. None of these flags changes a result.
+target_compile_options(kassay_emulator_core PUBLIC
+    -fvisibility=hidden -fvisibility-inlines-hidden -fno-math-errno -fno-trapping-math
+    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
+endif()
+
+# The stand-in for libcudart.
+add_library(kassay_cudart SHARED
+    runtime/api_device.cpp runtime/api_kernels.cpp runtime/api_memory.cpp runtime/api_streams.cpp
+    runtime/device.cpp runtime/modules.cpp runtime/streams.cpp)
+target_include_directories(kassay_cudart SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(kassay_cudart PRIVATE kassay_emulator_core)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)
+target_link_options(kassay_cudart PRIVATE
+    LINKER:--version-script=${exports} LINKER:-Bsymbolic LINKER:--no-undefined LINKER:-z,nodelete)
+set_target_properties(kassay_cudart PROPERTIES
+    OUTPUT_NAME cudart SUFFIX .so.13 LINK_DEPENDS ${exports}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KASSAY_EMULATOR_DIR})
+install(TARGETS kassay_cudart LIBRARY DESTINATION ${KASSAY_EMULATOR_DIR})

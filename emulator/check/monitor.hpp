@@ -1,0 +1,50 @@
+// The interpreter reports its events here, and the monitor passes each to the checkers that care.
+#pragma once
+
+#include "check/bounds.hpp"
+#include "check/races.hpp"
+#include "check/unwritten.hpp"
+
+namespace kassay::emulator {
+
+class Monitor {
+ public:
+  Monitor() = default;
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+
+  // Calls `visit` once for each region that the lanes' addresses fall in.
+  template <class Visit>
+  void for_each_region(Site site, Space space, const PerLane<u64>& addresses, Mask lanes,
+                       Access& access, Visit visit) {
+    for (; lanes != 0; lanes &= ~access.lanes) {
+      locate(findings, site, space, addresses, lanes, access);
+      access.changed = 0;
+      visit();
+    }
+  }
+
+  void loaded(Site site, const Access& access, Layout layout) {
+    unwritten.loaded(site, access, layout);
+    accessed(site, access);
+  }
+  void stored(Site site, Access& access, Layout layout) {
+    unwritten.stored(site, access, layout);
+    accessed(site, access);
+  }
+  void accessed(Site site, const Access& access) {
+    const Region& region = *access.region;
+    if (region.space == Space::local) return;
+    site.warp.launch->changes += access.changed != 0;
+    // A store to read-only memory is a finding already, so its loads need no history.
+    if (watch_races && region.writable) check_races(findings, order, site, access);
+  }
+
+  Findings findings;
+  UnwrittenChecker unwritten{findings};
+  Order order;
+  bool watch_races = false;
+  u64 thread_instructions = 0;
+};
+
+}  // namespace kassay::emulator

@@ -1,0 +1,69 @@
+// Which bits of a warp's registers hold unwritten data.
+#pragma once
+
+#include <vector>
+
+#include "machine/program.hpp"
+
+namespace kassay::emulator {
+
+// Where an unwritten value came from: an index into the checker's list, or 0 for a register that
+// nothing wrote.
+using Source = u32;
+
+// One lane of one row, on its way somewhere.
+struct Word {
+  u32 value = 0;
+  u32 unwritten = 0;
+  Source source = 0;
+};
+
+// Nearly every row is clean, so a row's summary is a mask of lanes, and the bits are only looked
+// at for lanes that are partly unwritten.
+class RegisterShadow {
+ public:
+  void reset(std::size_t rows) {
+    any_.assign(rows, kAllLanes);
+    detail_.assign(rows, {});
+  }
+
+  [[nodiscard]] Mask lanes(RowIndex row) const { return any_[row]; }
+  [[nodiscard]] Source source(RowIndex row) const { return detail_[row].source; }
+  [[nodiscard]] u32 bits(RowIndex row, unsigned lane) const {
+    if (!has_lane(any_[row], lane)) return 0;
+    return has_lane(detail_[row].partial, lane) ? partial_bits_[row][lane] : ~0U;
+  }
+
+  void clear(RowIndex row, Mask lanes) { any_[row] &= ~lanes; }
+  void spoil(RowIndex row, Mask lanes, Source source) {
+    if (lanes == 0) return;
+    any_[row] |= lanes;
+    detail_[row] = {detail_[row].partial & ~lanes, source};
+  }
+  void set(RowIndex row, unsigned lane, u32 bits, Source source) {
+    if (bits == 0) return clear(row, lane_bit(lane));
+    spoil(row, lane_bit(lane), source);
+    if (bits == ~0U) return;
+    if (partial_bits_.size() <= row) partial_bits_.resize(any_.size());
+    detail_[row].partial |= lane_bit(lane);
+    partial_bits_[row][lane] = bits;
+  }
+  void copy(RowIndex to, RowIndex from, Mask lanes) {
+    const Mask spoiled = any_[from] & lanes;
+    const Mask partial = spoiled & detail_[from].partial;
+    for (const unsigned lane : Lanes{partial}) set(to, lane, bits(from, lane), source(from));
+    spoil(to, spoiled & ~partial, source(from));
+    clear(to, lanes & ~spoiled);
+  }
+
+ private:
+  struct Detail {
+    Mask partial = 0;
+    Source source = 0;
+  };
+  std::vector<Mask> any_;
+  std::vector<Detail> detail_;
+  std::vector<Row> partial_bits_;
+};
+
+}  // namespace kassay::emulator

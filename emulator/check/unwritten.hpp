@@ -1,0 +1,69 @@
+// Follows unwritten data through registers and memory, bit by bit. Loading it and computing with
+// it are allowed. It is a finding only when it steers the kernel, or is in a result at the end.
+#pragma once
+
+#include <unordered_map>
+
+#include "check/findings.hpp"
+
+namespace kassay::emulator {
+
+class UnwrittenChecker {
+ public:
+  explicit UnwrittenChecker(Findings& findings) : findings_(findings) {}
+
+  void before(Site site, Mask lanes) {
+    const Instruction& instruction = site.instruction;
+    RegisterShadow& shadow = site.warp.shadow;
+    Mask spoiled = shadow.lanes(instruction.in[0]) | shadow.lanes(instruction.in[1]) |
+                   shadow.lanes(instruction.in[2]) | shadow.lanes(instruction.in[3]);
+    for (unsigned i = 4; i < instruction.input_count; ++i) spoiled |= shadow.lanes(instruction.in[i]);
+    if ((spoiled & lanes) != 0) {
+      propagate(site, lanes);
+    } else if (instruction.flow != Flow::lanes) {
+      shadow.clear(instruction.out[0], lanes);
+      for (unsigned i = 1; i < instruction.output_count; ++i) shadow.clear(instruction.out[i], lanes);
+    }
+  }
+  // Deals with lanes whose guard is unwritten. Returns those that must not run the instruction.
+  Mask unwritten_guard(Site site, Mask lanes);
+  void steers(Site site, Mask lanes, Source source, const char* what);
+
+  void loaded(Site site, const Access& access, Layout layout);
+  // Adds the lanes that wrote unwritten bytes to `access.changed`.
+  void stored(Site site, Access& access, Layout layout);
+  void updated(Site site, Access& access, Layout operands, Layout results, bool overwrites);
+  // The unwritten bits of up to four bytes of one lane's access.
+  Word inspect(Site site, const Access& access, unsigned lane, unsigned start, unsigned size);
+  void mark(Site site, const Access& access, unsigned lane, unsigned start, unsigned size,
+            const Word& word);
+  void copied(Region& to, u64 to_offset, Region& from, u64 from_offset, u64 size);
+  Source absent_lane(Site site);
+
+  // Call before a region goes away.
+  void forget(const Region& region);
+  // Reports what is still in the results, and forgets everything.
+  void finish();
+
+ private:
+  // Bytes of a result that hold unwritten data. They are a finding unless they are overwritten.
+  struct Spoiled {
+    Region* region;
+    u64 offset;
+    u64 size;
+    Finding finding;
+  };
+
+  void propagate(Site site, Mask lanes);
+  template <class Describe>
+  Source source_for(const void* key, Describe describe);
+
+  Findings& findings_;
+  std::vector<std::string> sources_{"a register that was never written"};
+  std::unordered_map<const void*, Source> source_by_instruction_;
+  std::unordered_map<const u8*, Source> source_by_byte_;
+  std::vector<Spoiled> spoiled_;
+  std::vector<Region*> spoiled_results_;
+};
+
+}  // namespace kassay::emulator

@@ -1,0 +1,234 @@
+// Unwritten data on its way into and out of memory.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "check/unwritten.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+// Only this many spoiled stores keep their details; the rest are still found by their bytes.
+constexpr std::size_t kDetailedStores = 256;
+
+template <class Chunk>
+Mask lanes_not_written(const u8* states, const Access& access) {
+  constexpr auto kAllWritten = static_cast<Chunk>(0x0101010101010101 * kWritten);
+  Mask lanes = 0;
+  for (const unsigned lane : Lanes{access.lanes}) {
+    Chunk differences = 0;
+    for (unsigned start = 0; start < (sizeof(Chunk) < 8 ? 1 : access.size); start += 8) {
+      Chunk chunk;
+      std::memcpy(&chunk, states + access.offsets[lane] + start, sizeof chunk);
+      differences |= chunk ^ kAllWritten;
+    }
+    lanes |= Mask{differences != 0} << lane;
+  }
+  return lanes;
+}
+
+Mask lanes_not_written(const Access& access) {
+  if (access.region->all_written) return 0;
+  const u8* states = access.region->states();
+  switch (access.size) {
+    case 1: return lanes_not_written<u8>(states, access);
+    case 2: return lanes_not_written<u16>(states, access);
+    case 4: return lanes_not_written<u32>(states, access);
+    default: return lanes_not_written<u64>(states, access);
+  }
+}
+
+// Lane by lane, so that of several lanes that store to one place only the first finds it fresh.
+template <class Chunk>
+Mask mark_written(u8* states, const Access& access, Mask& padding) {
+  constexpr auto kAllWritten = static_cast<Chunk>(0x0101010101010101 * kWritten);
+  constexpr auto kAnyPadding = static_cast<Chunk>(0x0101010101010101 * kPadding);
+  Mask fresh = 0;
+  for (const unsigned lane : Lanes{access.lanes}) {
+    for (unsigned start = 0; start < (sizeof(Chunk) < 8 ? 1 : access.size); start += 8) {
+      Chunk chunk;
+      std::memcpy(&chunk, states + access.offsets[lane] + start, sizeof chunk);
+      std::memcpy(states + access.offsets[lane] + start, &kAllWritten, sizeof chunk);
+      fresh |= Mask{chunk != kAllWritten} << lane;
+      padding |= Mask{(chunk & kAnyPadding) != 0} << lane;
+    }
+  }
+  return fresh;
+}
+
+Mask mark_written(const Access& access, Mask& padding) {
+  if (access.region->all_written) return 0;
+  u8* states = access.region->states();
+  switch (access.size) {
+    case 1: return mark_written<u8>(states, access, padding);
+    case 2: return mark_written<u16>(states, access, padding);
+    case 4: return mark_written<u32>(states, access, padding);
+    default: return mark_written<u64>(states, access, padding);
+  }
+}
+
+bool has_derived(Region& region, u64 offset, u64 size) {
+  return !region.all_written && std::memchr(region.states() + offset, kDerived, size) != nullptr;
+}
+
+}  // namespace
+
+template <class Describe>
+Source UnwrittenChecker::source_for(const void* key, Describe describe) {
+  const auto [entry, added] = source_by_instruction_.try_emplace(key, sources_.size());
+  if (added) sources_.push_back(describe());
+  return entry->second;
+}
+
+Source UnwrittenChecker::absent_lane(Site site) {
+  return source_for(&site.instruction, [&] {
+    return fmt::format("a lane that took no part in the shuffle at PTX line {}",
+                       line_of(site.warp.launch->program, site.instruction));
+  });
+}
+
+Word UnwrittenChecker::inspect(Site site, const Access& access, unsigned lane, unsigned start,
+                               unsigned size) {
+  Word word;
+  if (access.region->all_written) return word;
+  const u64 offset = access.offsets[lane] + start;
+  const u8* states = access.region->states() + offset;
+  for (unsigned byte = size; byte-- > 0;) {
+    if (states[byte] == kWritten) continue;
+    word.unwritten |= 0xffU << 8 * byte;
+    if (states[byte] == kDerived) {
+      const auto known = source_by_byte_.find(access.data(lane) + start + byte);
+      if (known != source_by_byte_.end()) word.source = known->second;
+      continue;
+    }
+    word.source = source_for(&site.instruction, [&] {
+      const Program& program = site.warp.launch->program;
+      return fmt::format("{} memory (first {}) loaded at PTX line {}",
+                         states[byte] == kPadding ? "padding" : "unwritten",
+                         describe_place(program, *access.region, offset + byte),
+                         line_of(program, site.instruction));
+    });
+  }
+  return word;
+}
+
+void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsigned start,
+                            unsigned size, const Word& word) {
+  if (word.unwritten << (32 - 8 * size) == 0) return;
+  Region& region = *access.region;
+  const u64 offset = access.offsets[lane] + start;
+  for (unsigned byte = 0; byte < size; ++byte) {
+    if ((word.unwritten >> 8 * byte & 0xff) == 0) continue;
+    region.states()[offset + byte] = kDerived;
+    if (word.source != 0) source_by_byte_[access.data(lane) + start + byte] = word.source;
+  }
+  if (!region.is_result) return;
+  if (std::ranges::find(spoiled_results_, &region) == spoiled_results_.end()) {
+    spoiled_results_.push_back(&region);
+  }
+  if (spoiled_.size() >= kDetailedStores) return;
+  const std::string what =
+      fmt::format("{} gets a value that comes from {}",
+                  describe_place(site.warp.launch->program, region, offset), sources_[word.source]);
+  spoiled_.push_back({&region, offset, size, describe(Fault::unwritten_value, what, site, lane)});
+}
+
+void UnwrittenChecker::loaded(Site site, const Access& access, Layout layout) {
+  for (const unsigned lane : Lanes{lanes_not_written(access)}) {
+    for (unsigned i = 0; i < layout.rows.size(); ++i) {
+      const Word word = inspect(site, access, lane, i * layout.piece, layout.piece);
+      site.warp.shadow.set(layout.rows[i], lane, word.unwritten, word.source);
+    }
+  }
+}
+
+void UnwrittenChecker::stored(Site site, Access& access, Layout layout) {
+  Mask padding = 0;
+  access.changed |= mark_written(access, padding);
+  if (padding != 0) {
+    findings_.stop(Fault::out_of_bounds,
+                   describe_access(site.warp.launch->program, access, first_lane(padding)) +
+                       " is out of bounds: those bytes are not part of it",
+                   site, first_lane(padding));
+  }
+  const RegisterShadow& shadow = site.warp.shadow;
+  for (unsigned i = 0; i < layout.rows.size(); ++i) {
+    const RowIndex row = layout.rows[i];
+    for (const unsigned lane : Lanes{shadow.lanes(row) & access.lanes}) {
+      mark(site, access, lane, i * layout.piece, layout.piece,
+           {.unwritten = shadow.bits(row, lane), .source = shadow.source(row)});
+    }
+  }
+}
+
+void UnwrittenChecker::updated(Site site, Access& access, Layout operands, Layout results,
+                               bool overwrites) {
+  RegisterShadow& shadow = site.warp.shadow;
+  Mask spoiled = lanes_not_written(access);
+  for (const RowIndex row : operands.rows) spoiled |= shadow.lanes(row) & access.lanes;
+  if (spoiled == 0) return;
+  // Lanes may update the same word, so each must see what the one before it left.
+  const Mask lanes = access.lanes;
+  for (const unsigned lane : Lanes{lanes}) {
+    Word old;
+    Word fresh;
+    for (unsigned start = 0; start < access.size && old.unwritten == 0; start += results.piece) {
+      old = inspect(site, access, lane, start, results.piece);
+    }
+    if (!overwrites && old.unwritten != 0) fresh = {.unwritten = ~0U, .source = old.source};
+    for (const RowIndex row : operands.rows) {
+      if (shadow.bits(row, lane) != 0) fresh = {.unwritten = ~0U, .source = shadow.source(row)};
+    }
+    access.lanes = lane_bit(lane);
+    stored(site, access, {});
+    for (unsigned i = 0; i < results.rows.size(); ++i) {
+      mark(site, access, lane, i * results.piece, results.piece, fresh);
+      shadow.set(results.rows[i], lane, old.unwritten != 0 ? ~0U : 0, old.source);
+    }
+  }
+  access.lanes = lanes;
+}
+
+void UnwrittenChecker::copied(Region& to, u64 to_offset, Region& from, u64 from_offset, u64 size) {
+  if (from.all_written) return to.set_states(to_offset, size, kWritten);
+  u8* const target = to.states() + to_offset;
+  std::memmove(target, from.states() + from_offset, size);
+  std::replace_if(target, target + size, [](u8 state) { return state != kWritten; }, kDerived);
+  const auto* const first = static_cast<const u8*>(std::memchr(target, kDerived, size));
+  if (first == nullptr || !to.is_result) return;
+  spoiled_results_.push_back(&to);
+  const u64 skipped = first - target;
+  spoiled_.push_back(
+      {&to, to_offset + skipped, 1,
+       {Fault::unwritten_value,
+        fmt::format("byte {} of {} is copied from byte {} of {}, which holds unwritten data",
+                    to_offset + skipped - to.origin, to.name, from_offset + skipped - from.origin,
+                    from.name)}});
+}
+
+void UnwrittenChecker::forget(const Region& region) {
+  std::erase(spoiled_results_, &region);
+  std::erase_if(spoiled_, [&](const Spoiled& store) { return store.region == &region; });
+}
+
+void UnwrittenChecker::finish() {
+  for (const Spoiled& store : spoiled_) {
+    if (has_derived(*store.region, store.offset, store.size)) findings_.add(store.finding);
+  }
+  for (Region* region : spoiled_results_) {
+    if (!has_derived(*region, 0, region->size)) continue;
+    const u8* const states = region->states();
+    const u64 offset = std::find(states, states + region->size, kDerived) - states;
+    findings_.add({Fault::unwritten_value,
+                   fmt::format("byte {} of {} holds a value that comes from unwritten data",
+                               offset - region->origin, region->name)});
+  }
+  spoiled_.clear();
+  spoiled_results_.clear();
+  sources_.resize(1);
+  source_by_instruction_ = {};
+  source_by_byte_ = {};
+}
+
+}  // namespace kassay::emulator

@@ -1,0 +1,160 @@
+// Unwritten data on its way from register to register.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "check/unwritten.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+constexpr unsigned kProbeInputs = 6;
+
+// For instructions that move, select or combine single bits: a result bit is unwritten if it
+// changes when the unwritten input bits do. Running the instruction itself answers that exactly,
+// with no second copy of its meaning.
+void probe(const Instruction& instruction, Warp& warp, Mask lanes, Source source) {
+  Instruction trial = instruction;
+  for (unsigned i = 0; i < trial.input_count; ++i) trial.in[i] = kProbeRow + i;
+  for (unsigned i = 0; i < trial.output_count; ++i) trial.out[i] = kProbeRow + kProbeInputs + i;
+
+  std::array<Row, kProbeInputs> unwritten{};
+  unsigned spoiled_inputs = 0;
+  for (unsigned i = 0; i < trial.input_count; ++i) {
+    for (const unsigned lane : Lanes{warp.shadow.lanes(instruction.in[i]) & lanes}) {
+      unwritten[i][lane] = warp.shadow.bits(instruction.in[i], lane);
+      spoiled_inputs |= 1U << i;
+    }
+  }
+  const auto run = [&](unsigned raised_inputs) {
+    for (unsigned i = 0; i < trial.input_count; ++i) {
+      const u32 raised = (raised_inputs >> i & 1) != 0 ? ~0U : 0;
+      for (unsigned lane = 0; lane < kLanes; ++lane) {
+        warp[trial.in[i]][lane] =
+            (warp[instruction.in[i]][lane] & ~unwritten[i][lane]) | (raised & unwritten[i][lane]);
+      }
+    }
+    trial.execute(trial, warp, kAllLanes);
+    return std::array{warp[trial.out[0]], warp[trial.out[1]]};
+  };
+  const std::array<Row, 2> baseline = run(0);
+  std::array<Row, 2> changed{};
+  for (unsigned subset = spoiled_inputs; subset != 0; subset = (subset - 1) & spoiled_inputs) {
+    const std::array<Row, 2> results = run(subset);
+    for (unsigned i = 0; i < trial.output_count; ++i) {
+      for (unsigned lane = 0; lane < kLanes; ++lane) {
+        changed[i][lane] |= results[i][lane] ^ baseline[i][lane];
+      }
+    }
+  }
+  for (unsigned i = 0; i < trial.output_count; ++i) {
+    for (const unsigned lane : Lanes{lanes}) {
+      warp.shadow.set(instruction.out[i], lane, changed[i][lane], source);
+    }
+  }
+}
+
+u32 spoiled_halves(const Instruction& instruction, const RegisterShadow& shadow, unsigned lane) {
+  u32 high = 0;
+  u32 low = 0;
+  if (instruction.flow == Flow::packs) {
+    high = shadow.bits(instruction.in[0], lane);
+    low = shadow.bits(instruction.in[1], lane);
+  } else {
+    for (const RowIndex row : instruction.inputs()) {
+      high |= shadow.bits(row, lane) >> 16;
+      low |= shadow.bits(row, lane) & 0xffff;
+    }
+  }
+  return (high != 0 ? 0xffff0000 : 0) | (low != 0 ? 0xffff : 0);
+}
+
+// Functions such as tanhf branch on their argument, which is harmless in a lane whose result is
+// thrown away. If a branch only chooses among ways to compute registers, this finds where they meet.
+std::optional<u32> end_of_pure_choice(const Program& program, u32 branch) {
+  constexpr u32 kLongest = 4096;
+  u32 end = branch + 1;
+  u32 earliest_target = end;
+  for (u32 pc = branch; pc < end; ++pc) {
+    const Instruction& instruction = program.code[pc];
+    const bool own_memory = instruction.space == Space::local;
+    const bool load = instruction.flow == Flow::memory && instruction.output_count > 0 &&
+                      instruction.input_count == 2;
+    if (instruction.role == Role::branch) {
+      end = std::max<u32>(end, instruction.offset);
+      earliest_target = std::min<u32>(earliest_target, instruction.offset);
+    } else if (instruction.flow >= Flow::control && !own_memory && !load) {
+      return std::nullopt;
+    }
+    if (earliest_target <= branch || end - branch > kLongest) return std::nullopt;
+  }
+  return end;
+}
+
+}  // namespace
+
+void UnwrittenChecker::steers(Site site, Mask lanes, Source source, const char* what) {
+  if (lanes == 0 || findings_.has(Fault::unwritten_value)) return;
+  findings_.add(Fault::unwritten_value, fmt::format("{} depends on {}", what, sources_[source]),
+                site, first_lane(lanes));
+}
+
+Mask UnwrittenChecker::unwritten_guard(Site site, Mask lanes) {
+  const Instruction& instruction = site.instruction;
+  Warp& warp = site.warp;
+  const Program& program = warp.launch->program;
+  const Source source = warp.shadow.source(instruction.guard);
+  const u32 pc = &instruction - program.code.data();
+  const std::optional<u32> end = end_of_pure_choice(program, pc);
+  if (!end) {
+    steers(site, lanes, source,
+           instruction.flow == Flow::memory ? "whether memory is accessed" : "a branch");
+    return 0;
+  }
+  // Whichever way these lanes would go, all that they might compute is unwritten.
+  for (u32 skipped = pc; skipped < *end; ++skipped) {
+    for (const RowIndex row : program.code[skipped].outputs()) warp.shadow.spoil(row, lanes, source);
+  }
+  if (instruction.role == Role::branch) warp.fork({*end, lanes, warp.running.depth});
+  return lanes;
+}
+
+void UnwrittenChecker::propagate(Site site, Mask lanes) {
+  const Instruction& instruction = site.instruction;
+  RegisterShadow& shadow = site.warp.shadow;
+  Mask spoiled = 0;
+  Source source = 0;
+  for (const RowIndex row : instruction.inputs().first(
+           instruction.flow == Flow::memory ? 2 : instruction.input_count)) {
+    if ((shadow.lanes(row) & lanes) == 0) continue;
+    spoiled |= shadow.lanes(row) & lanes;
+    source = std::max(source, shadow.source(row));
+  }
+  switch (instruction.flow) {
+    case Flow::lanes: return;
+    case Flow::copy:
+      for (unsigned i = 0; i < instruction.output_count; ++i) {
+        shadow.copy(instruction.out[i], instruction.in[i], lanes);
+      }
+      return;
+    case Flow::bitwise: probe(instruction, site.warp, spoiled, source); break;
+    case Flow::halves:
+    case Flow::packs:
+      for (const unsigned lane : Lanes{spoiled}) {
+        shadow.set(instruction.out[0], lane, spoiled_halves(instruction, shadow, lane), source);
+      }
+      break;
+    case Flow::control: steers(site, spoiled, source, "a branch or barrier"); break;
+    case Flow::memory:
+      steers(site, spoiled, source, "an address");
+      spoiled = 0;
+      break;
+    case Flow::whole:
+      for (const RowIndex row : instruction.outputs()) shadow.spoil(row, spoiled, source);
+      break;
+  }
+  for (const RowIndex row : instruction.outputs()) shadow.clear(row, lanes & ~spoiled);
+}
+
+}  // namespace kassay::emulator

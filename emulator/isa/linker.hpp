@@ -1,0 +1,29 @@
+// Gives the variables and functions of a module their addresses.
+#pragma once
+
+#include <map>
+
+#include "machine/memory.hpp"
+
+namespace kassay::emulator {
+
+class Linker {
+ public:
+  Linker(const ptx::Module& module, GlobalMemory& memory) : module_(module), memory_(memory) {}
+  Linker(const Linker&) = delete;
+  Linker& operator=(const Linker&) = delete;
+  ~Linker();
+
+  [[nodiscard]] const ptx::Module& module() const { return module_; }
+  // Of a .global or .const variable, which is allocated and initialised when first asked for.
+  u64 address_of(const ptx::Variable& variable);
+  static u64 address_of(const ptx::Module& module, const ptx::Function& function);
+
+ private:
+  const ptx::Module& module_;
+  GlobalMemory& memory_;
+  std::map<const char*, u64> addresses_;  // by where the text declares the name
+  u64 bytes_ = 0;
+};
+
+}  // namespace kassay::emulator

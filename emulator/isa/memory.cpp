@@ -1,0 +1,203 @@
+// Loads, stores and fences.
+#include "isa/memory.hpp"
+
+#include <cstring>
+
+namespace kassay::emulator {
+namespace {
+
+// `Piece` is what each of the `Count` rows holds.
+template <class Piece, unsigned Count>
+void load(const Instruction& instruction, Warp& warp, Mask lanes) {
+  const Site site{instruction, warp};
+  Monitor& monitor = warp.launch->monitor;
+  Access access = access_of(Access::Kind::load, instruction.mode);
+  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
+    const u8* const data = access.region->data.get();
+    std::array<u32*, Count> rows;
+    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.out[i]].data();
+    for_each_lane(access.lanes, [&](unsigned lane) {
+      const u8* const source = data + access.offsets[lane];
+      for (unsigned i = 0; i < Count; ++i) {
+        Piece piece;
+        std::memcpy(&piece, source + i * sizeof piece, sizeof piece);
+        rows[i][lane] = piece;
+      }
+    });
+    monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
+  });
+  if (access.strong) warp.poll();
+}
+
+template <class Piece, unsigned Count>
+void store(const Instruction& instruction, Warp& warp, Mask lanes) {
+  const Site site{instruction, warp};
+  Monitor& monitor = warp.launch->monitor;
+  Access access = access_of(Access::Kind::store, instruction.mode);
+  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
+    u8* const data = access.region->data.get();
+    std::array<const u32*, Count> rows;
+    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.in[2 + i]].data();
+    Mask changed = 0;
+    for_each_lane(access.lanes, [&](unsigned lane) {
+      u8* const target = data + access.offsets[lane];
+      Piece difference = 0;
+      for (unsigned i = 0; i < Count; ++i) {
+        const auto piece = static_cast<Piece>(rows[i][lane]);
+        Piece old;
+        std::memcpy(&old, target + i * sizeof piece, sizeof piece);
+        std::memcpy(target + i * sizeof piece, &piece, sizeof piece);
+        difference |= old ^ piece;
+      }
+      changed |= Mask{difference != 0} << lane;
+    });
+    access.changed = changed;
+    monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
+  });
+}
+
+// The decoder has checked the bounds.
+void load_parameter(const Instruction& instruction, Warp& warp, Mask lanes) {
+  for (std::size_t i = 0; i < instruction.output_count; ++i) {
+    u32 word = 0;
+    std::memcpy(&word, &warp.launch->parameters.data[instruction.offset + 4 * i], sizeof word);
+    assign(warp[instruction.out[i]], broadcast(word), lanes);
+  }
+}
+
+void fence(const Instruction& instruction, Warp& warp, Mask) {
+  warp.launch->monitor.order.fence(warp, static_cast<Scope>(instruction.mode));
+}
+
+struct Handlers {
+  Handler load;
+  Handler store;
+};
+template <class Piece>
+constexpr std::array<Handlers, 3> kHandlers{{{load<Piece, 1>, store<Piece, 1>},
+                                             {load<Piece, 2>, store<Piece, 2>},
+                                             {load<Piece, 4>, store<Piece, 4>}}};
+
+// What ld and st have in common.
+struct Transfer {
+  Transfer(Form& form, std::size_t data_operand) {
+    const bool strong = take_ordering(form);
+    const std::optional<unsigned> vector = form.take_one({"v2", "v4"});
+    const unsigned count = vector ? 2U << *vector : 1;
+    const Space space = form.take_space();
+    const bool has_policy = take_cache_hints(form);
+    type = form.take_type();
+    const unsigned size = count * size_of(type);
+    if (size > 16 || type == Type::pred || form.modifiers_left() != 0) form.unsupported();
+    if (has_policy) form.read(2, Type::b64);
+    address = form.address(1 - data_operand, space);
+    elements = form.parts(data_operand);
+    if (elements.size() != count) form.malformed("needs as many registers as its vector has elements");
+    mode = size | (strong ? kStrongAccess : 0);
+    const unsigned piece = std::min(size_of(type), 4U);
+    handlers = std::array{kHandlers<u8>, kHandlers<u16>, kHandlers<u32>}[piece / 2][size / piece / 2];
+  }
+
+  Type type;
+  Location address;
+  std::vector<ptx::Operand> elements;
+  u32 mode;
+  Handlers handlers;
+};
+
+bool is_whole_parameter(const Transfer& transfer, const ptx::Operand& written) {
+  const u64 size = transfer.mode & kSizeBits;
+  const Location& address = transfer.address;
+  return address.space == Space::parameter && size_of(transfer.type) >= 4 && size <= address.size &&
+         written.literal.bits <= address.size - size;
+}
+
+void decode_load(Form& form) {
+  form.take("nc");
+  const Transfer transfer(form, 0);
+  std::vector<Value> targets;
+  targets.reserve(transfer.elements.size());
+  for (const ptx::Operand& element : transfer.elements) {
+    targets.push_back(form.target(element, transfer.type, Fit::wider));
+  }
+  Instruction& instruction = emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
+  if (is_whole_parameter(transfer, form.operand(1))) instruction.execute = load_parameter;
+  const unsigned size = size_of(transfer.type);
+  for (const Value target : targets) add_output(instruction, size == 8 ? target : target.low_half());
+  for (const Value target : targets) {
+    if (size < 8 && (target.wide || (size < 4 && is_signed(transfer.type)))) {
+      form.assign(target, form.extend(target, transfer.type, target.wide));
+    }
+  }
+}
+
+void decode_store(Form& form) {
+  const Transfer transfer(form, 1);
+  std::vector<Value> values;
+  values.reserve(transfer.elements.size());
+  for (const ptx::Operand& element : transfer.elements) {
+    values.push_back(form.read(element, transfer.type, Fit::wider));
+  }
+  Instruction& instruction = emit_access(form, transfer.handlers.store, transfer.address, transfer.mode);
+  for (const Value value : values) add_input(instruction, value);
+}
+
+void decode_fence(Form& form) {
+  form.take_one({"sc", "acq_rel", "acquire", "release"});
+  emit_fence(form, form.require_one({"cta", "gl", "gpu", "sys"}) == 0 ? Scope::block : Scope::device);
+}
+
+void decode_prefetch(Form& form) {
+  const Space space = form.take_space();
+  form.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  form.address(0, space);
+}
+
+void decode_createpolicy(Form& form) {
+  form.require_one({"fractional"});
+  take_cache_hints(form);
+  if (form.operand_count() > 1) form.operand(1);
+  form.result(form.take_type({Type::b64}), {.wide = true});
+}
+
+}  // namespace
+
+bool take_ordering(Form& form) {
+  form.take("weak");
+  const Scope scope = form.take_one({"cta", "gpu", "sys"}) == 0U ? Scope::block : Scope::device;
+  if (!form.take_one({"release", "acq_rel"})) {
+    return form.take_one({"volatile", "relaxed", "acquire"}).has_value();
+  }
+  emit_fence(form, scope);
+  return true;
+}
+
+bool take_cache_hints(Form& form) {
+  while (form.take_one({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1::evict_normal",
+                        "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+                        "L1::no_allocate", "L2::evict_normal", "L2::evict_unchanged",
+                        "L2::evict_first", "L2::evict_last", "L2::64B", "L2::128B", "L2::256B"})) {
+  }
+  return form.take("L2::cache_hint");
+}
+
+void emit_fence(Form& form, Scope scope) {
+  form.emit(fence, Flow::control, {}, {}).mode = static_cast<u32>(scope);
+}
+
+Instruction& emit_access(Form& form, Handler handler, const Location& address, u32 mode) {
+  Instruction& instruction = form.emit(handler, Flow::memory, {}, {address.base});
+  instruction.space = address.space;
+  instruction.offset = address.offset;
+  instruction.mode = mode;
+  return instruction;
+}
+
+Opcodes memory_opcodes() {
+  return {{"ld", decode_load},           {"ldu", decode_load},
+          {"st", decode_store},          {"membar", decode_fence},
+          {"fence", decode_fence},       {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch}, {"createpolicy", decode_createpolicy}};
+}
+
+}  // namespace kassay::emulator

@@ -1,0 +1,42 @@
+// What the instructions that touch memory share.
+#pragma once
+
+#include "check/monitor.hpp"
+#include "isa/form.hpp"
+
+namespace kassay::emulator {
+
+// In the `mode` of a memory instruction, above the bytes that each lane moves.
+inline constexpr u32 kSizeBits = 0xff;
+inline constexpr u32 kStrongAccess = 0x100;
+
+// Inputs `first` and the next hold the address, and `offset` is added.
+inline PerLane<u64> addresses_of(const Instruction& instruction, const Warp& warp,
+                                 unsigned first = 0) {
+  PerLane<u64> addresses;
+  const Row& low = warp[instruction.in[first]];
+  const Row& high = warp[instruction.in[first + 1]];
+  for (unsigned lane = 0; lane < kLanes; ++lane) {
+    addresses[lane] = (low[lane] | u64{high[lane]} << 32) + instruction.offset;
+  }
+  return addresses;
+}
+
+// Leaves the offsets for locate() to fill in.
+inline Access access_of(Access::Kind kind, u32 mode) {
+  Access access;
+  access.kind = kind;
+  access.strong = (mode & kStrongAccess) != 0;
+  access.size = mode & kSizeBits;
+  return access;
+}
+
+// Takes .volatile, .relaxed, .acquire, .release and a scope, and emits the fence that a release
+// stands for. Returns whether the access is strong.
+bool take_ordering(Form& form);
+// Hints change no result. Returns whether a cache policy follows as an operand.
+bool take_cache_hints(Form& form);
+void emit_fence(Form& form, Scope scope);
+Instruction& emit_access(Form& form, Handler handler, const Location& address, u32 mode);
+
+}  // namespace kassay::emulator

@@ -1,0 +1,89 @@
+// A register is a row of 32 words, one for each lane of a warp. A 64-bit register is two rows, a
+// 16-bit one the low half of a row, and a predicate a row of all zeros or all ones.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace kassay::emulator {
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using s8 = std::int8_t;
+using s16 = std::int16_t;
+using s32 = std::int32_t;
+using s64 = std::int64_t;
+
+inline constexpr unsigned kLanes = 32;
+using Mask = u32;
+inline constexpr Mask kAllLanes = ~Mask{0};
+
+template <class T>
+using PerLane = std::array<T, kLanes>;
+
+struct alignas(64) Row : PerLane<u32> {};
+
+constexpr Mask lane_bit(unsigned lane) { return Mask{1} << lane; }
+constexpr bool has_lane(Mask mask, unsigned lane) { return (mask >> lane & 1) != 0; }
+constexpr unsigned first_lane(Mask mask) { return std::countr_zero(mask); }
+constexpr u64 round_up(u64 value, u64 multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// for (const unsigned lane : Lanes{mask})
+struct Lanes {
+  Mask mask;
+  [[nodiscard]] Lanes begin() const { return *this; }
+  [[nodiscard]] static Lanes end() { return {0}; }
+  unsigned operator*() const { return first_lane(mask); }
+  void operator++() { mask &= mask - 1; }
+  bool operator==(const Lanes&) const = default;
+};
+
+// The same, with a counted loop for a full warp, which the compiler can unroll.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_lane(Mask lanes, Visit visit) {
+  if (lanes == kAllLanes) {
+#pragma GCC unroll 4
+    for (unsigned lane = 0; lane < kLanes; ++lane) visit(lane);
+  } else {
+    for (const unsigned lane : Lanes{lanes}) visit(lane);
+  }
+}
+
+// The lanes in which a predicate holds.
+inline Mask true_lanes(const Row& row) {
+  Mask mask = 0;
+#ifdef __AVX2__
+  for (unsigned lane = 0; lane < kLanes; lane += 8) {
+    const __m256i words = _mm256_load_si256(reinterpret_cast<const __m256i*>(&row[lane]));
+    mask |= static_cast<Mask>(_mm256_movemask_ps(_mm256_castsi256_ps(words))) << lane;
+  }
+#else
+  for (unsigned lane = 0; lane < kLanes; ++lane) mask |= row[lane] >> 31 << lane;
+#endif
+  return mask;
+}
+
+void blend(Row& to, const Row& from, Mask mask);
+
+inline void assign(Row& to, const Row& from, Mask mask) {
+  if (mask != kAllLanes) return blend(to, from, mask);
+#pragma GCC ivdep
+  for (unsigned lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
+}
+
+inline Row broadcast(u32 value) {
+  Row row;
+  row.fill(value);
+  return row;
+}
+
+}  // namespace kassay::emulator

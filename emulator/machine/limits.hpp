@@ -1,0 +1,27 @@
+// The emulated device has the limits of an A100, the first sm_80 device.
+#pragma once
+
+#include "machine/lanes.hpp"
+
+namespace kassay::emulator {
+
+inline constexpr u32 kMultiprocessors = 108;
+inline constexpr u32 kBlocksPerMultiprocessor = 32;
+inline constexpr u32 kThreadsPerMultiprocessor = 2048;
+inline constexpr u32 kSharedBytesPerMultiprocessor = 164 << 10;
+inline constexpr u32 kMaxBlockThreads = 1024;
+inline constexpr std::array<u32, 3> kMaxBlock{1024, 1024, 64};
+inline constexpr std::array<u32, 3> kMaxGrid{2147483647, 65535, 65535};
+inline constexpr u64 kDefaultSharedBytes = 48 << 10;
+inline constexpr u64 kMaxSharedBytes = 163 << 10;  // for a kernel that asks
+inline constexpr u64 kSharedBase = 1024;           // the first KiB is reserved
+inline constexpr u64 kMaxLocalBytes = 512 << 10;
+
+// The emulator's own.
+inline constexpr u64 kDefaultStepBudget = 100'000'000;
+inline constexpr unsigned kMaxRows = 65535;
+inline constexpr unsigned kMaxCallDepth = 256;
+inline constexpr u64 kRecursionStackBytes = 16 << 10;
+inline constexpr unsigned kMaxPendingCopies = 4096;
+
+}  // namespace kassay::emulator

@@ -1,0 +1,134 @@
+// Device memory. A generic address is a tag that no host accepts, a slot, and an offset from the
+// middle of that slot, so even a wild index still names the allocation that it started from.
+#pragma once
+
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "machine/lanes.hpp"
+#include "ptx/syntax.hpp"
+
+namespace kassay::emulator {
+
+inline constexpr unsigned kSlotShift = 38;
+inline constexpr u64 kSlotCount = 1 << 16;
+inline constexpr u64 kAddressTag = 0x0280'0000'0000'0000;
+inline constexpr u64 kMaxAllocationBytes = u64{40} << 30;
+
+constexpr u64 slot_base(u64 slot) {
+  return kAddressTag + (slot << kSlotShift) + (u64{1} << (kSlotShift - 1));
+}
+constexpr u64 slot_of(u64 address) { return (address - kAddressTag) >> kSlotShift; }
+constexpr bool is_device_address(u64 address) { return slot_of(address) < kSlotCount; }
+
+inline constexpr u64 kSharedSlot = 0;
+inline constexpr u64 kLocalSlot = 1;
+inline constexpr u64 kParameterSlot = 2;
+inline constexpr u64 kFunctionSlot = 3;
+inline constexpr u64 kFirstAllocationSlot = 4;
+
+// The generic address of offset 0 in a space. Global and constant addresses are already generic.
+constexpr u64 window_of(Space space) {
+  switch (space) {
+    case Space::shared: return slot_base(kSharedSlot);
+    case Space::local: return slot_base(kLocalSlot);
+    case Space::parameter: return slot_base(kParameterSlot);
+    default: return 0;
+  }
+}
+
+// Zeroed memory whose untouched pages cost nothing.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(std::size_t count) : items_(static_cast<T*>(std::calloc(count + 1, sizeof(T)))) {
+    if (!items_) throw std::bad_alloc();
+  }
+  [[nodiscard]] T* get() const { return items_.get(); }
+  T& operator[](std::size_t index) const { return items_.get()[index]; }
+  explicit operator bool() const { return items_ != nullptr; }
+
+ private:
+  struct Free {
+    void operator()(T* items) const { std::free(items); }
+  };
+  std::unique_ptr<T, Free> items_;
+};
+
+// What the checkers know of one byte.
+enum ByteState : u8 {
+  kUnwritten = 0,
+  kWritten = 1,
+  kDerived = 2,  // written, but with a value that came from unwritten data
+  kPadding = 4,
+};
+
+// The latest accesses to one granule of memory, as the race checker's stamps.
+struct History {
+  u64 write;
+  u64 read;
+  u64 other_read;
+};
+
+// An allocation, a block's shared memory, a warp's local memory, or a launch's parameters.
+struct Region {
+  Region() = default;
+  Region(Space space, u64 size, std::string name);
+
+  // The state of every byte. A region that is written all over has no need of them until asked.
+  u8* states();
+  void set_states(u64 offset, u64 count, ByteState state);
+
+  std::string name;
+  Space space = Space::global;
+  u64 size = 0;
+  Buffer<u8> data;
+
+  u64 begin = 0;  // accessible bytes
+  u64 end = 0;
+  u64 origin = 0;  // findings count offsets from here
+  bool writable = true;
+  bool is_operand = false;
+  bool is_result = false;
+  bool all_written = false;
+
+  Buffer<History> history;
+  unsigned granule_shift = 0;
+
+ private:
+  Buffer<u8> states_;
+};
+
+class GlobalMemory {
+ public:
+  // Throws std::bad_alloc.
+  u64 allocate(u64 size, std::string name, Space space = Space::global);
+  bool release(u64 address);
+
+  // The allocation whose slot holds this address, in bounds or not.
+  [[nodiscard]] Region* find(u64 address) const {
+    const u64 index = slot_of(address) - kFirstAllocationSlot;
+    return index < regions_.size() ? regions_[index].get() : nullptr;
+  }
+  static u64 offset_of(u64 address) { return address - slot_base(slot_of(address)); }
+  [[nodiscard]] u64 bytes_in_use() const { return bytes_in_use_; }
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (const auto& region : regions_) {
+      if (region) visit(*region);
+    }
+  }
+
+ private:
+  std::vector<std::unique_ptr<Region>> regions_;
+  std::deque<u64> released_;
+  u64 bytes_in_use_ = 0;
+};
+
+}  // namespace kassay::emulator

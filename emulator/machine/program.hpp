@@ -1,0 +1,134 @@
+// A kernel and the functions that it calls, decoded once and ready to run.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "machine/lanes.hpp"
+#include "ptx/syntax.hpp"
+
+namespace kassay::emulator {
+
+struct Instruction;
+struct Warp;
+using Handler = void (*)(const Instruction&, Warp&, Mask);
+using RowIndex = u16;
+
+// The rows that every program has.
+inline constexpr RowIndex kZeroRow = 0;
+inline constexpr RowIndex kSinkRow = 1;      // takes results that nothing reads
+inline constexpr RowIndex kExchangeRow = 2;  // two rows: what a lane offers to a warp collective
+inline constexpr RowIndex kCarryRow = 4;
+inline constexpr RowIndex kFrameRow = 5;  // local address of the running function's frame
+inline constexpr RowIndex kProbeRow = 6;  // eight rows of scratch for the unwritten-value checker
+inline constexpr RowIndex kFirstFreeRow = 14;
+
+// How unwritten bits pass from an instruction's inputs to its outputs.
+enum class Flow : u8 {
+  whole,    // any bit spoils the whole result
+  halves,   // the same, for each half of a packed pair
+  packs,    // input 0 becomes the high half, and input 1 the low
+  copy,     // output i is input i
+  bitwise,  // bits are moved, selected or combined one by one
+  control,  // the inputs steer execution
+  memory,   // inputs 0 and 1 are an address, and the access carries the rest
+  lanes,    // data crosses lanes, so the handler reports it
+};
+
+// What the passes over a program need to know about an instruction.
+enum class Role : u8 {
+  other,
+  branch,    // to `offset`
+  transfer,  // any other change of place: a call, a return, a jump through a table
+  product,   // this and the rest are floating-point, and name no rounding
+  sum,
+  difference,
+  negation,
+};
+
+struct Instruction {
+  Handler execute = nullptr;
+  RowIndex guard = kZeroRow;  // kZeroRow: none
+  bool guard_negated = false;
+  Flow flow = Flow::whole;
+  u8 input_count = 0;
+  u8 output_count = 0;
+  Space space = Space::generic;
+  Role role = Role::other;
+  std::array<RowIndex, 12> in{};
+  std::array<RowIndex, 8> out{kSinkRow, kSinkRow};
+  u32 mode = 0;     // modifiers, in the handler's own encoding
+  u32 ordinal = 0;  // PTX instructions before this one; some become several of these
+  s64 offset = 0;   // of an address; or a branch target, or an index into a table of the program
+  Handler inner = nullptr;  // what a wrapping handler goes on to call
+
+  [[nodiscard]] std::span<const RowIndex> inputs() const { return {in.data(), input_count}; }
+  [[nodiscard]] std::span<const RowIndex> outputs() const { return {out.data(), output_count}; }
+};
+
+struct Origin {
+  u32 line = 0;
+  ptx::SourceLine source;
+  ptx::SourceLine call_site;
+};
+
+// A row that is filled before a block starts.
+struct SpecialRow {
+  RowIndex row = 0;
+  unsigned axis = 0;
+  void (*fill)(Row&, const Warp&, unsigned axis) = nullptr;
+};
+
+// An argument or result of a call: bytes of the frame, or a register.
+struct Slot {
+  u64 size = 0;
+  u64 frame_offset = 0;
+  std::vector<RowIndex> rows;
+};
+
+struct Callee {
+  u64 address = 0;  // as a function pointer
+  u32 entry = 0;
+  u32 end = 0;
+  u64 frame_size = 0;
+  std::vector<Slot> parameters;
+  std::vector<Slot> results;
+  std::vector<RowIndex> rows;  // all that it writes, which a recursive call must save
+};
+
+struct CallSite {
+  std::size_t caller = 0;
+  std::vector<Slot> arguments;
+  std::vector<Slot> results;
+};
+
+struct SharedVariable {
+  std::string name;
+  u64 offset = 0;
+  u64 size = 0;
+};
+
+struct Program {
+  std::string name;
+  std::vector<Instruction> code;
+  std::vector<Origin> origins;  // one for each instruction
+  std::map<u32, std::string_view> files;
+
+  unsigned row_count = kFirstFreeRow;
+  std::vector<std::pair<RowIndex, u32>> constants;
+  std::vector<SpecialRow> specials;
+
+  std::vector<Callee> functions;  // the kernel first
+  std::vector<CallSite> calls;
+  std::vector<std::vector<u32>> jump_tables;
+  std::vector<std::string> missing_functions;
+
+  std::vector<SharedVariable> shared;
+  u64 static_shared_bytes = 0;  // as a device counts them, without our gaps
+  u64 dynamic_shared_offset = 0;
+  u64 local_bytes = 0;  // for each thread
+};
+
+}  // namespace kassay::emulator

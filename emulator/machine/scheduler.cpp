@@ -1,0 +1,189 @@
+#include "machine/scheduler.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "check/monitor.hpp"
+#include "machine/warp.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+// Blocks are shuffled within windows of this many. A device starts blocks roughly in order too,
+// and kernels that wait for an earlier block rely on it.
+constexpr u64 kWindow = 256;
+// Blocks that may wait for each other at once.
+constexpr std::size_t kMaxResident = std::size_t{kMultiprocessors} * kBlocksPerMultiprocessor;
+
+// What stays the same for all blocks of a launch.
+void prepare(Block& block, Launch& launch) {
+  const Program& program = launch.program;
+  const u64 shared_end = program.dynamic_shared_offset + launch.shape.dynamic_shared_bytes;
+  block.shared = Region(Space::shared, shared_end, "shared memory");
+  block.shared.begin = kSharedBase;
+  if (launch.shape.dynamic_shared_bytes == 0 && !program.shared.empty()) {
+    block.shared.end = program.shared.back().offset + program.shared.back().size;
+  }
+  const std::size_t warps = round_up(launch.shape.block.count(), kLanes) / kLanes;
+  for (; block.warps.size() > warps; block.warps.pop_back()) {
+    block.spare_warps.push_back(std::move(block.warps.back()));
+  }
+  for (; block.warps.size() < warps && !block.spare_warps.empty(); block.spare_warps.pop_back()) {
+    block.warps.push_back(std::move(block.spare_warps.back()));
+  }
+  block.warps.resize(warps);
+  for (u32 index = 0; index < warps; ++index) {
+    Warp& warp = block.warps[index];
+    warp.launch = &launch;
+    warp.block = &block;
+    warp.index = index;
+    if (warp.rows.size() < program.row_count) warp.rows.resize(program.row_count);
+    for (const auto& [row, value] : program.constants) warp[row].fill(value);
+    if (warp.local.space != Space::local || warp.local.end != program.local_bytes) {
+      warp.local = Region(Space::local, kLanes * program.local_bytes, "local memory");
+      warp.local.end = program.local_bytes;
+    }
+  }
+}
+
+void start(Warp& warp) {
+  const Program& program = warp.launch->program;
+  const u64 threads = warp.launch->shape.block.count() - warp.thread(0);
+  warp.live = threads >= kLanes ? kAllLanes : lane_bit(threads) - 1;
+  warp.running = {.lanes = warp.live};
+  warp.parked.clear();
+  warp.polled = false;
+  warp.shadow.reset(program.row_count);
+  for (const RowIndex row : {kZeroRow, kCarryRow, kFrameRow}) {
+    warp[row].fill(0);
+    warp.shadow.clear(row, kAllLanes);
+  }
+  for (const auto& [row, value] : program.constants) warp.shadow.clear(row, kAllLanes);
+  for (const SpecialRow& special : program.specials) {
+    special.fill(warp[special.row], warp, special.axis);
+    warp.shadow.clear(special.row, kAllLanes);
+  }
+  if (program.local_bytes != 0) warp.local.set_states(0, warp.local.size, kUnwritten);
+  if (std::exchange(warp.has_lane_state, false)) {
+    for (auto& calls : warp.calls) calls.clear();
+    for (auto& copies : warp.copies) copies.clear();
+  }
+}
+
+void start(Block& block, Launch& launch, u64 index) {
+  const Program& program = launch.program;
+  block.index = index;
+  block.steps = 0;
+  block.barriers = {};
+  block.mismatch = {};
+  block.counted_barriers = block.polled = false;
+  block.shared.set_states(kSharedBase, program.dynamic_shared_offset - kSharedBase, kPadding);
+  for (const SharedVariable& variable : program.shared) {
+    block.shared.set_states(variable.offset, variable.size, kUnwritten);
+  }
+  block.shared.set_states(program.dynamic_shared_offset, launch.shape.dynamic_shared_bytes,
+                          kUnwritten);
+  for (Warp& warp : block.warps) start(warp);
+  launch.monitor.order.start_block(block);
+}
+
+// Names a thread that spins, or else one at a warp collective, or else one at a barrier.
+[[noreturn]] void stop_at_deadlock(Block& block) {
+  Launch& launch = *block.warps.front().launch;
+  using State = Path::State;
+  for (const auto& [state, what] :
+       {std::pair{State::yielded, "spins on memory that no running thread changes"},
+        std::pair{State::gathering, "waits at a warp collective for lanes that never come"},
+        std::pair{State::barrier, "waits at a barrier for threads that never come"}}) {
+    for (Warp& warp : block.warps) {
+      const auto path = std::ranges::find(warp.parked, state, &Path::state);
+      if (path == warp.parked.end()) continue;
+      const u32 pc = state == State::yielded ? path->pc : path->pc - 1;
+      launch.monitor.findings.stop(Fault::deadlock, fmt::format("deadlock: a thread {}", what),
+                                   {launch.program.code[pc], warp}, first_lane(path->lanes));
+    }
+  }
+  throw Stopped{Fault::deadlock};
+}
+
+}  // namespace
+
+// SplitMix64. The standard library's distributions may differ from one system to the next.
+u64 Scheduler::draw(u64 bound) {
+  u64 bits = random_ += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return ((bits ^ bits >> 31) >> 32) * bound >> 32;
+}
+
+template <class T>
+void Scheduler::shuffle(std::vector<T>& items) {
+  for (std::size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[draw(i)]);
+}
+
+Scheduler::Progress Scheduler::advance(Block& block) {
+  warp_order_.resize(block.warps.size());
+  std::iota(warp_order_.begin(), warp_order_.end(), 0);
+  while (true) {
+    shuffle(warp_order_);
+    bool ran = false;
+    bool released = false;
+    for (const u32 index : warp_order_) {
+      ran = run_turn(block.warps[index]) || ran;
+      // A barrier for part of the block must open as soon as its count is met.
+      if (block.counted_barriers) released = release_barriers(block) || released;
+    }
+    if (release_barriers(block) || released) continue;
+    if (std::ranges::none_of(block.warps, &Warp::live)) return Progress::finished;
+    if (!ran) stop_at_deadlock(block);
+    const auto yielded = [](const Warp& warp) {
+      return std::ranges::count(warp.parked, Path::State::yielded, &Path::state) != 0;
+    };
+    if (std::ranges::any_of(block.warps, yielded) && std::exchange(block.polled, false)) {
+      return Progress::spinning;
+    }
+  }
+}
+
+void Scheduler::run(Launch& launch) {
+  launch.monitor.order.start_launch();
+  const u64 block_count = launch.shape.grid.count();
+  std::vector<u64> window;
+  u64 next_window = 0;
+  std::size_t prepared = 0;
+  std::size_t resident = 0;  // the first of blocks_
+  u64 changes = 0;
+  u64 last_change = 0;
+  u64 round = 0;
+
+  // A block runs to its end unless it spins; only then does another start beside it.
+  while (resident > 0 || !window.empty() || next_window < block_count) {
+    if (window.empty() && next_window < block_count) {
+      window.resize(std::min(kWindow, block_count - next_window));
+      std::iota(window.begin(), window.end(), next_window);
+      next_window += window.size();
+      shuffle(window);
+    }
+    const bool stalled = resident == 0 || changes == launch.changes || ++round % 256 == 0;
+    changes = launch.changes;
+    if (stalled && !window.empty() && resident < kMaxResident) {
+      if (blocks_.size() == resident) blocks_.push_back(std::make_unique<Block>());
+      if (prepared == resident) prepare(*blocks_[prepared++], launch);
+      start(*blocks_[resident++], launch, window.back());
+      window.pop_back();
+      last_change = launch.steps;
+    }
+    for (std::size_t i = resident; i-- > 0;) {
+      if (advance(*blocks_[i]) == Progress::spinning) continue;
+      std::swap(blocks_[i], blocks_[--resident]);
+      last_change = launch.steps;
+    }
+    if (changes != launch.changes) last_change = launch.steps;
+    if (launch.steps - last_change > launch.step_budget / 4) stop_at_deadlock(*blocks_.front());
+  }
+  blocks_.resize(1);
+}
+
+}  // namespace kassay::emulator

@@ -1,0 +1,33 @@
+// Runs a launch: blocks and warps in an order that a seed picks.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "machine/limits.hpp"
+#include "machine/state.hpp"
+
+namespace kassay::emulator {
+
+
+class Scheduler {
+ public:
+  void seed(u64 seed) { random_ = seed; }
+  // Throws Stopped when a finding ends the launch.
+  void run(Launch& launch);
+
+ private:
+  enum class Progress { finished, spinning };
+
+  u64 draw(u64 bound);
+  template <class T>
+  void shuffle(std::vector<T>& items);
+  Progress advance(Block& block);
+
+  u64 random_ = 0;
+  std::vector<u32> warp_order_;
+  // Kept from launch to launch, since register files are costly to allocate.
+  std::vector<std::unique_ptr<Block>> blocks_;
+};
+
+}  // namespace kassay::emulator

@@ -1,0 +1,153 @@
+// The state of a running launch: its blocks, their warps, and the paths that a warp has split into.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "check/order.hpp"
+#include "check/shadow.hpp"
+#include "machine/memory.hpp"
+#include "machine/program.hpp"
+
+namespace kassay::emulator {
+
+class Monitor;
+struct Block;
+
+struct Extent {
+  std::array<u32, 3> axes{1, 1, 1};
+
+  [[nodiscard]] u64 count() const { return u64{axes[0]} * axes[1] * axes[2]; }
+  [[nodiscard]] std::array<u32, 3> position(u64 index) const {
+    return {static_cast<u32>(index % axes[0]), static_cast<u32>(index / axes[0] % axes[1]),
+            static_cast<u32>(index / axes[0] / axes[1])};
+  }
+};
+
+struct LaunchShape {
+  Extent grid;
+  Extent block;
+  u64 dynamic_shared_bytes = 0;
+  bool cooperative = false;
+};
+
+struct Launch {
+  const Program& program;
+  LaunchShape shape;
+  GlobalMemory& memory;
+  Monitor& monitor;
+  Region parameters;
+  u64 grid_workspace = 0;  // where cooperative groups keep their grid barrier
+  u64 step_budget = 0;
+  u64 steps = 0;
+  u64 changes = 0;  // stores that altered memory: the evidence that waiting threads may yet go on
+};
+
+// Lanes of a warp that are at the same instruction.
+struct Path {
+  enum class State : u8 {
+    ready,
+    yielded,    // lets the others run first, until the warp's next turn
+    gathering,  // at a warp collective whose members have not all arrived
+    barrier,
+  };
+  u32 pc = 0;  // the next instruction; a waiting path waits at the one before
+  Mask lanes = 0;
+  u32 depth = 0;  // of calls
+  State state = State::ready;
+  u8 barrier = 0;
+};
+
+struct CallFrame {
+  u32 return_pc = 0;
+  std::size_t site = 0;
+  std::size_t callee = 0;
+  std::vector<Word> saved;  // the callee's registers, when it was already running
+};
+
+// A cp.async that has been issued and has not landed.
+struct PendingCopy {
+  u32 destination = 0;
+  u32 size = 0;
+  u32 group = 0;
+  std::array<Word, 4> words;
+};
+
+struct Warp {
+  Row& operator[](RowIndex index) { return rows[index]; }
+  const Row& operator[](RowIndex index) const { return rows[index]; }
+  [[nodiscard]] u64 wide(RowIndex low, RowIndex high, unsigned lane) const {
+    return rows[low][lane] | u64{rows[high][lane]} << 32;
+  }
+  [[nodiscard]] u32 thread(unsigned lane) const { return index * kLanes + lane; }
+
+  // Takes lanes out of the running path, which ends its straight run.
+  void detach(Mask lanes) {
+    running.lanes &= ~lanes;
+    stop = 0;
+  }
+  // Moves lanes of the running path to a path of their own.
+  void fork(const Path& path) {
+    detach(path.lanes);
+    parked.push_back(path);
+  }
+  // Notes a look at a flag, after which a loop lets other threads run.
+  void poll();
+  void jump(Mask lanes, u32 target);
+  void exit(Mask lanes);
+
+  std::vector<Row> rows;
+  RegisterShadow shadow;
+  Path running;
+  u32 stop = 0;  // the running path looks for others to join when it gets here
+  std::vector<Path> parked;
+  Mask live = 0;
+  bool polled = false;  // it read a flag, and may be spinning on it
+  u64 turn_steps = 0;
+
+  Launch* launch = nullptr;
+  Block* block = nullptr;
+  u32 index = 0;
+  Region local;
+  WarpOrder order;
+  bool has_lane_state = false;  // `calls` or `copies` has been used
+  PerLane<std::vector<CallFrame>> calls;
+  PerLane<std::vector<PendingCopy>> copies;
+  PerLane<u32> copy_group{};
+};
+
+struct Barrier {
+  u32 expected = 0;  // threads; 0 for all that still run
+  Mask warps = 0;    // those of which some lane has arrived
+  Mask passed = 0;   // those that arrived without waiting
+  u32 votes = 0;     // for bar.red
+  u32 voters = 0;
+};
+
+// Two different instructions from which warps completed the last barrier.
+struct Mismatch {
+  const Instruction* first = nullptr;
+  const Instruction* second = nullptr;
+  unsigned warps = 0;
+};
+
+struct Block {
+  u64 index = 0;
+  std::vector<Warp> warps;
+  std::vector<Warp> spare_warps;  // from a launch with larger blocks
+  Region shared;
+  std::array<Barrier, 16> barriers;
+  BlockOrder order;
+  u64 steps = 0;
+  Mismatch mismatch;
+  bool counted_barriers = false;  // some barrier has named a count of threads
+  bool polled = false;
+};
+
+// Where an event happened.
+struct Site {
+  const Instruction& instruction;
+  Warp& warp;
+};
+
+}  // namespace kassay::emulator

@@ -1,0 +1,237 @@
+#include "machine/warp.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "check/barriers.hpp"
+#include "check/monitor.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+// A loop that has run this long lets others go first, in case it waits for them in some way that
+// we do not recognise as polling.
+constexpr u64 kTurnSteps = 1 << 16;
+
+// The deepest call and then the lowest address go first, which makes paths meet again.
+bool pick_path(Warp& warp) {
+  if (warp.running.lanes != 0) {
+    if (warp.parked.empty()) {
+      warp.stop = std::numeric_limits<u32>::max();
+      return true;
+    }
+    warp.parked.push_back(warp.running);
+  }
+  const Path* best = nullptr;
+  for (const Path& path : warp.parked) {
+    if (path.state != Path::State::ready) continue;
+    if (best == nullptr || path.depth > best->depth ||
+        (path.depth == best->depth && path.pc < best->pc)) {
+      best = &path;
+    }
+  }
+  warp.running = best != nullptr ? *best : Path{};
+  if (best == nullptr) return false;
+  warp.stop = std::numeric_limits<u32>::max();
+  std::erase_if(warp.parked, [&](const Path& path) {
+    if (path.state != Path::State::ready || path.depth != warp.running.depth) return false;
+    if (path.pc == warp.running.pc) {
+      warp.running.lanes |= path.lanes;
+      return true;
+    }
+    warp.stop = std::min(warp.stop, path.pc);
+    return false;
+  });
+  return true;
+}
+
+// Runs the chosen path until it branches, waits, or catches up with another.
+void run_straight(Warp& warp) {
+  Launch& launch = *warp.launch;
+  UnwrittenChecker& unwritten = launch.monitor.unwritten;
+  const Instruction* const code = launch.program.code.data();
+  const Mask active = warp.running.lanes;
+  const u32 start = warp.running.pc;
+  u32 pc = start;
+  do {
+    const Instruction& instruction = code[pc];
+    warp.running.pc = ++pc;
+    Mask lanes = active;
+    if (instruction.guard != kZeroRow) {
+      const Mask holds = true_lanes(warp[instruction.guard]);
+      lanes &= instruction.guard_negated ? ~holds : holds;
+      if (const Mask spoiled = warp.shadow.lanes(instruction.guard) & active; spoiled != 0) {
+        lanes &= ~unwritten.unwritten_guard({instruction, warp}, spoiled);
+      }
+      if (lanes == 0) continue;
+    }
+    unwritten.before({instruction, warp}, lanes);
+    instruction.execute(instruction, warp, lanes);
+  } while (pc < warp.stop);
+
+  const u64 steps = code[pc].ordinal - code[start].ordinal;
+  launch.monitor.thread_instructions += steps * std::popcount(active);
+  launch.steps += steps;
+  warp.turn_steps += steps;
+  warp.block->steps += steps;
+  if (warp.block->steps > launch.step_budget) {
+    launch.monitor.findings.stop(
+        Fault::step_budget,
+        fmt::format("the block is still running after its budget of {} warp instructions",
+                    launch.step_budget),
+        {code[pc - 1], warp}, first_lane(active));
+  }
+}
+
+const Instruction& waiting_at(const Warp& warp, const Path& path) {
+  return warp.launch->program.code[path.pc - 1];
+}
+
+void synchronise_members(const Instruction& instruction, Warp& warp, Mask lanes) {
+  const Row& members = warp[instruction.in[0]];
+  for (Mask rest = lanes; rest != 0;) {
+    const Mask group = members[first_lane(rest)] | lane_bit(first_lane(rest));
+    warp.launch->monitor.order.synchronise_lanes(warp, group & warp.live);
+    rest &= ~group;
+  }
+}
+
+// Lets go the lanes whose members all wait at the same kind of collective, with the same mask.
+void release_collectives(Warp& warp) {
+  PerLane<const Instruction*> waiting{};
+  PerLane<Mask> members{};
+  for (const Path& path : warp.parked) {
+    if (path.state != Path::State::gathering) continue;
+    for (const unsigned lane : Lanes{path.lanes}) {
+      waiting[lane] = &waiting_at(warp, path);
+      members[lane] = warp[waiting[lane]->in[0]][lane];
+    }
+  }
+  Mask ready = 0;
+  for (const unsigned lane : Lanes{warp.live}) {
+    bool complete = waiting[lane] != nullptr;
+    for (const unsigned other : Lanes{members[lane] & warp.live}) {
+      complete = complete && waiting[other] != nullptr && members[other] == members[lane] &&
+                 waiting[other]->inner == waiting[lane]->inner;
+    }
+    ready |= Mask{complete} << lane;
+  }
+  for (std::size_t i = 0, count = warp.parked.size(); i < count; ++i) {
+    const Path path = warp.parked[i];
+    const Mask lanes = path.lanes & ready;
+    if (lanes == 0) continue;
+    const Instruction& instruction = waiting_at(warp, path);
+    synchronise_members(instruction, warp, lanes);
+    instruction.inner(instruction, warp, lanes);
+    warp.parked[i].lanes &= ~lanes;
+    warp.parked.push_back({path.pc, lanes, path.depth});
+  }
+  std::erase_if(warp.parked, [](const Path& path) { return path.lanes == 0; });
+}
+
+Mask lanes_at_barrier(const Warp& warp, unsigned barrier) {
+  Mask lanes = 0;
+  for (const Path& path : warp.parked) {
+    if (path.state == Path::State::barrier && path.barrier == barrier) lanes |= path.lanes;
+  }
+  return lanes;
+}
+
+// Threads that have exited count as arrived. A count of threads is met a warp at a time.
+bool release_barrier(Block& block, unsigned index) {
+  Barrier& barrier = block.barriers[index];
+  Mask live = 0;
+  Mask waiting = 0;
+  Mask arrived = barrier.passed;
+  for (const Warp& warp : block.warps) {
+    if (warp.live == 0) continue;
+    live |= lane_bit(warp.index);
+    if (lanes_at_barrier(warp, index) == warp.live) waiting |= lane_bit(warp.index);
+  }
+  arrived |= waiting;
+  const u32 threads = kLanes * std::popcount(arrived);
+  const bool all_arrived = (live & ~arrived) == 0;
+  const bool whole_block = barrier.expected == 0 || barrier.expected >= kLanes * block.warps.size();
+  if (whole_block ? !all_arrived : threads < barrier.expected) return false;
+
+  Monitor& monitor = block.warps.front().launch->monitor;
+  check_barrier(monitor.findings, block, index);
+  if (waiting == live) {
+    monitor.order.synchronise_block(block);
+  } else {
+    monitor.order.synchronise_warps(block, index, waiting);
+  }
+  for (const unsigned warp_index : Lanes{waiting}) {
+    Warp& warp = block.warps[warp_index];
+    for (Path& path : warp.parked) {
+      const Instruction& instruction = waiting_at(warp, path);
+      if (instruction.inner != nullptr) instruction.inner(instruction, warp, path.lanes);
+      path.state = Path::State::ready;
+    }
+  }
+  barrier = {.expected = barrier.expected, .warps = barrier.warps & ~arrived};
+  return true;
+}
+
+}  // namespace
+
+void Warp::poll() { polled = block->polled = true; }
+
+void Warp::jump(Mask lanes, u32 target) {
+  const bool yields = target < running.pc && (polled || turn_steps > kTurnSteps);
+  if (yields) {
+    polled = false;
+    fork({target, lanes, running.depth, Path::State::yielded});
+  } else if (lanes == running.lanes) {
+    running.pc = target;
+    stop = 0;
+  } else {
+    fork({target, lanes, running.depth});
+  }
+}
+
+void Warp::exit(Mask lanes) {
+  detach(lanes);
+  live &= ~lanes;
+  const auto gathering = [](const Path& path) { return path.state == Path::State::gathering; };
+  if (std::ranges::any_of(parked, gathering)) release_collectives(*this);
+}
+
+bool run_turn(Warp& warp) {
+  for (Path& path : warp.parked) {
+    if (path.state == Path::State::yielded) path.state = Path::State::ready;
+  }
+  warp.turn_steps = 0;
+  bool ran = false;
+  for (; pick_path(warp); ran = true) run_straight(warp);
+  return ran;
+}
+
+void gather(const Instruction& instruction, Warp& warp, Mask lanes) {
+  Monitor& monitor = warp.launch->monitor;
+  monitor.unwritten.steers({instruction, warp}, warp.shadow.lanes(instruction.in[0]) & lanes,
+                           warp.shadow.source(instruction.in[0]), "the mask of a warp collective");
+  const Row& members = warp[instruction.in[0]];
+  Mask named = 0;
+  if (lanes != warp.live) {
+    for (const unsigned lane : Lanes{lanes}) named |= members[lane];
+  }
+  if ((named & warp.live & ~lanes) == 0) {
+    synchronise_members(instruction, warp, lanes);
+    return instruction.inner(instruction, warp, lanes);
+  }
+  warp.fork({warp.running.pc, lanes, warp.running.depth, Path::State::gathering});
+  release_collectives(warp);
+}
+
+bool release_barriers(Block& block) {
+  bool released = false;
+  for (unsigned index = 0; index < block.barriers.size(); ++index) {
+    if (block.barriers[index].warps != 0) released = release_barrier(block, index) || released;
+  }
+  return released;
+}
+
+}  // namespace kassay::emulator

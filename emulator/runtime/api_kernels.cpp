@@ -1,0 +1,236 @@
+// The runtime API: modules, kernels and launches.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "isa/symbols.hpp"
+#include "runtime/device.hpp"
+
+using namespace kassay::emulator;
+
+namespace {
+
+// What <<<...>>> leaves for the host stub that it then calls.
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  std::size_t shared_bytes;
+  cudaStream_t stream;
+};
+thread_local std::vector<Configuration> configurations;
+
+struct FatbinWrapper {
+  int magic;
+  int version;
+  const char* image;
+};
+constexpr int kWrapperMagic = 0x466243b1;
+
+cudaError_t launch(const void* function, const Configuration& how, void** arguments, bool cooperative) {
+  return api_call([&](Device& device) {
+    const LaunchShape shape{{{how.grid.x, how.grid.y, how.grid.z}},
+                            {{how.block.x, how.block.y, how.block.z}},
+                            how.shared_bytes,
+                            cooperative};
+    device.launch(device.loaded.kernel(function), shape, arguments, how.stream);
+  });
+}
+
+// Keeps the cause of a failed load for Control::load_error.
+template <class Body>
+cudaError_t load_call(Body body) {
+  return api_call([&](Device& device) {
+    device.last_load_error.clear();
+    try {
+      body(device);
+    } catch (const PtxError& error) {
+      device.last_load_error = error.what();
+      throw Refusal{cudaErrorInvalidPtx};
+    } catch (const Unsupported& gap) {
+      device.last_load_error = fmt::format("{}: the emulator cannot run {}", gap.line, gap.what());
+      throw Refusal{cudaErrorNotSupported};
+    } catch (const ptx::FatbinError& error) {
+      device.last_load_error = fmt::format("1: {}", error.what());
+      throw Refusal{cudaErrorInvalidKernelImage};
+    }
+  });
+}
+
+std::vector<std::string> kernel_names(Module& module) {
+  std::vector<std::string> names;
+  for (const auto& [name, function] : module.syntax().functions) {
+    if (function.is_kernel && function.body) names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are the names that nvcc's host code calls.
+void** __cudaRegisterFatBinary(void* wrapper) {
+  const auto& fields = *static_cast<const FatbinWrapper*>(wrapper);
+  const char* image = fields.magic == kWrapperMagic ? fields.image : static_cast<const char*>(wrapper);
+  return reinterpret_cast<void**>(&Device::instance().loaded.register_fatbin(image));
+}
+void __cudaRegisterFatBinaryEnd(void**) {}
+void __cudaUnregisterFatBinary(void** module) {
+  api_call([&](Device& device) { device.loaded.unload(static_cast<void*>(module)); });
+}
+char __cudaInitModule(void**) { return 1; }
+
+void __cudaRegisterFunction(void** module, const char* host_function, char*, const char* name, int,
+                            uint3*, uint3*, dim3*, dim3*, int*) {
+  Device::instance().loaded.add_kernel(*reinterpret_cast<Module*>(module), name, host_function);
+}
+void __cudaRegisterVar(void** module, char* host_variable, char*, const char* name, int, std::size_t, int, int) {
+  Device::instance().loaded.add_variable(*reinterpret_cast<Module*>(module), name, host_variable);
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_bytes, cudaStream_t stream) {
+  configurations.push_back({grid, block, shared_bytes, stream});
+  return 0;
+}
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* shared_bytes, void* stream) {
+  return api_call([&](Device&) {
+    require(!configurations.empty(), cudaErrorMissingConfiguration);
+    *grid = configurations.back().grid;
+    *block = configurations.back().block;
+    *shared_bytes = configurations.back().shared_bytes;
+    *static_cast<cudaStream_t*>(stream) = configurations.back().stream;
+    configurations.pop_back();
+  });
+}
+
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* function) { return cudaGetKernel(kernel, function); }
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
+                               std::size_t shared_bytes, cudaStream_t stream) {
+  return launch(kernel, {grid, block, shared_bytes, stream}, arguments, false);
+}
+KASSAY_ALIAS(__cudaLaunchKernel, _ptsz);
+// NOLINTEND(bugprone-reserved-identifier)
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the toolkit abbreviates.
+cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* function) {
+  return api_result(kernel, [&](Device& device) {
+    return reinterpret_cast<cudaKernel_t>(&device.loaded.kernel(function));
+  });
+}
+
+cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream) {
+  return launch(function, {grid, block, shared_bytes, stream}, arguments, false);
+}
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** arguments,
+                                        std::size_t shared_bytes, cudaStream_t stream) {
+  return launch(function, {grid, block, shared_bytes, stream}, arguments, true);
+}
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* function, void** arguments) {
+  bool cooperative = false;
+  for (const cudaLaunchAttribute& attribute : std::span(how->attrs, how->numAttrs)) {
+    if (attribute.id == cudaLaunchAttributeCooperative) cooperative = attribute.val.cooperative != 0;
+    if (attribute.id != cudaLaunchAttributeClusterDimension) continue;
+    return api_call([](Device& device) { device.refuse_as_unsupported("a launch with clusters"); });
+  }
+  return launch(function, {how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream}, arguments, cooperative);
+}
+KASSAY_ALIAS(cudaLaunchKernel, _ptsz);
+KASSAY_ALIAS(cudaLaunchCooperativeKernel, _ptsz);
+KASSAY_ALIAS(cudaLaunchKernelExC, _ptsz);
+
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,
+                                unsigned, cudaLibraryOption*, void**, unsigned) {
+  return load_call([&](Device& device) {
+    require(library != nullptr && code != nullptr);
+    *library = reinterpret_cast<cudaLibrary_t>(&device.loaded.load(static_cast<const char*>(code)));
+  });
+}
+cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
+  return api_call([&](Device& device) { device.loaded.unload(library); });
+}
+
+// Malformed PTX fails here. PTX that the emulator lacks fails at the launch, as a finding.
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  return load_call([&](Device& device) {
+    Module& module = device.loaded.module(library);
+    if (const std::vector<std::string> names = kernel_names(module); std::ranges::count(names, name) == 0) {
+      device.last_load_error = fmt::format("1: no kernel is named '{}'", name);
+      for (std::size_t i = 0; i < std::min<std::size_t>(names.size(), 8); ++i) {
+        device.last_load_error += (i == 0 ? "; it has " : ", ") + names[i];
+      }
+      throw Refusal{cudaErrorSymbolNotFound};
+    }
+    Kernel& found = device.loaded.add_kernel(module, name);
+    *kernel = reinterpret_cast<cudaKernel_t>(&found);
+    found.is_supported();
+  });
+}
+cudaError_t cudaLibraryGetGlobal(void** address, std::size_t* size, cudaLibrary_t library, const char* name) {
+  return api_call([&](Device& device) {
+    const auto [start, bytes] = device.loaded.module(library).variable(name);
+    if (address != nullptr) *address = pointer_to(start);
+    if (size != nullptr) *size = bytes;
+  });
+}
+
+cudaError_t cudaFuncGetParamInfo(const void* function, std::size_t index, std::size_t* offset, std::size_t* size) {
+  return api_call([&](Device& device) {
+    const ptx::Function& declaration = device.loaded.kernel(function).declaration();
+    require(index < declaration.parameters.size());
+    if (offset != nullptr) *offset = lay_out_parameters(declaration)[index];
+    if (size != nullptr) *size = declaration.parameters[index].size;
+  });
+}
+cudaError_t cudaFuncGetName(const char** name, const void* function) {
+  return api_result(name, [&](Device& device) { return device.loaded.kernel(function).name().c_str(); });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
+  return api_result(attributes, [&](Device& device) {
+    Kernel& kernel = device.loaded.kernel(function);
+    const Program& program = kernel.program();
+    const u64 max_threads = kernel.declaration().max_threads;
+    cudaFuncAttributes found{};
+    found.sharedSizeBytes = program.static_shared_bytes;
+    found.localSizeBytes = program.local_bytes;
+    found.maxThreadsPerBlock = max_threads != 0 ? max_threads : kMaxBlockThreads;
+    found.numRegs = 32;  // the most at which registers never limit occupancy
+    found.ptxVersion = kernel.module().syntax().target;
+    found.binaryVersion = 80;
+    found.maxDynamicSharedSizeBytes =
+        kernel.dynamic_shared_limit.value_or(kDefaultSharedBytes - program.static_shared_bytes);
+    found.preferredShmemCarveout = cudaSharedmemCarveoutDefault;
+    return found;
+  });
+}
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  return api_call([&](Device& device) {
+    Kernel& kernel = device.loaded.kernel(function);
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || !kernel.is_supported()) return;
+    require(value >= 0 && value + kernel.program().static_shared_bytes <= kMaxSharedBytes);
+    kernel.dynamic_shared_limit = value;
+  });
+}
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute, int value, int) {
+  return cudaFuncSetAttribute(kernel, attribute, value);
+}
+cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache) {
+  return api_call([&](Device& device) { device.loaded.kernel(function); });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function, int threads,
+                                                          std::size_t shared_bytes) {
+  return api_result(blocks, [&](Device& device) {
+    return resident_blocks_per_multiprocessor(device.loaded.kernel(function), threads, shared_bytes);
+  });
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* function, int threads,
+                                                                   std::size_t shared_bytes, unsigned) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // extern "C"
+#pragma GCC visibility pop

@@ -1,0 +1,152 @@
+// The runtime API: streams, events, capture and graphs.
+#include "runtime/device.hpp"
+
+using namespace kassay::emulator;
+
+namespace {
+
+cudaStreamCaptureStatus capture_status(const Stream& stream) {
+  if (!stream.capture) return cudaStreamCaptureStatusNone;
+  return stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the toolkit abbreviates.
+extern "C" {
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return api_result(stream, [&](Device& device) { return device.streams.create(flags); });
+}
+cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return api_call([&](Device& device) { device.streams.destroy(stream); });
+}
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+  return api_result(flags, [&](Device& device) { return device.streams[stream].flags; });
+}
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return api_result(id, [&](Device& device) { return device.streams[stream].id; });
+}
+cudaError_t cudaStreamGetDevice(cudaStream_t, int* device) { return cudaGetDevice(device); }
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return api_call([&](Device& device) {
+    device.streams.synchronise(stream);
+    device.require_healthy();
+  });
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+cudaError_t cudaDeviceSynchronize() {
+  return api_call([&](Device& device) {
+    device.streams.synchronise_all();
+    device.require_healthy();
+  });
+}
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return api_call([&](Device& device) { device.streams.issue(stream, "a host function", [=] { function(data); }); });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return api_result(event, [](Device& device) { return device.streams.events.add<cudaEvent_t>({}); });
+}
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return cudaEventCreate(event); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return api_call([&](Device& device) { device.streams.events.remove(event); });
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return api_call([&](Device& device) {
+    device.streams.record(device.streams.events[event], stream, device.monitor.thread_instructions);
+  });
+}
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned) {
+  return cudaEventRecord(event, stream);
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return api_call([&](Device& device) { device.streams.wait(stream, device.streams.events[event]); });
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return api_call([&](Device& device) {
+    device.streams.synchronise(device.streams.events[event]);
+    device.require_healthy();
+  });
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
+// Not a time that any device would take: a thread instruction counts as a nanosecond.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return api_result(milliseconds, [&](Device& device) {
+    const std::optional<u64> first = device.streams.events[start].time;
+    const std::optional<u64> second = device.streams.events[end].time;
+    require(first && second, cudaErrorInvalidResourceHandle);
+    return static_cast<float>(static_cast<s64>(*second - *first)) * 1e-6F;
+  });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  return api_call([&](Device& device) { device.streams.begin_capture(stream, mode == cudaStreamCaptureModeRelaxed); });
+}
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return api_result(graph, [&](Device& device) {
+    *graph = nullptr;
+    return device.streams.graphs.add<cudaGraph_t>(device.streams.end_capture(stream));
+  });
+}
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return api_result(status, [&](Device& device) { return capture_status(device.streams[stream]); });
+}
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
+                                     cudaGraph_t* graph, const cudaGraphNode_t** nodes,
+                                     const cudaGraphEdgeData** edges, std::size_t* count) {
+  return api_result(status, [&](Device& device) {
+    const Stream& found = device.streams[stream];
+    if (found.capture && (graph != nullptr || nodes != nullptr || edges != nullptr || count != nullptr)) {
+      device.refuse_as_unsupported("the nodes of a graph that is being captured");
+    }
+    if (found.capture && id != nullptr) *id = found.capture->id;
+    return capture_status(found);
+  });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
+  return api_result(executable, [&](Device& device) {
+    return device.streams.graphs.add<cudaGraphExec_t>(device.streams.graphs[graph]);
+  });
+}
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
+  return cudaGraphInstantiate(executable, graph, flags);
+}
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return api_call([&](Device& device) {
+    device.require_healthy();
+    device.streams.issue(stream, "a graph", [graph = device.streams.graphs[executable]] {
+      for (const Work& work : graph) work();
+    });
+  });
+}
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return api_call([&](Device& device) { device.streams.graphs.remove(graph); });
+}
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return api_call([&](Device& device) { device.streams.graphs.remove(executable); });
+}
+
+KASSAY_ALIAS(cudaStreamGetFlags, _ptsz);
+KASSAY_ALIAS(cudaStreamGetId, _ptsz);
+KASSAY_ALIAS(cudaStreamGetDevice, _ptsz);
+KASSAY_ALIAS(cudaStreamSynchronize, _ptsz);
+KASSAY_ALIAS(cudaStreamQuery, _ptsz);
+KASSAY_ALIAS(cudaLaunchHostFunc, _ptsz);
+KASSAY_ALIAS(cudaEventRecord, _ptsz);
+KASSAY_ALIAS(cudaEventRecordWithFlags, _ptsz);
+KASSAY_ALIAS(cudaStreamWaitEvent, _ptsz);
+KASSAY_ALIAS(cudaStreamBeginCapture, _ptsz);
+KASSAY_ALIAS(cudaStreamEndCapture, _ptsz);
+KASSAY_ALIAS(cudaStreamIsCapturing, _ptsz);
+KASSAY_ALIAS(cudaStreamGetCaptureInfo, _ptsz);
+KASSAY_ALIAS(cudaGraphLaunch, _ptsz);
+
+}  // extern "C"
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

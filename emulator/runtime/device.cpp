@@ -1,0 +1,185 @@
+#include "runtime/device.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "isa/symbols.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+cudaError_t error_for(Fault fault) {
+  switch (fault) {
+    case Fault::out_of_bounds: return cudaErrorIllegalAddress;
+    case Fault::misaligned: return cudaErrorMisalignedAddress;
+    case Fault::deadlock:
+    case Fault::step_budget: return cudaErrorLaunchTimeout;
+    case Fault::unsupported: return cudaErrorNotSupported;
+    default: return cudaErrorLaunchFailure;
+  }
+}
+
+void check_extents(const LaunchShape& shape) {
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] && shape.block.axes[axis] - 1 < kMaxBlock[axis],
+            cudaErrorInvalidConfiguration);
+  }
+  require(shape.block.count() <= kMaxBlockThreads, cudaErrorInvalidConfiguration);
+}
+
+void check_against_kernel(Kernel& kernel, const LaunchShape& shape) {
+  const ptx::Function& declaration = kernel.declaration();
+  require(declaration.max_threads == 0 || shape.block.count() <= declaration.max_threads);
+  require(declaration.required_threads.empty() ||
+          std::ranges::equal(declaration.required_threads, shape.block.axes));
+  require(shape.dynamic_shared_bytes <= kernel.dynamic_shared_limit.value_or(
+                                            kDefaultSharedBytes - kernel.program().static_shared_bytes));
+  if (!shape.cooperative) return;
+  require(shape.grid.count() <= kMultiprocessors * resident_blocks_per_multiprocessor(
+                                                       kernel, shape.block.count(), shape.dynamic_shared_bytes),
+          cudaErrorCooperativeLaunchTooLarge);
+}
+
+std::vector<u8> pack_arguments(const ptx::Function& kernel, void** arguments) {
+  const std::vector<u64> offsets = lay_out_parameters(kernel);
+  std::vector<u8> bytes(offsets.back());
+  for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
+    require(arguments != nullptr && arguments[i] != nullptr);
+    std::memcpy(bytes.data() + offsets[i], arguments[i], kernel.parameters[i].size);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+u64 resident_blocks_per_multiprocessor(Kernel& kernel, u64 threads, u64 dynamic_shared_bytes) {
+  require(threads != 0);
+  const u64 shared = kSharedBase + kernel.program().static_shared_bytes + dynamic_shared_bytes;
+  return std::min<u64>({kBlocksPerMultiprocessor, kThreadsPerMultiprocessor / round_up(threads, kLanes),
+                        kSharedBytesPerMultiprocessor / round_up(shared, 128)});
+}
+
+Device& Device::instance() {
+  static Device& device = *new Device;
+  return device;
+}
+
+void Device::watch_operand(const Operand& operand) {
+  Region* const region = memory.find(operand.address);
+  if (region == nullptr) return;  // an empty tensor may have no memory at all
+  const u64 origin = GlobalMemory::offset_of(operand.address);
+  const auto inside = [&](u64 offset) { return std::min(origin + offset, region->size); };
+  const std::vector<ByteRange>& ranges = operand.ranges;
+  operands_.push_back(operand.address);
+  region->name = operand.name;
+  region->origin = origin;
+  region->begin = inside(ranges.empty() ? 0 : ranges.front().offset);
+  region->end = inside(ranges.empty() ? 0 : ranges.back().offset + ranges.back().size);
+  region->writable = operand.writable;
+  region->is_operand = true;
+  region->is_result = operand.result;
+  if (operand.initialised && ranges.size() <= 1) return region->set_states(0, region->size, kWritten);
+  region->set_states(0, region->size, kPadding);
+  for (const ByteRange& range : ranges) {
+    region->set_states(inside(range.offset), inside(range.offset + range.size) - inside(range.offset),
+                       operand.initialised ? kWritten : kUnwritten);
+  }
+}
+
+void Device::unwatch_operands() {
+  for (const u64 address : std::exchange(operands_, {})) {
+    Region* const region = memory.find(address);
+    if (region == nullptr || !region->is_operand) continue;
+    region->origin = region->begin = 0;
+    region->end = region->size;
+    region->writable = region->all_written = true;
+    region->is_operand = region->is_result = false;
+  }
+}
+
+void Device::begin(const Watch& watch) {
+  end();
+  recover();
+  monitor.watch_races = true;
+  monitor.thread_instructions = 0;
+  scheduler_.seed(watch.schedule_seed);
+  if (watch.step_budget != 0) step_budget_ = watch.step_budget;
+  for (const Operand& operand : watch.operands) watch_operand(operand);
+  api_call([&](Device&) { streams.watch(watch.stream); });
+}
+
+Observation Device::end() {
+  monitor.unwritten.finish();
+  streams.report(monitor.findings);
+  unwatch_operands();
+  if (std::exchange(monitor.watch_races, false)) {
+    memory.for_each([](Region& region) { region.history = {}; });
+  }
+  monitor.order.restart();
+  step_budget_ = kDefaultStepBudget;
+  return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions};
+}
+
+void Device::release(u64 address) {
+  if (const Region* region = memory.find(address)) monitor.unwritten.forget(*region);
+  require(memory.release(address));
+}
+
+void Device::refuse_as_unsupported(const std::string& what) {
+  monitor.findings.add({Fault::unsupported, what});
+  completed_ = false;
+  throw Refusal{cudaErrorNotSupported};
+}
+
+cudaError_t Device::last_error(bool clear) {
+  const cudaError_t error = last_error_;
+  if (clear) last_error_ = cudaSuccess;
+  return error;
+}
+
+void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments, cudaStream_t stream) {
+  require_healthy();
+  check_extents(shape);
+  try {
+    kernel.program();
+  } catch (const std::runtime_error& cause) {
+    refuse_as_unsupported(fmt::format("the emulator cannot run {}: {}", kernel.name(), cause.what()));
+  }
+  check_against_kernel(kernel, shape);
+  // By handle, since a graph may outlive the kernel's module.
+  streams.issue(stream, "kernel " + kernel.name(),
+                [this, handle = &kernel, shape, parameters = pack_arguments(kernel.declaration(), arguments)] {
+                  run(loaded.kernel(handle).program(), shape, parameters);
+                });
+}
+
+void Device::run(const Program& program, const LaunchShape& shape, const std::vector<u8>& parameters) {
+  if (fault_ != cudaSuccess) return;
+  Launch launch{program, shape, memory, monitor, Region(Space::parameter, parameters.size(), "the parameters")};
+  std::ranges::copy(parameters, launch.parameters.data.get());
+  launch.parameters.all_written = true;
+  launch.parameters.writable = false;
+  launch.step_budget = step_budget_;
+  if (shape.cooperative) {
+    constexpr u64 kWorkspaceBytes = 64;
+    if (grid_workspace_ == 0) grid_workspace_ = memory.allocate(kWorkspaceBytes, "the grid's barrier");
+    Region& workspace = *memory.find(grid_workspace_);
+    std::memset(workspace.data.get(), 0, kWorkspaceBytes);
+    workspace.all_written = true;
+    launch.grid_workspace = grid_workspace_;
+  }
+  try {
+    scheduler_.run(launch);
+  } catch (const Stopped& stopped) {
+    fault_ = error_for(stopped.fault);
+    completed_ = false;
+  }
+}
+
+}  // namespace kassay::emulator
+
+extern "C" [[gnu::visibility("default")]] kassay::emulator::Control* kassay_emulator_control() {
+  return &kassay::emulator::Device::instance();
+}

@@ -1,0 +1,133 @@
+#include "runtime/modules.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "isa/decoder.hpp"
+#include "ptx/error.hpp"
+#include "runtime/cuda.hpp"
+
+namespace kassay::emulator {
+
+const ptx::Function& Kernel::declaration() {
+  if (declaration_ == nullptr) {
+    const auto& functions = module_.syntax().functions;
+    const auto found = functions.find(name_);
+    require(found != functions.end() && found->second.is_kernel && found->second.body,
+            cudaErrorInvalidDeviceFunction);
+    declaration_ = &found->second;
+  }
+  return *declaration_;
+}
+
+const Program& Kernel::program() {
+  if (!program_) program_ = decode(declaration(), module_.linker());
+  return *program_;
+}
+
+bool Kernel::is_supported() {
+  try {
+    program();
+    return true;
+  } catch (const Unsupported&) {
+    return false;
+  }
+}
+
+const ptx::Module& Module::syntax() {
+  if (!has_ptx()) {
+    throw ptx::FatbinError("its library holds no PTX; add -gencode arch=compute_80,code=compute_80");
+  }
+  if (!text_) text_ = embedded_->text();
+  if (!syntax_) syntax_ = ptx::parse_module(*text_);
+  return *syntax_;
+}
+
+Linker& Module::linker() {
+  if (!linker_) linker_.emplace(syntax(), memory_);
+  return *linker_;
+}
+
+Kernel& Module::kernel(const std::string& name) {
+  return kernels_.try_emplace(name, *this, name).first->second;
+}
+
+std::pair<u64, u64> Module::variable(const std::string& name) {
+  const auto found = syntax().variables.find(name);
+  require(found != syntax().variables.end() && found->second.space != Space::shared,
+          cudaErrorInvalidSymbol);
+  return {linker().address_of(found->second), found->second.size};
+}
+
+Module& Modules::register_fatbin(const char* image) {
+  std::optional<ptx::EmbeddedPtx> embedded;
+  try {
+    if (ptx::is_fatbin(image)) embedded = ptx::find_ptx(ptx::fatbin_at(image));
+  } catch (const ptx::FatbinError&) {
+    embedded.reset();  // registration cannot fail, so the library counts as one without PTX
+  }
+  Module& module = modules_.emplace_back(embedded, memory_);
+  module.from_library = true;
+  return module;
+}
+
+Module& Modules::load(const char* image) {
+  std::string text;
+  if (ptx::is_fatbin(image)) {
+    const std::optional<ptx::EmbeddedPtx> embedded = ptx::find_ptx(ptx::fatbin_at(image));
+    if (!embedded) throw ptx::FatbinError("the fat binary holds no PTX");
+    text = embedded->text();
+  } else {
+    text.assign(image, strnlen(image, kMaxPtxBytes + 1));
+  }
+  std::list<Module> loaded;
+  loaded.emplace_back(std::move(text), memory_).syntax();
+  modules_.splice(modules_.end(), loaded);
+  return modules_.back();
+}
+
+Module& Modules::module(const void* handle) {
+  const auto found = std::ranges::find_if(modules_, [&](const Module& each) { return &each == handle; });
+  require(found != modules_.end(), cudaErrorInvalidResourceHandle);
+  return *found;
+}
+
+void Modules::unload(const void* handle) {
+  const Module* const gone = &module(handle);
+  std::erase_if(kernels_, [&](const auto& entry) { return &entry.second->module() == gone; });
+  std::erase_if(variables_, [&](const auto& entry) { return entry.second.first == gone; });
+  modules_.remove_if([&](const Module& each) { return &each == gone; });
+}
+
+Kernel& Modules::add_kernel(Module& module, const std::string& name, const void* host_function) {
+  Kernel& kernel = module.kernel(name);
+  kernels_[&kernel] = &kernel;
+  if (host_function != nullptr) kernels_.try_emplace(host_function, &kernel);
+  return kernel;
+}
+
+Kernel& Modules::kernel(const void* handle) {
+  const auto found = kernels_.find(handle);
+  require(found != kernels_.end(), cudaErrorInvalidDeviceFunction);
+  return *found->second;
+}
+
+void Modules::add_variable(Module& module, std::string name, const void* host_variable) {
+  variables_[host_variable] = {&module, std::move(name)};
+}
+
+std::pair<u64, u64> Modules::variable(const void* host_variable) {
+  const auto found = variables_.find(host_variable);
+  require(found != variables_.end(), cudaErrorInvalidSymbol);
+  return found->second.first->variable(found->second.second);
+}
+
+ModuleCounts Modules::counts() const {
+  ModuleCounts counts;
+  for (const Module& module : modules_) {
+    if (module.from_library) ++(module.has_ptx() ? counts.with_ptx : counts.without_ptx);
+  }
+  return counts;
+}
+
+}  // namespace kassay::emulator

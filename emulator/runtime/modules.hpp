@@ -1,0 +1,88 @@
+// The modules of a process. Nothing is unpacked, parsed or decoded until a kernel is needed.
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "isa/linker.hpp"
+#include "kassay/emulator/control.hpp"
+#include "machine/program.hpp"
+#include "ptx/fatbin.hpp"
+
+namespace kassay::emulator {
+
+class Module;
+
+class Kernel {
+ public:
+  Kernel(Module& module, std::string name) : module_(module), name_(std::move(name)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Module& module() const { return module_; }
+  // These two throw PtxError, Unsupported or FatbinError, and Refusal for an unknown name.
+  const ptx::Function& declaration();
+  const Program& program();
+  // Decodes it too, but does not throw Unsupported.
+  bool is_supported();
+
+  std::optional<u64> dynamic_shared_limit;  // once the host has set one
+
+ private:
+  Module& module_;
+  std::string name_;
+  const ptx::Function* declaration_ = nullptr;
+  std::optional<Program> program_;
+};
+
+class Module {
+ public:
+  Module(std::string text, GlobalMemory& memory) : memory_(memory), text_(std::move(text)) {}
+  // The fat binary must outlive the module. Without PTX, every kernel fails when it is needed.
+  Module(std::optional<ptx::EmbeddedPtx> embedded, GlobalMemory& memory)
+      : memory_(memory), embedded_(embedded) {}
+
+  [[nodiscard]] bool has_ptx() const { return embedded_ || text_; }
+  const ptx::Module& syntax();
+  Linker& linker();
+  Kernel& kernel(const std::string& name);
+  // The address and size of a .global or .const variable.
+  std::pair<u64, u64> variable(const std::string& name);
+
+  bool from_library = false;  // registered by a host library, not loaded through the API
+
+ private:
+  GlobalMemory& memory_;
+  std::optional<ptx::EmbeddedPtx> embedded_;
+  std::optional<std::string> text_;
+  std::optional<ptx::Module> syntax_;
+  std::optional<Linker> linker_;
+  std::map<std::string, Kernel> kernels_;
+};
+
+class Modules {
+ public:
+  explicit Modules(GlobalMemory& memory) : memory_(memory) {}
+
+  Module& register_fatbin(const char* image);
+  Module& load(const char* image);  // PTX text or a fat binary
+  void unload(const void* handle);
+  Module& module(const void* handle);
+
+  // A kernel answers to its own address, and to that of the host function that launches it.
+  Kernel& add_kernel(Module& module, const std::string& name, const void* host_function = nullptr);
+  Kernel& kernel(const void* handle);
+  void add_variable(Module& module, std::string name, const void* host_variable);
+  std::pair<u64, u64> variable(const void* host_variable);
+
+  [[nodiscard]] ModuleCounts counts() const;
+
+ private:
+  GlobalMemory& memory_;
+  std::list<Module> modules_;
+  std::unordered_map<const void*, Kernel*> kernels_;
+  std::unordered_map<const void*, std::pair<Module*, std::string>> variables_;
+};
+
+}  // namespace kassay::emulator
