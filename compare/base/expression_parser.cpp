@@ -1,5 +1,5 @@
 // The grammar, with C's precedence. It never backtracks past an action, so actions can build the
-// tree on a stack.
+// tree on a stack. It is all constexpr because contracts parse expressions before main().
 #include <fmt/format.h>
 
 #include <boost/spirit/home/x3.hpp>
@@ -29,49 +29,51 @@ std::string matched(const auto& context) {
   return {x3::_attr(context).begin(), x3::_attr(context).end()};
 }
 
-auto combine(const char* symbol, std::ptrdiff_t count = 2) {
+constexpr auto combine(const char* symbol, std::ptrdiff_t count = 2) {
   return [=](auto& context) { builder(context).combine(symbol, count); };
 }
-auto push(Number number) {
+constexpr auto push(Number number) {
   return [=](auto& context) { builder(context).nodes.push_back({"", number, {}}); };
 }
-const auto push_number = [](auto& context) { push(x3::_attr(context))(context); };
-const auto push_name = [](auto& context) {
+constexpr auto push_number = [](auto& context) { push(x3::_attr(context))(context); };
+constexpr auto push_name = [](auto& context) {
   builder(context).nodes.push_back({matched(context), {}, {}});
 };
-const auto keep_text = [](auto& context) { builder(context).texts.push_back(matched(context)); };
+constexpr auto keep_text = [](auto& context) { builder(context).texts.push_back(matched(context)); };
 
-const x3::rule<class Choice> choice = "a value";
-const x3::rule<class Either> either = "a value";
-const x3::rule<class Both> both = "a value";
-const x3::rule<class Equality> equality = "a value";
-const x3::rule<class Order> order = "a value";
-const x3::rule<class Sum> sum = "a value";
-const x3::rule<class Product> product = "a value";
-const x3::rule<class Factor> factor = "a value";
+constexpr x3::rule<class Choice> choice = "a value";
+constexpr x3::rule<class Either> either = "a value";
+constexpr x3::rule<class Both> both = "a value";
+constexpr x3::rule<class Equality> equality = "a value";
+constexpr x3::rule<class Order> order = "a value";
+constexpr x3::rule<class Sum> sum = "a value";
+constexpr x3::rule<class Product> product = "a value";
+constexpr x3::rule<class Factor> factor = "a value";
 
-auto infix(const char* symbol, const auto& operand) {
+constexpr auto infix(const char* symbol, const auto& operand) {
   return (x3::lit(symbol) > operand)[combine(symbol)];
 }
-auto call(const char* name) {
+constexpr auto call(const char* name) {
   return ((x3::lit(name) >> '(') > choice > ',' > choice > ')')[combine(name)];
 }
 
-const auto name = x3::raw[x3::lexeme[x3::char_("a-zA-Z_") >> *x3::char_("a-zA-Z0-9_.")]];
-const auto real = &x3::char_("0-9.") >>
+constexpr auto letter = x3::char_('a', 'z') | x3::char_('A', 'Z') | '_';
+constexpr auto digit = x3::char_('0', '9');
+constexpr auto name = x3::raw[x3::lexeme[letter >> *(letter | digit | '.')]];
+constexpr auto real = &(digit | '.') >>
                   x3::real_parser<double, x3::strict_ureal_policies<double>>()[push_number];
-const auto integer = &x3::char_("0-9") >> x3::int_parser<Size>()[push_number];
+constexpr auto integer = &digit >> x3::int_parser<Size>()[push_number];
 
-const auto choice_def = either >> -(x3::lit('?') > choice > ':' > choice)[combine("?", 3)];
-const auto either_def = both >> *infix("||", both);
-const auto both_def = equality >> *infix("&&", equality);
-const auto equality_def = order >> *(infix("==", order) | infix("!=", order));
-const auto order_def = sum >>
+constexpr auto choice_def = either >> -(x3::lit('?') > choice > ':' > choice)[combine("?", 3)];
+constexpr auto either_def = both >> *infix("||", both);
+constexpr auto both_def = equality >> *infix("&&", equality);
+constexpr auto equality_def = order >> *(infix("==", order) | infix("!=", order));
+constexpr auto order_def = sum >>
                        *(infix("<=", sum) | infix(">=", sum) | infix("<", sum) | infix(">", sum));
-const auto sum_def = product >> *(infix("+", product) | infix("-", product));
-const auto product_def = factor >> *(infix("*", factor) | infix("/", factor) | infix("%", factor));
+constexpr auto sum_def = product >> *(infix("+", product) | infix("-", product));
+constexpr auto product_def = factor >> *(infix("*", factor) | infix("/", factor) | infix("%", factor));
 // -a is -1 * a, and !a is 0 == a.
-const auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') > choice > ')') |
+constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') > choice > ')') |
                         (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
                         (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
                         call("max") | call("ceil_div") | x3::omit[name[push_name]];
