@@ -40,7 +40,16 @@ __device__ auto generate(Make make) {
 template <class T, int N>
 struct alignas(N * sizeof(T)) Words {
   static constexpr int kCount = N * sizeof(T) / 4;
+  using Vector = std::conditional_t<kCount == 4, uint4, uint2>;
   std::uint32_t word[kCount];
+
+  // Through the cache intrinsics, which the compiler cannot split into narrower accesses.
+  __device__ static Words load(const T* from) {
+    return __builtin_bit_cast(Words, __ldca(reinterpret_cast<const Vector*>(from)));
+  }
+  __device__ void store(T* to) const {
+    __stwb(reinterpret_cast<Vector*>(to), __builtin_bit_cast(Vector, *this));
+  }
 
   // `values[i]` rounded to nearest.
   template <class Values>
@@ -62,93 +71,55 @@ struct alignas(N * sizeof(T)) Words {
   }
 };
 
-// An integer of T's size, to move an element without converting it.
-template <class T>
-using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
-
-// A loaded pack. Loading only issues the accesses and indexing does the rest, so a thread can have
+// A loaded pack. Loading only issues the accesses and indexing converts, so a thread can have
 // several packs in flight before it waits for the first.
+//
+// The constructor reads the first `count` elements, and no byte beyond them; the others hold
+// `fill`. A count above N means N. `splat` reads one element into every position.
 template <class T, int N, bool Aligned>
 class Pack {
  public:
-  // Reads the first `count` elements, and no byte beyond them. The others hold `fill`.
-  __device__ Pack(const T* from, int count, float fill = 0.0F)
-      : words_(Words<T, N>::round(generate<N>([=](int) { return fill; }))) {
-    const auto address = reinterpret_cast<std::uintptr_t>(from);
-    if (Aligned ? count > 0 : count >= N && address % sizeof words_ == 0) {
-      words_ = *reinterpret_cast<const Words<T, N>*>(from);
-    } else if constexpr (!Aligned) {
-      const auto* elements = reinterpret_cast<const Bits<T>*>(from);
-      if (count >= N) {
-        load_unaligned(elements, address % 4 != 0);
-      } else if (count > 0) {
-        load_partial(elements, count);
-      }
-    }
+  __device__ Pack(const T* from, int count, float fill = 0.0F) : words_(filled(fill)) {
+    if (count > 0) words_ = Words<T, N>::load(from);
   }
 
-  // Reads one element into every position.
-  __device__ void splat(const T* from) {
-    const std::uint32_t bits = *reinterpret_cast<const Bits<T>*>(from);
-#pragma unroll
-    for (std::uint32_t& word : words_.word) word = sizeof(T) == 4 ? bits : bits * 0x10001U;
-  }
+  __device__ void splat(const T* from) { words_ = filled(*from); }
 
   __device__ float operator[](int index) const {
+    const std::uint32_t word = words_.word[index * sizeof(T) / 4];
     if constexpr (std::is_same_v<T, float>) {
-      return __uint_as_float(words_.word[index]);
+      return __uint_as_float(word);
     } else if constexpr (std::is_same_v<T, __half>) {
-      const __half2 both = __builtin_bit_cast(__half2_raw, pair(index / 2));
+      const __half2 both = __builtin_bit_cast(__half2_raw, word);
       return index % 2 == 0 ? __low2float(both) : __high2float(both);
     } else {
-      return __uint_as_float(index % 2 == 0 ? pair(index / 2) << 16
-                                            : pair(index / 2) & 0xffff0000U);
+      return __uint_as_float(index % 2 == 0 ? word << 16 : word & 0xffff0000U);
     }
   }
 
  private:
-  static constexpr int kWords = Words<T, N>::kCount;
-
-  // A half pack that starts in mid-word is read as one element, whole words, and one element.
-  __device__ void load_unaligned(const Bits<T>* elements, bool mid_word) {
-    if (sizeof(T) == 2 && mid_word) {
-      const auto* inner = reinterpret_cast<const std::uint32_t*>(elements + 1);
-      words_.word[0] = elements[0];
-#pragma unroll
-      for (int w = 1; w < kWords; ++w) words_.word[w] = inner[w - 1];
-      last_ = elements[N - 1];
-      mid_word_ = true;
-    } else {
-#pragma unroll
-      for (int w = 0; w < kWords; ++w) {
-        words_.word[w] = reinterpret_cast<const std::uint32_t*>(elements)[w];
-      }
-    }
-  }
-
-  __device__ void load_partial(const Bits<T>* elements, int count) {
-#pragma unroll
-    for (int i = 0; i < N - 1; ++i) {
-      if (i >= count) break;
-      if constexpr (sizeof(T) == 4) {
-        words_.word[i] = elements[i];
-      } else {
-        std::uint32_t& word = words_.word[i / 2];
-        word = __byte_perm(word, elements[i], i % 2 == 0 ? 0x3254 : 0x5410);
-      }
-    }
-  }
-
-  // Elements 2w and 2w + 1 of a half pack.
-  __device__ std::uint32_t pair(int w) const {
-    if constexpr (Aligned) return words_.word[w];
-    const std::uint32_t next = w + 1 < kWords ? words_.word[(w + 1) % kWords] : last_;
-    return __byte_perm(words_.word[w], next, !mid_word_ ? 0x3210 : w == 0 ? 0x5410 : 0x5432);
+  __device__ static Words<T, N> filled(float value) {
+    return Words<T, N>::round(generate<N>([=](int) { return value; }));
   }
 
   Words<T, N> words_;
-  std::uint32_t last_ = 0;
-  bool mid_word_ = false;
+};
+
+// Element by element, without a branch. L1 merges the accesses, so memory sees whole sectors.
+template <class T, int N>
+class Pack<T, N, false> {
+ public:
+  __device__ Pack(const T* from, int count, float fill = 0.0F)
+      : elements_(generate<N>([=](int i) { return i < count ? from[i] : static_cast<T>(fill); })) {}
+
+  __device__ void splat(const T* from) {
+    elements_ = generate<N>([value = *from](int) { return value; });
+  }
+
+  __device__ float operator[](int index) const { return elements_[index]; }
+
+ private:
+  Array<T, N> elements_;
 };
 
 namespace detail {
@@ -186,7 +157,7 @@ template <bool Aligned, int N, class T, class Values>
 __device__ void store_pack(T* to, const Values& values, int count, bool follows) {
   const auto words = Words<T, N>::round(values);
   if constexpr (Aligned) {
-    if (count > 0) *reinterpret_cast<Words<T, N>*>(to) = words;
+    if (count > 0) words.store(to);
   } else {
     const int lane = (threadIdx.y * blockDim.x + threadIdx.x) % kWarp;
     const int offset = reinterpret_cast<std::uintptr_t>(to) % sizeof words / sizeof(T);
@@ -200,17 +171,16 @@ __device__ void store_pack(T* to, const Values& values, int count, bool follows)
     __syncwarp();
 
     const bool whole = count >= N && offset == 0;
-    if (whole || joins) {
-      *reinterpret_cast<Words<T, N>*>(to - offset) =
-          whole ? words : detail::straddle(before, words, offset);
-    }
+    if (whole || joins)
+      (whole ? words : detail::straddle(before, words, offset)).store(to - offset);
     const int begin = whole || joins ? N - offset : 0;
     const int end = is_joined ? N - offset : min(count, N);
     if (begin >= end) return;
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       const std::uint32_t bits = words.word[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8);
-      if (i >= begin && i < end) reinterpret_cast<Bits<T>*>(to)[i] = static_cast<Bits<T>>(bits);
+      if (i >= begin && i < end) reinterpret_cast<Bits*>(to)[i] = static_cast<Bits>(bits);
     }
   }
 }

@@ -8,6 +8,24 @@
 
 namespace kassay::cuda {
 
+// The same pointer, made opaque. Otherwise the compiler folds later offsets back into the index
+// that it came from, and repeats the 64-bit arithmetic for every access.
+template <class T>
+__device__ T* anchored(T* pointer) {
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+// Whether a loop asks L2 for its next step's data while it computes, which costs no registers.
+// With half types a step has too few bytes in flight otherwise; with f32 it measured slower.
+template <class T>
+inline constexpr bool kPrefetches = sizeof(T) == 2;
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // A matrix on the device; `data` is null when the operand is absent. A vector repeats as every row.
 template <class T>
 struct View {
@@ -15,6 +33,8 @@ struct View {
   Size stride = 0;
 
   View() = default;
+  template <class Other>
+  __device__ View(View<Other> other) : data(other.data), stride(other.stride) {}
   View(const Operand& operand)
       : data(static_cast<T*>(operand.data)), stride(operand.rows > 1 ? operand.stride : 0) {}
 

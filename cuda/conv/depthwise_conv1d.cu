@@ -39,13 +39,15 @@ struct Problem {
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
-__global__ void __launch_bounds__(kBandPacks* kSlots, Does == kConvolve ? 4 : 3)
+__global__ void __launch_bounds__(kBandPacks* kSlots, Does != kConvolve           ? 3
+                                                      : Aligned && sizeof(T) == 2 ? 5
+                                                                                  : 4)
     depthwise_kernel(Problem<T> p) {
   constexpr bool kConvolves = (Does & kConvolve) != 0;
   constexpr bool kCorrelates = (Does & kCorrelate) != 0;
   const Size band_col = Size{blockIdx.x % p.bands} * kBandPacks * kChannels;
-  const Size own_tap = Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
-  const Size chunk = blockIdx.x / p.bands / p.tap_groups;
+  const Size own_tap = kConvolves ? 0 : Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
+  const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
   const Size col = band_col + threadIdx.x * kChannels;
   const int count = pack_count<kChannels>(p.channels - col);
 
@@ -54,25 +56,29 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, Does == kConvolve ? 4 : 3)
   const Size end = min(start + p.chunk_tiles, p.tiling.count());
   do {
     const Tile tile = p.tiling[start + threadIdx.y];
-    const auto own_rows = [&](auto view, bool wanted, float fill) {
-      return load_window<kTileRows, kChannels, Aligned>(view, tile, 0, wanted ? kTileRows : 0, col,
-                                                        count, fill);
-    };
-    const auto other = own_rows(p.other, kCorrelates, 0.0F);
-    const auto old = own_rows(p.out, kConvolves && p.accumulate, kNothing);
-    auto out = generate<kTileRows>(
-        [&](int r) { return generate<kChannels>([&](int i) { return old[r][i]; }); });
+    const auto other = load_window<kTileRows, kChannels, Aligned>(p.other, tile, 0, kTileRows, col,
+                                                                  kCorrelates ? count : 0);
+    if (kCorrelates && kPrefetches<T> && start + kSlots < end) {
+      // A band of half types is one 128-byte line, so each lane asks for one row of the next tile.
+      static_assert(kBandPacks == 2 * kTileRows);
+      const Tile next = p.tiling[start + kSlots + threadIdx.y];
+      const int r = threadIdx.x % kTileRows;
+      if (r < next.left)
+        prefetch((threadIdx.x < kTileRows ? p.signal : p.other).at(next.row + r, band_col));
+    }
+    Array<Floats<kChannels>, kTileRows> out{};
 
     Size first = own_tap;
     do {
       const int taps = pack_count<kTapGroup>(p.taps - first);
       const auto packs = load_window<kWindowRows, kChannels, Aligned>(
           p.signal, tile, first - p.reach, kTileRows + taps - 1, col, count);
+      const T* weights = p.weights.at(p.tap(first), col);
 #pragma unroll
       for (int j = 0; j < kTapGroup; ++j) {
         if (j >= taps) break;
-        const Pack<T, kChannels, Aligned> weight(p.weights.at(p.tap(first + j), col),
-                                                 kConvolves ? count : 0);
+        const Pack<T, kChannels, Aligned> weight(weights, kConvolves ? count : 0);
+        weights = anchored(weights + (p.flipped ? -p.weights.stride : p.weights.stride));
 #pragma unroll
         for (int r = 0; r < kTileRows; ++r) {
 #pragma unroll
@@ -86,11 +92,21 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, Does == kConvolve ? 4 : 3)
     } while (!kCorrelates && first < p.taps);
 
     if constexpr (kConvolves) {
+      if (p.accumulate) {
+        const auto old =
+            load_window<kTileRows, kChannels, Aligned>(p.out, tile, 0, kTileRows, col, count);
+#pragma unroll
+        for (int r = 0; r < kTileRows; ++r) {
+#pragma unroll
+          for (int i = 0; i < kChannels; ++i) out[r][i] += old[r][i];
+        }
+      }
       const int rows = pack_count<kTileRows>(tile.left);
+      T* to = p.out.at(tile.row, col);
 #pragma unroll
       for (int r = 0; r < kTileRows; ++r) {
-        store_pack<Aligned, kChannels>(p.out.at(tile.row + r, col), out[r], r < rows ? count : 0,
-                                       threadIdx.x > 0);
+        store_pack<Aligned, kChannels>(to, out[r], r < rows ? count : 0, threadIdx.x > 0);
+        to = anchored(to + p.out.stride);
       }
     }
     start += kSlots;

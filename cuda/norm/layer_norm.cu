@@ -10,7 +10,7 @@ namespace {
 template <class T>
 struct LayerNorm {
   static constexpr int kHeldElements = 32;
-  static constexpr int kMostThreads = 1024;
+  static constexpr int kMostThreads = 512;
 
   View<const T> x, gamma, beta;
   View<T> y;

@@ -22,13 +22,10 @@ struct LayerNormBackward {
   template <class Row, class Sums>
   __device__ void operator()(const Row& row, Sums& dgamma, Sums& dbeta) const {
     const auto times = [](float a, float b) { return a * b; };
-    const auto saved = [&](View<const float> view) {
-      return view && row.cols() > 0 ? view[row.index()] : 0.0F;
-    };
     const auto values = row.load(x);
     const auto upstream = row.load(dy);
-    float mean = saved(saved_mean);
-    float rstd = saved(saved_rstd);
+    float mean = row.load_statistic(saved_mean);
+    float rstd = row.load_statistic(saved_rstd);
 
     if (!saved_mean) mean = row_mean(row, values);
     const auto centred = each([=](float value) { return value - mean; }, values);

@@ -1,5 +1,5 @@
 // Map: out = function(inputs...), element by element. The matrix is one flat run of packs, row
-// after row, and each thread has all its packs in flight before it uses the first.
+// after row, with a thread for each. More packs to a thread measured no faster on an H100.
 #pragma once
 
 #include "cuda/common/pack.cuh"
@@ -14,8 +14,7 @@ struct MapInput {
 
 namespace map_detail {
 
-constexpr int kThreads = 128;
-constexpr int kPacksPerThread = 2;
+constexpr int kThreads = 256;
 
 template <class T>
 struct Source {
@@ -34,35 +33,21 @@ __global__ void __launch_bounds__(kThreads)
     map_kernel(Function function, Geometry geometry, View<T> out, bool accumulate,
                Sources... sources) {
   constexpr int N = kPackSize<T>;
-  struct Place {
-    Size row, col;
-    int count;
-  };
-  const auto places = generate<kPacksPerThread>([&](int k) {
-    const Size flat = (Size{blockIdx.x} * kPacksPerThread + k) * kThreads + threadIdx.x;
-    const auto [row, pack] = geometry.packs_per_row.divide(flat);
-    return Place{row, pack * N, row < geometry.rows ? pack_count<N>(geometry.cols - pack * N) : 0};
-  });
+  const Divisor::Result place =
+      geometry.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  const Size row = place.quotient;
+  const Size col = place.remainder * N;
+  const int count = row >= geometry.rows ? 0 : Aligned ? N : pack_count<N>(geometry.cols - col);
   const auto load = [&](const Source<T>& source) {
-    return generate<kPacksPerThread>([&](int k) {
-      const T* row = source.data + places[k].row * source.stride;
-      Pack<T, N, Aligned> pack(row + places[k].col, source.splat ? 0 : places[k].count);
-      if (source.splat && places[k].count > 0) pack.splat(row);
-      return pack;
-    });
+    const T* start = source.data + row * source.stride;
+    Pack<T, N, Aligned> pack(start + col, source.splat ? 0 : count);
+    if (source.splat && count > 0) pack.splat(start);
+    return pack;
   };
-  const auto old = generate<kPacksPerThread>([&](int k) {
-    const Place& place = places[k];
-    return Pack<T, N, Aligned>(out.at(place.row, place.col), accumulate ? place.count : 0,
-                               kNothing);
-  });
+  const Pack<T, N, Aligned> old(out.at(row, col), accumulate ? count : 0, kNothing);
   [&](const auto&... packs) {
-#pragma unroll
-    for (int k = 0; k < kPacksPerThread; ++k) {
-      const Place& place = places[k];
-      const auto values = generate<N>([&](int i) { return function(packs[k][i]...) + old[k][i]; });
-      store_pack<Aligned, N>(out.at(place.row, place.col), values, place.count, place.col > 0);
-    }
+    const auto values = generate<N>([&](int i) { return function(packs[i]...) + old[i]; });
+    store_pack<Aligned, N>(out.at(row, col), values, count, col > 0);
   }(load(sources)...);
 }
 
@@ -102,8 +87,8 @@ void launch(Call& call, Function function, Operand out, bool accumulate, Inputs.
     const Size packs_per_row = ceil_div(out.cols, kPackSize<T>);
     call.launch(aligned ? map_kernel<T, true, Function, decltype(source<T>(inputs))...>
                         : map_kernel<T, false, Function, decltype(source<T>(inputs))...>,
-                {ceil_div(out.rows * packs_per_row, kThreads * kPacksPerThread), kThreads},
-                function, {out.rows, out.cols, Divisor(packs_per_row)}, out, accumulate,
+                {ceil_div(out.rows * packs_per_row, kThreads), kThreads}, function,
+                {out.rows, out.cols, Divisor(packs_per_row)}, out, accumulate,
                 source<T>(inputs)...);
   });
 }

@@ -44,27 +44,27 @@ class Row {
       : team_(team),
         index_(index),
         cols_(index < rows ? static_cast<Index>(cols) : 0),
-        ahead_(index + ahead < rows ? ahead : 0) {}
+        ahead_(kPrefetches<T> && index + ahead < rows ? ahead : 0) {}
 
   __device__ Size index() const { return index_; }
   __device__ Index cols() const { return cols_; }
 
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
-    return read(view.at(index_, 0), view ? cols_ : 0, fill);
+    return read(view, view ? cols_ : 0, fill);
   }
 
   // Reads the row into registers.
   __device__ auto load(View<const T> view) const {
     prefetch_next(view);
-    return hold(read(view.at(index_, 0), cols_, 0.0F));
+    return hold(read(view, cols_, 0.0F));
   }
 
   // The same, with `fill` in place of the columns from `limit` on, which are mostly left unread.
   __device__ auto load_prefix(View<const T> view, Index limit, float fill) const {
-    const auto packs = hold(read(view.at(index_, 0), limit, fill));
+    const auto packs = hold(read(view, limit, fill));
     return [=](Index k) {
-      const int count = pack_count<N>(limit - column(k));
+      const int count = elements_left(limit, k);
       return LazyPack{[=, pack = packs(k)](int i) { return i < count ? pack[i] : fill; }};
     };
   }
@@ -99,15 +99,22 @@ class Row {
 
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence) const {
-    T* const row = view.at(index_, 0);
+    T* const first = first_pack(view);
     visit<2>(sequence, [&](Index k, const auto& pack) {
-      store_pack<Aligned, N>(row + column(k), pack, count(k), threadIdx.x > 0);
+      store_pack<Aligned, N>(first + offset(k), pack, count(k), threadIdx.x > 0);
     });
   }
 
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence, bool accumulate) const {
-    store(view, each(Plus{}, sequence, read(view.at(index_, 0), accumulate ? cols_ : 0, kNothing)));
+    store(view, each(Plus{}, sequence, read(view, accumulate ? cols_ : 0, kNothing)));
+  }
+
+  // The row's entry of a per-row input, if that is present.
+  __device__ float load_statistic(View<const float> view) const {
+    if (!view || cols_ == 0) return 0.0F;
+    if (ahead_ > 0 && threadIdx.x == 0) prefetch(&view[index_ + ahead_]);
+    return view[index_];
   }
 
   // Writes the row's entry of a per-row output, if that is present.
@@ -132,21 +139,33 @@ class Row {
     }
   }
 
-  // The first column of the thread's k-th pack, and how many of its elements exist.
+  // The first column of the thread's k-th pack, and how many of its elements exist: anything
+  // above N means N, and anything below 0 none.
   __device__ static Index column(Index k) {
-    return (k * static_cast<int>(blockDim.x) + static_cast<int>(threadIdx.x)) * N;
+    return static_cast<Index>(threadIdx.x * N + offset(k));
   }
-  __device__ int count(Index k) const { return elements_before(cols_, k); }
+  __device__ int count(Index k) const { return elements_left(cols_, k); }
 
  private:
-  __device__ static int elements_before(Index limit, Index k) {
-    if constexpr (Aligned) return column(k) < limit ? N : 0;
-    return pack_count<N>(limit - column(k));
+  // From the thread's first pack to its k-th.
+  __device__ static auto offset(Index k) {
+    return static_cast<std::make_unsigned_t<Index>>(k) * (blockDim.x * N);
   }
 
-  __device__ static auto read(const T* row, Index limit, float fill) {
-    return [=](Index k) {
-      return Pack<T, N, Aligned>(row + column(k), elements_before(limit, k), fill);
+  template <class Element>
+  __device__ Element* first_pack(View<Element> view) const {
+    return anchored(view.at(index_, threadIdx.x * N));
+  }
+
+  __device__ static int elements_left(Index limit, Index k) {
+    const Index left = limit - column(k);
+    if constexpr (kHeld) return left;
+    return pack_count<N>(left);
+  }
+
+  __device__ auto read(View<const T> view, Index limit, float fill) const {
+    return [=, first = first_pack(view)](Index k) {
+      return Pack<T, N, Aligned>(first + offset(k), elements_left(limit, k), fill);
     };
   }
 
@@ -159,13 +178,13 @@ class Row {
     }
   }
 
-  // Keeps memory busy while the team computes, at no cost in registers.
+  // One lane asks for each 128-byte line.
   __device__ void prefetch_next(View<const T> view) const {
-    if (ahead_ == 0) return;
+    if (ahead_ == 0 || threadIdx.x % 8 != 0) return;
+    const T* const first = first_pack(view) + ahead_ * view.stride;
 #pragma unroll
     for (int k = 0; k < Packs; ++k) {
-      if (count(k) > 0)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(view.at(index_ + ahead_, column(k))));
+      if (count(k) > 0) prefetch(first + offset(k));
     }
   }
 

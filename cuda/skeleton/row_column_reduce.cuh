@@ -38,9 +38,11 @@ class ColumnSums {
 #pragma unroll
       for (int i = 0; i < N; ++i) of_teams[thread * N + i] = sums_[k][i];
       __syncthreads();
+#pragma unroll 1
       for (int col = thread; col < width && k * width + col < cols_;
            col += blockDim.x * blockDim.y) {
         float sum = of_teams[col];
+#pragma unroll 1
         for (int team = 1; team < blockDim.y; ++team) sum += of_teams[team * width + col];
         partial_[k * width + col] = sum;
       }

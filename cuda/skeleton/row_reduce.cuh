@@ -38,16 +38,15 @@ struct RowPlan {
     teams = std::max(block_threads / team, 1U);
   }
 
-  // Calls `pick` with the RowVariant to run. Streaming has only the general variant.
+  // Calls `pick` with the RowVariant to run.
   template <class Pick>
   auto kernel(bool aligned, Pick pick) const {
-    if (packs == kStreamed) return pick(RowVariant<kStreamed, false>{});
-    if (packs == kShortRowPacks) {
-      return aligned ? pick(RowVariant<kShortRowPacks, true>{})
-                     : pick(RowVariant<kShortRowPacks, false>{});
-    }
-    return aligned ? pick(RowVariant<kLongRowPacks, true>{})
-                   : pick(RowVariant<kLongRowPacks, false>{});
+    const auto holding = [&]<int Packs>(std::integral_constant<int, Packs>) {
+      return aligned ? pick(RowVariant<Packs, true>{}) : pick(RowVariant<Packs, false>{});
+    };
+    if (packs == kStreamed) return holding(std::integral_constant<int, kStreamed>{});
+    if (packs == kShortRowPacks) return holding(std::integral_constant<int, kShortRowPacks>{});
+    return holding(std::integral_constant<int, kLongRowPacks>{});
   }
 
   int packs;       // held by a thread

@@ -38,16 +38,21 @@ class Tiling {
 };
 
 // Up to `Rows` packs from `shift` rows below the tile's first: the first `wanted`, as far as they
-// lie in its segment. The others hold `fill`.
+// lie in its segment. The others hold zeros.
 template <int Rows, int N, bool Aligned, class T>
 __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int wanted, Size col,
-                            int count, float fill = 0.0F) {
+                            int count) {
   const int begin = pack_count<Rows>(-tile.before - shift);
   const int end = min(pack_count<Rows>(tile.left - shift), wanted);
-  const T* const first = view.at(tile.row + shift, col);
+  // Bit i says whether row i is read.
+  const unsigned live = count > 0 ? ((1U << end) - 1) >> begin << begin : 0;
+  const T* next = view.at(tile.row + shift, col);
   return generate<Rows>([&](int i) {
-    return Pack<std::remove_const_t<T>, N, Aligned>(first + i * view.stride,
-                                                    i >= begin && i < end ? count : 0, fill);
+    const T* const from = anchored(next);
+    next = from + view.stride;
+    return Pack<std::remove_const_t<T>, N, Aligned>(from, (live >> i & 1) == 0 ? 0
+                                                          : Aligned            ? N
+                                                                               : count);
   });
 }
 
