@@ -35,4 +35,6 @@ if(KASSAY_UPSTREAM_DIR)
   endforeach()
 endif()
 
-add_subdirectory(emulator)
+foreach(folder reference cuda emulator compare fuzz tools faults upstream)
+  add_subdirectory(${folder})
+endforeach()

@@ -39,7 +39,9 @@ constexpr auto push_number = [](auto& context) { push(x3::_attr(context))(contex
 constexpr auto push_name = [](auto& context) {
   builder(context).nodes.push_back({matched(context), {}, {}});
 };
-constexpr auto keep_text = [](auto& context) { builder(context).texts.push_back(matched(context)); };
+constexpr auto keep_text = [](auto& context) {
+  builder(context).texts.push_back(matched(context));
+};
 
 constexpr x3::rule<class Choice> choice = "a value";
 constexpr x3::rule<class Either> either = "a value";
@@ -61,22 +63,23 @@ constexpr auto letter = x3::char_('a', 'z') | x3::char_('A', 'Z') | '_';
 constexpr auto digit = x3::char_('0', '9');
 constexpr auto name = x3::raw[x3::lexeme[letter >> *(letter | digit | '.')]];
 constexpr auto real = &(digit | '.') >>
-                  x3::real_parser<double, x3::strict_ureal_policies<double>>()[push_number];
+                      x3::real_parser<double, x3::strict_ureal_policies<double>>()[push_number];
 constexpr auto integer = &digit >> x3::int_parser<Size>()[push_number];
 
 constexpr auto choice_def = either >> -(x3::lit('?') > choice > ':' > choice)[combine("?", 3)];
 constexpr auto either_def = both >> *infix("||", both);
 constexpr auto both_def = equality >> *infix("&&", equality);
 constexpr auto equality_def = order >> *(infix("==", order) | infix("!=", order));
-constexpr auto order_def = sum >>
-                       *(infix("<=", sum) | infix(">=", sum) | infix("<", sum) | infix(">", sum));
+constexpr auto order_def = sum >> *(infix("<=", sum) | infix(">=", sum) | infix("<", sum) |
+                                    infix(">", sum));
 constexpr auto sum_def = product >> *(infix("+", product) | infix("-", product));
-constexpr auto product_def = factor >> *(infix("*", factor) | infix("/", factor) | infix("%", factor));
+constexpr auto product_def = factor >>
+                             *(infix("*", factor) | infix("/", factor) | infix("%", factor));
 // -a is -1 * a, and !a is 0 == a.
 constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') > choice > ')') |
-                        (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
-                        (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
-                        call("max") | call("ceil_div") | x3::omit[name[push_name]];
+                            (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
+                            (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
+                            call("max") | call("ceil_div") | x3::omit[name[push_name]];
 
 BOOST_SPIRIT_DEFINE(choice, either, both, equality, order, sum, product, factor)
 

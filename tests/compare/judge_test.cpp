@@ -1,0 +1,101 @@
+// Budgets, and the gradient check's independence of the backward reference.
+#include "compare/checks/judge.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include "compare/checks/expectation.hpp"
+#include "compare/contract/vocabulary.hpp"
+#include "fuzz/suite.hpp"
+#include "fuzz/values.hpp"
+
+using namespace kassay;
+
+namespace {
+
+constexpr double kU = 0x1p-24;
+
+Case sum_of(const std::vector<double>& terms, DType output = DType::f32) {
+  const Size n = std::ssize(terms);
+  Case subject{{.contract = &find_contract("sum_squares"),
+                .settings = {{"n", n}, {"accumulate", Size{0}}},
+                .slots = {{"x", {}}, {"y", {output}}},
+                .data = Data::constant}};
+  subject.tensors["x"] = Tensor({n});
+  std::ranges::copy(terms, subject.tensors["x"].values.begin());
+  return subject;
+}
+
+bool accepts(const Expectation& expectation, double got) {
+  return expectation.of("y").used(0, got) <= 1;
+}
+
+// The checks that the f32 reference fails, over the small cases of its suite.
+std::set<Check> failures_of(const Contract& contract) {
+  const Candidate candidate = cpu_candidate(contract);
+  Rig rig("");
+  std::set<Check> failed;
+  for (const Recipe& recipe : suite(candidate, DType::f32, 0)) {
+    if (recipe.work() > 2048) continue;
+    const Verdict verdict = judge(rig.load(candidate), realise(recipe, candidate));
+    for (const auto& [check, outcome] : verdict.outcomes) {
+      if (verdict.failed(check)) failed.insert(check);
+    }
+  }
+  return failed;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(a_sum_is_allowed_c_u_times_its_terms_and_no_more) {
+  const Case subject = sum_of(std::vector(100, 0.5));
+  const Expectation serial(subject, {});
+  BOOST_TEST(accepts(serial, 25 * (1 + 108 * kU)));
+  BOOST_TEST(!accepts(serial, 25 * (1 + 110 * kU)));
+  const Expectation tree(subject, {.chain = 7});
+  BOOST_TEST(accepts(tree, 25 * (1 - 15 * kU)));
+  BOOST_TEST(!accepts(tree, 25 * (1 - 17 * kU)));
+}
+
+BOOST_AUTO_TEST_CASE(a_sum_of_small_integers_must_be_exact) {
+  const Expectation expectation(sum_of(std::vector(1'000'000, 1.0)), {});
+  BOOST_TEST(accepts(expectation, 1'000'000));
+  BOOST_TEST(!accepts(expectation, 1'000'000 - 0.0625));
+}
+
+BOOST_AUTO_TEST_CASE(infinity_and_nan_pass_only_where_they_are_right) {
+  const Expectation fits(sum_of({200.5}, DType::f16), {});
+  BOOST_TEST(!accepts(fits, ops::kInfinity));
+  BOOST_TEST(!accepts(fits, ops::kNaN));
+  const Expectation overflows(sum_of({300.5}, DType::f16), {});
+  BOOST_TEST(accepts(overflows, ops::kInfinity));
+  BOOST_TEST(!accepts(overflows, -ops::kInfinity));
+  BOOST_TEST(!accepts(overflows, 65504));
+  const Expectation poisoned(sum_of({ops::kNaN}), {});
+  BOOST_TEST(accepts(poisoned, ops::kNaN));
+  BOOST_TEST(!accepts(poisoned, 0));
+  const Expectation infinite(sum_of({ops::kInfinity}), {});
+  BOOST_TEST(accepts(infinite, ops::kInfinity));
+  BOOST_TEST(!accepts(infinite, 1));
+}
+
+BOOST_AUTO_TEST_CASE(a_case_that_zeros_would_pass_is_no_evidence) {
+  BOOST_TEST(Expectation(sum_of({0.5}), {}).is_evidence());
+  BOOST_TEST(!Expectation(sum_of({0, 0}), {}).is_evidence());
+  BOOST_TEST(!Expectation(sum_of(std::vector(300, 0.5)), {.u = 0x1p-8}).is_evidence());
+}
+
+BOOST_AUTO_TEST_CASE(gradient_catches_a_mistake_that_kernel_and_reference_share) {
+  const Contract& sound = find_contract("layer_norm_backward");
+  BOOST_TEST(failures_of(sound).empty());
+
+  // Takes the saved rstd for a variance.
+  Contract mistaken = sound;
+  mistaken.reference = [&](auto& values) {
+    auto& rstd = values.tensor("rstd");
+    auto misread = rstd;
+    for (auto& value : misread.values) value = 1 / std::sqrt(value);
+    values.own("rstd", misread);
+    sound.reference(values);
+  };
+  BOOST_TEST((failures_of(mistaken) == std::set{Check::gradient}));
+}

@@ -1,0 +1,13 @@
+# Every kernel through the whole suite, on a GPU if there is one.
+add_test(NAME kernels_pass_the_suite COMMAND kassay check)
+
+# The stand-in comes first, so that the kernels find it by its soname.
+kassay_test(cuda_interface_test SOURCES interface_test.cpp LIBRARIES kassay_cudart kassay_kernels)
+target_include_directories(cuda_interface_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+add_executable(write_layout_check write_layout_check.cpp)
+target_link_libraries(write_layout_check PRIVATE kassay_ops)
+add_custom_command(OUTPUT layout_check.c COMMAND write_layout_check layout_check.c DEPENDS write_layout_check)
+add_executable(cuda_layout_test layout_check.c)
+target_link_libraries(cuda_layout_test PRIVATE kassay_abi)
+add_test(NAME cuda_layout_test COMMAND cuda_layout_test)

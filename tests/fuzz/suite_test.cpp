@@ -1,0 +1,99 @@
+// The cases that the fixed suite is made of.
+#include "fuzz/suite.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include "fuzz/shrink.hpp"
+#include "fuzz/values.hpp"
+
+using namespace kassay;
+
+namespace {
+
+std::set<Size> sizes(const std::vector<Recipe>& recipes, const std::string& dimension) {
+  std::set<Size> found;
+  for (const Recipe& recipe : recipes) found.insert(recipe.integer(dimension));
+  return found;
+}
+
+std::vector<Recipe> layer_norm_where(const char* where) {
+  Candidate candidate = cpu_candidate(find_contract("layer_norm"));
+  candidate.where = where;
+  return suite(candidate, DType::f32, 0);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(cases_are_a_function_of_the_seed) {
+  const Candidate candidate = cpu_candidate(find_contract("softmax"));
+  const std::vector<Recipe> recipes = suite(candidate, DType::f16, 5);
+  BOOST_TEST((recipes == suite(candidate, DType::f16, 5)));
+  BOOST_TEST((recipes != suite(candidate, DType::f16, 6)));
+  BOOST_TEST((realise(recipes[0], candidate).tensors.at("x").values ==
+              realise(recipes[0], candidate).tensors.at("x").values));
+}
+
+BOOST_AUTO_TEST_CASE(sizes_take_in_the_edges) {
+  const std::vector<Recipe> recipes = layer_norm_where("1");
+  BOOST_TEST(std::ranges::includes(
+      sizes(recipes, "cols"), std::set<Size>{0, 1, 31, 32, 33, 1023, 1024, 1025, 32769, 65537}));
+  BOOST_TEST(std::ranges::includes(sizes(recipes, "rows"), std::set<Size>{0, 1, 65537}));
+}
+
+BOOST_AUTO_TEST_CASE(every_op_meets_each_option_both_ways) {
+  for (const Contract* contract : catalogue()) {
+    const std::vector<Recipe> recipes = suite(cpu_candidate(*contract), DType::f32, 0);
+    const auto varies = [&](const std::string& what, auto holds) {
+      const auto count = std::ranges::count_if(recipes, holds);
+      BOOST_TEST((count > 0 && count < std::ssize(recipes)), contract->name << ": " << what);
+    };
+    const bool has_outputs_to_spare =
+        std::ranges::count_if(contract->operands, &Operand::is_output) > 1;
+    for (const Operand& operand : contract->operands) {
+      const std::string& name = operand.name;
+      const auto slot = [&](const Recipe& recipe) {
+        return recipe.has(name) ? recipe.slots.at(name) : Slot{};
+      };
+      if (operand.optional && (!operand.is_output() || has_outputs_to_spare))
+        varies(name, [&](const Recipe& recipe) { return recipe.has(name); });
+      varies(name + " offset", [&](const Recipe& recipe) { return slot(recipe).offset % 4 != 0; });
+      if (operand.shapes[0].size() > 1)
+        varies(name + " padded", [&](const Recipe& recipe) { return slot(recipe).padding > 0; });
+      for (const std::string& input : operand.over)
+        varies(input + " in place",
+               [&](const Recipe& recipe) { return slot(recipe).over == input; });
+    }
+    for (const Parameter& parameter : contract->parameters) {
+      varies(parameter.name, [&](const Recipe& recipe) {
+        return recipe.settings.at(parameter.name) == parameter.fallback.evaluate(recipe.settings);
+      });
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_narrow_where_still_gets_a_full_suite) {
+  const std::size_t most = layer_norm_where("1").size() * 9 / 10;
+  for (const char* where : {"cols % 128 == 0", "cols == 768 || cols == 4096",
+                            "cols % 8 == 0 && cols <= 1024 && rows % 16 == 0"}) {
+    const std::vector<Recipe> recipes = layer_norm_where(where);
+    BOOST_TEST(recipes.size() >= most, where << " leaves " << recipes.size());
+    BOOST_TEST(std::ranges::all_of(
+        recipes, [&](const Recipe& recipe) { return Expression(where).holds(recipe.settings); }));
+  }
+  BOOST_TEST((sizes(layer_norm_where("cols == 768 || cols == 4096"), "cols") ==
+              std::set<Size>{768, 4096}));
+}
+
+BOOST_AUTO_TEST_CASE(shrinking_finds_the_edge_of_a_fault) {
+  const Candidate candidate = cpu_candidate(find_contract("layer_norm"));
+  const auto fails = [](const Recipe& recipe) {
+    return recipe.integer("rows") > 0 && recipe.integer("cols") > 32 && recipe.has("beta");
+  };
+  const std::vector<Recipe> recipes = suite(candidate, DType::f32, 0);
+  Recipe smallest = *std::ranges::find_if(recipes, fails);
+  Shrinker shrinker(candidate, Check::value, smallest);
+  while (const auto proposal = shrinker.propose()) {
+    if (fails(*proposal)) shrinker.accept(smallest = *proposal);
+  }
+  BOOST_TEST(smallest.describe() == "rows=1 cols=33 eps=1e-05, beta present, normal values");
+}

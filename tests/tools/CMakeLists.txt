@@ -1,0 +1,26 @@
+add_library(kassay_test_command STATIC command.cpp)
+target_include_directories(kassay_test_command PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(kassay_test_command PUBLIC kassay_compare Boost::unit_test_framework)
+target_compile_definitions(kassay_test_command PUBLIC
+    BOOST_TEST_DYN_LINK
+    KASSAY_COMMAND="$<TARGET_FILE:kassay>"
+    FAULTS_LIBRARY="$<TARGET_FILE:faults>")
+add_dependencies(kassay_test_command kassay_product faults)
+
+# The example, built rightly and in the two ways that the emulator cannot run.
+set(example ${PROJECT_SOURCE_DIR}/examples/gelu/gelu.cu)
+kassay_cuda_library(example_gelu ${example})
+kassay_cuda_library(example_static_runtime ${example})
+set_target_properties(example_static_runtime PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+add_library(example_no_ptx SHARED ${example})
+target_compile_options(example_no_ptx PRIVATE -gencode=arch=compute_90,code=sm_90)
+
+kassay_test(tools_test SOURCES check_test.cpp usage_test.cpp LIBRARIES kassay_test_command)
+add_dependencies(tools_test example_gelu example_static_runtime example_no_ptx)
+target_compile_definitions(tools_test PRIVATE
+    BUILD_DIR="${PROJECT_BINARY_DIR}"
+    SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+    CMAKE_COMMAND="${CMAKE_COMMAND}"
+    EXAMPLE_LIBRARY="$<TARGET_FILE:example_gelu>"
+    STATIC_RUNTIME_LIBRARY="$<TARGET_FILE:example_static_runtime>"
+    NO_PTX_LIBRARY="$<TARGET_FILE:example_no_ptx>")
