@@ -13,6 +13,7 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 
 add_subdirectory(emulator)
+add_subdirectory(bench/emulator)
 
 if(KASSAY_BUILD_TESTS)
   enable_testing()

@@ -24,6 +24,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
 endif()
 
+option(KASSAY_EMULATOR_FUZZERS "Instrument the emulator and build its fuzzers; needs Clang" OFF)
+if(KASSAY_EMULATOR_FUZZERS)
+  target_compile_options(kassay_emulator_core PUBLIC -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
+      -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+endif()
+
 # The stand-in for libcudart.
 add_library(kassay_cudart SHARED
     runtime/api_device.cpp runtime/api_kernels.cpp runtime/api_memory.cpp runtime/api_streams.cpp

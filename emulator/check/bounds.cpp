@@ -59,11 +59,11 @@ void check_lanes(Findings& findings, Site site, const Access& access) {
       findings.stop(Fault::out_of_bounds, what, site, lane);
     }
     if (offset % access.size != 0) {
-      findings.stop(Fault::misaligned,
-                    fmt::format("{} is misaligned: its address is {} past a multiple of {}",
-                                describe_access(program, access, lane), offset % access.size,
-                                access.size),
-                    site, lane);
+      findings.stop(
+          Fault::misaligned,
+          fmt::format("{} is misaligned: its address is {} past a multiple of {}",
+                      describe_access(program, access, lane), offset % access.size, access.size),
+          site, lane);
     }
   }
 }
@@ -90,7 +90,8 @@ void locate(Findings& findings, Site site, Space space, const PerLane<u64>& addr
   if (access.kind != Access::Kind::load && !region.writable) {
     const unsigned lane = first_lane(access.lanes);
     const auto what = [&] { return describe_access(site.warp.launch->program, access, lane); };
-    if (!region.is_operand) findings.stop(Fault::out_of_bounds, what() + ", which is read-only", site, lane);
+    if (!region.is_operand)
+      findings.stop(Fault::out_of_bounds, what() + ", which is read-only", site, lane);
     if (!findings.has(Fault::write_to_input)) {
       findings.add(Fault::write_to_input, what() + ", which is an input", site, lane);
     }

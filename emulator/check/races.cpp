@@ -102,11 +102,11 @@ class RaceCheck {
   [[gnu::noinline]] void require_order(Stamp earlier, const char* what, unsigned lane) const {
     if (order_.precedes(earlier, site_.warp, lane) || findings_.has(Fault::race)) return;
     const Launch& launch = *site_.warp.launch;
-    findings_.add(Fault::race,
-                  fmt::format("{} races with a {} by {}",
-                              describe_access(launch.program, access_, lane), what,
-                              describe_thread(launch, earlier.block(), earlier.thread())),
-                  site_, lane);
+    findings_.add(
+        Fault::race,
+        fmt::format("{} races with a {} by {}", describe_access(launch.program, access_, lane),
+                    what, describe_thread(launch, earlier.block(), earlier.thread())),
+        site_, lane);
   }
 
   Findings& findings_;

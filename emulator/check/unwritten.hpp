@@ -17,12 +17,14 @@ class UnwrittenChecker {
     RegisterShadow& shadow = site.warp.shadow;
     Mask spoiled = shadow.lanes(instruction.in[0]) | shadow.lanes(instruction.in[1]) |
                    shadow.lanes(instruction.in[2]) | shadow.lanes(instruction.in[3]);
-    for (unsigned i = 4; i < instruction.input_count; ++i) spoiled |= shadow.lanes(instruction.in[i]);
+    for (unsigned i = 4; i < instruction.input_count; ++i)
+      spoiled |= shadow.lanes(instruction.in[i]);
     if ((spoiled & lanes) != 0) {
       propagate(site, lanes);
     } else if (instruction.flow != Flow::lanes) {
       shadow.clear(instruction.out[0], lanes);
-      for (unsigned i = 1; i < instruction.output_count; ++i) shadow.clear(instruction.out[i], lanes);
+      for (unsigned i = 1; i < instruction.output_count; ++i)
+        shadow.clear(instruction.out[i], lanes);
     }
   }
   // Deals with lanes whose guard is unwritten. Returns those that must not run the instruction.

@@ -94,7 +94,7 @@ Word UnwrittenChecker::inspect(Site site, const Access& access, unsigned lane, u
   if (access.region->all_written) return word;
   const u64 offset = access.offsets[lane] + start;
   const u8* states = access.region->states() + offset;
-  for (unsigned byte = size; byte-- > 0;) {
+  for (unsigned byte = 0; byte < size; ++byte) {
     if (states[byte] == kWritten) continue;
     word.unwritten |= 0xffU << 8 * byte;
     if (states[byte] == kDerived) {
@@ -104,10 +104,10 @@ Word UnwrittenChecker::inspect(Site site, const Access& access, unsigned lane, u
     }
     word.source = source_for(&site.instruction, [&] {
       const Program& program = site.warp.launch->program;
-      return fmt::format("{} memory (first {}) loaded at PTX line {}",
-                         states[byte] == kPadding ? "padding" : "unwritten",
-                         describe_place(program, *access.region, offset + byte),
-                         line_of(program, site.instruction));
+      return fmt::format("{} loaded at PTX line {} (first at {})",
+                         states[byte] == kPadding ? "padding" : "unwritten memory",
+                         line_of(program, site.instruction),
+                         describe_place(program, *access.region, offset + byte));
     });
   }
   return word;
@@ -200,7 +200,9 @@ void UnwrittenChecker::copied(Region& to, u64 to_offset, Region& from, u64 from_
   spoiled_results_.push_back(&to);
   const u64 skipped = first - target;
   spoiled_.push_back(
-      {&to, to_offset + skipped, 1,
+      {&to,
+       to_offset + skipped,
+       1,
        {Fault::unwritten_value,
         fmt::format("byte {} of {} is copied from byte {} of {}, which holds unwritten data",
                     to_offset + skipped - to.origin, to.name, from_offset + skipped - from.origin,

@@ -71,7 +71,8 @@ u32 spoiled_halves(const Instruction& instruction, const RegisterShadow& shadow,
 }
 
 // Functions such as tanhf branch on their argument, which is harmless in a lane whose result is
-// thrown away. If a branch only chooses among ways to compute registers, this finds where they meet.
+// thrown away. If a branch only chooses among ways to compute registers, this finds where they
+// meet.
 std::optional<u32> end_of_pure_choice(const Program& program, u32 branch) {
   constexpr u32 kLongest = 4096;
   u32 end = branch + 1;
@@ -114,7 +115,8 @@ Mask UnwrittenChecker::unwritten_guard(Site site, Mask lanes) {
   }
   // Whichever way these lanes would go, all that they might compute is unwritten.
   for (u32 skipped = pc; skipped < *end; ++skipped) {
-    for (const RowIndex row : program.code[skipped].outputs()) warp.shadow.spoil(row, lanes, source);
+    for (const RowIndex row : program.code[skipped].outputs())
+      warp.shadow.spoil(row, lanes, source);
   }
   if (instruction.role == Role::branch) warp.fork({*end, lanes, warp.running.depth});
   return lanes;
@@ -125,8 +127,8 @@ void UnwrittenChecker::propagate(Site site, Mask lanes) {
   RegisterShadow& shadow = site.warp.shadow;
   Mask spoiled = 0;
   Source source = 0;
-  for (const RowIndex row : instruction.inputs().first(
-           instruction.flow == Flow::memory ? 2 : instruction.input_count)) {
+  for (const RowIndex row :
+       instruction.inputs().first(instruction.flow == Flow::memory ? 2 : instruction.input_count)) {
     if ((shadow.lanes(row) & lanes) == 0) continue;
     spoiled |= shadow.lanes(row) & lanes;
     source = std::max(source, shadow.source(row));

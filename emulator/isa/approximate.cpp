@@ -13,7 +13,8 @@ double power_of_two(double x) {
   const double whole = std::nearbyint(x);
   const double t = (x - whole) * std::numbers::ln2;
   double series = 1.0 / 362880;
-  for (const double inverse_factorial : {1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0}) {
+  for (const double inverse_factorial :
+       {1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0}) {
     series = std::fma(series, t, inverse_factorial);
   }
   // The sum leaves whole + 1023 in the low bits of its significand.
@@ -31,7 +32,8 @@ double reciprocal_root64(double x) { return 1 / std::sqrt(x); }
 double reciprocal_root_of_upper_word(double x) {
   constexpr u64 kUpper = 0xffffffff00000000;
   const auto upper = std::bit_cast<double>(std::bit_cast<u64>(x) & kUpper);
-  const double result = reciprocal_root64(std::fpclassify(upper) == FP_SUBNORMAL ? upper * 0 : upper);
+  const double result =
+      reciprocal_root64(std::fpclassify(upper) == FP_SUBNORMAL ? upper * 0 : upper);
   if (x != x || result != result) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
   return std::bit_cast<double>(std::bit_cast<u64>(result) & kUpper);
 }
@@ -55,10 +57,11 @@ float cosine(float x) { return to_fixed_point(std::cos(reduced_angle(x)), 0x1p-2
 
 float close_tanh(float x) { return static_cast<float>(std::tanh(double{x})); }
 
-// PTX promises a relative error of 2^-11. This keeps 12 significant bits, which errs by half that.
+// PTX allows a relative error of 2^-11, and an H100 reaches 2^-16.5. This keeps 17 significant
+// bits.
 float rough_tanh(float x) {
   if (!std::isnormal(x)) return close_tanh(x);
-  return float_from((bits_of(close_tanh(x)) + 0x800) & ~0xfffU);
+  return float_from((bits_of(close_tanh(x)) + 0x40) & ~0x7fU);
 }
 
 template <auto Function>
@@ -74,7 +77,8 @@ void decode_with_halves(Form& form) {
   const Type type = form.take_type({Type::f32, Type::f16, Type::f16x2, Type::bf16, Type::bf16x2});
   const bool flushes = form.take("ftz");
   if (type == Type::f32) return form.simple(single_step<OfSingles, Over>(flushes), type, 1);
-  form.simple(half_step<OfHalves>(type), type, 1, Flow::halves, mode_for(type) | (flushes ? kFlush : 0));
+  form.simple(half_step<OfHalves>(type), type, 1, Flow::halves,
+              mode_for(type) | (flushes ? kFlush : 0));
 }
 
 void decode_rsqrt(Form& form) {

@@ -27,7 +27,8 @@ void read_sources(const Instruction& instruction, Warp& warp, Mask lanes) {
           std::memcpy(&part.value, access.data(lane) + done, piece);
           Word& word = warp.copies[lane].back().words[(start + done) / 4];
           word = {word.value | part.value << 8 * (start % 4),
-                  word.unwritten | part.unwritten << 8 * (start % 4), std::max(word.source, part.source)};
+                  word.unwritten | part.unwritten << 8 * (start % 4),
+                  std::max(word.source, part.source)};
         }
       }
       monitor.accessed(site, access);
@@ -39,9 +40,11 @@ void read_sources(const Instruction& instruction, Warp& warp, Mask lanes) {
     if (counts[lane] >= size || counts[lane] == 0) continue;
     if (addresses[lane] % size != 0) {
       monitor.findings.stop(Fault::misaligned,
-                            fmt::format("the source of a {}-byte cp.async is misaligned", size), site, lane);
+                            fmt::format("the source of a {}-byte cp.async is misaligned", size),
+                            site, lane);
     }
-    for (u32 byte = 0; byte < counts[lane]; ++byte, ++addresses[lane]) read(lane_bit(lane), byte, 1);
+    for (u32 byte = 0; byte < counts[lane]; ++byte, ++addresses[lane])
+      read(lane_bit(lane), byte, 1);
   }
   read(whole, 0, size);
 }
@@ -50,7 +53,8 @@ void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   for (const RowIndex row : instruction.inputs().subspan(2)) {
-    monitor.unwritten.steers(site, warp.shadow.lanes(row) & lanes, warp.shadow.source(row), "a cp.async");
+    monitor.unwritten.steers(site, warp.shadow.lanes(row) & lanes, warp.shadow.source(row),
+                             "a cp.async");
   }
   Access access = access_of(Access::Kind::store, instruction.mode);
   PerLane<u64> destinations;
@@ -58,10 +62,12 @@ void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
   warp.has_lane_state = true;
   for (const unsigned lane : Lanes{lanes}) {
     if (warp.copies[lane].size() >= kMaxPendingCopies) {
-      monitor.findings.stop(Fault::unsupported,
-                            fmt::format("a thread with over {} copies in flight", kMaxPendingCopies), site, lane);
+      monitor.findings.stop(
+          Fault::unsupported,
+          fmt::format("a thread with over {} copies in flight", kMaxPendingCopies), site, lane);
     }
-    warp.copies[lane].push_back({static_cast<u32>(destinations[lane]), access.size, warp.copy_group[lane]});
+    warp.copies[lane].push_back(
+        {static_cast<u32>(destinations[lane]), access.size, warp.copy_group[lane]});
   }
   read_sources(instruction, warp, lanes);
   monitor.for_each_region(site, Space::shared, destinations, lanes, access, [&] {
@@ -132,7 +138,8 @@ void decode_copy(Form& form) {
                 : form.read(3, Type::u32);
   }
   if (has_policy) form.read(form.operand_count() - 1, Type::b64);
-  const Value target = form.apply(kStep<sum>, {destination.base.low_half(), form.constant(destination.offset)});
+  const Value target =
+      form.apply(kStep<sum>, {destination.base.low_half(), form.constant(destination.offset)});
   Instruction& instruction = emit_access(form, issue, source, size);
   add_input(instruction, count);
   add_input(instruction, target);

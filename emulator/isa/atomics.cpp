@@ -38,12 +38,16 @@ u64 add_singles(Operands x) {
   return bits_of(canonical(x.global ? flush(flush(a) + flush(b)) : a + b));
 }
 u64 add_doubles(Operands x) {
-  return std::bit_cast<u64>(std::bit_cast<double>(x.old) + std::bit_cast<double>(x.b));
+  const auto old = std::bit_cast<double>(x.old);
+  const auto b = std::bit_cast<double>(x.b);
+  if (!x.global) return std::bit_cast<u64>(old != old ? old + 0 : old + b);
+  return b != b ? x.b : old != old ? x.old : std::bit_cast<u64>(old + b);  // NaNs pass untouched
 }
 template <class Format>
 u64 add_halves(Operands x) {
   const auto sum = [&](unsigned shift) {
-    return Format::narrow(Format::widen(x.old >> shift & 0xffff) + Format::widen(x.b >> shift & 0xffff));
+    return Format::narrow(Format::widen(x.old >> shift & 0xffff) +
+                          Format::widen(x.b >> shift & 0xffff));
   };
   return sum(0) | sum(16) << 16;
 }
@@ -54,25 +58,28 @@ void run_update(const Instruction& instruction, Warp& warp, Mask lanes, Update u
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::update, instruction.mode);
   const u64 mask = ~u64{0} >> (64 - 8 * access.size);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-    for (const unsigned lane : Lanes{access.lanes}) {
-      u64 old = 0;
-      std::memcpy(&old, access.data(lane), access.size);
-      const u64 fresh = mask & update({old, mask & warp.wide(instruction.in[2], instruction.in[3], lane),
-                                       warp.wide(instruction.in[4], instruction.in[5], lane),
-                                       access.region->space == Space::global});
-      std::memcpy(access.data(lane), &fresh, access.size);
-      access.changed |= Mask{fresh != old} << lane;
-      for (unsigned i = 0; i < instruction.output_count; ++i) {
-        warp[instruction.out[i]][lane] = old >> 32 * i;
-      }
-    }
-    // An update that changes nothing is a look at a flag, such as a lock that is taken.
-    if (access.changed != access.lanes) warp.poll();
-    monitor.unwritten.updated(site, access, {instruction.inputs().subspan(2)},
-                              {instruction.outputs(), std::min(access.size, 4U)}, update == exchange);
-    monitor.accessed(site, access);
-  });
+  monitor.for_each_region(
+      site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
+        for (const unsigned lane : Lanes{access.lanes}) {
+          u64 old = 0;
+          std::memcpy(&old, access.data(lane), access.size);
+          const u64 fresh =
+              mask & update({old, mask & warp.wide(instruction.in[2], instruction.in[3], lane),
+                             warp.wide(instruction.in[4], instruction.in[5], lane),
+                             access.region->space == Space::global});
+          std::memcpy(access.data(lane), &fresh, access.size);
+          access.changed |= Mask{fresh != old} << lane;
+          for (unsigned i = 0; i < instruction.output_count; ++i) {
+            warp[instruction.out[i]][lane] = old >> 32 * i;
+          }
+        }
+        // An update that changes nothing is a look at a flag, such as a lock that is taken.
+        if (access.changed != access.lanes) warp.poll();
+        monitor.unwritten.updated(site, access, {instruction.inputs().subspan(2)},
+                                  {instruction.outputs(), std::min(access.size, 4U)},
+                                  update == exchange);
+        monitor.accessed(site, access);
+      });
 }
 
 template <Update With>
@@ -93,8 +100,8 @@ Handler take_operation(Form& form, Type type) {
     if (type == Type::s64) return *largest != 0 ? atomic<maximum<s64>> : atomic<minimum<s64>>;
     return *largest != 0 ? atomic<maximum<u64>> : atomic<minimum<u64>>;
   }
-  constexpr std::array kHandlers{atomic<add>,       atomic<both>,      atomic<either>,
-                                 atomic<differ>,    atomic<exchange>,  atomic<compare_and_swap>,
+  constexpr std::array kHandlers{atomic<add>,       atomic<both>,     atomic<either>,
+                                 atomic<differ>,    atomic<exchange>, atomic<compare_and_swap>,
                                  atomic<increment>, atomic<decrement>};
   return kHandlers[form.require_one({"add", "and", "or", "xor", "exch", "cas", "inc", "dec"})];
 }

@@ -21,7 +21,8 @@ T is_zero(T a) {
 u32 look_up(u32 a, u32 b, u32 c, Mode table) {
   u32 result = 0;
   for (unsigned row = 0; row < 8; ++row) {
-    const u32 matches = ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
+    const u32 matches =
+        ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
     result |= table.has(1U << row) ? matches : 0;
   }
   return result;
@@ -141,7 +142,8 @@ Type take_bit_type(Form& form) {
 template <u32 (*Combine)(u32, u32)>
 void decode_logic(Form& form) {
   const Type type = take_bit_type(form);
-  form.simple(type == Type::b64 ? kStep<on_halves<Combine>> : kStep<Combine>, type, 2, Flow::bitwise);
+  form.simple(type == Type::b64 ? kStep<on_halves<Combine>> : kStep<Combine>, type, 2,
+              Flow::bitwise);
 }
 
 void decode_not(Form& form) {
@@ -178,7 +180,8 @@ void decode_shift(Form& form) {
   } else if (is_signed(type)) {
     steps = {kStep<shift_right<s16>>, kStep<shift_right<s32>>, kStep<shift_right<s64>>};
   }
-  form.result(type, form.apply(steps[size_of(type) / 4], {a, form.read(2, Type::u32)}, Flow::bitwise));
+  form.result(type,
+              form.apply(steps[size_of(type) / 4], {a, form.read(2, Type::u32)}, Flow::bitwise));
 }
 
 void decode_funnel(Form& form) {
@@ -196,8 +199,9 @@ void decode_bfe(Form& form) {
   const Type type = form.take_type({Type::u32, Type::s32, Type::u64, Type::s64});
   const Step step = pick_by_type(type, {kStep<extract<u32>>, kStep<extract<s32>>,
                                         kScalarStep<extract<u64>>, kScalarStep<extract<s64>>});
-  form.result(type, form.apply(step, {form.read(1, type), form.read(2, Type::u32), form.read(3, Type::u32)},
-                               Flow::bitwise));
+  form.result(
+      type, form.apply(step, {form.read(1, type), form.read(2, Type::u32), form.read(3, Type::u32)},
+                       Flow::bitwise));
 }
 
 void decode_bfi(Form& form) {
@@ -217,7 +221,8 @@ void decode_count(Form& form) {
 
 void decode_brev(Form& form) {
   const Type type = form.take_type({Type::b32, Type::b64});
-  form.simple(type == Type::b64 ? kScalarStep<reverse<u64>> : kStep<reverse<u32>>, type, 1, Flow::bitwise);
+  form.simple(type == Type::b64 ? kScalarStep<reverse<u64>> : kStep<reverse<u32>>, type, 1,
+              Flow::bitwise);
 }
 
 void decode_bfind(Form& form) {
@@ -225,7 +230,8 @@ void decode_bfind(Form& form) {
   const Step step =
       pick_by_type(type, {kScalarStep<find_leading<u32>>, kScalarStep<find_leading<s32>>,
                           kScalarStep<find_leading<u64>>, kScalarStep<find_leading<s64>>});
-  form.result(Type::u32, form.apply(step, {form.read(1, type)}, Flow::whole, form.take("shiftamt")));
+  form.result(Type::u32,
+              form.apply(step, {form.read(1, type)}, Flow::whole, form.take("shiftamt")));
 }
 
 void decode_fns(Form& form) { form.simple(kScalarStep<find_nth>, form.take_type({Type::b32}), 3); }

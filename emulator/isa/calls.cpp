@@ -20,7 +20,8 @@ std::vector<Word> read_rows(const Warp& warp, unsigned lane, const std::vector<R
   return words;
 }
 
-void write_rows(Warp& warp, unsigned lane, const std::vector<RowIndex>& rows, const std::vector<Word>& words) {
+void write_rows(Warp& warp, unsigned lane, const std::vector<RowIndex>& rows,
+                const std::vector<Word>& words) {
   for (std::size_t i = 0; i < std::min(rows.size(), words.size()); ++i) {
     warp[rows[i]][lane] = words[i].value;
     warp.shadow.set(rows[i], lane, words[i].unwritten, words[i].source);
@@ -43,13 +44,15 @@ Contents read_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots) {
     for (u64 byte = 0; byte < slot.size; ++byte) {
       const unsigned shift = 8 * (byte % 4);
       words[byte / 4].value |= u32{warp.local.data[offset + byte]} << shift;
-      if (warp.local.states()[offset + byte] != kWritten) words[byte / 4].unwritten |= 0xffU << shift;
+      if (warp.local.states()[offset + byte] != kWritten)
+        words[byte / 4].unwritten |= 0xffU << shift;
     }
   }
   return contents;
 }
 
-void write_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots, const Contents& contents) {
+void write_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots,
+                 const Contents& contents) {
   for (std::size_t i = 0; i < std::min(slots.size(), contents.size()); ++i) {
     write_rows(warp, lane, slots[i].rows, contents[i]);
     if (!slots[i].rows.empty()) continue;
@@ -58,7 +61,8 @@ void write_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots, cons
       const Word& word = contents[i][byte / 4];
       const unsigned shift = 8 * (byte % 4);
       warp.local.data[offset + byte] = word.value >> shift;
-      warp.local.states()[offset + byte] = (word.unwritten >> shift & 0xff) != 0 ? kUnwritten : kWritten;
+      warp.local.states()[offset + byte] =
+          (word.unwritten >> shift & 0xff) != 0 ? kUnwritten : kWritten;
     }
   }
 }
@@ -70,9 +74,9 @@ void call(const Instruction& instruction, Warp& warp, Mask lanes) {
   const CallSite& site = program.calls[instruction.offset];
   warp.has_lane_state = true;
   for (const unsigned lane : Lanes{lanes}) {
-    const auto callee = std::ranges::find(program.functions.begin() + 1, program.functions.end(),
-                                          warp.wide(instruction.in[0], instruction.in[1], lane),
-                                          &Callee::address);
+    const auto callee =
+        std::ranges::find(program.functions.begin() + 1, program.functions.end(),
+                          warp.wide(instruction.in[0], instruction.in[1], lane), &Callee::address);
     if (callee == program.functions.end()) {
       findings.stop(Fault::unsupported, "a call through a pointer that this kernel did not take",
                     {instruction, warp}, lane);
@@ -126,7 +130,8 @@ Slot slot_of(Value value) {
 }
 
 std::optional<Slot> find_slot(Symbols& symbols, const ptx::Operand& operand) {
-  if (const std::optional<Register> found = symbols.find_register(operand)) return slot_of(found->value);
+  if (const std::optional<Register> found = symbols.find_register(operand))
+    return slot_of(found->value);
   const std::optional<Location> variable = symbols.find_variable(operand.name);
   if (!variable || variable->space != Space::local) return std::nullopt;
   return Slot{variable->size, static_cast<u64>(variable->offset)};
@@ -135,7 +140,8 @@ std::optional<Slot> find_slot(Symbols& symbols, const ptx::Operand& operand) {
 // Reads a list in parentheses, if operand `index` is one.
 std::vector<Slot> take_slots(Form& form, std::size_t& index, bool are_results) {
   std::vector<Slot> slots;
-  if (index >= form.operand_count() || form.operand(index).kind != ptx::Operand::Kind::list) return slots;
+  if (index >= form.operand_count() || form.operand(index).kind != ptx::Operand::Kind::list)
+    return slots;
   for (const ptx::Operand& item : form.operand(index++).items) {
     const std::optional<Register> found = form.symbols.find_register(item);
     if (are_results && found && found->read_only) form.malformed("cannot write a special register");
@@ -167,7 +173,8 @@ void decode_call(Form& form) {
              function->results.size() != site.results.size()) {
     form.malformed(fmt::format("does not match the declaration of '{}'", target.name));
   } else if (!function->body) {
-    form.emit(call_missing, Flow::control, {}, {}).offset = std::ssize(form.program.missing_functions);
+    form.emit(call_missing, Flow::control, {}, {}).offset =
+        std::ssize(form.program.missing_functions);
     form.program.missing_functions.emplace_back(target.name);
     return;
   }

@@ -43,7 +43,8 @@ void shuffle(const Instruction& instruction, Warp& warp, Mask lanes) {
   shadow.clear(instruction.out[0], lanes);
   for (const unsigned lane : Lanes{(doubtful & 1) != 0 ? lanes : 0}) {
     if (has_lane(members[lane] & warp.live, sources[lane]) || sources[lane] == lane) {
-      shadow.set(instruction.out[0], lane, shadow.bits(kExchangeRow, sources[lane]), shadow.source(kExchangeRow));
+      shadow.set(instruction.out[0], lane, shadow.bits(kExchangeRow, sources[lane]),
+                 shadow.source(kExchangeRow));
     } else {
       shadow.spoil(instruction.out[0], lane_bit(lane),
                    warp.launch->monitor.unwritten.absent_lane({instruction, warp}));
@@ -66,7 +67,8 @@ using Combine = Outcome (*)(const Warp&, Mask members, unsigned lane);
 template <Combine With, bool SameForAll = true>
 void combine(const Instruction& instruction, Warp& warp, Mask lanes) {
   RegisterShadow& shadow = warp.shadow;
-  const Mask spoiled = shadow.lanes(kExchangeRow) | (instruction.mode != 0 ? shadow.lanes(kExchangeRow + 1) : 0);
+  const Mask spoiled =
+      shadow.lanes(kExchangeRow) | (instruction.mode != 0 ? shadow.lanes(kExchangeRow + 1) : 0);
   for (Mask rest = lanes; rest != 0;) {
     const unsigned lane = first_lane(rest);
     const Mask members = warp[instruction.in[0]][lane] & warp.live;
@@ -79,7 +81,8 @@ void combine(const Instruction& instruction, Warp& warp, Mask lanes) {
       for (const unsigned reader : Lanes{(spoiled & members) != 0 ? group : 0}) {
         // A ballot keeps each lane's vote apart, so the votes of the others can still be used.
         const bool by_lane = instruction.offset != 0;
-        shadow.set(instruction.out[i], reader, by_lane ? spoiled & members : ~0U, shadow.source(kExchangeRow));
+        shadow.set(instruction.out[i], reader, by_lane ? spoiled & members : ~0U,
+                   shadow.source(kExchangeRow));
       }
     }
     rest &= ~group;
@@ -89,8 +92,12 @@ void combine(const Instruction& instruction, Warp& warp, Mask lanes) {
 Mask votes(const Warp& warp, Mask members) { return true_lanes(warp[kExchangeRow]) & members; }
 Outcome truth(bool holds) { return {holds ? ~0U : 0}; }
 
-Outcome vote_all(const Warp& warp, Mask members, unsigned) { return truth(votes(warp, members) == members); }
-Outcome vote_any(const Warp& warp, Mask members, unsigned) { return truth(votes(warp, members) != 0); }
+Outcome vote_all(const Warp& warp, Mask members, unsigned) {
+  return truth(votes(warp, members) == members);
+}
+Outcome vote_any(const Warp& warp, Mask members, unsigned) {
+  return truth(votes(warp, members) != 0);
+}
 Outcome vote_uniform(const Warp& warp, Mask members, unsigned) {
   return truth(votes(warp, members) == 0 || votes(warp, members) == members);
 }
@@ -100,7 +107,8 @@ Outcome match_any(const Warp& warp, Mask members, unsigned lane) {
   Mask same = 0;
   for (const unsigned other : Lanes{members}) {
     same |= Mask{warp.wide(kExchangeRow, kExchangeRow + 1, other) ==
-                 warp.wide(kExchangeRow, kExchangeRow + 1, lane)} << other;
+                 warp.wide(kExchangeRow, kExchangeRow + 1, lane)}
+            << other;
   }
   return {same};
 }
@@ -112,7 +120,8 @@ Outcome match_all(const Warp& warp, Mask members, unsigned lane) {
 template <u32 (*Fold)(u32, u32)>
 Outcome reduce(const Warp& warp, Mask members, unsigned lane) {
   u32 total = warp[kExchangeRow][lane];
-  for (const unsigned other : Lanes{members & ~lane_bit(lane)}) total = Fold(total, warp[kExchangeRow][other]);
+  for (const unsigned other : Lanes{members & ~lane_bit(lane)})
+    total = Fold(total, warp[kExchangeRow][other]);
   return {total};
 }
 u32 sum(u32 a, u32 b) { return a + b; }
@@ -138,7 +147,9 @@ Value take_members(Form& form, std::size_t operand) {
   return form.apply({active_lanes, false}, {});
 }
 
-void offer(Form& form, Value value) { form.copy({{kExchangeRow, kExchangeRow + 1, value.wide}}, {value}); }
+void offer(Form& form, Value value) {
+  form.copy({{kExchangeRow, kExchangeRow + 1, value.wide}}, {value});
+}
 
 // Adds `d` or `d|p`.
 void add_results(Form& form, Instruction& instruction, Type type) {
@@ -162,7 +173,8 @@ void decode_shfl(Form& form) {
 }
 
 void decode_vote(Form& form) {
-  constexpr std::array kHandlers{combine<vote_all>, combine<vote_any>, combine<vote_uniform>, combine<ballot>};
+  constexpr std::array kHandlers{combine<vote_all>, combine<vote_any>, combine<vote_uniform>,
+                                 combine<ballot>};
   const unsigned kind = form.require_one({"all", "any", "uni", "ballot"});
   const Type type = form.take_type({kind == 3 ? Type::b32 : Type::pred});
   offer(form, form.read(1, Type::pred));
@@ -172,7 +184,8 @@ void decode_vote(Form& form) {
 }
 
 void decode_match(Form& form) {
-  const Handler handler = form.require_one({"any", "all"}) == 0 ? combine<match_any, false> : combine<match_all>;
+  const Handler handler =
+      form.require_one({"any", "all"}) == 0 ? combine<match_any, false> : combine<match_all>;
   offer(form, form.read(1, form.take_type({Type::b32, Type::b64})).widened());
   Instruction& instruction = emit_collective(form, handler, take_members(form, 2));
   instruction.mode = 1;  // both exchange rows
@@ -181,10 +194,13 @@ void decode_match(Form& form) {
 
 void decode_redux(Form& form) {
   const Type type = form.take_type({Type::b32, Type::u32, Type::s32});
-  const std::array handlers{combine<reduce<sum>>, combine<reduce<both>>, combine<reduce<either>>,
-                            combine<reduce<differ>>,
-                            is_signed(type) ? combine<reduce<least<s32>>> : combine<reduce<least<u32>>>,
-                            is_signed(type) ? combine<reduce<greatest<s32>>> : combine<reduce<greatest<u32>>>};
+  const std::array handlers{
+      combine<reduce<sum>>,
+      combine<reduce<both>>,
+      combine<reduce<either>>,
+      combine<reduce<differ>>,
+      is_signed(type) ? combine<reduce<least<s32>>> : combine<reduce<least<u32>>>,
+      is_signed(type) ? combine<reduce<greatest<s32>>> : combine<reduce<greatest<u32>>>};
   const Handler handler = handlers[form.require_one({"add", "and", "or", "xor", "min", "max"})];
   offer(form, form.read(1, type));
   add_results(form, emit_collective(form, handler, take_members(form, 2)), type);
@@ -204,8 +220,10 @@ Instruction& emit_collective(Form& form, Handler handler, Value members) {
 }
 
 Opcodes collective_opcodes() {
-  return {{"shfl", decode_shfl},   {"vote", decode_vote},
-          {"match", decode_match}, {"redux", decode_redux},
+  return {{"shfl", decode_shfl},
+          {"vote", decode_vote},
+          {"match", decode_match},
+          {"redux", decode_redux},
           {"activemask", decode_activemask}};
 }
 

@@ -53,7 +53,8 @@ bool is_in_classes(T value, Mode classes) {
 u32 take_comparison(Form& form, Type type) {
   constexpr std::array kOrdered{kEqual,         kLess | kGreater, kLess,
                                 kLess | kEqual, kGreater,         kGreater | kEqual};
-  if (const auto which = form.take_one({"eq", "ne", "lt", "le", "gt", "ge"})) return kOrdered[*which];
+  if (const auto which = form.take_one({"eq", "ne", "lt", "le", "gt", "ge"}))
+    return kOrdered[*which];
   if (!is_float(type)) return kOrdered[2 + form.require_one({"lo", "ls", "hi", "hs"})];
   if (form.take("nan")) return kUnordered;
   if (form.take("num")) return kLess | kEqual | kGreater;
@@ -79,8 +80,9 @@ class Test {
         combination_(form.take_one({"and", "or", "xor"})) {}
 
   Value outcome(unsigned half, bool inverted) {
-    const Value value = form_.apply(comparison_step(form_, type_), {operand(1, half), operand(2, half)},
-                                    Flow::whole, inverted ? ~holds_ : holds_);
+    const Value value =
+        form_.apply(comparison_step(form_, type_), {operand(1, half), operand(2, half)},
+                    Flow::whole, inverted ? ~holds_ : holds_);
     if (!combination_) return value;
     const std::array steps{kStep<both>, kStep<either>, kStep<differ>};
     return form_.apply(steps[*combination_], {value, form_.read(3, Type::pred)}, Flow::bitwise);
@@ -90,8 +92,9 @@ class Test {
   Value operand(std::size_t index, unsigned half) {
     const Value value = form_.read(index, type_);
     if (is_half(type_)) {
-      return form_.apply(is_bfloat(type_) ? kStep<widen_half<BFloat16>> : kStep<widen_half<Float16>>,
-                         {value}, Flow::bitwise, half | (flushes_ ? kFlush : 0));
+      return form_.apply(
+          is_bfloat(type_) ? kStep<widen_half<BFloat16>> : kStep<widen_half<Float16>>, {value},
+          Flow::bitwise, half | (flushes_ ? kFlush : 0));
     }
     return flushes_ && type_ == Type::f32 ? form_.apply(kStep<flush>, {value}) : value;
   }
@@ -145,8 +148,9 @@ void decode_slct(Form& form) {
   const Type tested = form.take_type({Type::s32, Type::f32});
   Value value = form.read(3, tested);
   if (tested == Type::f32 && form.take("ftz")) value = form.apply(kStep<flush>, {value});
-  emit_selection(form, type,
-                 form.apply(comparison_step(form, tested), {value, {}}, Flow::whole, kGreater | kEqual));
+  emit_selection(
+      form, type,
+      form.apply(comparison_step(form, tested), {value, {}}, Flow::whole, kGreater | kEqual));
 }
 
 void decode_testp(Form& form) {
@@ -154,15 +158,19 @@ void decode_testp(Form& form) {
   const u32 classes = kClasses[form.require_one(
       {"notanumber", "infinite", "subnormal", "normal", "finite", "number"})];
   const Type type = form.take_type({Type::f32, Type::f64});
-  const Step step = type == Type::f64 ? kScalarStep<is_in_classes<double>> : kScalarStep<is_in_classes<float>>;
+  const Step step =
+      type == Type::f64 ? kScalarStep<is_in_classes<double>> : kScalarStep<is_in_classes<float>>;
   form.result(Type::pred, form.apply(step, {form.read(1, type)}, Flow::whole, classes));
 }
 
 }  // namespace
 
 Opcodes comparison_opcodes() {
-  return {{"setp", decode_setp}, {"set", decode_set},     {"selp", decode_selp},
-          {"slct", decode_slct}, {"testp", decode_testp}};
+  return {{"setp", decode_setp},
+          {"set", decode_set},
+          {"selp", decode_selp},
+          {"slct", decode_slct},
+          {"testp", decode_testp}};
 }
 
 }  // namespace kassay::emulator

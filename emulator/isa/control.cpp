@@ -9,11 +9,14 @@
 namespace kassay::emulator {
 namespace {
 
-[[noreturn]] void stop(const Instruction& instruction, Warp& warp, unsigned lane, const std::string& what) {
+[[noreturn]] void stop(const Instruction& instruction, Warp& warp, unsigned lane,
+                       const std::string& what) {
   warp.launch->monitor.findings.stop(Fault::trap, what, {instruction, warp}, lane);
 }
 
-void branch(const Instruction& instruction, Warp& warp, Mask lanes) { warp.jump(lanes, instruction.offset); }
+void branch(const Instruction& instruction, Warp& warp, Mask lanes) {
+  warp.jump(lanes, instruction.offset);
+}
 
 void branch_through_table(const Instruction& instruction, Warp& warp, Mask lanes) {
   const std::vector<u32>& table = warp.launch->program.jump_tables[instruction.offset];
@@ -40,7 +43,8 @@ void arrive(const Instruction& instruction, Warp& warp, Mask lanes) {
   if (index >= warp.block->barriers.size() || expected % kLanes != 0) {
     stop(instruction, warp, first_lane(lanes),
          fmt::format("there is no barrier {} for {} threads: the number must be below 16, and the "
-                     "count a multiple of 32", index, expected));
+                     "count a multiple of 32",
+                     index, expected));
   }
   Barrier& barrier = warp.block->barriers[index];
   barrier.expected = expected;
@@ -53,7 +57,8 @@ void arrive(const Instruction& instruction, Warp& warp, Mask lanes) {
     warp.launch->monitor.order.arrive(warp, index);
     warp.fork({warp.running.pc, lanes, warp.running.depth, Path::State::yielded});
   } else {
-    warp.fork({warp.running.pc, lanes, warp.running.depth, Path::State::barrier, static_cast<u8>(index)});
+    warp.fork(
+        {warp.running.pc, lanes, warp.running.depth, Path::State::barrier, static_cast<u8>(index)});
   }
 }
 
@@ -85,10 +90,12 @@ void decode_barrier(Form& form) {
   Instruction& instruction = form.emit(arrive, Flow::control, {}, {index, count, vote});
   instruction.mode = (aligned ? kAlignedBarrier : 0) | (kind == kArrive ? kPasses : 0);
   if (kind != kReduce) return;
-  constexpr std::array kTallies{leave_with<count_votes>, leave_with<all_voted>, leave_with<any_voted>};
+  constexpr std::array kTallies{leave_with<count_votes>, leave_with<all_voted>,
+                                leave_with<any_voted>};
   const unsigned tally = form.require_one({"popc", "and", "or"});
   instruction.inner = kTallies[tally];
-  add_output(instruction, form.target(form.operand(0), form.take_type({tally == 0 ? Type::u32 : Type::pred})));
+  add_output(instruction,
+             form.target(form.operand(0), form.take_type({tally == 0 ? Type::u32 : Type::pred})));
 }
 
 void decode_bra(Form& form) {
@@ -102,7 +109,8 @@ void decode_bra(Form& form) {
 void decode_brx(Form& form) {
   form.require_one({"idx"});
   form.take("uni");
-  Instruction& instruction = form.emit(branch_through_table, Flow::control, {}, {form.read(0, Type::u32)});
+  Instruction& instruction =
+      form.emit(branch_through_table, Flow::control, {}, {form.read(0, Type::u32)});
   instruction.role = Role::transfer;
   instruction.offset = std::ssize(form.program.jump_tables);
   form.program.jump_tables.push_back(form.surroundings.label_list(form.operand(1).name));
@@ -118,8 +126,12 @@ void decode_nanosleep(Form& form) {
 }  // namespace
 
 Opcodes control_opcodes() {
-  return {{"bra", decode_bra},   {"brx", decode_brx},    {"bar", decode_barrier},
-          {"barrier", decode_barrier}, {"trap", decode_trap}, {"brkpt", decode_trap},
+  return {{"bra", decode_bra},
+          {"brx", decode_brx},
+          {"bar", decode_barrier},
+          {"barrier", decode_barrier},
+          {"trap", decode_trap},
+          {"brkpt", decode_trap},
           {"nanosleep", decode_nanosleep}};
 }
 

@@ -18,7 +18,6 @@ float integer_to_odd(From value) {
   const double sum = upper + lower;
   return round_to_odd(sum, (upper - sum) + lower);
 }
-float double_to_odd(double value) { return round_to_odd(value); }
 
 // The bounds come as operands, since they depend on both types.
 template <class T>
@@ -55,6 +54,15 @@ u32 narrow(float value, Mode mode) {
   const u32 bits = Format::narrow(value, rounding_of(mode));
   return mode.has(kFinite) && (bits & 0x7fff) == Format::kInfinityBits ? bits - 1 : bits;
 }
+// From f64, a NaN keeps its sign and the top of its payload.
+template <class Format>
+u32 narrow_double(double value, Mode mode) {
+  if (value == value) return narrow<Format>(round_to_odd(value), mode);
+  const auto bits = std::bit_cast<u64>(value);
+  const u32 payload =
+      (bits & ((u64{1} << 52) - 1)) >> (52 - std::countr_zero(Format::kLeastNormalBits));
+  return (bits >> 63 << 15) | Format::kInfinityBits | Format::kLeastNormalBits / 2 | payload;
+}
 template <class Format>
 u32 narrow_plainly(float value) {
   return Format::narrow(value);
@@ -70,10 +78,9 @@ u32 narrow_pair_plainly(float high, float low) {
 float widen_float16(u32 bits) { return canonical(Float16::widen(bits)); }
 
 u32 to_tf32(u32 bits, Mode mode) {
-  if ((bits & kInfinity) == kInfinity && !mode.has(kFinite)) return bits & ~0x1fffU;
-  if ((bits & ~kSign) > kInfinity) return bits & ~0x1fffU;
-  const u32 rounded = (bits + 0x1000) & ~0x1fffU;
-  return mode.has(kFinite) && (rounded & ~kSign) == kInfinity ? rounded - 0x2000 : rounded;
+  const auto is_finite = [](u32 value) { return (value & kInfinity) != kInfinity; };
+  const u32 rounded = (is_finite(bits) ? bits + 0x1000 : bits) & ~0x1fffU;
+  return mode.has(kFinite) && !is_finite(rounded) ? rounded - 0x2000 : rounded;
 }
 
 // cvt.pack: two saturated integers side by side, above which come the low bits of a third.
@@ -103,12 +110,14 @@ class Conversion {
   void decode() {
     const Value target = form_.target(form_.operand(0), to_, Fit::wider);
     Value value = form_.read(form_.operand(1), from_, Fit::wider);
-    if (is_integer(from_) && is_integer(to_)) return form_.assign(target, between_integers(value, target.wide));
+    if (is_integer(from_) && is_integer(to_))
+      return form_.assign(target, between_integers(value, target.wide));
     flushes_ = form_.take("ftz");
     value = is_integer(from_) ? from_integer(value) : from_float(value);
     if (!is_integer(to_)) return form_.assign(target, to_float(value));
     form_.take("sat");  // it always does
-    value = form_.apply(from_ == Type::f64 ? integer_step<double>() : integer_step<float>(), {value});
+    value =
+        form_.apply(from_ == Type::f64 ? integer_step<double>() : integer_step<float>(), {value});
     if (target.wide && !value.wide) value = form_.extend(value, to_, true);
     form_.assign(target, value);
   }
@@ -116,7 +125,9 @@ class Conversion {
  private:
   Value between_integers(Value value, bool wide) {
     if (form_.take("sat")) {
-      const auto top = [](Type type) { return ~u64{0} >> (64 - 8 * size_of(type) + is_signed(type)); };
+      const auto top = [](Type type) {
+        return ~u64{0} >> (64 - 8 * size_of(type) + is_signed(type));
+      };
       const u64 high = std::min(top(to_), top(from_));
       const u64 low = is_signed(to_) && is_signed(from_) ? ~high : 0;
       value = form_.apply(is_signed(from_) ? kStep<clamp_between<s64>> : kStep<clamp_between<u64>>,
@@ -138,10 +149,12 @@ class Conversion {
       return value;
     }
     if (to_ == Type::tf32) form_.unsupported();
-    value = form_.apply(for_integer(from_, [&]<class From>(From) {
-                          return to_ == Type::f64 ? kStep<convert<double, From>>
-                                                  : kStep<convert<float, From>>;
-                        }), {value});
+    value = form_.apply(for_integer(from_,
+                                    [&]<class From>(From) {
+                                      return to_ == Type::f64 ? kStep<convert<double, From>>
+                                                              : kStep<convert<float, From>>;
+                                    }),
+                        {value});
     round_last_step(form_, take_rounding(form_).value_or(0));
     from_ = to_;
     return value;
@@ -149,17 +162,21 @@ class Conversion {
 
   Value from_float(Value value) {
     if (is_half(from_)) {
-      value = form_.apply(is_bfloat(from_) ? kStep<BFloat16::widen> : kStep<widen_float16>, {value},
-                          Flow::bitwise);
+      // Only on the way to f64 does an f16 NaN keep its payload.
+      const Step widen = to_ == Type::f64 ? kStep<Float16::widen> : kStep<widen_float16>;
+      value =
+          form_.apply(is_bfloat(from_) ? kStep<BFloat16::widen> : widen, {value}, Flow::bitwise);
       from_ = Type::f32;
     }
-    if (flushes_ && from_ == Type::f32 && !is_half(to_)) value = form_.apply(single_step<convert<float, float>>(true), {value});
+    if (flushes_ && from_ == Type::f32 && !is_half(to_))
+      value = form_.apply(single_step<convert<float, float>>(true), {value});
     const std::optional<unsigned> rounding = form_.take_one({"rni", "rzi", "rmi", "rpi"});
     if (!rounding && is_integer(to_)) form_.malformed("needs an integer rounding, such as .rzi");
     if (!rounding) return value;
     using enum Rounding;
-    const std::array of_doubles{kStep<round_to_integral<double, nearest>>, kStep<round_to_integral<double, zero>>,
-                                kStep<round_to_integral<double, down>>, kStep<round_to_integral<double, up>>};
+    const std::array of_doubles{
+        kStep<round_to_integral<double, nearest>>, kStep<round_to_integral<double, zero>>,
+        kStep<round_to_integral<double, down>>, kStep<round_to_integral<double, up>>};
     const std::array of_singles{kStep<Single<round_to_integral<float, nearest>, false>::run>,
                                 kStep<Single<round_to_integral<float, zero>, false>::run>,
                                 kStep<Single<round_to_integral<float, down>, false>::run>,
@@ -170,10 +187,12 @@ class Conversion {
   template <class From>
   [[nodiscard]] Step integer_step() const {
     if (size_of(to_) == 1) {
-      return is_signed(to_) ? kScalarStep<to_small_integer<s8, From>> : kScalarStep<to_small_integer<u8, From>>;
+      return is_signed(to_) ? kScalarStep<to_small_integer<s8, From>>
+                            : kScalarStep<to_small_integer<u8, From>>;
     }
     if (size_of(to_) == 2) {
-      return is_signed(to_) ? kScalarStep<to_small_integer<s16, From>> : kScalarStep<to_small_integer<u16, From>>;
+      return is_signed(to_) ? kScalarStep<to_small_integer<s16, From>>
+                            : kScalarStep<to_small_integer<u16, From>>;
     }
     return for_integer(to_, []<class To>(To) { return kScalarStep<to_integer<To, From>>; });
   }
@@ -182,14 +201,15 @@ class Conversion {
     if (form_.take("sat")) {
       value = form_.apply(value.wide ? kStep<saturate<double>> : kStep<saturate<float>>, {value});
     }
-    if (to_ == Type::f64) return value.wide ? value : form_.apply(kStep<convert<double, float>>, {value});
+    if (to_ == Type::f64)
+      return value.wide ? value : form_.apply(kStep<convert<double, float>>, {value});
     if (to_ == Type::f32) {
       if (!value.wide) return value;
       value = form_.apply(kStep<convert<float, double>>, {value});
       round_last_step(form_, take_rounding(form_).value_or(0));
       return flushes_ ? form_.apply(kStep<flush>, {value}) : value;
     }
-    if (value.wide) value = form_.apply(kScalarStep<double_to_odd>, {value});
+    if (value.wide && size_of(to_) != 2) form_.unsupported();
     const u32 finite = form_.take("satfinite") ? kFinite : 0;
     if (to_ == Type::tf32) {
       form_.require_one({"rna"});
@@ -201,12 +221,15 @@ class Conversion {
 
   template <class Format>
   Value to_half(Value value, u32 mode) {
+    if (value.wide)
+      return form_.apply(kScalarStep<narrow_double<Format>>, {value}, Flow::whole, mode);
     if (!is_packed(to_)) {
       return form_.apply(mode == 0 ? kStep<narrow_plainly<Format>> : kScalarStep<narrow<Format>>,
                          {value}, Flow::whole, mode);
     }
-    return form_.apply(mode == 0 ? kStep<narrow_pair_plainly<Format>> : kScalarStep<narrow_pair<Format>>,
-                       {value, form_.read(2, Type::f32)}, Flow::packs, mode);
+    return form_.apply(
+        mode == 0 ? kStep<narrow_pair_plainly<Format>> : kScalarStep<narrow_pair<Format>>,
+        {value, form_.read(2, Type::f32)}, Flow::packs, mode);
   }
 
   Form& form_;

@@ -32,7 +32,8 @@ void decode_operation(Form& form) {
   const auto found = table.find(form.opcode());
   if (found == table.end()) form.unsupported();
   const auto [general, floating] = found->second;
-  const bool is_floating = floating != nullptr && (general == nullptr || is_float(form.peek_type()));
+  const bool is_floating =
+      floating != nullptr && (general == nullptr || is_float(form.peek_type()));
   (is_floating ? floating : general)(form);
   form.finish();
 }

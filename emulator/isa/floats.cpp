@@ -10,7 +10,8 @@ void with_rounding(const Instruction& instruction, Warp& warp, Mask lanes) {
   const u32 rounding = instruction.mode & kRoundingBits;
 #ifdef __AVX2__
   // Several times faster than fesetround, and expf runs an fma.rm for every element.
-  constexpr std::array kModes{_MM_ROUND_NEAREST, _MM_ROUND_TOWARD_ZERO, _MM_ROUND_DOWN, _MM_ROUND_UP};
+  constexpr std::array kModes{_MM_ROUND_NEAREST, _MM_ROUND_TOWARD_ZERO, _MM_ROUND_DOWN,
+                              _MM_ROUND_UP};
   const unsigned control = _mm_getcsr();
   _mm_setcsr(control | kModes[rounding]);
   instruction.inner(instruction, warp, lanes);
@@ -46,6 +47,37 @@ struct Exact {
   }
 };
 using F32 = Exact<float>;
+
+// .ftz flushes a result that would be below 2^-126 if the exponent had no lower limit, even one
+// that rounds up to it among the subnormals. Twice the result is normal, and tells which.
+template <auto Function>
+struct FlushedEarly {
+  static float two(float a, float b) { return unless_tiny(Function(a, b), Function(2 * a, b)); }
+  static float three(float a, float b, float c) {
+    return unless_tiny(Function(a, b, c), Function(2 * a, b, 2 * c));
+  }
+  static float unless_tiny(float result, float twice) {
+    return std::abs(result) == 0x1p-126F && std::abs(twice) < 0x1p-125F
+               ? std::copysign(0.0F, result)
+               : result;
+  }
+};
+
+// f64 arithmetic passes on a NaN operand, made quiet: the second, or else the third or the first.
+template <auto Function>
+struct Double {
+  static double one(double a) { return a != a ? quiet(a) : Function(a); }
+  static double two(double a, double b) {
+    return b != b ? quiet(b) : a != a ? quiet(a) : Function(a, b);
+  }
+  static double three(double a, double b, double c) {
+    return b != b ? quiet(b) : c != c ? quiet(c) : a != a ? quiet(a) : Function(a, b, c);
+  }
+  static double extreme(double a, double b) { return a != a && b != b ? quiet(b) : Function(a, b); }
+  static double quiet(double nan) {
+    return std::bit_cast<double>(std::bit_cast<u64>(nan) | u64{1} << 51);
+  }
+};
 using F64 = Exact<double>;
 
 float half_multiply(float a, float b) { return round_to_odd(double{a} * b); }
@@ -67,9 +99,10 @@ float divide_in_full_range(float a, float b) {
 // These forms see only the upper word of an f64, and give only an upper word.
 double reciprocal_of_upper_word(double a) {
   constexpr u64 kUpper = 0xffffffff00000000;
+  a = std::bit_cast<double>(std::bit_cast<u64>(a) & kUpper);
   if (a != a) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
   const auto flushed = [](double x) { return std::isnormal(x) || std::isinf(x) ? x : x * 0; };
-  const double result = 1 / flushed(std::bit_cast<double>(std::bit_cast<u64>(a) & kUpper));
+  const double result = 1 / flushed(a);
   return std::bit_cast<double>(std::bit_cast<u64>(flushed(result)) & kUpper);
 }
 
@@ -83,11 +116,13 @@ Type take_float_type(Form& form) {
 }
 
 // One operation in each precision. `OfHalves` takes and gives f32, which is then narrowed.
-template <auto OfSingles, auto OfDoubles, auto OfHalves>
+template <auto OfSingles, auto OfDoubles, auto OfHalves, auto WhenFlushed = OfSingles>
 Step step_for(u32 mode) {
   const auto type = static_cast<Type>(mode >> kTypeShift);
   if (type == Type::f64) return kStep<OfDoubles>;
-  return type == Type::f32 ? single_step<OfSingles>((mode & kFlush) != 0) : half_step<OfHalves>(type);
+  if (type != Type::f32) return half_step<OfHalves>(type);
+  return (mode & kFlush) != 0 ? kStep<Single<WhenFlushed, true>::run>
+                              : kStep<Single<OfSingles, false>::run>;
 }
 
 void emit(Form& form, Step step, unsigned sources, u32 mode, Role role = Role::other) {
@@ -106,18 +141,20 @@ u32 take_flags(Form& form, Type type) {
   return mode_for(type) | (form.take("ftz") ? kFlush : 0) | (form.take("sat") ? kSaturate : 0);
 }
 
-template <auto OfSingles, auto OfDoubles, auto OfHalves, Role Plain>
+template <auto OfSingles, auto OfDoubles, auto OfHalves, Role Plain, auto WhenFlushed = OfSingles>
 void decode_binary(Form& form) {
   const std::optional<unsigned> rounding = take_rounding(form);
   const u32 mode = take_flags(form, take_float_type(form)) | rounding.value_or(0);
   const bool may_fuse = !rounding && (mode & kSaturate) == 0;
-  emit(form, step_for<OfSingles, OfDoubles, OfHalves>(mode), 2, mode, may_fuse ? Plain : Role::other);
+  emit(form, step_for<OfSingles, Double<OfDoubles>::two, OfHalves, WhenFlushed>(mode), 2, mode,
+       may_fuse ? Plain : Role::other);
 }
 
 template <int Product, int Addend>
 Step fused_step(u32 mode) {
-  return step_for<F32::fused<Product, Addend>, F64::fused<Product, Addend>,
-                  half_fused<Product, Addend>>(mode);
+  return step_for<F32::fused<Product, Addend>, Double<F64::fused<Product, Addend>>::three,
+                  half_fused<Product, Addend>, FlushedEarly<F32::fused<Product, Addend>>::three>(
+      mode);
 }
 
 void decode_fma(Form& form) {
@@ -137,6 +174,7 @@ void decode_rounded(Form& form) {
     if (form.opcode() != "rcp" || !rough || !flushes) form.unsupported();
     step = kScalarStep<reciprocal_of_upper_word>;
   } else if (form.opcode() == "div" && type == Type::f32) {
+    if (flushes) step = kStep<Single<FlushedEarly<F32::divide>::two, true>::run>;
     if (rough) step = single_step<divide_roughly>(flushes);
     if (form.take("full")) step = single_step<divide_in_full_range>(flushes);
   }
@@ -147,7 +185,7 @@ template <auto OfSingles, auto OfDoubles, Role Plain>
 void decode_sign(Form& form) {
   const Type type = take_float_type(form);
   const u32 mode = mode_for(type) | (type != Type::f64 && form.take("ftz") ? kFlush : 0);
-  emit(form, step_for<OfSingles, OfDoubles, OfSingles>(mode), 1, mode, Plain);
+  emit(form, step_for<OfSingles, Double<OfDoubles>::one, OfSingles>(mode), 1, mode, Plain);
 }
 
 template <auto OfSingles, auto OfDoubles>
@@ -177,7 +215,8 @@ void round_last_step(Form& form, unsigned rounding) {
 }
 
 Handler fused_handler(u32 mode, bool negate_product, bool negate_addend) {
-  constexpr std::array kSteps{fused_step<1, 1>, fused_step<1, -1>, fused_step<-1, 1>, fused_step<-1, -1>};
+  constexpr std::array kSteps{fused_step<1, 1>, fused_step<1, -1>, fused_step<-1, 1>,
+                              fused_step<-1, -1>};
   return kSteps[(negate_product ? 2 : 0) + (negate_addend ? 1 : 0)](mode).handler;
 }
 
@@ -185,7 +224,8 @@ Opcodes float_opcodes() {
   return {
       {"add", decode_binary<F32::add, F64::add, F32::add, Role::sum>},
       {"sub", decode_binary<F32::subtract, F64::subtract, F32::subtract, Role::difference>},
-      {"mul", decode_binary<F32::multiply, F64::multiply, half_multiply, Role::product>},
+      {"mul", decode_binary<F32::multiply, F64::multiply, half_multiply, Role::product,
+                            FlushedEarly<F32::multiply>::two>},
       {"fma", decode_fma},
       {"mad", decode_fma},
       {"div", decode_rounded<F32::divide, F64::divide, 2>},
@@ -193,8 +233,8 @@ Opcodes float_opcodes() {
       {"sqrt", decode_rounded<F32::root, F64::root, 1>},
       {"neg", decode_sign<F32::negate, F64::negate, Role::negation>},
       {"abs", decode_sign<F32::absolute, F64::absolute, Role::other>},
-      {"min", decode_extreme<F32::minimum, F64::minimum>},
-      {"max", decode_extreme<F32::maximum, F64::maximum>},
+      {"min", decode_extreme<F32::minimum, Double<F64::minimum>::extreme>},
+      {"max", decode_extreme<F32::maximum, Double<F64::maximum>::extreme>},
       {"copysign", decode_copysign},
   };
 }

@@ -40,7 +40,8 @@ struct Single<Function, Flushes, float (*)(Arguments...)> {
 };
 template <auto Function, Sweep Over = Sweep::all>
 Step single_step(bool flushes) {
-  return flushes ? kStep<Single<Function, true>::run, Over> : kStep<Single<Function, false>::run, Over>;
+  return flushes ? kStep<Single<Function, true>::run, Over>
+                 : kStep<Single<Function, false>::run, Over>;
 }
 
 // A function of f32 values, applied to one or both halves of each word and rounded once.
@@ -52,15 +53,21 @@ struct Half<Function, Format, float (*)(Arguments...)> {
   using Bits = u32;
 
   static u32 one(Bits<Arguments>... arguments, Mode mode) {
-    const auto flushed = [&](u32 bits) { return mode.has(kFlush) ? flush_half<Format>(bits) : bits; };
+    const auto flushed = [&](u32 bits) {
+      return mode.has(kFlush) ? flush_half<Format>(bits) : bits;
+    };
     float value = Function(Format::widen(flushed(arguments))...);
     if (mode.has(kSaturate)) value = saturate(value);
     if (mode.has(kRelu) && value <= 0) value = 0;
-    return flushed(Format::narrow(value));
+    // Twice the value shows whether it is tiny before it is rounded among the subnormals.
+    const bool tiny =
+        mode.has(kFlush) && (Format::narrow(2 * value) & 0x7fff) < 2 * Format::kLeastNormalBits;
+    return Format::narrow(value) & (tiny ? 0x8000 : 0xffff);
   }
   static u32 both(Bits<Arguments>... arguments, Mode mode) {
     u32 result = 0;
-    for (unsigned shift = 0; shift < (is_packed(Type(mode.bits >> kTypeShift)) ? 32 : 16); shift += 16) {
+    for (unsigned shift = 0; shift < (is_packed(Type(mode.bits >> kTypeShift)) ? 32 : 16);
+         shift += 16) {
       result |= one((arguments >> shift & 0xffff)..., mode) << shift;
     }
     return result;

@@ -117,7 +117,8 @@ Space Form::take_space() {
 }
 
 const ptx::Operand& Form::operand(std::size_t index) {
-  if (index >= operand_count()) malformed(fmt::format("needs more than {} operands", operand_count()));
+  if (index >= operand_count())
+    malformed(fmt::format("needs more than {} operands", operand_count()));
   operands_used_ = std::max(operands_used_, index + 1);
   return operation_.operands[index];
 }
@@ -203,7 +204,8 @@ Location Form::address(std::size_t index, Space space) {
   if (written.name.empty()) {
     // An absolute address.
   } else if (const std::optional<Register> found = symbols.find_register(written)) {
-    if (found->type == Type::pred || size_of(found->type) < 4) malformed("has too small an address");
+    if (found->type == Type::pred || size_of(found->type) < 4)
+      malformed("has too small an address");
     location.base = found->value;
     // A device function keeps its parameters in its frame.
     if (space == Space::parameter && surroundings.current_function() != 0) {
@@ -269,9 +271,11 @@ Value Form::extend(Value value, Type type, bool wide) {
   if (size_of(type) == 8) return value;
   value = value.low_half();
   if (size_of(type) == 1) {
-    value = apply(is_signed(type) ? kStep<extended<s8>> : kStep<extended<u8>>, {value}, Flow::bitwise);
+    value =
+        apply(is_signed(type) ? kStep<extended<s8>> : kStep<extended<u8>>, {value}, Flow::bitwise);
   } else if (size_of(type) == 2) {
-    value = apply(is_signed(type) ? kStep<extended<s16>> : kStep<extended<u16>>, {value}, Flow::bitwise);
+    value = apply(is_signed(type) ? kStep<extended<s16>> : kStep<extended<u16>>, {value},
+                  Flow::bitwise);
   }
   if (!wide) return value;
   if (!is_signed(type)) return value.widened();

@@ -41,6 +41,7 @@ inline u32 rounding_increment(u32 magnitude, unsigned dropped, bool negative, Ro
 
 struct BFloat16 {
   static constexpr u32 kInfinityBits = 0x7f80;
+  static constexpr u32 kLeastNormalBits = 0x80;
 
   static float widen(u32 bits) { return float_from(bits << 16); }
   static u32 narrow(float value, Rounding rounding = Rounding::nearest) {
@@ -52,6 +53,7 @@ struct BFloat16 {
 
 struct Float16 {
   static constexpr u32 kInfinityBits = 0x7c00;
+  static constexpr u32 kLeastNormalBits = 0x400;
   static constexpr u32 kRebias = (127 - 15) << 23;
 
   static float widen(u32 bits) {
@@ -69,7 +71,8 @@ struct Float16 {
     const u32 significand = (magnitude & 0x7fffff) | (exponent != 0 ? 0x800000 : 0);
     const u32 source = small ? significand : magnitude - kRebias;
     const u32 dropped = small ? std::min(126 - exponent, 30U) : 13;
-    const u32 rounded = (source + rounding_increment(source, dropped, negative, rounding)) >> dropped;
+    const u32 rounded =
+        (source + rounding_increment(source, dropped, negative, rounding)) >> dropped;
     const bool may_overflow =
         magnitude == kInfinity || rounding_increment(0, 13, negative, rounding) != 0;
     const u32 limited = std::min(rounded, may_overflow ? kInfinityBits : kInfinityBits - 1);

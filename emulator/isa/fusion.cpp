@@ -84,12 +84,15 @@ class Fusion {
     const std::vector<u32>& readers = readers_[row];
     const auto first = std::ranges::upper_bound(readers, writer);
     const auto last = std::ranges::upper_bound(readers, end);
-    return hops < 4 && last - first <= 64 && std::all_of(first, last, [&](u32 pc) {
-             const Instruction& reader = code_[pc];
-             if (reader.role == Role::sum || reader.role == Role::difference) return true;
-             return (reader.role == Role::negation || reader.flow == Flow::copy) &&
-                    only_feeds_sums(pc, hops + 1);
-           });
+    return hops < 4 && last - first <= 64 &&
+           std::all_of(
+               first, last,
+               [&](u32 pc) {
+                 const Instruction& reader = code_[pc];
+                 if (reader.role == Role::sum || reader.role == Role::difference) return true;
+                 return (reader.role == Role::negation || reader.flow == Flow::copy) &&
+                        only_feeds_sums(pc, hops + 1);
+               });
   }
 
   // The product's factors may be overwritten before the sum, so it saves them in fresh rows.

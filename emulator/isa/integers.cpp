@@ -149,7 +149,8 @@ void finish_sum(Form& form, Type type, Value a, Value b) {
     const auto chain = a.wide ? chained_sum_of<u64, Subtracts> : chained_sum_of<u32, Subtracts>;
     form.result(type, chain(form, a, b, takes_carry, gives_carry));
   } else if (type == Type::s32 && form.take("sat")) {
-    form.result(type, form.apply(Subtracts ? kStep<subtract_saturated> : kStep<add_saturated>, {a, b}));
+    form.result(type,
+                form.apply(Subtracts ? kStep<subtract_saturated> : kStep<add_saturated>, {a, b}));
   } else if (Subtracts) {
     form.result(type, form.apply(a.wide ? kStep<subtract64> : kStep<subtract>, {a, b}));
   } else {
@@ -205,7 +206,8 @@ void decode_typed(Form& form) {
 void decode_negate(Form& form) {
   const Type type = form.take_type({Type::s16, Type::s32, Type::s64});
   const Value a = form.read(1, type);
-  form.result(type, form.apply(a.wide ? kStep<subtract64> : kStep<subtract>, {{.wide = a.wide}, a}));
+  form.result(type,
+              form.apply(a.wide ? kStep<subtract64> : kStep<subtract>, {{.wide = a.wide}, a}));
 }
 
 void decode_sad(Form& form) {

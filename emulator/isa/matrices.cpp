@@ -43,16 +43,17 @@ void load_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
                            warp.shadow.source(instruction.in[1]), "an address");
   std::array<PerLane<Word>, 4> matrices;
   Access access = access_of(Access::Kind::load, 16);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp, 1), givers, access, [&] {
-    for (const unsigned lane : Lanes{access.lanes}) {
-      for (unsigned start = 0; start < 16; start += 4) {
-        Word& word = matrices[lane / 8][lane % 8 * 4 + start / 4];
-        word = monitor.unwritten.inspect(site, access, lane, start, 4);
-        std::memcpy(&word.value, access.data(lane) + start, 4);
-      }
-    }
-    monitor.accessed(site, access);
-  });
+  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp, 1), givers,
+                          access, [&] {
+                            for (const unsigned lane : Lanes{access.lanes}) {
+                              for (unsigned start = 0; start < 16; start += 4) {
+                                Word& word = matrices[lane / 8][lane % 8 * 4 + start / 4];
+                                word = monitor.unwritten.inspect(site, access, lane, start, 4);
+                                std::memcpy(&word.value, access.data(lane) + start, 4);
+                              }
+                            }
+                            monitor.accessed(site, access);
+                          });
   monitor.order.synchronise_lanes(warp, lanes);
   for (unsigned i = 0; i < instruction.output_count; ++i) {
     write_fragment(warp, instruction.out[i], matrices[i], instruction.mode != 0);
@@ -124,16 +125,17 @@ Matrix read_matrix(const Warp& warp, std::span<const RowIndex>& inputs, Type typ
                    unsigned columns, unsigned run) {
   Matrix matrix;
   const unsigned size = size_of(type);
-  for_each_element(rows, columns, run, [&](unsigned row, unsigned column, unsigned lane, unsigned index) {
-    const RowIndex low = inputs[index * size / 4];
-    const RowIndex high = inputs[index * size / 4 + size / 8];
-    const unsigned shift = 8 * (index * size % 4);
-    matrix.values[row][column] = element_value(type, warp.wide(low, high, lane) >> shift);
-    const u32 unwritten = (warp.shadow.bits(low, lane) | warp.shadow.bits(high, lane)) >> shift;
-    if (unwritten << (32 - 8 * std::min(size, 4U)) == 0) return;
-    matrix.spoiled[row] |= 1U << column;
-    matrix.source = warp.shadow.source(low);
-  });
+  for_each_element(
+      rows, columns, run, [&](unsigned row, unsigned column, unsigned lane, unsigned index) {
+        const RowIndex low = inputs[index * size / 4];
+        const RowIndex high = inputs[index * size / 4 + size / 8];
+        const unsigned shift = 8 * (index * size % 4);
+        matrix.values[row][column] = element_value(type, warp.wide(low, high, lane) >> shift);
+        const u32 unwritten = (warp.shadow.bits(low, lane) | warp.shadow.bits(high, lane)) >> shift;
+        if (unwritten << (32 - 8 * std::min(size, 4U)) == 0) return;
+        matrix.spoiled[row] |= 1U << column;
+        matrix.source = warp.shadow.source(low);
+      });
   inputs = inputs.subspan(rows_for(rows * columns, type));
   return matrix;
 }
@@ -165,7 +167,8 @@ u64 dot_product(const Shape& shape, const double* a, const double* b, double c) 
   if (shape.d == Type::f64 || shape.d == Type::s32) {
     for (unsigned i = 0; i < shape.k; ++i) c = std::fma(a[i], b[i], c);
     if (shape.d == Type::f64) return std::bit_cast<u64>(c);
-    return static_cast<u32>(static_cast<s64>(shape.saturates ? std::clamp(c, -0x1p31, 0x1p31 - 1) : c));
+    return static_cast<u32>(
+        static_cast<s64>(shape.saturates ? std::clamp(c, -0x1p31, 0x1p31 - 1) : c));
   }
   const double sum = tensor_core_sum(shape, a, b, c);
   if (shape.d == Type::f16) return Float16::narrow(round_to_odd(sum));
@@ -186,18 +189,22 @@ void multiply_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
     warp.shadow.clear(row, kAllLanes);
   }
   const unsigned size = size_of(shape.d);
-  for_each_element(shape.m, 8, 2, [&](unsigned row, unsigned column, unsigned lane, unsigned index) {
-    const u64 bits = dot_product(shape, a.values[row].data(), b.values[column].data(), c.values[row][column]);
-    const bool spoiled = a.spoiled[row] != 0 || b.spoiled[column] != 0 || has_lane(c.spoiled[row], column);
-    const unsigned shift = 8 * (index * size % 4);
-    for (unsigned word = 0; word <= size / 8; ++word) {
-      const RowIndex target = instruction.out[index * size / 4 + word];
-      warp[target][lane] |= static_cast<u32>(bits >> 32 * word) << shift;
-      if (!spoiled) continue;
-      warp.shadow.set(target, lane, warp.shadow.bits(target, lane) | (size == 2 ? 0xffffU << shift : ~0U),
-                      std::max({a.source, b.source, c.source}));
-    }
-  });
+  for_each_element(
+      shape.m, 8, 2, [&](unsigned row, unsigned column, unsigned lane, unsigned index) {
+        const u64 bits = dot_product(shape, a.values[row].data(), b.values[column].data(),
+                                     c.values[row][column]);
+        const bool spoiled =
+            a.spoiled[row] != 0 || b.spoiled[column] != 0 || has_lane(c.spoiled[row], column);
+        const unsigned shift = 8 * (index * size % 4);
+        for (unsigned word = 0; word <= size / 8; ++word) {
+          const RowIndex target = instruction.out[index * size / 4 + word];
+          warp[target][lane] |= static_cast<u32>(bits >> 32 * word) << shift;
+          if (!spoiled) continue;
+          warp.shadow.set(target, lane,
+                          warp.shadow.bits(target, lane) | (size == 2 ? 0xffffU << shift : ~0U),
+                          std::max({a.source, b.source, c.source}));
+        }
+      });
 }
 
 Instruction& emit_aligned(Form& form, Handler handler) {
@@ -207,7 +214,8 @@ Instruction& emit_aligned(Form& form, Handler handler) {
 
 std::vector<ptx::Operand> fragment(Form& form, std::size_t operand, std::size_t registers) {
   std::vector<ptx::Operand> parts = form.parts(operand);
-  if (parts.size() != registers) form.malformed("has a fragment with the wrong number of registers");
+  if (parts.size() != registers)
+    form.malformed("has a fragment with the wrong number of registers");
   return parts;
 }
 
@@ -222,7 +230,8 @@ void decode_ldmatrix(Form& form) {
   instruction.offset = address.offset;
   instruction.mode = transposed;
   add_input(instruction, address.base);
-  for (const ptx::Operand& part : fragment(form, 0, count)) add_output(instruction, form.target(part, Type::b32));
+  for (const ptx::Operand& part : fragment(form, 0, count))
+    add_output(instruction, form.target(part, Type::b32));
 }
 
 void decode_movmatrix(Form& form) {
@@ -235,18 +244,22 @@ void decode_movmatrix(Form& form) {
 }
 
 Shape take_shape(Form& form) {
-  constexpr std::array<std::array<u8, 2>, 6> kExtents{{{16, 4}, {16, 8}, {16, 16}, {16, 32}, {8, 4}, {8, 16}}};
-  const auto [m, k] = kExtents[form.require_one({"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32", "m8n8k4", "m8n8k16"})];
+  constexpr std::array<std::array<u8, 2>, 6> kExtents{
+      {{16, 4}, {16, 8}, {16, 16}, {16, 32}, {8, 4}, {8, 16}}};
+  const auto [m, k] = kExtents[form.require_one(
+      {"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32", "m8n8k4", "m8n8k16"})];
   Shape shape{.m = m, .k = k, .saturates = form.take("satfinite")};
   shape.d = form.take_type({Type::f16, Type::f32, Type::f64, Type::s32});
   shape.a = form.take_type({Type::f16, Type::bf16, Type::tf32, Type::f64, Type::s8, Type::u8});
   shape.b = is_integer(shape.a) ? form.take_type({Type::s8, Type::u8}) : form.take_type({shape.a});
   shape.c = form.take_type({shape.d});
   const unsigned runs = k / (4 * run_of(shape.a));
-  const bool fits = is_integer(shape.a)    ? shape.d == Type::s32
-                    : shape.a == Type::f64 ? shape.d == Type::f64 && m == 8
-                                           : m == 16 && (shape.d == Type::f32 || shape.d == shape.a);
-  if (!fits || runs < 1 || runs > m / 8U || !form.take("row") || !form.take("col")) form.unsupported();
+  const bool fits = is_integer(shape.a) ? shape.d == Type::s32
+                    : shape.a == Type::f64
+                        ? shape.d == Type::f64 && m == 8
+                        : m == 16 && (shape.d == Type::f32 || shape.d == shape.a);
+  if (!fits || runs < 1 || runs > m / 8U || !form.take("row") || !form.take("col"))
+    form.unsupported();
   return shape;
 }
 
@@ -264,7 +277,8 @@ void decode_mma(Form& form) {
   Instruction& instruction = emit_aligned(form, multiply_matrices);
   instruction.offset = std::bit_cast<s64>(shape);
   for (const Value source : sources) add_input(instruction, source);
-  for (const ptx::Operand& part : parts(0, shape.m * 8, shape.d)) add_output(instruction, form.target(part, word));
+  for (const ptx::Operand& part : parts(0, shape.m * 8, shape.d))
+    add_output(instruction, form.target(part, word));
 }
 
 }  // namespace

@@ -12,20 +12,22 @@ void load(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::load, instruction.mode);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-    const u8* const data = access.region->data.get();
-    std::array<u32*, Count> rows;
-    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.out[i]].data();
-    for_each_lane(access.lanes, [&](unsigned lane) {
-      const u8* const source = data + access.offsets[lane];
-      for (unsigned i = 0; i < Count; ++i) {
-        Piece piece;
-        std::memcpy(&piece, source + i * sizeof piece, sizeof piece);
-        rows[i][lane] = piece;
-      }
-    });
-    monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
-  });
+  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access,
+                          [&] {
+                            const u8* const data = access.region->data.get();
+                            std::array<u32*, Count> rows;
+                            for (unsigned i = 0; i < Count; ++i)
+                              rows[i] = warp[instruction.out[i]].data();
+                            for_each_lane(access.lanes, [&](unsigned lane) {
+                              const u8* const source = data + access.offsets[lane];
+                              for (unsigned i = 0; i < Count; ++i) {
+                                Piece piece;
+                                std::memcpy(&piece, source + i * sizeof piece, sizeof piece);
+                                rows[i][lane] = piece;
+                              }
+                            });
+                            monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
+                          });
   if (access.strong) warp.poll();
 }
 
@@ -34,26 +36,27 @@ void store(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::store, instruction.mode);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-    u8* const data = access.region->data.get();
-    std::array<const u32*, Count> rows;
-    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.in[2 + i]].data();
-    Mask changed = 0;
-    for_each_lane(access.lanes, [&](unsigned lane) {
-      u8* const target = data + access.offsets[lane];
-      Piece difference = 0;
-      for (unsigned i = 0; i < Count; ++i) {
-        const auto piece = static_cast<Piece>(rows[i][lane]);
-        Piece old;
-        std::memcpy(&old, target + i * sizeof piece, sizeof piece);
-        std::memcpy(target + i * sizeof piece, &piece, sizeof piece);
-        difference |= old ^ piece;
-      }
-      changed |= Mask{difference != 0} << lane;
-    });
-    access.changed = changed;
-    monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
-  });
+  monitor.for_each_region(
+      site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
+        u8* const data = access.region->data.get();
+        std::array<const u32*, Count> rows;
+        for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.in[2 + i]].data();
+        Mask changed = 0;
+        for_each_lane(access.lanes, [&](unsigned lane) {
+          u8* const target = data + access.offsets[lane];
+          Piece difference = 0;
+          for (unsigned i = 0; i < Count; ++i) {
+            const auto piece = static_cast<Piece>(rows[i][lane]);
+            Piece old;
+            std::memcpy(&old, target + i * sizeof piece, sizeof piece);
+            std::memcpy(target + i * sizeof piece, &piece, sizeof piece);
+            difference |= old ^ piece;
+          }
+          changed |= Mask{difference != 0} << lane;
+        });
+        access.changed = changed;
+        monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
+      });
 }
 
 // The decoder has checked the bounds.
@@ -92,10 +95,12 @@ struct Transfer {
     if (has_policy) form.read(2, Type::b64);
     address = form.address(1 - data_operand, space);
     elements = form.parts(data_operand);
-    if (elements.size() != count) form.malformed("needs as many registers as its vector has elements");
+    if (elements.size() != count)
+      form.malformed("needs as many registers as its vector has elements");
     mode = size | (strong ? kStrongAccess : 0);
     const unsigned piece = std::min(size_of(type), 4U);
-    handlers = std::array{kHandlers<u8>, kHandlers<u16>, kHandlers<u32>}[piece / 2][size / piece / 2];
+    handlers =
+        std::array{kHandlers<u8>, kHandlers<u16>, kHandlers<u32>}[piece / 2][size / piece / 2];
   }
 
   Type type;
@@ -120,10 +125,12 @@ void decode_load(Form& form) {
   for (const ptx::Operand& element : transfer.elements) {
     targets.push_back(form.target(element, transfer.type, Fit::wider));
   }
-  Instruction& instruction = emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
+  Instruction& instruction =
+      emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
   if (is_whole_parameter(transfer, form.operand(1))) instruction.execute = load_parameter;
   const unsigned size = size_of(transfer.type);
-  for (const Value target : targets) add_output(instruction, size == 8 ? target : target.low_half());
+  for (const Value target : targets)
+    add_output(instruction, size == 8 ? target : target.low_half());
   for (const Value target : targets) {
     if (size < 8 && (target.wide || (size < 4 && is_signed(transfer.type)))) {
       form.assign(target, form.extend(target, transfer.type, target.wide));
@@ -138,13 +145,15 @@ void decode_store(Form& form) {
   for (const ptx::Operand& element : transfer.elements) {
     values.push_back(form.read(element, transfer.type, Fit::wider));
   }
-  Instruction& instruction = emit_access(form, transfer.handlers.store, transfer.address, transfer.mode);
+  Instruction& instruction =
+      emit_access(form, transfer.handlers.store, transfer.address, transfer.mode);
   for (const Value value : values) add_input(instruction, value);
 }
 
 void decode_fence(Form& form) {
   form.take_one({"sc", "acq_rel", "acquire", "release"});
-  emit_fence(form, form.require_one({"cta", "gl", "gpu", "sys"}) == 0 ? Scope::block : Scope::device);
+  emit_fence(form,
+             form.require_one({"cta", "gl", "gpu", "sys"}) == 0 ? Scope::block : Scope::device);
 }
 
 void decode_prefetch(Form& form) {
@@ -194,10 +203,14 @@ Instruction& emit_access(Form& form, Handler handler, const Location& address, u
 }
 
 Opcodes memory_opcodes() {
-  return {{"ld", decode_load},           {"ldu", decode_load},
-          {"st", decode_store},          {"membar", decode_fence},
-          {"fence", decode_fence},       {"prefetch", decode_prefetch},
-          {"prefetchu", decode_prefetch}, {"createpolicy", decode_createpolicy}};
+  return {{"ld", decode_load},
+          {"ldu", decode_load},
+          {"st", decode_store},
+          {"membar", decode_fence},
+          {"fence", decode_fence},
+          {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch},
+          {"createpolicy", decode_createpolicy}};
 }
 
 }  // namespace kassay::emulator

@@ -72,13 +72,15 @@ void decode_mov(Form& form) {
       values.push_back(form.symbols.temporary(size_of(type) == 8));
       form.copy({values.back()}, {form.read(source, type)});
     }
-    for (std::size_t i = 0; i < values.size(); ++i) form.copy({form.target(targets[i], type)}, {values[i]});
+    for (std::size_t i = 0; i < values.size(); ++i)
+      form.copy({form.target(targets[i], type)}, {values[i]});
     return;
   }
   if (targets.size() > 1) return decode_unpack(form, type, targets);
   if (sources.size() > 1) return decode_pack(form, type, sources);
   const std::string_view name = sources[0].name;
-  if (name == "%clock" || name == "%clock64" || name == "%globaltimer" || name == "%globaltimer_lo") {
+  if (name == "%clock" || name == "%clock64" || name == "%globaltimer" ||
+      name == "%globaltimer_lo") {
     form.emit(read_clock, Flow::whole, {form.target(targets[0], type)}, {});
     return;
   }
@@ -94,8 +96,9 @@ void decode_cvta(Form& form) {
   const Value address = form.read(1, type);
   const u64 window = window_of(space);
   if (window == 0) return form.result(type, address);
-  form.result(type, form.apply(kStep<offset_by>,
-                               {address, form.symbols.constant(to_space ? -window : window, true)}));
+  form.result(type,
+              form.apply(kStep<offset_by>,
+                         {address, form.symbols.constant(to_space ? -window : window, true)}));
 }
 
 template <Space Wanted>
@@ -116,8 +119,8 @@ void decode_isspacep(Form& form) {
   Step step = kScalarStep<is_in_slot>;
   if (space == Space::global) step.handler = is_in_space<Space::global>;
   if (space == Space::constant) step.handler = is_in_space<Space::constant>;
-  form.result(Type::pred, form.apply(step, {form.read(1, Type::u64)}, Flow::whole,
-                                     slot_of(window_of(space))));
+  form.result(Type::pred,
+              form.apply(step, {form.read(1, Type::u64)}, Flow::whole, slot_of(window_of(space))));
 }
 
 }  // namespace

@@ -184,8 +184,8 @@ std::optional<Register> Symbols::find_register(const ptx::Operand& operand) {
   if (declaration.space != Space::reg) return std::nullopt;
   const unsigned axis = declaration.vector > 1 ? axis_of(operand.component) : 0;
   if (axis >= declaration.vector || (declaration.vector == 1 && !operand.component.empty())) {
-    throw PtxError(line, fmt::format("'{}{}' is not a scalar register", operand.name,
-                                     operand.component));
+    throw PtxError(line,
+                   fmt::format("'{}{}' is not a scalar register", operand.name, operand.component));
   }
   const auto [known, added] = entry->registers.try_emplace(index * 4 + axis);
   if (added) {
@@ -233,7 +233,8 @@ Location Symbols::place(const ptx::Variable& variable) {
   shared_top_ = round_up(offset + variable.size + kSharedGap, kSharedGap);
   program_.shared.push_back({std::string(variable.name), offset, variable.size});
   program_.static_shared_bytes += variable.size;
-  if (program_.static_shared_bytes > kDefaultSharedBytes || shared_top_ > 64 * kDefaultSharedBytes) {
+  if (program_.static_shared_bytes > kDefaultSharedBytes ||
+      shared_top_ > 64 * kDefaultSharedBytes) {
     throw PtxError(variable.line, "a kernel may have 48 KiB of static shared memory at most");
   }
   return {Space::shared, {}, static_cast<s64>(offset), variable.size};

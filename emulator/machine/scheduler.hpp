@@ -9,7 +9,6 @@
 
 namespace kassay::emulator {
 
-
 class Scheduler {
  public:
   void seed(u64 seed) { random_ = seed; }

@@ -276,7 +276,8 @@ std::vector<Variable> parse_variables(Lexer& lexer) {
       parse_initialiser(lexer, variable, strides, 0);
       variable.size = std::max(variable.size, variable.initial.size());
       initial_bytes += variable.initial.size();
-      if (initial_bytes > kMaxInitialiserBytes) lexer.fail("initial values may take 64 MiB at most");
+      if (initial_bytes > kMaxInitialiserBytes)
+        lexer.fail("initial values may take 64 MiB at most");
     }
   } while (lexer.accept(","));
   lexer.expect(";");

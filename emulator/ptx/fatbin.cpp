@@ -68,9 +68,7 @@ std::string EmbeddedPtx::text() const {
   return text;
 }
 
-bool is_fatbin(const char* image) {
-  return std::strncmp(image, kMagic.data(), kMagic.size()) == 0;
-}
+bool is_fatbin(const char* image) { return std::strncmp(image, kMagic.data(), kMagic.size()) == 0; }
 
 std::string_view fatbin_at(const char* image) {
   return {image, kHeaderSize + field<std::uint64_t>({image, kHeaderSize}, 8)};

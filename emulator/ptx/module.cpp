@@ -98,7 +98,8 @@ Module parse_module(std::string_view text) {
         variable.external = external;
         module.variables[variable.name] = std::move(variable);
       }
-      if (initial_bytes > kMaxInitialiserBytes) lexer.fail("initial values may take 64 MiB at most");
+      if (initial_bytes > kMaxInitialiserBytes)
+        lexer.fail("initial values may take 64 MiB at most");
     } else if (lexer.accept(".file")) {
       parse_file(lexer, module);
     } else if (lexer.accept(".section")) {

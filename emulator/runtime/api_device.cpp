@@ -79,7 +79,6 @@ constexpr std::array kErrors{
     KASSAY_ERROR(cudaSuccess, "no error"),
     KASSAY_ERROR(cudaErrorInvalidValue, "invalid argument"),
     KASSAY_ERROR(cudaErrorMemoryAllocation, "out of memory"),
-    KASSAY_ERROR(cudaErrorInvalidConfiguration, "invalid launch configuration"),
     KASSAY_ERROR(cudaErrorInvalidPitchValue, "a row is wider than its pitch"),
     KASSAY_ERROR(cudaErrorInvalidSymbol, "no such device variable"),
     KASSAY_ERROR(cudaErrorMissingConfiguration, "a launch has no configuration"),

@@ -26,7 +26,8 @@ struct FatbinWrapper {
 };
 constexpr int kWrapperMagic = 0x466243b1;
 
-cudaError_t launch(const void* function, const Configuration& how, void** arguments, bool cooperative) {
+cudaError_t launch(const void* function, const Configuration& how, void** arguments,
+                   bool cooperative) {
   return api_call([&](Device& device) {
     const LaunchShape shape{{{how.grid.x, how.grid.y, how.grid.z}},
                             {{how.block.x, how.block.y, how.block.z}},
@@ -72,7 +73,8 @@ extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier): these are the names that nvcc's host code calls.
 void** __cudaRegisterFatBinary(void* wrapper) {
   const auto& fields = *static_cast<const FatbinWrapper*>(wrapper);
-  const char* image = fields.magic == kWrapperMagic ? fields.image : static_cast<const char*>(wrapper);
+  const char* image =
+      fields.magic == kWrapperMagic ? fields.image : static_cast<const char*>(wrapper);
   return reinterpret_cast<void**>(&Device::instance().loaded.register_fatbin(image));
 }
 void __cudaRegisterFatBinaryEnd(void**) {}
@@ -85,15 +87,18 @@ void __cudaRegisterFunction(void** module, const char* host_function, char*, con
                             uint3*, uint3*, dim3*, dim3*, int*) {
   Device::instance().loaded.add_kernel(*reinterpret_cast<Module*>(module), name, host_function);
 }
-void __cudaRegisterVar(void** module, char* host_variable, char*, const char* name, int, std::size_t, int, int) {
+void __cudaRegisterVar(void** module, char* host_variable, char*, const char* name, int,
+                       std::size_t, int, int) {
   Device::instance().loaded.add_variable(*reinterpret_cast<Module*>(module), name, host_variable);
 }
 
-unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_bytes, cudaStream_t stream) {
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_bytes,
+                                     cudaStream_t stream) {
   configurations.push_back({grid, block, shared_bytes, stream});
   return 0;
 }
-cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* shared_bytes, void* stream) {
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* shared_bytes,
+                                       void* stream) {
   return api_call([&](Device&) {
     require(!configurations.empty(), cudaErrorMissingConfiguration);
     *grid = configurations.back().grid;
@@ -104,7 +109,9 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* sha
   });
 }
 
-cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* function) { return cudaGetKernel(kernel, function); }
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* function) {
+  return cudaGetKernel(kernel, function);
+}
 cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                std::size_t shared_bytes, cudaStream_t stream) {
   return launch(kernel, {grid, block, shared_bytes, stream}, arguments, false);
@@ -123,18 +130,22 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
                              std::size_t shared_bytes, cudaStream_t stream) {
   return launch(function, {grid, block, shared_bytes, stream}, arguments, false);
 }
-cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** arguments,
-                                        std::size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block,
+                                        void** arguments, std::size_t shared_bytes,
+                                        cudaStream_t stream) {
   return launch(function, {grid, block, shared_bytes, stream}, arguments, true);
 }
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* function, void** arguments) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* function,
+                                void** arguments) {
   bool cooperative = false;
   for (const cudaLaunchAttribute& attribute : std::span(how->attrs, how->numAttrs)) {
-    if (attribute.id == cudaLaunchAttributeCooperative) cooperative = attribute.val.cooperative != 0;
+    if (attribute.id == cudaLaunchAttributeCooperative)
+      cooperative = attribute.val.cooperative != 0;
     if (attribute.id != cudaLaunchAttributeClusterDimension) continue;
     return api_call([](Device& device) { device.refuse_as_unsupported("a launch with clusters"); });
   }
-  return launch(function, {how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream}, arguments, cooperative);
+  return launch(function, {how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream},
+                arguments, cooperative);
 }
 KASSAY_ALIAS(cudaLaunchKernel, _ptsz);
 KASSAY_ALIAS(cudaLaunchCooperativeKernel, _ptsz);
@@ -155,7 +166,8 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
   return load_call([&](Device& device) {
     Module& module = device.loaded.module(library);
-    if (const std::vector<std::string> names = kernel_names(module); std::ranges::count(names, name) == 0) {
+    if (const std::vector<std::string> names = kernel_names(module);
+        std::ranges::count(names, name) == 0) {
       device.last_load_error = fmt::format("1: no kernel is named '{}'", name);
       for (std::size_t i = 0; i < std::min<std::size_t>(names.size(), 8); ++i) {
         device.last_load_error += (i == 0 ? "; it has " : ", ") + names[i];
@@ -167,7 +179,8 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, co
     found.is_supported();
   });
 }
-cudaError_t cudaLibraryGetGlobal(void** address, std::size_t* size, cudaLibrary_t library, const char* name) {
+cudaError_t cudaLibraryGetGlobal(void** address, std::size_t* size, cudaLibrary_t library,
+                                 const char* name) {
   return api_call([&](Device& device) {
     const auto [start, bytes] = device.loaded.module(library).variable(name);
     if (address != nullptr) *address = pointer_to(start);
@@ -175,7 +188,8 @@ cudaError_t cudaLibraryGetGlobal(void** address, std::size_t* size, cudaLibrary_
   });
 }
 
-cudaError_t cudaFuncGetParamInfo(const void* function, std::size_t index, std::size_t* offset, std::size_t* size) {
+cudaError_t cudaFuncGetParamInfo(const void* function, std::size_t index, std::size_t* offset,
+                                 std::size_t* size) {
   return api_call([&](Device& device) {
     const ptx::Function& declaration = device.loaded.kernel(function).declaration();
     require(index < declaration.parameters.size());
@@ -184,7 +198,8 @@ cudaError_t cudaFuncGetParamInfo(const void* function, std::size_t index, std::s
   });
 }
 cudaError_t cudaFuncGetName(const char** name, const void* function) {
-  return api_result(name, [&](Device& device) { return device.loaded.kernel(function).name().c_str(); });
+  return api_result(name,
+                    [&](Device& device) { return device.loaded.kernel(function).name().c_str(); });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
@@ -213,21 +228,23 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
     kernel.dynamic_shared_limit = value;
   });
 }
-cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute, int value, int) {
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute,
+                                            int value, int) {
   return cudaFuncSetAttribute(kernel, attribute, value);
 }
 cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache) {
   return api_call([&](Device& device) { device.loaded.kernel(function); });
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function, int threads,
-                                                          std::size_t shared_bytes) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
+                                                          int threads, std::size_t shared_bytes) {
   return api_result(blocks, [&](Device& device) {
-    return resident_blocks_per_multiprocessor(device.loaded.kernel(function), threads, shared_bytes);
+    return resident_blocks_per_multiprocessor(device.loaded.kernel(function), threads,
+                                              shared_bytes);
   });
 }
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* function, int threads,
-                                                                   std::size_t shared_bytes, unsigned) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    int* blocks, const void* function, int threads, std::size_t shared_bytes, unsigned) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

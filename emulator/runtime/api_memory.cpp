@@ -22,10 +22,12 @@ struct Bytes {
   u8* data;
 };
 
-void refuse_copy(Device& device, const Region& region, u64 offset, u64 size, Fault fault, const char* why) {
+void refuse_copy(Device& device, const Region& region, u64 offset, u64 size, Fault fault,
+                 const char* why) {
   if (region.is_operand) {
-    device.monitor.findings.add({fault, fmt::format("a copy or fill of {} bytes at byte {} of {} {}", size,
-                                                    static_cast<s64>(offset - region.origin), region.name, why)});
+    device.monitor.findings.add(
+        {fault, fmt::format("a copy or fill of {} bytes at byte {} of {} {}", size,
+                            static_cast<s64>(offset - region.origin), region.name, why)});
   }
   require(fault == Fault::write_to_input);
 }
@@ -35,7 +37,8 @@ Bytes resolve(Device& device, u64 address, u64 size, bool writes) {
   Region* const region = device.memory.find(address);
   require(region != nullptr);
   const u64 offset = GlobalMemory::offset_of(address);
-  const bool outside = offset < region->begin || offset > region->end || size > region->end - offset;
+  const bool outside =
+      offset < region->begin || offset > region->end || size > region->end - offset;
   if (outside || (writes && region->is_operand && !region->all_written &&
                   std::memchr(region->states() + offset, kPadding, size) != nullptr)) {
     refuse_copy(device, *region, offset, size, Fault::out_of_bounds, "is out of bounds");
@@ -52,37 +55,45 @@ bool is_operand(Device& device, u64 address) {
 }
 
 // With no stream the call blocks, and matters to the watch only if it touches an operand.
-void issue(Device& device, std::optional<cudaStream_t> stream, bool touches_operand, const char* name, Work work) {
+void issue(Device& device, std::optional<cudaStream_t> stream, bool touches_operand,
+           const char* name, Work work) {
   device.require_healthy();
   if (!stream) device.streams.forbid_capture();
-  device.streams.issue(stream.value_or(nullptr), stream || touches_operand ? name : "", std::move(work));
+  device.streams.issue(stream.value_or(nullptr), stream || touches_operand ? name : "",
+                       std::move(work));
   if (!stream) device.streams.synchronise(nullptr);
 }
 
-cudaError_t copy(Span to, Span from, u64 width, u64 height, cudaMemcpyKind kind, std::optional<cudaStream_t> stream) {
+cudaError_t copy(Span to, Span from, u64 width, u64 height, cudaMemcpyKind kind,
+                 std::optional<cudaStream_t> stream) {
   return api_call([&](Device& device) {
     if (width == 0 || height == 0) return;
     require(to.address != 0 && from.address != 0);
     require(width <= to.pitch && width <= from.pitch, cudaErrorInvalidPitchValue);
-    require(is_device_address(to.address) || (kind != cudaMemcpyHostToDevice && kind != cudaMemcpyDeviceToDevice));
-    require(is_device_address(from.address) || (kind != cudaMemcpyDeviceToHost && kind != cudaMemcpyDeviceToDevice));
-    issue(device, stream, is_operand(device, to.address) || is_operand(device, from.address), "a copy", [=, &device] {
-      for (u64 row = 0; row < height; ++row) {
-        const Bytes source = resolve(device, from.address + row * from.pitch, width, false);
-        const Bytes target = resolve(device, to.address + row * to.pitch, width, true);
-        std::memmove(target.data, source.data, width);
-        if (target.region == nullptr) continue;
-        if (source.region == nullptr) {
-          target.region->set_states(target.offset, width, kWritten);
-        } else {
-          device.monitor.unwritten.copied(*target.region, target.offset, *source.region, source.offset, width);
-        }
-      }
-    });
+    require(is_device_address(to.address) ||
+            (kind != cudaMemcpyHostToDevice && kind != cudaMemcpyDeviceToDevice));
+    require(is_device_address(from.address) ||
+            (kind != cudaMemcpyDeviceToHost && kind != cudaMemcpyDeviceToDevice));
+    issue(device, stream, is_operand(device, to.address) || is_operand(device, from.address),
+          "a copy", [=, &device] {
+            for (u64 row = 0; row < height; ++row) {
+              const Bytes source = resolve(device, from.address + row * from.pitch, width, false);
+              const Bytes target = resolve(device, to.address + row * to.pitch, width, true);
+              std::memmove(target.data, source.data, width);
+              if (target.region == nullptr) continue;
+              if (source.region == nullptr) {
+                target.region->set_states(target.offset, width, kWritten);
+              } else {
+                device.monitor.unwritten.copied(*target.region, target.offset, *source.region,
+                                                source.offset, width);
+              }
+            }
+          });
   });
 }
 
-cudaError_t copy(void* to, const void* from, u64 size, cudaMemcpyKind kind, std::optional<cudaStream_t> stream) {
+cudaError_t copy(void* to, const void* from, u64 size, cudaMemcpyKind kind,
+                 std::optional<cudaStream_t> stream) {
   return copy({address_of(to), size}, {address_of(from), size}, size, 1, kind, stream);
 }
 
@@ -109,7 +120,9 @@ cudaError_t with_symbol(const void* symbol, std::size_t offset, Copy copy_at) {
 
 void* allocate(Device& device, u64 size) {
   device.require_healthy();
-  return size == 0 ? nullptr : pointer_to(device.memory.allocate(size, fmt::format("an allocation of {} bytes", size)));
+  return size == 0 ? nullptr
+                   : pointer_to(device.memory.allocate(
+                         size, fmt::format("an allocation of {} bytes", size)));
 }
 
 }  // namespace
@@ -123,7 +136,8 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
     return allocate(device, size);
   });
 }
-cudaError_t cudaMallocPitch(void** pointer, std::size_t* pitch, std::size_t width, std::size_t height) {
+cudaError_t cudaMallocPitch(void** pointer, std::size_t* pitch, std::size_t width,
+                            std::size_t height) {
   *pitch = round_up(width, 512);
   return cudaMalloc(pointer, *pitch * height);
 }
@@ -147,9 +161,11 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
     if (pointer == nullptr) return;
     if (!device.streams[stream].capture) return device.release(address_of(pointer));
     // A graph uses the memory at each replay, so it goes when the last copy of the graph does.
-    const std::shared_ptr<void> owner(pointer, [&device](void* kept) { device.memory.release(address_of(kept)); });
+    const std::shared_ptr<void> owner(
+        pointer, [&device](void* kept) { device.memory.release(address_of(kept)); });
     device.streams.issue(stream, "", [&device, owner] {
-      if (Region* region = device.memory.find(address_of(owner.get()))) region->set_states(0, region->size, kUnwritten);
+      if (Region* region = device.memory.find(address_of(owner.get())))
+        region->set_states(0, region->size, kUnwritten);
     });
   });
 }
@@ -157,7 +173,9 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 cudaError_t cudaMallocHost(void** pointer, std::size_t size) {
   return api_result(pointer, [&](Device&) { return operator new(size, std::align_val_t{256}); });
 }
-cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned) { return cudaMallocHost(pointer, size); }
+cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned) {
+  return cudaMallocHost(pointer, size);
+}
 cudaError_t cudaFreeHost(void* pointer) {
   operator delete(pointer, std::align_val_t{256});
   return cudaSuccess;
@@ -182,16 +200,20 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t size, cudaMemcpyKind kind) {
   return copy(to, from, size, kind, std::nullopt);
 }
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   return copy(to, from, size, kind, stream);
 }
 cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
                          std::size_t width, std::size_t height, cudaMemcpyKind kind) {
-  return copy({address_of(to), to_pitch}, {address_of(from), from_pitch}, width, height, kind, std::nullopt);
+  return copy({address_of(to), to_pitch}, {address_of(from), from_pitch}, width, height, kind,
+              std::nullopt);
 }
-cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
-                              std::size_t width, std::size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
-  return copy({address_of(to), to_pitch}, {address_of(from), from_pitch}, width, height, kind, stream);
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                              std::size_t from_pitch, std::size_t width, std::size_t height,
+                              cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy({address_of(to), to_pitch}, {address_of(from), from_pitch}, width, height, kind,
+              stream);
 }
 
 cudaError_t cudaMemset(void* to, int value, std::size_t size) {
@@ -200,35 +222,41 @@ cudaError_t cudaMemset(void* to, int value, std::size_t size) {
 cudaError_t cudaMemsetAsync(void* to, int value, std::size_t size, cudaStream_t stream) {
   return fill({address_of(to), size}, value, size, 1, stream);
 }
-cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width, std::size_t height) {
+cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width,
+                         std::size_t height) {
   return fill({address_of(to), pitch}, value, width, height, std::nullopt);
 }
-cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width, std::size_t height,
-                              cudaStream_t stream) {
+cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width,
+                              std::size_t height, cudaStream_t stream) {
   return fill({address_of(to), pitch}, value, width, height, stream);
 }
 
 cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
-  return api_result(pointer, [&](Device& device) { return pointer_to(device.loaded.variable(symbol).first); });
+  return api_result(
+      pointer, [&](Device& device) { return pointer_to(device.loaded.variable(symbol).first); });
 }
 cudaError_t cudaGetSymbolSize(std::size_t* size, const void* symbol) {
   return api_result(size, [&](Device& device) { return device.loaded.variable(symbol).second; });
 }
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t size, std::size_t offset,
-                               cudaMemcpyKind kind) {
-  return with_symbol(symbol, offset, [&](void* to) { return copy(to, from, size, kind, std::nullopt); });
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t size,
+                               std::size_t offset, cudaMemcpyKind kind) {
+  return with_symbol(symbol, offset,
+                     [&](void* to) { return copy(to, from, size, kind, std::nullopt); });
 }
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t size, std::size_t offset,
-                                    cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t size,
+                                    std::size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
   return with_symbol(symbol, offset, [&](void* to) { return copy(to, from, size, kind, stream); });
 }
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t size, std::size_t offset,
                                  cudaMemcpyKind kind) {
-  return with_symbol(symbol, offset, [&](void* from) { return copy(to, from, size, kind, std::nullopt); });
+  return with_symbol(symbol, offset,
+                     [&](void* from) { return copy(to, from, size, kind, std::nullopt); });
 }
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t size, std::size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t stream) {
-  return with_symbol(symbol, offset, [&](void* from) { return copy(to, from, size, kind, stream); });
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t size,
+                                      std::size_t offset, cudaMemcpyKind kind,
+                                      cudaStream_t stream) {
+  return with_symbol(symbol, offset,
+                     [&](void* from) { return copy(to, from, size, kind, stream); });
 }
 
 KASSAY_ALIAS(cudaMallocAsync, _ptsz);

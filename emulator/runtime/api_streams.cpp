@@ -7,7 +7,8 @@ namespace {
 
 cudaStreamCaptureStatus capture_status(const Stream& stream) {
   if (!stream.capture) return cudaStreamCaptureStatusNone;
-  return stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+  return stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated
+                                     : cudaStreamCaptureStatusActive;
 }
 
 }  // namespace
@@ -47,13 +48,18 @@ cudaError_t cudaDeviceSynchronize() {
   });
 }
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return api_call([&](Device& device) { device.streams.issue(stream, "a host function", [=] { function(data); }); });
+  return api_call([&](Device& device) {
+    device.streams.issue(stream, "a host function", [=] { function(data); });
+  });
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
-  return api_result(event, [](Device& device) { return device.streams.events.add<cudaEvent_t>({}); });
+  return api_result(event,
+                    [](Device& device) { return device.streams.events.add<cudaEvent_t>({}); });
 }
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return cudaEventCreate(event); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+  return cudaEventCreate(event);
+}
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return api_call([&](Device& device) { device.streams.events.remove(event); });
 }
@@ -66,7 +72,8 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
   return cudaEventRecord(event, stream);
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-  return api_call([&](Device& device) { device.streams.wait(stream, device.streams.events[event]); });
+  return api_call(
+      [&](Device& device) { device.streams.wait(stream, device.streams.events[event]); });
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return api_call([&](Device& device) {
@@ -86,7 +93,9 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  return api_call([&](Device& device) { device.streams.begin_capture(stream, mode == cudaStreamCaptureModeRelaxed); });
+  return api_call([&](Device& device) {
+    device.streams.begin_capture(stream, mode == cudaStreamCaptureModeRelaxed);
+  });
 }
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return api_result(graph, [&](Device& device) {
@@ -97,12 +106,14 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
   return api_result(status, [&](Device& device) { return capture_status(device.streams[stream]); });
 }
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
-                                     cudaGraph_t* graph, const cudaGraphNode_t** nodes,
-                                     const cudaGraphEdgeData** edges, std::size_t* count) {
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph,
+                                     const cudaGraphNode_t** nodes, const cudaGraphEdgeData** edges,
+                                     std::size_t* count) {
   return api_result(status, [&](Device& device) {
     const Stream& found = device.streams[stream];
-    if (found.capture && (graph != nullptr || nodes != nullptr || edges != nullptr || count != nullptr)) {
+    if (found.capture &&
+        (graph != nullptr || nodes != nullptr || edges != nullptr || count != nullptr)) {
       device.refuse_as_unsupported("the nodes of a graph that is being captured");
     }
     if (found.capture && id != nullptr) *id = found.capture->id;
@@ -110,12 +121,14 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
   });
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long) {
   return api_result(executable, [&](Device& device) {
     return device.streams.graphs.add<cudaGraphExec_t>(device.streams.graphs[graph]);
   });
 }
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                          unsigned long long flags) {
   return cudaGraphInstantiate(executable, graph, flags);
 }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {

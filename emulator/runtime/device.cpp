@@ -23,10 +23,10 @@ cudaError_t error_for(Fault fault) {
 
 void check_extents(const LaunchShape& shape) {
   for (unsigned axis = 0; axis < 3; ++axis) {
-    require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] && shape.block.axes[axis] - 1 < kMaxBlock[axis],
-            cudaErrorInvalidConfiguration);
+    require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] &&
+            shape.block.axes[axis] - 1 < kMaxBlock[axis]);
   }
-  require(shape.block.count() <= kMaxBlockThreads, cudaErrorInvalidConfiguration);
+  require(shape.block.count() <= kMaxBlockThreads);
 }
 
 void check_against_kernel(Kernel& kernel, const LaunchShape& shape) {
@@ -34,11 +34,13 @@ void check_against_kernel(Kernel& kernel, const LaunchShape& shape) {
   require(declaration.max_threads == 0 || shape.block.count() <= declaration.max_threads);
   require(declaration.required_threads.empty() ||
           std::ranges::equal(declaration.required_threads, shape.block.axes));
-  require(shape.dynamic_shared_bytes <= kernel.dynamic_shared_limit.value_or(
-                                            kDefaultSharedBytes - kernel.program().static_shared_bytes));
+  require(shape.dynamic_shared_bytes <=
+          kernel.dynamic_shared_limit.value_or(kDefaultSharedBytes -
+                                               kernel.program().static_shared_bytes));
   if (!shape.cooperative) return;
-  require(shape.grid.count() <= kMultiprocessors * resident_blocks_per_multiprocessor(
-                                                       kernel, shape.block.count(), shape.dynamic_shared_bytes),
+  require(shape.grid.count() <=
+              kMultiprocessors * resident_blocks_per_multiprocessor(kernel, shape.block.count(),
+                                                                    shape.dynamic_shared_bytes),
           cudaErrorCooperativeLaunchTooLarge);
 }
 
@@ -57,7 +59,8 @@ std::vector<u8> pack_arguments(const ptx::Function& kernel, void** arguments) {
 u64 resident_blocks_per_multiprocessor(Kernel& kernel, u64 threads, u64 dynamic_shared_bytes) {
   require(threads != 0);
   const u64 shared = kSharedBase + kernel.program().static_shared_bytes + dynamic_shared_bytes;
-  return std::min<u64>({kBlocksPerMultiprocessor, kThreadsPerMultiprocessor / round_up(threads, kLanes),
+  return std::min<u64>({kBlocksPerMultiprocessor,
+                        kThreadsPerMultiprocessor / round_up(threads, kLanes),
                         kSharedBytesPerMultiprocessor / round_up(shared, 128)});
 }
 
@@ -80,10 +83,12 @@ void Device::watch_operand(const Operand& operand) {
   region->writable = operand.writable;
   region->is_operand = true;
   region->is_result = operand.result;
-  if (operand.initialised && ranges.size() <= 1) return region->set_states(0, region->size, kWritten);
+  if (operand.initialised && ranges.size() <= 1)
+    return region->set_states(0, region->size, kWritten);
   region->set_states(0, region->size, kPadding);
   for (const ByteRange& range : ranges) {
-    region->set_states(inside(range.offset), inside(range.offset + range.size) - inside(range.offset),
+    region->set_states(inside(range.offset),
+                       inside(range.offset + range.size) - inside(range.offset),
                        operand.initialised ? kWritten : kUnwritten);
   }
 }
@@ -139,32 +144,38 @@ cudaError_t Device::last_error(bool clear) {
   return error;
 }
 
-void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments, cudaStream_t stream) {
+void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments,
+                    cudaStream_t stream) {
   require_healthy();
   check_extents(shape);
   try {
     kernel.program();
   } catch (const std::runtime_error& cause) {
-    refuse_as_unsupported(fmt::format("the emulator cannot run {}: {}", kernel.name(), cause.what()));
+    refuse_as_unsupported(
+        fmt::format("the emulator cannot run {}: {}", kernel.name(), cause.what()));
   }
   check_against_kernel(kernel, shape);
   // By handle, since a graph may outlive the kernel's module.
   streams.issue(stream, "kernel " + kernel.name(),
-                [this, handle = &kernel, shape, parameters = pack_arguments(kernel.declaration(), arguments)] {
+                [this, handle = &kernel, shape,
+                 parameters = pack_arguments(kernel.declaration(), arguments)] {
                   run(loaded.kernel(handle).program(), shape, parameters);
                 });
 }
 
-void Device::run(const Program& program, const LaunchShape& shape, const std::vector<u8>& parameters) {
+void Device::run(const Program& program, const LaunchShape& shape,
+                 const std::vector<u8>& parameters) {
   if (fault_ != cudaSuccess) return;
-  Launch launch{program, shape, memory, monitor, Region(Space::parameter, parameters.size(), "the parameters")};
+  Launch launch{program, shape, memory, monitor,
+                Region(Space::parameter, parameters.size(), "the parameters")};
   std::ranges::copy(parameters, launch.parameters.data.get());
   launch.parameters.all_written = true;
   launch.parameters.writable = false;
   launch.step_budget = step_budget_;
   if (shape.cooperative) {
     constexpr u64 kWorkspaceBytes = 64;
-    if (grid_workspace_ == 0) grid_workspace_ = memory.allocate(kWorkspaceBytes, "the grid's barrier");
+    if (grid_workspace_ == 0)
+      grid_workspace_ = memory.allocate(kWorkspaceBytes, "the grid's barrier");
     Region& workspace = *memory.find(grid_workspace_);
     std::memset(workspace.data.get(), 0, kWorkspaceBytes);
     workspace.all_written = true;

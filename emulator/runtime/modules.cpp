@@ -36,7 +36,8 @@ bool Kernel::is_supported() {
 
 const ptx::Module& Module::syntax() {
   if (!has_ptx()) {
-    throw ptx::FatbinError("its library holds no PTX; add -gencode arch=compute_80,code=compute_80");
+    throw ptx::FatbinError(
+        "its library holds no PTX; add -gencode arch=compute_80,code=compute_80");
   }
   if (!text_) text_ = embedded_->text();
   if (!syntax_) syntax_ = ptx::parse_module(*text_);
@@ -87,7 +88,8 @@ Module& Modules::load(const char* image) {
 }
 
 Module& Modules::module(const void* handle) {
-  const auto found = std::ranges::find_if(modules_, [&](const Module& each) { return &each == handle; });
+  const auto found =
+      std::ranges::find_if(modules_, [&](const Module& each) { return &each == handle; });
   require(found != modules_.end(), cudaErrorInvalidResourceHandle);
   return *found;
 }

@@ -22,7 +22,8 @@ cudaStream_t Streams::create(unsigned flags) {
 
 Stream& Streams::operator[](cudaStream_t handle) {
   // Null, cudaStreamLegacy and cudaStreamPerThread.
-  Stream& stream = reinterpret_cast<std::uintptr_t>(handle) <= 2 ? default_stream_ : streams_[handle];
+  Stream& stream =
+      reinterpret_cast<std::uintptr_t>(handle) <= 2 ? default_stream_ : streams_[handle];
   if (stream.capture && stream.capture->ended) stream.capture.reset();
   return stream;
 }
@@ -81,7 +82,8 @@ void Streams::synchronise(const Event& event) {
 
 void Streams::synchronise_all() {
   join(host_, default_stream_.clock);
-  for (const auto& [key, stream] : streams_) synchronise(reinterpret_cast<cudaStream_t>(stream.get()));
+  for (const auto& [key, stream] : streams_)
+    synchronise(reinterpret_cast<cudaStream_t>(stream.get()));
 }
 
 void Streams::forbid_capture() {
@@ -96,7 +98,8 @@ void Streams::begin_capture(cudaStream_t handle, bool relaxed) {
   Stream& stream = (*this)[handle];
   require(&stream != &default_stream_, cudaErrorStreamCaptureUnsupported);
   require(!stream.capture, cudaErrorIllegalState);
-  stream.capture = std::make_shared<Capture>(Capture{.id = next_id_++, .origin = stream.id, .relaxed = relaxed});
+  stream.capture =
+      std::make_shared<Capture>(Capture{.id = next_id_++, .origin = stream.id, .relaxed = relaxed});
 }
 
 Graph Streams::end_capture(cudaStream_t handle) {

@@ -34,7 +34,9 @@ class Handles {
     require(objects_.contains(handle), cudaErrorInvalidResourceHandle);
     return *objects_.at(handle);
   }
-  void remove(const void* handle) { require(objects_.erase(handle) != 0, cudaErrorInvalidResourceHandle); }
+  void remove(const void* handle) {
+    require(objects_.erase(handle) != 0, cudaErrorInvalidResourceHandle);
+  }
   [[nodiscard]] auto begin() const { return objects_.begin(); }
   [[nodiscard]] auto end() const { return objects_.end(); }
 

@@ -1,12 +1,37 @@
+kassay_cuda_library(emulator_test_kernels
+    kernels/cub.cu kernels/faults.cu kernels/idioms.cu kernels/language.cu)
+
+# One kernel in each other kind of fat binary.
+function(packed_kernel kind)
+  add_library(emulator_${kind}_kernel SHARED kernels/tiny.cu)
+  target_compile_options(emulator_${kind}_kernel PRIVATE ${ARGN})
+  string(TOUPPER ${kind} name)
+  target_compile_definitions(emulator_test
+      PRIVATE ${name}_KERNEL="$<TARGET_FILE:emulator_${kind}_kernel>")
+  add_dependencies(emulator_test emulator_${kind}_kernel)
+endfunction()
+
 # Test programs link the stand-in, so the libraries that they then open find it by its soname.
-add_library(kassay_emulator_test_support OBJECT support.cpp)
-target_link_libraries(kassay_emulator_test_support
+add_library(emulator_test_support OBJECT support.cpp)
+target_link_libraries(emulator_test_support
     PUBLIC kassay_cudart kassay_emulator_api Boost::unit_test_framework ${CMAKE_DL_LIBS})
-target_include_directories(kassay_emulator_test_support SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(kassay_emulator_test_support PUBLIC BOOST_TEST_DYN_LINK)
+target_include_directories(emulator_test_support SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(emulator_test_support PUBLIC BOOST_TEST_DYN_LINK
+    TEST_KERNELS="$<TARGET_FILE:emulator_test_kernels>"
+    TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(emulator_test_support PUBLIC -O0)  # halves their build time
+
+kassay_test(emulator_test
+    SOURCES idioms_test.cpp memory_test.cpp programs_test.cpp reader_test.cpp runtime_test.cpp
+            synchronisation_test.cpp fuzz/exercise.cpp
+    LIBRARIES emulator_test_support kassay_emulator_core)
+add_dependencies(emulator_test emulator_test_kernels)
+packed_kernel(lz4 -arch=compute_80 --compress-mode=speed)
+packed_kernel(uncompressed -arch=compute_80 --compress-mode=none)
+packed_kernel(machine_code -gencode=arch=compute_80,code=sm_90)
 
 kassay_upstream_test(emulator_upstream_test SOURCES upstream_test.cpp
-    LIBRARIES kassay_emulator_test_support kassay_emulator_core)
+    LIBRARIES emulator_test_support kassay_emulator_core)
 
 pkg_check_modules(KASSAY_RECORDING REQUIRED IMPORTED_TARGET libzstd)
 add_executable(emulator_conformance conformance/forms.cpp conformance/main.cpp
@@ -15,3 +40,15 @@ target_include_directories(emulator_conformance SYSTEM PRIVATE ${CUDAToolkit_INC
 target_link_libraries(emulator_conformance
     PRIVATE fmt::fmt PkgConfig::KASSAY_RECORDING ${CMAKE_DL_LIBS})
 target_compile_options(emulator_conformance PRIVATE -O1)
+add_dependencies(emulator_conformance kassay_cudart)
+add_test(NAME emulator_conformance COMMAND emulator_conformance compare
+    $<TARGET_FILE:kassay_cudart> ${CMAKE_CURRENT_SOURCE_DIR}/conformance/h100.zst)
+
+if(KASSAY_EMULATOR_FUZZERS)
+  foreach(reader ptx fatbin)
+    add_executable(emulator_fuzz_${reader} fuzz/exercise.cpp fuzz/fuzzer.cpp)
+    target_compile_definitions(emulator_fuzz_${reader} PRIVATE EXERCISE=exercise_${reader})
+    target_link_libraries(emulator_fuzz_${reader} PRIVATE kassay_emulator_core)
+    target_link_options(emulator_fuzz_${reader} PRIVATE -fsanitize=fuzzer,address,undefined)
+  endforeach()
+endif()

@@ -36,10 +36,13 @@ void* symbol(const std::string& library, const std::string& name) {
   return address;
 }
 
+void* compiled(const std::string& name) { return symbol(TEST_KERNELS, name); }
+
 const void* load_kernel(const std::string& ptx, const char* name) {
   cudaLibrary_t library = nullptr;
   cudaKernel_t kernel = nullptr;
-  if (cudaLibraryLoadData(&library, ptx.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0) != cudaSuccess ||
+  if (cudaLibraryLoadData(&library, ptx.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0) !=
+          cudaSuccess ||
       cudaLibraryGetKernel(&kernel, library, name) != cudaSuccess) {
     BOOST_FAIL(control().load_error());
   }
@@ -84,7 +87,8 @@ void* Rig::add(Operand operand, const void* values, std::size_t size) {
   void*& allocation = allocations_.emplace_back();
   BOOST_REQUIRE(cudaMalloc(&allocation, size + 2 * kGuardBytes) == cudaSuccess);
   char* const start = static_cast<char*>(allocation) + kGuardBytes;
-  if (values != nullptr) BOOST_REQUIRE(cudaMemcpy(start, values, size, cudaMemcpyHostToDevice) == cudaSuccess);
+  if (values != nullptr)
+    BOOST_REQUIRE(cudaMemcpy(start, values, size, cudaMemcpyHostToDevice) == cudaSuccess);
   operand.address = reinterpret_cast<std::uintptr_t>(start);
   if (size != 0) operand.ranges = {{0, size}};
   watch.operands.push_back(std::move(operand));
@@ -102,7 +106,9 @@ Observation Rig::observe(const std::function<cudaError_t()>& launcher) {
 }
 
 boost::test_tools::predicate_result is_quiet(const Observation& observation) {
-  return verdict(observation.findings.empty() && observation.completed && observation.thread_instructions != 0, observation);
+  return verdict(
+      observation.findings.empty() && observation.completed && observation.thread_instructions != 0,
+      observation);
 }
 
 boost::test_tools::predicate_result finds(const Observation& observation, Fault fault,

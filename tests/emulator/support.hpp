@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
 #include <functional>
 #include <ostream>
@@ -23,6 +24,8 @@ inline Control& control() { return *kassay_emulator_control(); }
 
 // A symbol of a library built by nvcc: a launcher, or the host side of an extern "C" kernel.
 void* symbol(const std::string& library, const std::string& name);
+// An extern "C" function of the files in kernels/.
+void* compiled(const std::string& name);
 // A kernel from PTX text, which must load.
 const void* load_kernel(const std::string& ptx, const char* name = "test");
 // A module whose kernel `test` has this body, with its pointer parameters in %a and %b.
@@ -56,8 +59,9 @@ class Rig {
   }
   template <class T = float>
   T* output(const std::string& name, std::size_t count) {
-    return static_cast<T*>(add({.name = name, .writable = true, .initialised = false, .result = true},
-                               nullptr, count * sizeof(T)));
+    return static_cast<T*>(
+        add({.name = name, .writable = true, .initialised = false, .result = true}, nullptr,
+            count * sizeof(T)));
   }
   template <class T = float>
   T* workspace(std::size_t count) {
@@ -70,6 +74,17 @@ class Rig {
     BOOST_REQUIRE(cudaMemcpy(values.data(), operand, count * sizeof(T), cudaMemcpyDeviceToHost) ==
                   cudaSuccess);
     return values;
+  }
+
+  template <class T>
+  boost::test_tools::predicate_result holds(const T* operand, const std::vector<T>& want) {
+    const std::vector<T> got = read(operand, want.size());
+    const auto [wrong, right] = std::ranges::mismatch(got, want);
+    boost::test_tools::predicate_result result(wrong == got.end());
+    if (!result)
+      result.message() << "element " << wrong - got.begin() << " is " << *wrong << ", not "
+                       << *right;
+    return result;
   }
 
   // Watches whatever `launcher` does. Its status, or else the stream's, is left in `status`.

@@ -19,7 +19,8 @@ const std::string kSequence = UPSTREAM_BUILD_DIR "/libsequence.so";
 
 template <class... Arguments>
 Observation call(Rig& rig, const std::string& library, const char* name, Arguments... arguments) {
-  const auto launcher = reinterpret_cast<cudaError_t (*)(Arguments..., cudaStream_t)>(symbol(library, name));
+  const auto launcher =
+      reinterpret_cast<cudaError_t (*)(Arguments..., cudaStream_t)>(symbol(library, name));
   return rig.observe([&] { return launcher(arguments..., rig.stream); });
 }
 
@@ -36,7 +37,8 @@ BOOST_AUTO_TEST_CASE(every_kernel_decodes) {
     const std::string library = read_file(path);
     int kernels = 0;
     const std::string_view magic{"\x50\xed\x55\xba\x01\x00\x10\x00", 8};
-    for (size_t at = library.find(magic); at != std::string::npos; at = library.find(magic, at + 1)) {
+    for (size_t at = library.find(magic); at != std::string::npos;
+         at = library.find(magic, at + 1)) {
       const auto embedded = ptx::find_ptx(ptx::fatbin_at(&library[at]));
       if (!embedded) continue;
       const std::string text = embedded->text();
@@ -65,7 +67,8 @@ BOOST_AUTO_TEST_CASE(activations) {
   for (size_t op = 0; op < formulas.size(); ++op) {
     Rig rig;
     float* y = rig.output("y", x.size());
-    BOOST_TEST(is_quiet(call(rig, kTrain, "mkt_act_fwd", rig.input("x", x), y, x.size(), static_cast<int>(op))));
+    BOOST_TEST(is_quiet(
+        call(rig, kTrain, "mkt_act_fwd", rig.input("x", x), y, x.size(), static_cast<int>(op))));
     std::vector<double> want(x.size());
     std::ranges::transform(x, want.begin(), formulas[op]);
     check_close(rig.read(y, x.size()), want, 2e-6);
@@ -78,14 +81,16 @@ BOOST_AUTO_TEST_CASE(layer_norm) {
     const std::vector<float> x = random_floats(kRows * cols);
     Rig rig;
     float* y = rig.output("y", x.size());
-    BOOST_TEST(is_quiet(call(rig, kTrain, "mkt_layer_norm", rig.input("x", x), y, rig.output("rstd", kRows), kRows, cols)));
+    BOOST_TEST(is_quiet(call(rig, kTrain, "mkt_layer_norm", rig.input("x", x), y,
+                             rig.output("rstd", kRows), kRows, cols)));
     std::vector<double> want;
     for (size_t row = 0; row < kRows; ++row) {
       double mean = 0;
       double variance = 0;
       for (size_t i = 0; i < cols; ++i) mean += x[row * cols + i] / static_cast<double>(cols);
       for (size_t i = 0; i < cols; ++i) variance += std::pow(x[row * cols + i] - mean, 2) / cols;
-      for (size_t i = 0; i < cols; ++i) want.push_back((x[row * cols + i] - mean) / std::sqrt(variance + 1e-5));
+      for (size_t i = 0; i < cols; ++i)
+        want.push_back((x[row * cols + i] - mean) / std::sqrt(variance + 1e-5));
     }
     check_close(rig.read(y, x.size()), want, 2e-6);
   }
@@ -94,7 +99,7 @@ BOOST_AUTO_TEST_CASE(layer_norm) {
 BOOST_AUTO_TEST_CASE(an_empty_grid_is_an_error) {
   Rig rig;
   call(rig, kTrain, "mkt_layer_norm", nullptr, nullptr, nullptr, size_t{0}, size_t{8});
-  BOOST_TEST(rig.status == cudaErrorInvalidConfiguration);
+  BOOST_TEST(rig.status == cudaErrorInvalidValue);
 }
 
 BOOST_AUTO_TEST_CASE(softmax_in_place) {
@@ -102,7 +107,8 @@ BOOST_AUTO_TEST_CASE(softmax_in_place) {
   const std::vector<float> x = random_floats(kCols);
   Rig rig;
   float* p = rig.inout("p", x);
-  BOOST_TEST(is_quiet(call(rig, kTrain, "mkt_softmax_rows", p, size_t{1}, size_t{1}, kCols, 1, nullptr, 1.0F)));
+  BOOST_TEST(is_quiet(
+      call(rig, kTrain, "mkt_softmax_rows", p, size_t{1}, size_t{1}, kCols, 1, nullptr, 1.0F)));
   double total = 0;
   for (const float value : x) total += std::exp(double{value});
   std::vector<double> want(kCols);
@@ -116,11 +122,14 @@ BOOST_AUTO_TEST_CASE(fft_in_dynamic_shared_memory) {
   const std::vector<float> im = random_floats(kPoints, 2);
   Rig rig;
   float* real = rig.inout("re", re);
-  BOOST_TEST(is_quiet(call(rig, kTrain, "mkt_fft", real, rig.inout("im", im), size_t{1}, kPoints, 0)));
+  BOOST_TEST(
+      is_quiet(call(rig, kTrain, "mkt_fft", real, rig.inout("im", im), size_t{1}, kPoints, 0)));
   std::vector<double> want(kPoints);
   for (int k = 0; k < kPoints; ++k) {
     for (int n = 0; n < kPoints; ++n) {
-      want[k] += (std::complex<double>(re[n], im[n]) * std::polar(1.0, -2 * std::numbers::pi * k * n / kPoints)).real();
+      want[k] += (std::complex<double>(re[n], im[n]) *
+                  std::polar(1.0, -2 * std::numbers::pi * k * n / kPoints))
+                     .real();
     }
   }
   check_close(rig.read(real, kPoints), want, 1e-4);
@@ -159,7 +168,8 @@ BOOST_AUTO_TEST_CASE(rms_norm_with_a_residual) {
   double mean_square = 0;
   for (unsigned i = 0; i < kCols; ++i) mean_square += std::pow(double{x[i]} + update[i], 2) / kCols;
   std::vector<double> want(kCols);
-  for (unsigned i = 0; i < kCols; ++i) want[i] = (double{x[i]} + update[i]) * weight[i] / std::sqrt(mean_square + 1e-6);
+  for (unsigned i = 0; i < kCols; ++i)
+    want[i] = (double{x[i]} + update[i]) * weight[i] / std::sqrt(mean_square + 1e-6);
   check_close(rig.read(normed, kCols), want, 3e-6);
 }
 
@@ -168,6 +178,7 @@ BOOST_AUTO_TEST_CASE(im2col_to_f16) {
   auto* col = rig.output<std::uint16_t>("col", 9);
   BOOST_TEST(is_quiet(call(rig, kSequence, "makepad_cuda_conv1d_im2col_f16",
                            rig.input<float>("x", {1, -2, 1.0F / 3}), col, 3U, 3U, 1U, 3U, 1U, 1U)));
-  const std::vector<std::uint16_t> want{0, 0x3c00, 0xc000, 0x3c00, 0xc000, 0x3555, 0xc000, 0x3555, 0};
+  const std::vector<std::uint16_t> want{0,      0x3c00, 0xc000, 0x3c00, 0xc000,
+                                        0x3555, 0xc000, 0x3555, 0};
   BOOST_TEST(rig.read(col, 9) == want, boost::test_tools::per_element());
 }

@@ -30,7 +30,8 @@ class Catalogue {
  public:
   std::vector<Form> forms;
 
-  // In `body`, OP is each expansion of `pattern`. In types, T is its last type and S the one before.
+  // In `body`, OP is each expansion of `pattern`. In types, T is its last type and S the one
+  // before.
   void custom(const std::string& pattern, const std::string& body, const Types& results,
               const Types& sources, const Allowance& allowance = {}, double limit = 0) {
     for (const std::string& opcode : expand(pattern)) {
@@ -62,7 +63,8 @@ class Catalogue {
     for (std::size_t i = 0; i < sources.size(); ++i) body += fmt::format(", a{}", i);
     custom(pattern, body + ";", {result}, sources, allowance, limit);
   }
-  void same(const std::string& pattern, std::size_t sources, const Allowance& allowance = {}, double limit = 0) {
+  void same(const std::string& pattern, std::size_t sources, const Allowance& allowance = {},
+            double limit = 0) {
     plain(pattern, "T", Types(sources, "T"), allowance, limit);
   }
 };
@@ -86,10 +88,13 @@ void add_integers(Catalogue& all) {
   all.plain("mad.wide.{u32,s32}", "b64", {"T", "T", "b64"});
   all.same("{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32}", 3);
   const Types four(4, "T");
-  all.custom("add.cc.{u32,s32,u64,s64}", "OP d0, a0, a1; addc.cc.TYPE d1, a2, a3; addc.TYPE d2, 0, 0;", {"T", "T", "T"}, four);
-  all.custom("sub.cc.{u32,s32,u64,s64}", "OP d0, a0, a1; subc.cc.TYPE d1, a2, a3; subc.TYPE d2, 0, 0;", {"T", "T", "T"}, four);
+  all.custom("add.cc.{u32,s32,u64,s64}",
+             "OP d0, a0, a1; addc.cc.TYPE d1, a2, a3; addc.TYPE d2, 0, 0;", {"T", "T", "T"}, four);
+  all.custom("sub.cc.{u32,s32,u64,s64}",
+             "OP d0, a0, a1; subc.cc.TYPE d1, a2, a3; subc.TYPE d2, 0, 0;", {"T", "T", "T"}, four);
   all.custom("mad.{lo,hi}.cc.{u32,s32,u64,s64}",
-             "OP d0, a0, a1, a2; madc.hi.cc.TYPE d1, a0, a1, a3; madc.lo.TYPE d2, a2, a3, 0;", {"T", "T", "T"}, four);
+             "OP d0, a0, a1, a2; madc.hi.cc.TYPE d1, a0, a1, a3; madc.lo.TYPE d2, a2, a3, 0;",
+             {"T", "T", "T"}, four);
 }
 
 void add_bits(Catalogue& all) {
@@ -97,23 +102,36 @@ void add_bits(Catalogue& all) {
   all.same("{not.pred,not.b16,not.b32,not.b64,cnot.b16,cnot.b32,cnot.b64,brev.b32,brev.b64}", 1);
   all.plain("shl.{b16,b32,b64}", "T", {"T", "u32"});
   all.plain("shr." + kIntegers, "T", {"T", "u32"});
-  all.custom("shl.b64 by constants", "OP d0, a0, 1; OP d1, a0, 31; OP d2, a0, 32;", {"T", "T", "T"}, {"T"});
+  all.custom("shl.b64 by constants", "OP d0, a0, 1; OP d1, a0, 31; OP d2, a0, 32;", {"T", "T", "T"},
+             {"T"});
   all.same("shf.{l,r}.{wrap,clamp}.b32", 3);
   all.plain("{popc,clz}.{b32,b64}", "u32", {"T"});
   all.plain("bfind{,.shiftamt}.{u32,s32,u64,s64}", "u32", {"T"});
   // PTX restricts a position and a length to 0..255, and the base of fns to 0..31.
-  all.custom("bfe.{u32,s32,u64,s64}", "and.b32 a1, a1, 255; and.b32 a2, a2, 255; OP d0, a0, a1, a2;", {"T"}, {"T", "u32", "u32"});
-  all.custom("bfi.{b32,b64}", "and.b32 a2, a2, 255; and.b32 a3, a3, 255; OP d0, a0, a1, a2, a3;", {"T"}, {"T", "T", "u32", "u32"});
-  all.custom("fns.b32", "and.b32 a1, a1, 31; rem.s32 a2, a2, 20; OP d0, a0, a1, a2;", {"T"}, {"T", "T", "T"});
+  all.custom("bfe.{u32,s32,u64,s64}",
+             "and.b32 a1, a1, 255; and.b32 a2, a2, 255; OP d0, a0, a1, a2;", {"T"},
+             {"T", "u32", "u32"});
+  all.custom("bfi.{b32,b64}", "and.b32 a2, a2, 255; and.b32 a3, a3, 255; OP d0, a0, a1, a2, a3;",
+             {"T"}, {"T", "T", "u32", "u32"});
+  all.custom("fns.b32", "and.b32 a1, a1, 31; rem.s32 a2, a2, 20; OP d0, a0, a1, a2;", {"T"},
+             {"T", "T", "T"});
   all.plain("prmt.b32{,.f4e,.b4e,.rc8,.ecl,.ecr,.rc16}", "b32", Types(3, "b32"));
-  all.custom("lop3.b32", "OP d0, a0, a1, a2, 0xea; OP d1, a0, a1, a2, 0x1b;", {"T", "T"}, Types(3, "T"));
+  all.custom("lop3.b32", "OP d0, a0, a1, a2, 0xea; OP d1, a0, a1, a2, 0x1b;", {"T", "T"},
+             Types(3, "T"));
   all.same("bmsk.{wrap,clamp}.b32", 2);
   all.same("szext.{wrap,clamp}.{u32,s32}", 2);
-  all.custom("mov.b32 halves", "OP d0, {a0, a1}; OP {d1, d2}, a2;", {"b32", "b16", "b16"}, {"b16", "b16", "b32"});
-  all.custom("mov.b64 halves", "OP d0, {a0, a1}; OP {d1, d2}, a2;", {"b64", "b32", "b32"}, {"b32", "b32", "b64"});
-  all.custom("mov.b64 quarters", "OP d0, {a0, a1, a1, a0}; OP {d1, _, d2, d3}, a2;", {"b64", "b16", "b16", "b16"}, {"b16", "b16", "b64"});
-  all.custom("mov.b32 bytes", ".reg .b8 b<4>; OP {b0, b1, b2, b3}, a0; OP d0, {b2, b0, b3, b1};", {"T"}, {"T"});
-  all.custom("mov.u32 lane masks", "OP d0, %lanemask_eq; OP d1, %lanemask_lt; OP d2, %lanemask_le; OP d3, %lanemask_gt; OP d4, %lanemask_ge;", Types(5, "T"), {});
+  all.custom("mov.b32 halves", "OP d0, {a0, a1}; OP {d1, d2}, a2;", {"b32", "b16", "b16"},
+             {"b16", "b16", "b32"});
+  all.custom("mov.b64 halves", "OP d0, {a0, a1}; OP {d1, d2}, a2;", {"b64", "b32", "b32"},
+             {"b32", "b32", "b64"});
+  all.custom("mov.b64 quarters", "OP d0, {a0, a1, a1, a0}; OP {d1, _, d2, d3}, a2;",
+             {"b64", "b16", "b16", "b16"}, {"b16", "b16", "b64"});
+  all.custom("mov.b32 bytes", ".reg .b8 b<4>; OP {b0, b1, b2, b3}, a0; OP d0, {b2, b0, b3, b1};",
+             {"T"}, {"T"});
+  all.custom("mov.u32 lane masks",
+             "OP d0, %lanemask_eq; OP d1, %lanemask_lt; OP d2, %lanemask_le; OP d3, %lanemask_gt; "
+             "OP d4, %lanemask_ge;",
+             Types(5, "T"), {});
 }
 
 void add_floats(Catalogue& all) {
@@ -165,7 +183,8 @@ void add_approximations(Catalogue& all) {
     };
   };
   const auto relative = [](double power, double floor = 0) -> Allowance {
-    return [=](double, double result) { return std::max(std::exp2(power) * std::abs(result), floor); };
+    return
+        [=](double, double result) { return std::max(std::exp2(power) * std::abs(result), floor); };
   };
   const auto absolute = [](double power) -> Allowance {
     return [=](double, double) { return std::exp2(power); };
@@ -178,7 +197,8 @@ void add_approximations(Catalogue& all) {
   all.same("lg2.approx{,.ftz}.f32", 1, relative(-22, 0x1p-22));
   all.same("tanh.approx.f32", 1, relative(-11));
   all.same("{sin,cos}.approx{,.ftz}.f32 within a turn", 1, absolute(-20.5), 2 * std::numbers::pi);
-  all.same("{sin,cos}.approx{,.ftz}.f32 within 50 turns", 1, absolute(-14.7), 100 * std::numbers::pi);
+  all.same("{sin,cos}.approx{,.ftz}.f32 within 50 turns", 1, absolute(-14.7),
+           100 * std::numbers::pi);
   all.same("ex2.approx.{f16,f16x2}", 1, relative(-9.9, 0x1p-24));
   all.same("ex2.approx.ftz.{bf16,bf16x2}", 1, relative(-7));
   all.same("tanh.approx.{f16,f16x2}", 1, absolute(-10.987));
@@ -194,9 +214,11 @@ void add_comparisons(Catalogue& all) {
   all.plain("setp." + floating + ".{f32,ftz.f32,f64,f16}", "pred", {"T", "T"});
   all.plain("setp.{lt,neu}.{ftz.f16,bf16}", "pred", {"T", "T"});
   all.custom("setp.{lt,geu}.{f16x2,bf16x2}", "OP d0|d1, a0, a1;", {"pred", "pred"}, {"T", "T"});
-  all.custom("setp.lt.{and,or,xor}.{s32,f32}", "OP d0|d1, a0, a1, !a2;", {"pred", "pred"}, {"T", "T", "pred"});
+  all.custom("setp.lt.{and,or,xor}.{s32,f32}", "OP d0|d1, a0, a1, !a2;", {"pred", "pred"},
+             {"T", "T", "pred"});
   all.plain("set.{lt,ne}.{u32,s32,f32}.{s32,u64,f32,f64}", "S", {"T", "T"});
-  all.plain("set.{lt,neu}.{f16.f16,f16.f32,u16.f16,u32.f16,f16x2.f16x2,u32.f16x2,bf16x2.bf16x2}", "S", {"T", "T"});
+  all.plain("set.{lt,neu}.{f16.f16,f16.f32,u16.f16,u32.f16,f16x2.f16x2,u32.f16x2,bf16x2.bf16x2}",
+            "S", {"T", "T"});
   all.plain("selp.{b16,b32,b64,f32,f64}", "T", {"T", "T", "pred"});
   all.plain("slct.{b32.s32,b64.s32,b32.f32,ftz.b32.f32}", "S", {"S", "S", "T"});
   all.plain("testp.{finite,infinite,number,notanumber,normal,subnormal}.{f32,f64}", "pred", {"T"});
@@ -206,7 +228,9 @@ void add_conversions(Catalogue& all) {
   const auto convert = [&](const std::string& pattern) { all.plain("cvt." + pattern, "S", {"T"}); };
   convert(kAllIntegers + "." + kAllIntegers);
   convert("sat.{u8,s8,u16,s16}.{u32,s32,u64,s64}");
-  convert("sat.{u8.s8,s8.u8,u8.s16,u16.s16,s16.u16,u32.s8,u32.s32,s32.u32,u32.u64,s32.s64,u32.s64,s32.u64,u64.s32,u64.s64,s64.u64}");
+  convert(
+      "sat.{u8.s8,s8.u8,u8.s16,u16.s16,s16.u16,u32.s8,u32.s32,s32.u32,u32.u64,s32.s64,u32.s64,s32."
+      "u64,u64.s32,u64.s64,s64.u64}");
   all.plain("cvt.{s8,u8,s16,u16,s32}.s32 into 64 bits", "b64", {"T"});
   convert(kRoundings + ".{f16,f32,f64}." + kAllIntegers);
   convert("{rn,rz}.bf16.{s16,u32,s32,u64,s64}");
@@ -214,8 +238,12 @@ void add_conversions(Catalogue& all) {
   convert("{rni,rzi}.{s16,s32,u32,s64}.bf16");
   convert("{rmi,rpi}.ftz.{s32,u64}.f32");
   convert(kIntegral + ".{f16.f16,bf16.bf16,f32.f32,ftz.f32.f32,sat.f32.f32,f64.f64}");
-  convert("{f32.f16,f32.bf16,f64.f16,f64.f32,ftz.f64.f32,ftz.f32.f32,sat.f32.f32,sat.f64.f64,sat.f32.f16,f32.f32}");
-  convert(kRoundings + ".{f16.f32,ftz.f16.f32,sat.f16.f32,bf16.f32,f16.f64,bf16.f64,f32.f64,ftz.f32.f64,sat.f32.f64}");
+  convert(
+      "{f32.f16,f32.bf16,f64.f16,f64.f32,ftz.f64.f32,ftz.f32.f32,sat.f32.f32,sat.f64.f64,sat.f32."
+      "f16,f32.f32}");
+  convert(kRoundings +
+          ".{f16.f32,ftz.f16.f32,sat.f16.f32,bf16.f32,f16.f64,bf16.f64,f32.f64,ftz.f32.f64,sat.f32."
+          "f64}");
   convert("{rn,rz}.{relu,satfinite}.{f16,bf16}.f32");
   convert("rna{,.satfinite}.tf32.f32");
   all.plain("cvt.{rn,rz}{,.relu,.satfinite}.{f16x2,bf16x2}.f32", "S", {"T", "T"});
@@ -226,55 +254,71 @@ void add_conversions(Catalogue& all) {
 void add_memory(Catalogue& all) {
   for (const std::string space : {"global", "shared"}) {
     const auto atomic = [&](const std::string& pattern, const std::string& operands) {
-      all.custom(fmt::format("atom.{}.{}", space, pattern),
-                 fmt::format("st.{0}.bBITS [{0}], a0; OP d0, [{0}], {1}; ld.volatile.{0}.bBITS d1, [{0}];", space, operands),
-                 {"T", "T"}, Types(3, "T"));
+      all.custom(
+          fmt::format("atom.{}.{}", space, pattern),
+          fmt::format("st.{0}.bBITS [{0}], a0; OP d0, [{0}], {1}; ld.volatile.{0}.bBITS d1, [{0}];",
+                      space, operands),
+          {"T", "T"}, Types(3, "T"));
     };
-    atomic("{add.u32,add.s32,add.u64,add.f32,add.f64,add.noftz.f16,add.noftz.f16x2,add.noftz.bf16,add.noftz.bf16x2,inc.u32,dec.u32}", "a1");
+    atomic(
+        "{add.u32,add.s32,add.u64,add.f32,add.f64,add.noftz.f16,add.noftz.f16x2,add.noftz.bf16,add."
+        "noftz.bf16x2,inc.u32,dec.u32}",
+        "a1");
     atomic("{min,max}.{u32,s32,u64,s64}", "a1");
     atomic("{and,or,xor,exch}.{b32,b64}", "a1");
     atomic("cas.{b16,b32,b64}", "a1, a2");
-    all.custom(fmt::format("red.{}.{{add.u32,add.f32,max.s32}}", space),
-               fmt::format("st.{0}.b32 [{0}], a0; OP [{0}], a1; ld.volatile.{0}.b32 d0, [{0}];", space), {"T"}, {"T", "T"});
+    all.custom(
+        fmt::format("red.{}.{{add.u32,add.f32,max.s32}}", space),
+        fmt::format("st.{0}.b32 [{0}], a0; OP [{0}], a1; ld.volatile.{0}.b32 d0, [{0}];", space),
+        {"T"}, {"T", "T"});
     all.custom(fmt::format("ld.{}.{}", space, kAllIntegers),
-               fmt::format("st.{0}.v2.b64 [{0}], {{a0, a1}}; OP d0, [{0}+8];", space), {"b64"}, {"b64", "b64"});
+               fmt::format("st.{0}.v2.b64 [{0}], {{a0, a1}}; OP d0, [{0}+8];", space), {"b64"},
+               {"b64", "b64"});
     all.custom(fmt::format("ld.{}.v4.{{s8,u8,s16,u16,b32}}", space),
-               fmt::format("st.{0}.v2.b64 [{0}], {{a0, a1}}; OP {{d0, d1, d2, d3}}, [{0}];", space), Types(4, "b32"), {"b64", "b64"});
+               fmt::format("st.{0}.v2.b64 [{0}], {{a0, a1}}; OP {{d0, d1, d2, d3}}, [{0}];", space),
+               Types(4, "b32"), {"b64", "b64"});
   }
   all.custom("cp.async.{ca,cg}.shared.global",
-             "st.global.v2.b64 [global], {a0, a1}; membar.gl; rem.u32 a2, a2, 17; OP [shared], [global], 16, a2; "
+             "st.global.v2.b64 [global], {a0, a1}; membar.gl; rem.u32 a2, a2, 17; OP [shared], "
+             "[global], 16, a2; "
              "cp.async.wait_all; ld.shared.v2.b64 {d0, d1}, [shared];",
              {"b64", "b64"}, {"b64", "b64", "u32"});
 }
 
 void add_collectives(Catalogue& all) {
-  all.custom("shfl.sync.{up,down,bfly,idx}.b32", "and.b32 a2, a2, 0x1f1f; OP d0|d1, a0, a1, a2, -1;", {"T", "pred"}, Types(3, "T"));
+  all.custom("shfl.sync.{up,down,bfly,idx}.b32",
+             "and.b32 a2, a2, 0x1f1f; OP d0|d1, a0, a1, a2, -1;", {"T", "pred"}, Types(3, "T"));
   const std::string halves = ".reg .b32 half; and.b32 half, lane, 16; shl.b32 half, 0xffff, half; ";
   const std::string rarely = ".reg .pred p; setp.eq.u32 p, a0, 1; ";
-  all.custom("vote.sync.{all,any,uni}.pred", halves + rarely + "OP d0, p, half; OP d1, !p, -1;", {"T", "T"}, {"u32"});
+  all.custom("vote.sync.{all,any,uni}.pred", halves + rarely + "OP d0, p, half; OP d1, !p, -1;",
+             {"T", "T"}, {"u32"});
   all.custom("vote.sync.ballot.b32", "OP d0, a0, -1;", {"T"}, {"pred"});
   all.custom("match.any.sync.{b32,b64}", "OP d0, a0, -1;", {"b32"}, {"T"});
   all.custom("match.all.sync.{b32,b64}", "OP d0|d1, a0, -1;", {"b32", "pred"}, {"T"});
-  all.custom("redux.sync.{add.s32,min.s32,max.s32,min.u32,max.u32,and.b32,or.b32,xor.b32}", halves + "OP d0, a0, -1; OP d1, a0, half;", {"T", "T"}, {"T"});
+  all.custom("redux.sync.{add.s32,min.s32,max.s32,min.u32,max.u32,and.b32,or.b32,xor.b32}",
+             halves + "OP d0, a0, -1; OP d1, a0, half;", {"T", "T"}, {"T"});
   all.custom("bar.red.{popc.u32,and.pred,or.pred}", rarely + "OP d0, 0, !p;", {"T"}, {"u32"});
 }
 
 std::string registers(char letter, unsigned first, unsigned count) {
   std::string list;
-  for (unsigned i = 0; i < count; ++i) list += fmt::format("{}{}{}", i == 0 ? "{" : ", ", letter, first + i);
+  for (unsigned i = 0; i < count; ++i)
+    list += fmt::format("{}{}{}", i == 0 ? "{" : ", ", letter, first + i);
   return list + "}";
 }
 
 void add_matrices(Catalogue& all) {
   for (const unsigned count : {1, 2, 4}) {
     all.custom(fmt::format("ldmatrix.sync.aligned.m8n8.x{}{{,.trans}}.shared.b16", count),
-               "st.shared.v2.b64 [shared], {a0, a1}; bar.sync 0; OP " + registers('d', 0, count) + ", [shared];",
+               "st.shared.v2.b64 [shared], {a0, a1}; bar.sync 0; OP " + registers('d', 0, count) +
+                   ", [shared];",
                Types(count, "b32"), {"b64", "b64"});
   }
   all.plain("movmatrix.sync.aligned.m8n8.trans.b16", "b32", {"b32"});
 
-  const auto multiply = [&](const std::string& pattern, const std::string& input, unsigned a, unsigned b,
-                            const std::string& sum, unsigned c, const Allowance& allowance = {}, double limit = 0) {
+  const auto multiply = [&](const std::string& pattern, const std::string& input, unsigned a,
+                            unsigned b, const std::string& sum, unsigned c,
+                            const Allowance& allowance = {}, double limit = 0) {
     Types sources(a + b, input);
     sources.resize(a + b + c, sum);
     all.custom("mma.sync.aligned." + pattern,
@@ -284,8 +328,8 @@ void add_matrices(Catalogue& all) {
   };
   // PTX promises only the precision of the sum's type. With all values below 2, each of k + 1 terms
   // and the result may be cut off at one unit of a sum that is below 4k + 2.
-  const auto tensor = [&](const std::string& shape, unsigned k, const std::string& input, unsigned a,
-                          const std::string& types, const std::string& sum) {
+  const auto tensor = [&](const std::string& shape, unsigned k, const std::string& input,
+                          unsigned a, const std::string& types, const std::string& sum) {
     const double bound = (k + 2) * (4 * k + 2) * (sum == "f32" ? 0x1p-23 : 0x1p-10);
     const std::string name = shape + ".row.col." + types;
     const unsigned c = sum == "f32" ? 4 : 2;
@@ -312,8 +356,9 @@ void add_matrices(Catalogue& all) {
 
 std::vector<Form> all_forms() {
   Catalogue all;
-  for (const auto add : {add_integers, add_bits, add_floats, add_contractions, add_approximations,
-                         add_comparisons, add_conversions, add_memory, add_collectives, add_matrices}) {
+  for (const auto add :
+       {add_integers, add_bits, add_floats, add_contractions, add_approximations, add_comparisons,
+        add_conversions, add_memory, add_collectives, add_matrices}) {
     add(all);
   }
   return std::move(all.forms);

@@ -24,7 +24,8 @@ bool agrees(const Form& form, std::size_t result, u64 source, u64 got, u64 want)
     const double a = value_of(type, got, half);
     const double b = value_of(type, want, half);
     if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-    if (!std::isfinite(b) || !(std::abs(a - b) <= form.allowance(value_of(type, source, half), b))) return false;
+    if (!std::isfinite(b) || !(std::abs(a - b) <= form.allowance(value_of(type, source, half), b)))
+      return false;
   }
   return true;
 }
@@ -40,7 +41,8 @@ std::string difference(const Form& form, const std::vector<u64>& got, const Reco
     const std::size_t result = i / want.lanes;
     const std::size_t lane = i % want.lanes;
     const u64 value = got[result * kLanes + lane];
-    if (agrees(form, result, operands.empty() ? 0 : operands[lane], value, want.values[i])) continue;
+    if (agrees(form, result, operands.empty() ? 0 : operands[lane], value, want.values[i]))
+      continue;
     if (++count > 2) continue;
     example += ";";
     for (std::size_t at = lane; at < operands.size() && form.sources.size() <= 4; at += kLanes) {
@@ -57,7 +59,8 @@ int compare(const Run& run, const std::vector<Form>& forms, Recording recording)
   int approximate = 0;
   for (const Form& form : forms) {
     approximate += form.allowance ? 1 : 0;
-    const std::string why = difference(form, run.results.at(form.name), recording.entries[form.name]);
+    const std::string why =
+        difference(form, run.results.at(form.name), recording.entries[form.name]);
     if (why.empty()) continue;
     fmt::print("{}: {}\n", form.name, why);
     ++differing;
@@ -67,8 +70,9 @@ int compare(const Run& run, const std::vector<Form>& forms, Recording recording)
     fmt::print("{}: {}, not {}\n", name, values, recording.entries[name].values);
     ++differing;
   }
-  fmt::print("{} against {}: {} exact forms, {} approximate forms and {} statuses; {} differ\n", run.device,
-             recording.device, std::ssize(forms) - approximate, approximate, run.statuses.size(), differing);
+  fmt::print("{} against {}: {} exact forms, {} approximate forms and {} statuses; {} differ\n",
+             run.device, recording.device, std::ssize(forms) - approximate, approximate,
+             run.statuses.size(), differing);
   return differing == 0 ? 0 : 1;
 }
 

@@ -33,10 +33,11 @@ constexpr std::size_t kEdges = 32;
 
 std::array<u64, kEdges> integer_edges(unsigned bits) {
   const u64 top = u64{1} << (bits - 1);
-  return {0,      1,      2,       3,        7,          8,          15,         16,
-          31,     32,     33,      63,       64,         127,        128,        255,
-          256,    0x7fff, 0x8000,  0xffff,   0x800000,   0x1000001,  0x7fffffff, 0x80000000,
-          0xffffffff, top - 1, top, top + 1, ~u64{0}, ~u64{1}, ~u64{128}, 0x0123456789abcdef};
+  return {
+      0,          1,       2,      3,       7,        8,         15,         16,
+      31,         32,      33,     63,      64,       127,       128,        255,
+      256,        0x7fff,  0x8000, 0xffff,  0x800000, 0x1000001, 0x7fffffff, 0x80000000,
+      0xffffffff, top - 1, top,    top + 1, ~u64{0},  ~u64{1},   ~u64{128},  0x0123456789abcdef};
 }
 
 std::array<u64, kEdges> float_edges(Format format) {
@@ -44,10 +45,38 @@ std::array<u64, kEdges> float_edges(Format format) {
   const u64 sign = u64{1} << (format.bits() - 1);
   const u64 infinity = sign - unit;
   const auto at = [&](int exponent) { return format.one_at(exponent); };
-  return {0, sign, 1, sign | 1, unit - 1, sign | unit / 2, unit, sign | (unit + 1),
-          at(0), sign | at(0), at(0) - 1, at(0) + 1, at(-1), sign | at(-1), at(0) + unit / 2, at(1) + unit / 4,
-          infinity - 1, sign | (infinity - 1), infinity - unit, infinity, sign | infinity, infinity + unit / 2, sign | (infinity + 1), sign - 1,
-          at(7), at(16) - unit / 2048, at(31), sign | at(31), at(32), at(63), at(-25), at(-126) - 1};
+  return {0,
+          sign,
+          1,
+          sign | 1,
+          unit - 1,
+          sign | unit / 2,
+          unit,
+          sign | (unit + 1),
+          at(0),
+          sign | at(0),
+          at(0) - 1,
+          at(0) + 1,
+          at(-1),
+          sign | at(-1),
+          at(0) + unit / 2,
+          at(1) + unit / 4,
+          infinity - 1,
+          sign | (infinity - 1),
+          infinity - unit,
+          infinity,
+          sign | infinity,
+          infinity + unit / 2,
+          sign | (infinity + 1),
+          sign - 1,
+          at(7),
+          at(16) - unit / 2048,
+          at(31),
+          sign | at(31),
+          at(32),
+          at(63),
+          at(-25),
+          at(-126) - 1};
 }
 
 u64 random_value(std::mt19937_64& random, Format format, unsigned bits) {
@@ -78,8 +107,9 @@ double value_of(const std::string& type, u64 bits, unsigned half) {
   const u64 unit = u64{1} << format.fraction_bits;
   const u64 fraction = bits % unit;
   const auto exponent = static_cast<int>(bits >> format.fraction_bits & (2 * format.bias() + 1));
-  double magnitude = std::ldexp(static_cast<double>(exponent == 0 ? fraction : fraction + unit),
-                                std::max(exponent, 1) - format.bias() - static_cast<int>(format.fraction_bits));
+  double magnitude =
+      std::ldexp(static_cast<double>(exponent == 0 ? fraction : fraction + unit),
+                 std::max(exponent, 1) - format.bias() - static_cast<int>(format.fraction_bits));
   if (exponent == 2 * format.bias() + 1) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
   return (bits >> (format.bits() - 1) & 1) != 0 ? -magnitude : magnitude;
 }
@@ -135,17 +165,20 @@ mad.wide.u32 global, thread, 64, global; mov.u32 shared, tile; mad.lo.u32 shared
     std::string stores;
     for (std::size_t i = 0; i < form.sources.size(); ++i) {
       text += fmt::format(fmt::runtime(form.sources[i] == "pred"
-                              ? ".reg .pred a{0}; ld.global.b32 word, [in+{2}]; and.b32 word, word, 1; setp.ne.u32 a{0}, word, 0;\n"
-                              : ".reg .b{1} a{0}; ld.global.b{1} a{0}, [in+{2}];\n"),
+                                           ? ".reg .pred a{0}; ld.global.b32 word, [in+{2}]; "
+                                             "and.b32 word, word, 1; setp.ne.u32 a{0}, word, 0;\n"
+                                           : ".reg .b{1} a{0}; ld.global.b{1} a{0}, [in+{2}];\n"),
                           i, bits_in(form.sources[i]), 8 * kLanes * i);
     }
     for (std::size_t i = 0; i < form.results.size(); ++i) {
       const bool predicate = form.results[i] == "pred";
       const unsigned bits = bits_in(form.results[i]);
-      text += fmt::format(fmt::runtime(predicate ? ".reg .pred d{0};\n" : ".reg .b{1} d{0};\n"), i, bits);
-      stores += fmt::format(fmt::runtime(predicate ? "selp.b32 word, 1, 0, d{0}; st.global.b32 [out+{2}], word;\n"
-                                                   : "st.global.b{1} [out+{2}], d{0};\n"),
-                            i, bits, 8 * kLanes * i);
+      text += fmt::format(fmt::runtime(predicate ? ".reg .pred d{0};\n" : ".reg .b{1} d{0};\n"), i,
+                          bits);
+      stores += fmt::format(
+          fmt::runtime(predicate ? "selp.b32 word, 1, 0, d{0}; st.global.b32 [out+{2}], word;\n"
+                                 : "st.global.b{1} [out+{2}], d{0};\n"),
+          i, bits, 8 * kLanes * i);
     }
     text += fmt::format("{}\n{}ret;\n}}\n", form.body, stores);
   }

@@ -15,7 +15,8 @@ u64 digest_of(const std::vector<u64>& values) { return XXH64(values.data(), 8 * 
 
 Recording record(const Run& run, const std::vector<Form>& forms, bool sample) {
   Recording recording{run.device};
-  for (const auto& [name, values] : run.statuses) recording.entries[name] = {1, digest_of(values), values};
+  for (const auto& [name, values] : run.statuses)
+    recording.entries[name] = {1, digest_of(values), values};
   for (const Form& form : forms) {
     const std::vector<u64>& values = run.results.at(form.name);
     Recorded& entry = recording.entries[form.name];
@@ -36,11 +37,13 @@ void save(const Recording& recording, const std::string& path) {
   }
   std::string packed(ZSTD_compressBound(text.size()), '\0');
   packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 9));
-  if (!(std::ofstream(path, std::ios::binary) << packed)) throw std::runtime_error("cannot write " + path);
+  if (!(std::ofstream(path, std::ios::binary) << packed))
+    throw std::runtime_error("cannot write " + path);
 }
 
 Recording load(const std::string& path) {
-  const std::string packed = (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+  const std::string packed =
+      (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
   const u64 size = ZSTD_getFrameContentSize(packed.data(), packed.size());
   std::string text(size < u64{1} << 30 ? size : 0, '\0');
   if (text.empty() || ZSTD_decompress(text.data(), size, packed.data(), packed.size()) != size) {

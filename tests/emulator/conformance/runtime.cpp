@@ -35,10 +35,13 @@ class Runtime {
       std::vector<u64>& values = results[form.name];
       if (!values.empty()) throw std::logic_error("two forms are named " + form.name);
       values.resize(form.results.size() * kLanes);
-      check(CUDA(cudaMemcpy)(buffers_[0], operands.data(), 8 * operands.size(), cudaMemcpyHostToDevice), form.name);
+      check(CUDA(cudaMemcpy)(buffers_[0], operands.data(), 8 * operands.size(),
+                             cudaMemcpyHostToDevice),
+            form.name);
       check(CUDA(cudaMemset)(buffers_[1], 0, 8 * values.size()), form.name);
       check(launch(kernel(module, fmt::format("form_{}", index)), kLanes / 32, 32), form.name);
-      check(CUDA(cudaMemcpy)(values.data(), buffers_[1], 8 * values.size(), cudaMemcpyDeviceToHost), form.name);
+      check(CUDA(cudaMemcpy)(values.data(), buffers_[1], 8 * values.size(), cudaMemcpyDeviceToHost),
+            form.name);
     }
     return results;
   }
@@ -67,10 +70,13 @@ class Runtime {
     note("a block unlike .reqntid", launch(kernel(module, "exact"), 1, 32));
     note("48 KiB of shared memory", launch(any, 1, 32, 48 << 10));
     note("49 KiB of shared memory", launch(any, 1, 32, 49 << 10));
-    note("asking for 1 MiB", CUDA(cudaFuncSetAttribute)(any, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 20));
-    note("asking for 64 KiB", CUDA(cudaFuncSetAttribute)(any, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10));
+    note("asking for 1 MiB",
+         CUDA(cudaFuncSetAttribute)(any, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 20));
+    note("asking for 64 KiB",
+         CUDA(cudaFuncSetAttribute)(any, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10));
     note("64 KiB after asking", launch(any, 1, 32, 64 << 10));
-    note("a huge cooperative grid", CUDA(cudaLaunchCooperativeKernel)(any, 100000, 32, nullptr, 0, nullptr));
+    note("a huge cooperative grid",
+         CUDA(cudaLaunchCooperativeKernel)(any, 100000, 32, nullptr, 0, nullptr));
     cudaKernel_t missing = nullptr;
     note("an unknown kernel", CUDA(cudaLibraryGetKernel)(&missing, module, "missing"));
     std::size_t offset = 0;
@@ -103,12 +109,15 @@ class Runtime {
     return function;
   }
   void check(cudaError_t status, const std::string& what) {
-    if (status != cudaSuccess) throw std::runtime_error(what + ": " + CUDA(cudaGetErrorName)(status));
+    if (status != cudaSuccess)
+      throw std::runtime_error(what + ": " + CUDA(cudaGetErrorName)(status));
   }
   cudaLibrary_t load(const std::string& text) {
     cudaLibrary_t module = nullptr;
     texts_.push_back(text);  // a GPU's runtime may read it later
-    check(CUDA(cudaLibraryLoadData)(&module, texts_.back().c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0), "loading PTX");
+    check(CUDA(cudaLibraryLoadData)(&module, texts_.back().c_str(), nullptr, nullptr, 0, nullptr,
+                                    nullptr, 0),
+          "loading PTX");
     return module;
   }
   cudaKernel_t kernel(cudaLibrary_t module, const std::string& name) {
@@ -118,7 +127,8 @@ class Runtime {
   }
   cudaError_t launch(cudaKernel_t function, dim3 grid, dim3 block, std::size_t shared_bytes = 0) {
     std::array<void*, 3> arguments{};
-    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = static_cast<void*>(&buffers_[i]);
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      arguments[i] = static_cast<void*>(&buffers_[i]);
     return CUDA(cudaLaunchKernel)(function, grid, block, arguments.data(), shared_bytes, nullptr);
   }
 
