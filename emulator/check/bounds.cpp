@@ -5,53 +5,58 @@
 namespace kassay::emulator {
 namespace {
 
-Region* region_at(Warp& warp, u64 address, Space space) {
+Region* region_at(Warp& warp, u64 address, bool generic) {
   const u64 slot = slot_of(address);
-  if (space == Space::generic && slot == kSharedSlot) return &warp.block->shared;
-  if (space == Space::generic && slot == kLocalSlot) return &warp.local;
-  if (space == Space::generic && slot == kParameterSlot) return &warp.launch->parameters;
+  if (generic && slot == kSharedSlot) return &warp.block->shared;
+  if (generic && slot == kLocalSlot) return &warp.local;
+  if (generic && slot == kParameterSlot) return &warp.launch->parameters;
   return warp.launch->memory.find(address);
 }
 
-// Returns the lanes that fall in the region.
-Mask find_region(Findings& findings, Site site, Space space, const PerLane<u64>& addresses,
-                 Mask lanes, Access& access) {
-  Warp& warp = site.warp;
-  if (window_of(space) != 0) {
-    access.region = region_at(warp, window_of(space), Space::generic);
-    // These spaces have 32-bit addresses, and compilers rely on their wrapping around.
-    for (unsigned lane = 0; lane < kLanes; ++lane) {
-      access.offsets[lane] = static_cast<s32>(addresses[lane]);
-    }
-    return lanes;
-  }
-  const u64 first = addresses[first_lane(lanes)];
-  access.region = region_at(warp, first, space);
-  if (access.region == nullptr) {
-    findings.stop(Fault::out_of_bounds,
-                  fmt::format("{}-byte access to address {:#x}, which is in no live allocation",
-                              access.size, first),
-                  site, first_lane(lanes));
-  }
-  const u64 base = slot_base(slot_of(first));
-  u64 differences = 0;
-  for (unsigned lane = 0; lane < kLanes; ++lane) {
-    access.offsets[lane] = addresses[lane] - base;
-    differences |= addresses[lane] ^ first;
-  }
-  if (differences >> kSlotShift == 0) return lanes;
-  for (const unsigned lane : Lanes{lanes}) {
-    if ((addresses[lane] ^ first) >> kSlotShift != 0) lanes &= ~lane_bit(lane);
-  }
-  return lanes;
+Mask lanes_equal_to(const Row& row, u32 value) {
+  Row equal;
+  for (unsigned lane = 0; lane < kLanes; ++lane) equal[lane] = row[lane] == value ? ~0U : 0;
+  return true_lanes(equal);
 }
 
-void check_lanes(Findings& findings, Site site, const Access& access) {
+void measure(Access& access, const Row& low, u64 high_part) {
+  if (access.lanes != kAllLanes) access.distances.fill(low[first_lane(access.lanes)]);
+  assign(access.distances, low, access.lanes);
+  u32 lowest = ~0U;
+  u32 highest = 0;
+  for (const u32 offset : access.distances) {
+    lowest = std::min(lowest, offset);
+    highest = std::max(highest, offset);
+  }
+  access.span = {high_part + lowest, high_part + highest + access.size};
+  u32 irregular = 0;
+  const u32 size = access.size;
+  for (unsigned lane = 0; lane < kLanes; ++lane) {
+    access.distances[lane] -= lowest;
+    irregular |= access.distances[lane] ^ (lane * size);
+  }
+  access.dense = irregular == 0 && access.lanes == kAllLanes;
+}
+
+bool is_inside(const Region& region, u64 start, u64 size) {
+  return start >= region.begin && start <= region.end && size <= region.end - start;
+}
+
+bool is_aligned(const Access& access) {
+  u32 low_bits = access.span.start;
+  if (!access.dense) {
+    for (const u32 distance : access.distances) low_bits |= distance;
+  }
+  return (low_bits & (access.size - 1)) == 0;
+}
+
+[[gnu::cold]] void stop_at_first_bad_lane(Findings& findings, Site site, Access access) {
   const Region& region = *access.region;
   const Program& program = site.warp.launch->program;
   for (const unsigned lane : Lanes{access.lanes}) {
-    const u64 offset = access.offsets[lane];
-    if (offset < region.begin || offset > region.end || access.size > region.end - offset) {
+    const u64 offset = access.offset(lane);
+    if (!is_inside(region, offset, access.size)) {
+      if (window_of(region.space) != 0) access.span.start += static_cast<s32>(offset) - offset;
       std::string what = describe_access(program, access, lane) + " is out of bounds";
       if (region.space != Space::shared) {
         what += fmt::format(" (it spans {} bytes)", region.end - region.begin);
@@ -68,36 +73,53 @@ void check_lanes(Findings& findings, Site site, const Access& access) {
   }
 }
 
+[[gnu::cold]] void report_read_only(Findings& findings, Site site, const Access& access) {
+  if (findings.has(Fault::write_to_input) && access.region->is_operand) return;
+  const unsigned lane = first_lane(access.lanes);
+  const std::string what = describe_access(site.warp.launch->program, access, lane);
+  if (!access.region->is_operand)
+    findings.stop(Fault::out_of_bounds, what + ", which is read-only", site, lane);
+  findings.add(Fault::write_to_input, what + ", which is an input", site, lane);
+}
+
+[[noreturn, gnu::cold]] void stop_at_wild_address(Findings& findings, Site site, unsigned lane,
+                                                  u64 address) {
+  findings.stop(Fault::out_of_bounds,
+                fmt::format("access to address {:#x}, which is in no live allocation", address),
+                site, lane);
+}
+
 }  // namespace
 
-void locate(Findings& findings, Site site, Space space, const PerLane<u64>& addresses, Mask lanes,
+void locate(Findings& findings, Site site, Space space, const Addresses& addresses, Mask lanes,
             Access& access) {
-  access.lanes = find_region(findings, site, space, addresses, lanes, access);
+  u64 high_part = 0;
+  access.lanes = lanes;
+  if (window_of(space) != 0) {
+    // These spaces have 32-bit addresses, and compilers rely on their wrapping around.
+    access.region = region_at(site.warp, window_of(space), true);
+  } else {
+    const unsigned first = first_lane(lanes);
+    const u64 high = u64{addresses.high[first]} << 32;
+    access.region = region_at(site.warp, high, space == Space::generic);
+    if (access.region == nullptr)
+      stop_at_wild_address(findings, site, first, high | addresses.low[first]);
+    access.lanes &= lanes_equal_to(addresses.high, addresses.high[first]);
+    high_part = GlobalMemory::offset_of(high);
+  }
+  measure(access, addresses.low, high_part);
+
   const Region& region = *access.region;
-
-  // All 32 lanes at once, idle ones too. Only a doubt leads to a look at each active lane.
-  const u64 last = region.end - access.size;
-  u64 outside = 0;
-  u64 low_bits = 0;
-  for (const u64 offset : access.offsets) {
-    outside |= offset | (offset - region.begin) | (last - offset);
-    low_bits |= offset;
+  if (!is_inside(region, access.span.start, access.span.size()) || !is_aligned(access)) {
+    stop_at_first_bad_lane(findings, site, access);
   }
-  if (outside >> 63 != 0 || (low_bits & (access.size - 1)) != 0) {
-    check_lanes(findings, site, access);
-  }
-
-  if (access.kind != Access::Kind::load && !region.writable) {
-    const unsigned lane = first_lane(access.lanes);
-    const auto what = [&] { return describe_access(site.warp.launch->program, access, lane); };
-    if (!region.is_operand)
-      findings.stop(Fault::out_of_bounds, what() + ", which is read-only", site, lane);
-    if (!findings.has(Fault::write_to_input)) {
-      findings.add(Fault::write_to_input, what() + ", which is an input", site, lane);
-    }
-  }
+  if (access.kind != Access::Kind::load && !region.writable)
+    report_read_only(findings, site, access);
   if (region.space == Space::local) {
-    for (unsigned lane = 0; lane < kLanes; ++lane) access.offsets[lane] += lane * region.end;
+    const auto stride = static_cast<u32>(region.end);
+    for (unsigned lane = 0; lane < kLanes; ++lane) access.distances[lane] += lane * stride;
+    access.span.end += u64{kLanes - 1} * stride;
+    access.dense = false;
   }
 }
 

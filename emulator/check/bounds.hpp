@@ -5,9 +5,9 @@
 
 namespace kassay::emulator {
 
-// Fills in the region and offsets for those of `lanes` that share a region with the first, and
+// Fills in the region and place for those of `lanes` that share a region with the first, and
 // sets `access.lanes` to them. Stops the launch when one is out of bounds or misaligned.
-void locate(Findings& findings, Site site, Space space, const PerLane<u64>& addresses, Mask lanes,
+void locate(Findings& findings, Site site, Space space, const Addresses& addresses, Mask lanes,
             Access& access);
 
 }  // namespace kassay::emulator

@@ -80,9 +80,9 @@ std::string describe_place(const Program& program, const Region& region, u64 off
 }
 
 std::string describe_access(const Program& program, const Access& access, unsigned lane) {
-  constexpr std::array kVerbs{"load from", "store to", "atomic update of"};
+  constexpr std::array kVerbs{"load from", "store to", "atomic update of", "copy to"};
   return fmt::format("{}-byte {} {}", access.size, kVerbs[static_cast<unsigned>(access.kind)],
-                     describe_place(program, *access.region, access.offsets[lane]));
+                     describe_place(program, *access.region, access.offset(lane)));
 }
 
 u32 line_of(const Program& program, const Instruction& instruction) {

@@ -15,11 +15,12 @@ class Monitor {
 
   // Calls `visit` once for each region that the lanes' addresses fall in.
   template <class Visit>
-  void for_each_region(Site site, Space space, const PerLane<u64>& addresses, Mask lanes,
+  void for_each_region(Site site, Space space, const Addresses& addresses, Mask lanes,
                        Access& access, Visit visit) {
     for (; lanes != 0; lanes &= ~access.lanes) {
       locate(findings, site, space, addresses, lanes, access);
       access.changed = 0;
+      access.fresh = false;
       visit();
     }
   }

@@ -1,6 +1,7 @@
 #include "check/order.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "machine/state.hpp"
 
@@ -30,7 +31,11 @@ void Order::start_launch() {
 
 void Order::start_block(Block& block) {
   block.order = {.started = ++now_};
-  for (Warp& warp : block.warps) warp.order = {};
+  for (Warp& warp : block.warps) {
+    // Times from an earlier block are in the past, and do no harm.
+    const auto& [near, far] = warp.order.fenced;
+    if (!warp.order.views.empty() || near.warp_time != 0 || far.warp_time != 0) warp.order = {};
+  }
 }
 
 void Order::synchronise_lanes(Warp& warp, Mask lanes) {
@@ -56,8 +61,7 @@ void Order::synchronise_block(Block& block) {
   block.order.barrier = ++now_;
   std::array<bool, 2> fenced{};
   for (Warp& warp : block.warps) {
-    join(block.order.views, warp.order.views);
-    warp.order.views.clear();
+    if (!warp.order.views.empty()) join(block.order.views, std::exchange(warp.order.views, {}));
     for (const unsigned scope : {0, 1}) {
       fenced[scope] = fenced[scope] || warp.order.fenced[scope].warp_time > previous;
     }

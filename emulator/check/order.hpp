@@ -19,18 +19,19 @@ using Time = u32;
 struct Stamp {
   static constexpr u64 kStrong = 1;  // atomic or volatile
   static constexpr u64 kSilent = 2;  // a store that left memory as it was
+  static constexpr unsigned kThreadShift = 2;
   static constexpr u32 kBlockMask = (1 << 20) - 1;
   u64 bits = 0;
 
   static Stamp of(Time time, u64 block, u32 thread) {
-    return {u64{time} << 32 | (block & kBlockMask) << 12 | thread << 2};
+    return {u64{time} << 32 | (block & kBlockMask) << 12 | thread << kThreadShift};
   }
   [[nodiscard]] Time time() const { return bits >> 32; }
   [[nodiscard]] u32 block() const { return bits >> 12 & kBlockMask; }
-  [[nodiscard]] u32 thread() const { return bits >> 2 & 1023; }
+  [[nodiscard]] u32 thread() const { return bits >> kThreadShift & 1023; }
   [[nodiscard]] bool same_block(Stamp other) const { return same_above(other, 12); }
   [[nodiscard]] bool same_warp(Stamp other) const { return same_above(other, 7); }
-  [[nodiscard]] bool same_thread(Stamp other) const { return same_above(other, 2); }
+  [[nodiscard]] bool same_thread(Stamp other) const { return same_above(other, kThreadShift); }
 
  private:
   [[nodiscard]] bool same_above(Stamp other, unsigned bit) const {

@@ -7,100 +7,126 @@
 namespace kassay::emulator {
 namespace {
 
+constexpr std::size_t kMostDeferred = 1 << 16;
+
 // A granule is as large as the smallest access so far, so vector accesses cost one history each.
 void fit_granule(Region& region, unsigned size) {
+  Ledger& ledger = region.ledger;
   const unsigned shift = std::countr_zero(size);
-  if (region.history && region.granule_shift <= shift) return;
+  if (ledger.histories && ledger.granule_shift <= shift) return;
   const u64 count = region.size >> shift;
   Buffer<History> finer(count);
-  if (region.history) {
-    for (u64 i = 0; i < count; ++i) {
-      const History& coarse = region.history[i >> (region.granule_shift - shift)];
-      if ((coarse.write | coarse.read) != 0) finer[i] = coarse;
-    }
+  for (u64 i = 0; ledger.histories && i < count; ++i) {
+    const History& coarse = ledger.histories[i >> (ledger.granule_shift - shift)];
+    if ((coarse.write | coarse.read) != 0) finer[i] = coarse;
   }
-  region.history = std::move(finer);
-  region.granule_shift = shift;
+  ledger.histories = std::move(finer);
+  ledger.granule_shift = shift;
 }
 
+// Calls visit(history, stamp, lane). `distances` may be null for a dense access.
+template <class Visit>
+void for_each_granule(Region& region, const Deferred& access, const Row* distances, Visit visit) {
+  fit_granule(region, access.size);
+  const unsigned shift = region.ledger.granule_shift;
+  const unsigned granules = access.size >> shift;
+  History* const first = region.ledger.histories.get() + (access.start >> shift);
+  const u64 stamp = access.stamp;
+  for (const unsigned lane : Lanes{access.lanes}) {
+    History* history =
+        first + (distances != nullptr ? (*distances)[lane] >> shift : lane * granules);
+    unsigned left = granules;
+    do {
+      visit(*history++, Stamp{stamp + (lane << Stamp::kThreadShift)}, lane);
+    } while (--left != 0);
+  }
+}
+
+bool is_rival(u64 stamp, Stamp self, u64 horizon) {
+  return stamp >= horizon && !self.same_thread(Stamp{stamp});
+}
+
+// Of two earlier readers, keeps the one that it takes the wider barrier to order.
+inline void remember_reader(History& history, Stamp self, u64 horizon) {
+  if (is_rival(history.read, self, horizon)) {
+    const Stamp read{history.read};
+    const Stamp other{history.other_read};
+    if (other.bits < horizon || other.same_warp(self) || !read.same_block(self) ||
+        (other.same_block(self) && !read.same_warp(self))) {
+      history.other_read = history.read;
+    }
+  }
+  history.read = self.bits;
+}
+
+void enter_deferred(Region& region) {
+  Ledger& ledger = region.ledger;
+  const u64 horizon = ledger.horizon;
+  const Row* next_distances = ledger.distances.data();
+  for (const Deferred& access : ledger.deferred) {
+    const Row* const distances = access.dense ? nullptr : next_distances++;
+    if (access.is_store) {
+      for_each_granule(region, access, distances,
+                       [](History& history, Stamp self, unsigned) { history.write = self.bits; });
+    } else {
+      for_each_granule(region, access, distances, [=](History& history, Stamp self, unsigned) {
+        remember_reader(history, self, horizon);
+      });
+    }
+  }
+  ledger.deferred.clear();
+  ledger.distances.clear();
+}
+
+// Compares an access with the histories of its granules, and enters it.
 class RaceCheck {
  public:
   RaceCheck(Findings& findings, const Order& order, Site site, const Access& access)
-      : findings_(findings),
-        order_(order),
-        site_(site),
-        access_(access),
-        first_(Stamp::of(order.now(), site.warp.block->index, site.warp.thread(0))) {
-    const BlockOrder& block = site.warp.block->order;
-    const Time settled = access.region->space == Space::shared
-                             ? std::max(block.barrier, block.started)
-                             : order.launch_started();
-    horizon_ = Stamp::of(settled, 0, 0).bits;
-  }
+      : findings_(findings), order_(order), site_(site), access_(access) {}
 
-  template <class Visit>
-  void for_each_granule(Visit visit) const {
-    const unsigned shift = access_.region->granule_shift;
-    const unsigned granules = access_.size >> shift;
-    History* const histories = access_.region->history.get();
-    for (const unsigned lane : Lanes{access_.lanes}) {
-      History* const history = histories + (access_.offsets[lane] >> shift);
-      const Stamp self{first_.bits + (lane << 2)};
-      visit(history[0], self, lane);
-      for (unsigned i = 1; i < granules; ++i) visit(history[i], self, lane);
-    }
-  }
-
-  void load(History& history, Stamp self, unsigned lane) const {
-    if (is_rival(history.write, self) && (history.write & Stamp::kSilent) == 0) {
-      require_order(Stamp{history.write}, "store", lane);
-    }
-    // Of two earlier readers, keep the one that it takes the wider barrier to order.
-    if (is_rival(history.read, self)) {
-      const Stamp read{history.read};
-      const Stamp other{history.other_read};
-      if (other.bits < horizon_ || other.same_warp(self) || !read.same_block(self) ||
-          (other.same_block(self) && !read.same_warp(self))) {
-        history.other_read = history.read;
-      }
-    }
-    history.read = self.bits;
-  }
-
-  void strong_load(History& history, Stamp self, unsigned lane) const {
-    if ((history.write & Stamp::kStrong) != 0) {
-      history.write = 0;  // whoever has seen a flag may go on to use the word plainly
-    } else if (is_rival(history.write, self) && (history.write & Stamp::kSilent) == 0) {
-      require_order(Stamp{history.write}, "store", lane);
-    }
-  }
-
-  void store(History& history, Stamp self, unsigned lane) const {
+  void run(const Deferred& outline) const {
+    Region& region = *access_.region;
+    const u64 horizon = region.ledger.horizon;
     const u64 strong = access_.strong ? Stamp::kStrong : 0;
-    if (!has_lane(access_.changed, lane)) {
-      if (access_.kind == Access::Kind::update) return strong_load(history, self, lane);
-      // Storing the value that is already there disturbs nobody. It must not hide this thread's
-      // own earlier store, though.
-      if (history.write < horizon_ || !self.same_thread(Stamp{history.write})) {
+    const auto load = [this, horizon, strong](History& history, Stamp self, unsigned lane) {
+      if ((history.write & strong) != 0) {
+        history.write = 0;  // whoever has seen a flag may go on to use the word plainly
+      } else if (is_rival(history.write, self, horizon) && (history.write & Stamp::kSilent) == 0) {
+        require_order(history.write, "store", lane);
+      }
+      if (strong == 0) remember_reader(history, self, horizon);
+    };
+    // Storing the value that is already there disturbs nobody. It must not hide this thread's own
+    // earlier store, though.
+    const auto silent_store = [=](History& history, Stamp self, unsigned) {
+      if (history.write < horizon || !self.same_thread(Stamp{history.write})) {
         history.write = self.bits | strong | Stamp::kSilent;
       }
-      return;
-    }
-    if (is_rival(history.write, self) && (history.write & strong) == 0) {
-      require_order(Stamp{history.write}, "store", lane);
-    }
-    if (is_rival(history.read, self)) require_order(Stamp{history.read}, "load", lane);
-    if (is_rival(history.other_read, self)) require_order(Stamp{history.other_read}, "load", lane);
-    history.write = self.bits | strong;
+    };
+    const auto store = [this, horizon, strong](History& history, Stamp self, unsigned lane) {
+      if (is_rival(history.write, self, horizon) && (history.write & strong) == 0) {
+        require_order(history.write, "store", lane);
+      }
+      if (is_rival(history.read, self, horizon)) require_order(history.read, "load", lane);
+      if (is_rival(history.other_read, self, horizon))
+        require_order(history.other_read, "load", lane);
+      history.write = self.bits | strong;
+    };
+    const auto on = [&](Mask lanes, auto visit) {
+      Deferred part = outline;
+      part.lanes = lanes;
+      for_each_granule(region, part, &access_.distances, visit);
+    };
+    on(access_.changed, store);
+    if (access_.kind == Access::Kind::store)
+      return on(access_.lanes & ~access_.changed, silent_store);
+    on(access_.lanes & ~access_.changed, load);
   }
 
  private:
-  [[nodiscard]] bool is_rival(u64 stamp, Stamp self) const {
-    return stamp >= horizon_ && !self.same_thread(Stamp{stamp});
-  }
-
-  [[gnu::noinline]] void require_order(Stamp earlier, const char* what, unsigned lane) const {
-    if (order_.precedes(earlier, site_.warp, lane) || findings_.has(Fault::race)) return;
+  [[gnu::noinline]] void require_order(u64 stamp, const char* what, unsigned lane) const {
+    const Stamp earlier{stamp};
+    if (findings_.has(Fault::race) || order_.precedes(earlier, site_.warp, lane)) return;
     const Launch& launch = *site_.warp.launch;
     findings_.add(
         Fault::race,
@@ -113,29 +139,51 @@ class RaceCheck {
   const Order& order_;
   Site site_;
   const Access& access_;
-  Stamp first_;
-  u64 horizon_ = 0;  // stamps below this are ordered before everything that runs now
 };
+
+// Shared memory starts afresh at each barrier, and global memory at each launch.
+void advance_horizon(Ledger& ledger, const Order& order, Site site, Space space) {
+  const BlockOrder& block = site.warp.block->order;
+  const Time settled =
+      space == Space::shared ? std::max(block.barrier, block.started) : order.launch_started();
+  const u64 horizon = Stamp::of(settled, 0, 0).bits;
+  if (std::exchange(ledger.horizon, horizon) == horizon) return;
+  ledger.loaded = ledger.stored = {};
+  ledger.deferred.clear();
+  ledger.distances.clear();
+}
 
 }  // namespace
 
 void check_races(Findings& findings, Order& order, Site site, const Access& access) {
-  const bool reads = access.kind != Access::Kind::store;
+  Region& region = *access.region;
+  Ledger& ledger = region.ledger;
+  advance_horizon(ledger, order, site, region.space);
+  const bool reads = access.kind == Access::Kind::load || access.kind == Access::Kind::update;
   const bool writes = access.kind != Access::Kind::load;
-  if (access.strong && reads) {
-    for (const unsigned lane : Lanes{access.lanes}) order.acquire(site.warp, access.data(lane));
+  const bool harmless = writes ? access.fresh && !ledger.loaded.overlaps(access.span)
+                               : !ledger.stored.overlaps(access.span);
+  (writes ? ledger.stored : ledger.loaded).include(access.span);
+  const Deferred outline{Stamp::of(order.now(), site.warp.block->index, site.warp.thread(0)).bits,
+                         access.span.start,
+                         access.lanes,
+                         static_cast<u8>(access.size),
+                         writes,
+                         access.dense};
+  if ((harmless && !access.strong) || access.kind == Access::Kind::landing) {
+    ledger.deferred.push_back(outline);
+    if (!access.dense) ledger.distances.push_back(access.distances);
+    if (ledger.deferred.size() >= kMostDeferred) enter_deferred(region);
+    return;
   }
-  fit_granule(*access.region, access.size);
-  const RaceCheck check(findings, order, site, access);
-  if (writes) {
-    check.for_each_granule([&](auto&&... granule) { check.store(granule...); });
-  } else if (access.strong) {
-    check.for_each_granule([&](auto&&... granule) { check.strong_load(granule...); });
-  } else {
-    check.for_each_granule([&](auto&&... granule) { check.load(granule...); });
+
+  enter_deferred(region);
+  for (const unsigned lane : Lanes{access.strong && reads ? access.lanes : 0}) {
+    order.acquire(site.warp, access.data(lane));
   }
-  if (access.strong && writes) {
-    for (const unsigned lane : Lanes{access.lanes}) order.release(site.warp, access.data(lane));
+  RaceCheck(findings, order, site, access).run(outline);
+  for (const unsigned lane : Lanes{access.strong && writes ? access.lanes : 0}) {
+    order.release(site.warp, access.data(lane));
   }
 }
 

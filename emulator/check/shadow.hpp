@@ -1,6 +1,7 @@
 // Which bits of a warp's registers hold unwritten data.
 #pragma once
 
+#include <cstring>
 #include <vector>
 
 #include "machine/program.hpp"
@@ -22,9 +23,10 @@ struct Word {
 // at for lanes that are partly unwritten.
 class RegisterShadow {
  public:
-  void reset(std::size_t rows) {
-    any_.assign(rows, kAllLanes);
-    detail_.assign(rows, {});
+  void reset(const std::vector<Mask>& unwritten) {
+    any_ = unwritten;
+    detail_.resize(any_.size());
+    std::memset(static_cast<void*>(detail_.data()), 0, detail_.size() * sizeof(Detail));
   }
 
   [[nodiscard]] Mask lanes(RowIndex row) const { return any_[row]; }

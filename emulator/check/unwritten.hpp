@@ -8,6 +8,9 @@
 
 namespace kassay::emulator {
 
+// The lanes of which some byte is unwritten.
+Mask lanes_not_written(const Access& access);
+
 class UnwrittenChecker {
  public:
   explicit UnwrittenChecker(Findings& findings) : findings_(findings) {}
@@ -32,7 +35,7 @@ class UnwrittenChecker {
   void steers(Site site, Mask lanes, Source source, const char* what);
 
   void loaded(Site site, const Access& access, Layout layout);
-  // Adds the lanes that wrote unwritten bytes to `access.changed`.
+  // Sets `access.fresh`, and adds the lanes that wrote unwritten bytes to `access.changed`.
   void stored(Site site, Access& access, Layout layout);
   void updated(Site site, Access& access, Layout operands, Layout results, bool overwrites);
   // The unwritten bits of up to four bytes of one lane's access.

@@ -12,60 +12,73 @@ namespace {
 // Only this many spoiled stores keep their details; the rest are still found by their bytes.
 constexpr std::size_t kDetailedStores = 256;
 
-template <class Chunk>
-Mask lanes_not_written(const u8* states, const Access& access) {
-  constexpr auto kAllWritten = static_cast<Chunk>(0x0101010101010101 * kWritten);
-  Mask lanes = 0;
-  for (const unsigned lane : Lanes{access.lanes}) {
-    Chunk differences = 0;
-    for (unsigned start = 0; start < (sizeof(Chunk) < 8 ? 1 : access.size); start += 8) {
-      Chunk chunk;
-      std::memcpy(&chunk, states + access.offsets[lane] + start, sizeof chunk);
-      differences |= chunk ^ kAllWritten;
+// Spans up to this long are compared whole, before any look at single lanes.
+constexpr std::size_t kShortSpan = 1024;
+
+template <ByteState State>
+bool is_all(const u8* states, Interval span) {
+  static constexpr auto kRun = [] {
+    std::array<u8, kShortSpan> run{};
+    run.fill(State);
+    return run;
+  }();
+  return span.size() <= kShortSpan &&
+         std::memcmp(states + span.start, kRun.data(), span.size()) == 0;
+}
+
+// Calls visit(lane, states) for the states of each lane's bytes, eight at most at a time.
+template <class Visit>
+void for_each_chunk(const Access& access, Visit visit) {
+  u8* const first = access.region->states() + access.span.start;
+  const auto in_chunks_of = [&]<class Chunk>(Chunk) {
+    const unsigned size = sizeof(Chunk) < 8 ? sizeof(Chunk) : access.size;
+    for (const unsigned lane : Lanes{access.lanes}) {
+      for (unsigned start = 0; start < size; start += sizeof(Chunk)) {
+        u8* const place = first + access.distances[lane] + start;
+        Chunk chunk;
+        std::memcpy(&chunk, place, sizeof chunk);
+        visit(lane, chunk, place);
+      }
     }
-    lanes |= Mask{differences != 0} << lane;
-  }
-  return lanes;
-}
-
-Mask lanes_not_written(const Access& access) {
-  if (access.region->all_written) return 0;
-  const u8* states = access.region->states();
+  };
   switch (access.size) {
-    case 1: return lanes_not_written<u8>(states, access);
-    case 2: return lanes_not_written<u16>(states, access);
-    case 4: return lanes_not_written<u32>(states, access);
-    default: return lanes_not_written<u64>(states, access);
+    case 1: return in_chunks_of(u8{});
+    case 2: return in_chunks_of(u16{});
+    case 4: return in_chunks_of(u32{});
+    default: return in_chunks_of(u64{});
   }
 }
 
-// Lane by lane, so that of several lanes that store to one place only the first finds it fresh.
 template <class Chunk>
-Mask mark_written(u8* states, const Access& access, Mask& padding) {
-  constexpr auto kAllWritten = static_cast<Chunk>(0x0101010101010101 * kWritten);
-  constexpr auto kAnyPadding = static_cast<Chunk>(0x0101010101010101 * kPadding);
-  Mask fresh = 0;
-  for (const unsigned lane : Lanes{access.lanes}) {
-    for (unsigned start = 0; start < (sizeof(Chunk) < 8 ? 1 : access.size); start += 8) {
-      Chunk chunk;
-      std::memcpy(&chunk, states + access.offsets[lane] + start, sizeof chunk);
-      std::memcpy(states + access.offsets[lane] + start, &kAllWritten, sizeof chunk);
-      fresh |= Mask{chunk != kAllWritten} << lane;
-      padding |= Mask{(chunk & kAnyPadding) != 0} << lane;
-    }
-  }
-  return fresh;
+constexpr Chunk repeated(ByteState state) {
+  return static_cast<Chunk>(0x0101010101010101 * state);
 }
 
-Mask mark_written(const Access& access, Mask& padding) {
+// Returns the lanes that hit padding.
+Mask mark_written(Access& access) {
   if (access.region->all_written) return 0;
-  u8* states = access.region->states();
-  switch (access.size) {
-    case 1: return mark_written<u8>(states, access, padding);
-    case 2: return mark_written<u16>(states, access, padding);
-    case 4: return mark_written<u32>(states, access, padding);
-    default: return mark_written<u64>(states, access, padding);
+  u8* const states = access.region->states();
+  if (access.dense && is_all<kUnwritten>(states, access.span)) {
+    std::memset(states + access.span.start, kWritten, access.span.size());
+    access.changed = kAllLanes;
+    access.fresh = true;
+    return 0;
   }
+  if (is_all<kWritten>(states, access.span)) return 0;
+  // Lane by lane, so that of several lanes that store to one place only the first changes it.
+  Mask changed = 0;
+  Mask padding = 0;
+  u64 seen = 0;
+  for_each_chunk(access, [&]<class Chunk>(unsigned lane, Chunk chunk, u8* place) {
+    constexpr auto kAllWritten = repeated<Chunk>(kWritten);
+    std::memcpy(place, &kAllWritten, sizeof chunk);
+    changed |= Mask{chunk != kAllWritten} << lane;
+    if ((chunk & repeated<Chunk>(kPadding)) != 0) padding |= lane_bit(lane);
+    seen |= chunk;
+  });
+  access.changed |= changed;
+  access.fresh = seen == kUnwritten;
+  return padding;
 }
 
 bool has_derived(Region& region, u64 offset, u64 size) {
@@ -73,6 +86,16 @@ bool has_derived(Region& region, u64 offset, u64 size) {
 }
 
 }  // namespace
+
+Mask lanes_not_written(const Access& access) {
+  if (access.region->all_written || is_all<kWritten>(access.region->states(), access.span))
+    return 0;
+  Mask lanes = 0;
+  for_each_chunk(access, [&]<class Chunk>(unsigned lane, Chunk chunk, u8*) {
+    if (chunk != repeated<Chunk>(kWritten)) lanes |= lane_bit(lane);
+  });
+  return lanes;
+}
 
 template <class Describe>
 Source UnwrittenChecker::source_for(const void* key, Describe describe) {
@@ -92,7 +115,7 @@ Word UnwrittenChecker::inspect(Site site, const Access& access, unsigned lane, u
                                unsigned size) {
   Word word;
   if (access.region->all_written) return word;
-  const u64 offset = access.offsets[lane] + start;
+  const u64 offset = access.offset(lane) + start;
   const u8* states = access.region->states() + offset;
   for (unsigned byte = 0; byte < size; ++byte) {
     if (states[byte] == kWritten) continue;
@@ -117,7 +140,7 @@ void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsi
                             unsigned size, const Word& word) {
   if (word.unwritten << (32 - 8 * size) == 0) return;
   Region& region = *access.region;
-  const u64 offset = access.offsets[lane] + start;
+  const u64 offset = access.offset(lane) + start;
   for (unsigned byte = 0; byte < size; ++byte) {
     if ((word.unwritten >> 8 * byte & 0xff) == 0) continue;
     region.states()[offset + byte] = kDerived;
@@ -144,9 +167,7 @@ void UnwrittenChecker::loaded(Site site, const Access& access, Layout layout) {
 }
 
 void UnwrittenChecker::stored(Site site, Access& access, Layout layout) {
-  Mask padding = 0;
-  access.changed |= mark_written(access, padding);
-  if (padding != 0) {
+  if (const Mask padding = mark_written(access); padding != 0) {
     findings_.stop(Fault::out_of_bounds,
                    describe_access(site.warp.launch->program, access, first_lane(padding)) +
                        " is out of bounds: those bytes are not part of it",
@@ -170,6 +191,7 @@ void UnwrittenChecker::updated(Site site, Access& access, Layout operands, Layou
   if (spoiled == 0) return;
   // Lanes may update the same word, so each must see what the one before it left.
   const Mask lanes = access.lanes;
+  access.dense = false;
   for (const unsigned lane : Lanes{lanes}) {
     Word old;
     Word fresh;

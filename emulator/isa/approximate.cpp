@@ -9,21 +9,18 @@ namespace kassay::emulator {
 namespace {
 
 // Not libm's, which does not vectorise and may differ from one system to the next.
-double power_of_two(double x) {
-  const double whole = std::nearbyint(x);
-  const double t = (x - whole) * std::numbers::ln2;
-  double series = 1.0 / 362880;
-  for (const double inverse_factorial :
-       {1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0}) {
-    series = std::fma(series, t, inverse_factorial);
-  }
-  // The sum leaves whole + 1023 in the low bits of its significand.
-  return series * std::bit_cast<double>(std::bit_cast<u64>(whole + (0x1p52 + 1023)) << 52);
-}
-
 float exponential(float x) {
   const float limited = x < -160 ? -160 : (x > 130 ? 130 : x);
-  return static_cast<float>(power_of_two(limited));
+  const float whole = std::nearbyint(limited);
+  // Taylor's series to the eighth power, in pairs of terms so that they do not wait for each other.
+  const double t = (limited - whole) * std::numbers::ln2;
+  const double square = t * t;
+  const double low = std::fma(std::fma(t, 1.0 / 6, 0.5), square, 1 + t);
+  const double high = std::fma(std::fma(square, 1.0 / 40320, std::fma(t, 1.0 / 5040, 1.0 / 720)),
+                               square, std::fma(t, 1.0 / 120, 1.0 / 24));
+  // The sum leaves whole + 1023 in the low bits of its significand.
+  const auto scale = std::bit_cast<double>(std::bit_cast<u64>(whole + (0x1p52 + 1023)) << 52);
+  return static_cast<float>(std::fma(high, square * square, low) * scale);
 }
 
 float reciprocal_root(float x) { return static_cast<float>(1 / std::sqrt(double{x})); }

@@ -10,45 +10,49 @@
 namespace kassay::emulator {
 namespace {
 
-// Inputs 0 and 1 hold the source, 2 how many of its bytes to read, and 3 the destination.
-void read_sources(const Instruction& instruction, Warp& warp, Mask lanes) {
-  const Site site{instruction, warp};
-  Monitor& monitor = warp.launch->monitor;
-  const u32 size = instruction.mode & kSizeBits;
-  const Row& counts = warp[instruction.in[2]];
-  PerLane<u64> addresses = addresses_of(instruction, warp);
-  const auto read = [&](Mask readers, u32 start, u32 count) {
-    Access access = access_of(Access::Kind::load, count);
-    monitor.for_each_region(site, Space::global, addresses, readers, access, [&] {
-      for (const unsigned lane : Lanes{access.lanes}) {
-        for (u32 done = 0; done < count; done += 4) {
-          const u32 piece = std::min(count, 4U);
-          Word part = monitor.unwritten.inspect(site, access, lane, done, piece);
-          std::memcpy(&part.value, access.data(lane) + done, piece);
-          Word& word = warp.copies[lane].back().words[(start + done) / 4];
-          word = {word.value | part.value << 8 * (start % 4),
-                  word.unwritten | part.unwritten << 8 * (start % 4),
-                  std::max(word.source, part.source)};
-        }
+// Reads `size` bytes for each of `lanes` into the copy, at byte `start` of their data.
+void read_source(Site site, const Addresses& addresses, Mask lanes, u32 start, u32 size,
+                 PendingCopy& copy) {
+  Monitor& monitor = site.warp.launch->monitor;
+  Access access = access_of(Access::Kind::load, size);
+  monitor.for_each_region(site, Space::global, addresses, lanes, access, [&] {
+    for (const unsigned lane : Lanes{access.lanes})
+      std::memcpy(&copy.data[lane][start], access.data(lane), size);
+    for (const unsigned lane : Lanes{lanes_not_written(access)}) {
+      copy.spoiled |= lane_bit(lane);
+      copy.unwritten.resize(std::size_t{4} * kLanes);
+      for (u32 done = 0; done < size; done += 4) {
+        const Word part = monitor.unwritten.inspect(site, access, lane, done, std::min(size, 4U));
+        Word& word = copy.unwritten[4 * lane + (start + done) / 4];
+        word.unwritten |= part.unwritten << 8 * (start % 4);
+        word.source = std::max(word.source, part.source);
       }
-      monitor.accessed(site, access);
-    });
-  };
-  Mask whole = 0;
-  for (const unsigned lane : Lanes{lanes}) {
-    whole |= Mask{counts[lane] >= size} << lane;
-    if (counts[lane] >= size || counts[lane] == 0) continue;
-    if (addresses[lane] % size != 0) {
-      monitor.findings.stop(Fault::misaligned,
-                            fmt::format("the source of a {}-byte cp.async is misaligned", size),
-                            site, lane);
     }
-    for (u32 byte = 0; byte < counts[lane]; ++byte, ++addresses[lane])
-      read(lane_bit(lane), byte, 1);
-  }
-  read(whole, 0, size);
+    monitor.accessed(site, access);
+  });
 }
 
+// Inputs 0 and 1 hold the source, and 2 how many of its bytes to read. The rest are zeros.
+void read_sources(Site site, PendingCopy& copy) {
+  const Row& counts = site.warp[site.instruction.in[2]];
+  Addresses addresses = addresses_of(site.instruction, site.warp);
+  Mask whole = 0;
+  for (const unsigned lane : Lanes{copy.lanes}) {
+    whole |= Mask{counts[lane] >= copy.size} << lane;
+    if (counts[lane] >= copy.size || counts[lane] == 0) continue;
+    if (addresses.low[lane] % copy.size != 0) {
+      site.warp.launch->monitor.findings.stop(
+          Fault::misaligned,
+          fmt::format("the source of a {}-byte cp.async is misaligned", copy.size), site, lane);
+    }
+    for (u32 byte = 0; byte < counts[lane]; ++byte, ++addresses.low[lane]) {
+      read_source(site, addresses, lane_bit(lane), byte, 1, copy);
+    }
+  }
+  read_source(site, addresses, whole, 0, copy.size, copy);
+}
+
+// Input 3 holds the destination.
 void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
@@ -56,62 +60,62 @@ void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
     monitor.unwritten.steers(site, warp.shadow.lanes(row) & lanes, warp.shadow.source(row),
                              "a cp.async");
   }
-  Access access = access_of(Access::Kind::store, instruction.mode);
-  PerLane<u64> destinations;
-  std::ranges::copy(warp[instruction.in[3]], destinations.begin());
-  warp.has_lane_state = true;
-  for (const unsigned lane : Lanes{lanes}) {
-    if (warp.copies[lane].size() >= kMaxPendingCopies) {
-      monitor.findings.stop(
-          Fault::unsupported,
-          fmt::format("a thread with over {} copies in flight", kMaxPendingCopies), site, lane);
-    }
-    warp.copies[lane].push_back(
-        {static_cast<u32>(destinations[lane]), access.size, warp.copy_group[lane]});
+  if (warp.copies.size() >= kMaxPendingCopies) {
+    monitor.findings.stop(Fault::unsupported,
+                          fmt::format("a warp with over {} copies in flight", kMaxPendingCopies),
+                          site, first_lane(lanes));
   }
-  read_sources(instruction, warp, lanes);
-  monitor.for_each_region(site, Space::shared, destinations, lanes, access, [&] {
+  Access access = access_of(Access::Kind::store, instruction.mode);
+  PendingCopy& copy =
+      warp.copies.emplace_back(PendingCopy{.lanes = lanes,
+                                           .size = access.size,
+                                           .groups = warp.copy_groups,
+                                           .destinations = warp[instruction.in[3]]});
+  read_sources(site, copy);
+  monitor.for_each_region(site, Space::shared, {copy.destinations}, lanes, access, [&] {
     monitor.unwritten.stored(site, access, {});
+    // Threads may fetch the same data to the same place. The bytes go in now, so that this shows.
     access.changed = 0;
     for (const unsigned lane : Lanes{lanes}) {
-      // Threads may fetch the same data to the same place. The bytes go in now so that this shows.
-      const PendingCopy& copy = warp.copies[lane].back();
-      for (u32 start = 0; start < access.size; start += 4) {
-        u8* const target = access.data(lane) + start;
-        access.changed |= Mask{std::memcmp(target, &copy.words[start / 4].value, 4) != 0} << lane;
-        std::memcpy(target, &copy.words[start / 4].value, 4);
-      }
-      access.region->set_states(access.offsets[lane], access.size, kUnwritten);
+      access.changed |=
+          Mask{std::memcmp(access.data(lane), copy.data[lane].data(), access.size) != 0} << lane;
+      std::memcpy(access.data(lane), copy.data[lane].data(), access.size);
+      std::memset(access.region->states() + access.offset(lane), kUnwritten, access.size);
     }
     monitor.accessed(site, access);
   });
 }
 
 void commit(const Instruction&, Warp& warp, Mask lanes) {
-  for (const unsigned lane : Lanes{lanes}) ++warp.copy_group[lane];
+  for (const unsigned lane : Lanes{lanes}) ++warp.copy_groups[lane];
+}
+
+void land(Site site, const PendingCopy& copy, Mask lanes) {
+  Monitor& monitor = site.warp.launch->monitor;
+  Access access = access_of(Access::Kind::landing, copy.size);
+  monitor.for_each_region(site, Space::shared, {copy.destinations}, lanes, access, [&] {
+    for (const unsigned lane : Lanes{lanes})
+      std::memcpy(access.data(lane), copy.data[lane].data(), copy.size);
+    monitor.stored(site, access, {});
+    for (const unsigned lane : Lanes{lanes & copy.spoiled}) {
+      for (u32 start = 0; start < copy.size; start += 4) {
+        monitor.unwritten.mark(site, access, lane, start, 4, copy.unwritten[4 * lane + start / 4]);
+      }
+    }
+  });
 }
 
 // `mode` is the number of newest groups that may stay in flight.
 void wait(const Instruction& instruction, Warp& warp, Mask lanes) {
-  const Site site{instruction, warp};
-  Monitor& monitor = warp.launch->monitor;
-  Access access = access_of(Access::Kind::store, 0);
-  access.region = &warp.block->shared;
-  for (const unsigned lane : Lanes{lanes}) {
-    std::erase_if(warp.copies[lane], [&](const PendingCopy& copy) {
-      if (warp.copy_group[lane] - copy.group <= instruction.mode) return false;
-      access.size = copy.size;
-      access.lanes = lane_bit(lane);
-      access.offsets[lane] = copy.destination;
-      access.changed = 0;
-      monitor.stored(site, access, {});
-      for (u32 start = 0; start < copy.size; start += 4) {
-        std::memcpy(access.data(lane) + start, &copy.words[start / 4].value, 4);
-        monitor.unwritten.mark(site, access, lane, start, 4, copy.words[start / 4]);
-      }
-      return true;
-    });
+  for (PendingCopy& copy : warp.copies) {
+    Mask due = 0;
+    for (const unsigned lane : Lanes{lanes & copy.lanes}) {
+      due |= Mask{warp.copy_groups[lane] - copy.groups[lane] > instruction.mode} << lane;
+    }
+    land({instruction, warp}, copy, due);
+    copy.lanes &= ~due;
   }
+  std::erase_if(warp.copies, [](const PendingCopy& copy) { return copy.lanes == 0; });
 }
 
 u32 sum(u32 a, u32 b) { return a + b; }

@@ -72,7 +72,7 @@ void call(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Program& program = warp.launch->program;
   Findings& findings = warp.launch->monitor.findings;
   const CallSite& site = program.calls[instruction.offset];
-  warp.has_lane_state = true;
+  warp.has_called = true;
   for (const unsigned lane : Lanes{lanes}) {
     const auto callee =
         std::ranges::find(program.functions.begin() + 1, program.functions.end(),

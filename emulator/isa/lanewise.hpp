@@ -103,6 +103,7 @@ struct Lanewise<Function, Over, Result (*)(Arguments...)> {
         Row& second = direct ? high : scratch[1];
         // Rows are the same or apart, so no lane depends on another.
 #pragma GCC ivdep
+#pragma GCC unroll 4
         for (unsigned lane = 0; lane < kLanes; ++lane) {
           write_lane(first, second, lane, Function(readers[lane]...));
         }

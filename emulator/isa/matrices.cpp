@@ -45,10 +45,12 @@ void load_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   Access access = access_of(Access::Kind::load, 16);
   monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp, 1), givers,
                           access, [&] {
+                            const Mask spoiled = lanes_not_written(access);
                             for (const unsigned lane : Lanes{access.lanes}) {
                               for (unsigned start = 0; start < 16; start += 4) {
                                 Word& word = matrices[lane / 8][lane % 8 * 4 + start / 4];
-                                word = monitor.unwritten.inspect(site, access, lane, start, 4);
+                                if (has_lane(spoiled, lane))
+                                  word = monitor.unwritten.inspect(site, access, lane, start, 4);
                                 std::memcpy(&word.value, access.data(lane) + start, 4);
                               }
                             }

@@ -6,28 +6,89 @@
 namespace kassay::emulator {
 namespace {
 
-// `Piece` is what each of the `Count` rows holds.
+// Moves data between rows and memory. Each of a lane's `Count` pieces has a row of its own.
+template <class Piece, unsigned Count>
+struct Mover {
+  static constexpr std::size_t kSize = sizeof(Piece) * Count;
+  using Rows = std::array<Row, Count>;
+  using Packed = std::array<u8, kLanes * kSize>;  // lane after lane
+
+  static Rows unpack(const u8* packed) {
+    Rows rows;
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < Count; ++i) {
+        Piece piece;
+        std::memcpy(&piece, packed + lane * kSize + i * sizeof piece, sizeof piece);
+        rows[i][lane] = piece;
+      }
+    }
+    return rows;
+  }
+
+  static Packed pack(const Warp& warp, const RowIndex* rows) {
+    Packed packed;
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < Count; ++i) {
+        const auto piece = static_cast<Piece>(warp[rows[i]][lane]);
+        std::memcpy(&packed[lane * kSize + i * sizeof piece], &piece, sizeof piece);
+      }
+    }
+    return packed;
+  }
+
+  static Rows read(const Access& access) {
+    const u8* const start = access.region->data.get() + access.span.start;
+    if (access.dense) return unpack(start);
+    alignas(Row) Packed packed;
+    if (access.span.size() == kSize) {
+      for (std::size_t lane = 0; lane < kLanes; ++lane)
+        std::memcpy(&packed[lane * kSize], start, kSize);
+    } else {
+#pragma GCC unroll 8
+      for (std::size_t lane = 0; lane < kLanes; ++lane) {
+        std::memcpy(&packed[lane * kSize], start + access.distances[lane], kSize);
+      }
+    }
+    return unpack(packed.data());
+  }
+
+  // Returns the lanes that changed memory. Of lanes that store the same value, only the first does.
+  static Mask write(const Access& access, const Packed& packed) {
+    u8* const start = access.region->data.get() + access.span.start;
+    if (access.dense) {
+      const Rows before = unpack(start);
+      const Rows after = unpack(packed.data());
+      Row differs{};
+      for (unsigned i = 0; i < Count; ++i) {
+        for (unsigned lane = 0; lane < kLanes; ++lane)
+          differs[lane] |= before[i][lane] != after[i][lane] ? ~0U : 0;
+      }
+      std::memcpy(start, packed.data(), packed.size());
+      return true_lanes(differs);
+    }
+    Mask changed = 0;
+    for (const unsigned lane : Lanes{access.lanes}) {
+      u8* const target = start + access.distances[lane];
+      changed |= Mask{std::memcmp(target, &packed[lane * kSize], kSize) != 0} << lane;
+      std::memcpy(target, &packed[lane * kSize], kSize);
+    }
+    return changed;
+  }
+};
+
 template <class Piece, unsigned Count>
 void load(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::load, instruction.mode);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access,
-                          [&] {
-                            const u8* const data = access.region->data.get();
-                            std::array<u32*, Count> rows;
-                            for (unsigned i = 0; i < Count; ++i)
-                              rows[i] = warp[instruction.out[i]].data();
-                            for_each_lane(access.lanes, [&](unsigned lane) {
-                              const u8* const source = data + access.offsets[lane];
-                              for (unsigned i = 0; i < Count; ++i) {
-                                Piece piece;
-                                std::memcpy(&piece, source + i * sizeof piece, sizeof piece);
-                                rows[i][lane] = piece;
-                              }
-                            });
-                            monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
-                          });
+  const Addresses addresses = addresses_of(instruction, warp);
+  monitor.for_each_region(site, instruction.space, addresses, lanes, access, [&] {
+    const auto rows = Mover<Piece, Count>::read(access);
+    for (unsigned i = 0; i < Count; ++i) assign(warp[instruction.out[i]], rows[i], access.lanes);
+    monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
+  });
   if (access.strong) warp.poll();
 }
 
@@ -36,27 +97,12 @@ void store(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::store, instruction.mode);
-  monitor.for_each_region(
-      site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-        u8* const data = access.region->data.get();
-        std::array<const u32*, Count> rows;
-        for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.in[2 + i]].data();
-        Mask changed = 0;
-        for_each_lane(access.lanes, [&](unsigned lane) {
-          u8* const target = data + access.offsets[lane];
-          Piece difference = 0;
-          for (unsigned i = 0; i < Count; ++i) {
-            const auto piece = static_cast<Piece>(rows[i][lane]);
-            Piece old;
-            std::memcpy(&old, target + i * sizeof piece, sizeof piece);
-            std::memcpy(target + i * sizeof piece, &piece, sizeof piece);
-            difference |= old ^ piece;
-          }
-          changed |= Mask{difference != 0} << lane;
-        });
-        access.changed = changed;
-        monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
-      });
+  const Addresses addresses = addresses_of(instruction, warp);
+  const auto packed = Mover<Piece, Count>::pack(warp, &instruction.in[2]);
+  monitor.for_each_region(site, instruction.space, addresses, lanes, access, [&] {
+    access.changed = Mover<Piece, Count>::write(access, packed);
+    monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
+  });
 }
 
 // The decoder has checked the bounds.

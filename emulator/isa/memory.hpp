@@ -11,18 +11,21 @@ inline constexpr u32 kSizeBits = 0xff;
 inline constexpr u32 kStrongAccess = 0x100;
 
 // Inputs `first` and the next hold the address, and `offset` is added.
-inline PerLane<u64> addresses_of(const Instruction& instruction, const Warp& warp,
-                                 unsigned first = 0) {
-  PerLane<u64> addresses;
+inline Addresses addresses_of(const Instruction& instruction, const Warp& warp,
+                              unsigned first = 0) {
+  Addresses addresses;
   const Row& low = warp[instruction.in[first]];
   const Row& high = warp[instruction.in[first + 1]];
+  const auto low_offset = static_cast<u32>(instruction.offset);
+  const auto high_offset = static_cast<u32>(instruction.offset >> 32);
   for (unsigned lane = 0; lane < kLanes; ++lane) {
-    addresses[lane] = (low[lane] | u64{high[lane]} << 32) + instruction.offset;
+    addresses.low[lane] = low[lane] + low_offset;
+    addresses.high[lane] = high[lane] + high_offset + (addresses.low[lane] < low_offset);
   }
   return addresses;
 }
 
-// Leaves the offsets for locate() to fill in.
+// Leaves the place for locate() to fill in.
 inline Access access_of(Access::Kind kind, u32 mode) {
   Access access;
   access.kind = kind;

@@ -206,7 +206,8 @@ std::optional<Register> Symbols::find_special(const ptx::Operand& operand) {
   const auto [known, added] = specials_.try_emplace({operand.name, operand.component});
   if (added) {
     known->second = new_row();
-    program_.specials.push_back({known->second, axis, special->fill});
+    program_.specials.push_back(
+        {known->second, axis, operand.name == "%ctaid" || operand.name == "%smid", special->fill});
   }
   return Register{{known->second}, Type::u32, true};
 }

@@ -47,17 +47,6 @@ struct Lanes {
   bool operator==(const Lanes&) const = default;
 };
 
-// The same, with a counted loop for a full warp, which the compiler can unroll.
-template <class Visit>
-[[gnu::always_inline]] inline void for_each_lane(Mask lanes, Visit visit) {
-  if (lanes == kAllLanes) {
-#pragma GCC unroll 4
-    for (unsigned lane = 0; lane < kLanes; ++lane) visit(lane);
-  } else {
-    for (const unsigned lane : Lanes{lanes}) visit(lane);
-  }
-}
-
 // The lanes in which a predicate holds.
 inline Mask true_lanes(const Row& row) {
   Mask mask = 0;
@@ -77,6 +66,7 @@ void blend(Row& to, const Row& from, Mask mask);
 inline void assign(Row& to, const Row& from, Mask mask) {
   if (mask != kAllLanes) return blend(to, from, mask);
 #pragma GCC ivdep
+#pragma GCC unroll 4
   for (unsigned lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
 }
 

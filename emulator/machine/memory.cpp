@@ -7,7 +7,7 @@ namespace kassay::emulator {
 Region::Region(Space space, u64 size, std::string name)
     : name(std::move(name)), space(space), size(size), data(size), end(size) {}
 
-u8* Region::states() {
+u8* Region::spell_out_states() {
   if (!states_) states_ = Buffer<u8>(size);
   if (all_written) std::memset(states_.get(), kWritten, size);
   all_written = false;

@@ -2,14 +2,12 @@
 // middle of that slot, so even a wild index still names the allocation that it started from.
 #pragma once
 
-#include <cstdlib>
 #include <deque>
 #include <memory>
-#include <new>
 #include <string>
 #include <vector>
 
-#include "machine/lanes.hpp"
+#include "check/ledger.hpp"
 #include "ptx/syntax.hpp"
 
 namespace kassay::emulator {
@@ -41,25 +39,6 @@ constexpr u64 window_of(Space space) {
   }
 }
 
-// Zeroed memory whose untouched pages cost nothing.
-template <class T>
-class Buffer {
- public:
-  Buffer() = default;
-  explicit Buffer(std::size_t count) : items_(static_cast<T*>(std::calloc(count + 1, sizeof(T)))) {
-    if (!items_) throw std::bad_alloc();
-  }
-  [[nodiscard]] T* get() const { return items_.get(); }
-  T& operator[](std::size_t index) const { return items_.get()[index]; }
-  explicit operator bool() const { return items_ != nullptr; }
-
- private:
-  struct Free {
-    void operator()(T* items) const { std::free(items); }
-  };
-  std::unique_ptr<T, Free> items_;
-};
-
 // What the checkers know of one byte.
 enum ByteState : u8 {
   kUnwritten = 0,
@@ -68,20 +47,13 @@ enum ByteState : u8 {
   kPadding = 4,
 };
 
-// The latest accesses to one granule of memory, as the race checker's stamps.
-struct History {
-  u64 write;
-  u64 read;
-  u64 other_read;
-};
-
 // An allocation, a block's shared memory, a warp's local memory, or a launch's parameters.
 struct Region {
   Region() = default;
   Region(Space space, u64 size, std::string name);
 
   // The state of every byte. A region that is written all over has no need of them until asked.
-  u8* states();
+  u8* states() { return states_ && !all_written ? states_.get() : spell_out_states(); }
   void set_states(u64 offset, u64 count, ByteState state);
 
   std::string name;
@@ -97,10 +69,11 @@ struct Region {
   bool is_result = false;
   bool all_written = false;
 
-  Buffer<History> history;
-  unsigned granule_shift = 0;
+  Ledger ledger;
 
  private:
+  u8* spell_out_states();
+
   Buffer<u8> states_;
 };
 

@@ -78,6 +78,7 @@ struct Origin {
 struct SpecialRow {
   RowIndex row = 0;
   unsigned axis = 0;
+  bool follows_block = false;  // otherwise it is the same for all blocks of a launch
   void (*fill)(Row&, const Warp&, unsigned axis) = nullptr;
 };
 
@@ -119,6 +120,7 @@ struct Program {
   unsigned row_count = kFirstFreeRow;
   std::vector<std::pair<RowIndex, u32>> constants;
   std::vector<SpecialRow> specials;
+  std::vector<Mask> unwritten_at_start;  // for each row
 
   std::vector<Callee> functions;  // the kernel first
   std::vector<CallSite> calls;

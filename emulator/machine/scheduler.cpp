@@ -39,8 +39,11 @@ void prepare(Block& block, Launch& launch) {
     warp.launch = &launch;
     warp.block = &block;
     warp.index = index;
+    warp.order = {};
     if (warp.rows.size() < program.row_count) warp.rows.resize(program.row_count);
     for (const auto& [row, value] : program.constants) warp[row].fill(value);
+    for (const SpecialRow& special : program.specials)
+      special.fill(warp[special.row], warp, special.axis);
     if (warp.local.space != Space::local || warp.local.end != program.local_bytes) {
       warp.local = Region(Space::local, kLanes * program.local_bytes, "local memory");
       warp.local.end = program.local_bytes;
@@ -55,20 +58,15 @@ void start(Warp& warp) {
   warp.running = {.lanes = warp.live};
   warp.parked.clear();
   warp.polled = false;
-  warp.shadow.reset(program.row_count);
-  for (const RowIndex row : {kZeroRow, kCarryRow, kFrameRow}) {
-    warp[row].fill(0);
-    warp.shadow.clear(row, kAllLanes);
-  }
-  for (const auto& [row, value] : program.constants) warp.shadow.clear(row, kAllLanes);
+  warp.shadow.reset(program.unwritten_at_start);
+  for (const RowIndex row : {kCarryRow, kFrameRow}) warp[row].fill(0);
   for (const SpecialRow& special : program.specials) {
-    special.fill(warp[special.row], warp, special.axis);
-    warp.shadow.clear(special.row, kAllLanes);
+    if (special.follows_block) special.fill(warp[special.row], warp, special.axis);
   }
+  warp.copies.clear();
   if (program.local_bytes != 0) warp.local.set_states(0, warp.local.size, kUnwritten);
-  if (std::exchange(warp.has_lane_state, false)) {
+  if (std::exchange(warp.has_called, false)) {
     for (auto& calls : warp.calls) calls.clear();
-    for (auto& copies : warp.copies) copies.clear();
   }
 }
 

@@ -19,6 +19,7 @@ struct Extent {
 
   [[nodiscard]] u64 count() const { return u64{axes[0]} * axes[1] * axes[2]; }
   [[nodiscard]] std::array<u32, 3> position(u64 index) const {
+    if (index < axes[0]) return {static_cast<u32>(index), 0, 0};
     return {static_cast<u32>(index % axes[0]), static_cast<u32>(index / axes[0] % axes[1]),
             static_cast<u32>(index / axes[0] / axes[1])};
   }
@@ -67,10 +68,13 @@ struct CallFrame {
 
 // A cp.async that has been issued and has not landed.
 struct PendingCopy {
-  u32 destination = 0;
+  Mask lanes = 0;
   u32 size = 0;
-  u32 group = 0;
-  std::array<Word, 4> words;
+  Mask spoiled = 0;  // lanes whose data has unwritten bits
+  Row groups;
+  Row destinations;
+  PerLane<std::array<u8, 16>> data{};
+  std::vector<Word> unwritten;  // four for each lane, once any is spoiled
 };
 
 struct Warp {
@@ -110,10 +114,10 @@ struct Warp {
   u32 index = 0;
   Region local;
   WarpOrder order;
-  bool has_lane_state = false;  // `calls` or `copies` has been used
+  bool has_called = false;
   PerLane<std::vector<CallFrame>> calls;
-  PerLane<std::vector<PendingCopy>> copies;
-  PerLane<u32> copy_group{};
+  std::vector<PendingCopy> copies;
+  Row copy_groups{};
 };
 
 struct Barrier {

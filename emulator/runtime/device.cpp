@@ -120,7 +120,7 @@ Observation Device::end() {
   streams.report(monitor.findings);
   unwatch_operands();
   if (std::exchange(monitor.watch_races, false)) {
-    memory.for_each([](Region& region) { region.history = {}; });
+    memory.for_each([](Region& region) { region.ledger = {}; });
   }
   monitor.order.restart();
   step_budget_ = kDefaultStepBudget;
