@@ -19,6 +19,7 @@ struct Access {
   };
   Kind kind = Kind::load;
   bool strong = false;  // atomic or volatile
+  bool swaps = false;   // a compare-and-swap
   bool dense = false;   // all 32 lanes, one after another
   bool fresh = false;   // a store to bytes of which none was written before
   u32 size = 0;         // bytes for each lane: a power of two

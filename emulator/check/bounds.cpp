@@ -19,23 +19,28 @@ Mask lanes_equal_to(const Row& row, u32 value) {
   return true_lanes(equal);
 }
 
+bool is_dense(const Row& low, u32 size) {
+  const unsigned shift = std::countr_zero(size);
+  u32 irregular = 0;
+  for (unsigned lane = 0; lane < kLanes; ++lane)
+    irregular |= (low[lane] - low[0]) ^ (lane << shift);
+  return irregular == 0 && low[0] < low[kLanes - 1];
+}
+
 void measure(Access& access, const Row& low, u64 high_part) {
-  if (access.lanes != kAllLanes) access.distances.fill(low[first_lane(access.lanes)]);
-  assign(access.distances, low, access.lanes);
-  u32 lowest = ~0U;
-  u32 highest = 0;
-  for (const u32 offset : access.distances) {
-    lowest = std::min(lowest, offset);
-    highest = std::max(highest, offset);
+  access.dense = access.lanes == kAllLanes && is_dense(low, access.size);
+  u32 lowest = low[first_lane(access.lanes)];
+  u32 highest = access.dense ? low[kLanes - 1] : lowest;
+  Row offsets = broadcast(lowest);
+  assign(offsets, low, access.lanes);
+  if (!access.dense) {
+    for (const u32 offset : offsets) {
+      lowest = std::min(lowest, offset);
+      highest = std::max(highest, offset);
+    }
   }
   access.span = {high_part + lowest, high_part + highest + access.size};
-  u32 irregular = 0;
-  const u32 size = access.size;
-  for (unsigned lane = 0; lane < kLanes; ++lane) {
-    access.distances[lane] -= lowest;
-    irregular |= access.distances[lane] ^ (lane * size);
-  }
-  access.dense = irregular == 0 && access.lanes == kAllLanes;
+  for (unsigned lane = 0; lane < kLanes; ++lane) access.distances[lane] = offsets[lane] - lowest;
 }
 
 bool is_inside(const Region& region, u64 start, u64 size) {

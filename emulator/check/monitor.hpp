@@ -25,11 +25,11 @@ class Monitor {
     }
   }
 
-  void loaded(Site site, const Access& access, Layout layout) {
+  void loaded(Site site, const Access& access, const Layout& layout) {
     unwritten.loaded(site, access, layout);
     accessed(site, access);
   }
-  void stored(Site site, Access& access, Layout layout) {
+  void stored(Site site, Access& access, const Layout& layout) {
     unwritten.stored(site, access, layout);
     accessed(site, access);
   }

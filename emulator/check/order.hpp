@@ -18,7 +18,7 @@ using Time = u32;
 // Time, block, thread and two flags in one word. Zero is before everything.
 struct Stamp {
   static constexpr u64 kStrong = 1;  // atomic or volatile
-  static constexpr u64 kSilent = 2;  // a store that left memory as it was
+  static constexpr u64 kSilent = 2;  // a store that no load can race with
   static constexpr unsigned kThreadShift = 2;
   static constexpr u32 kBlockMask = (1 << 20) - 1;
   u64 bits = 0;

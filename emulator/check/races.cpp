@@ -107,6 +107,11 @@ class RaceCheck {
       if (is_rival(history.write, self, horizon) && (history.write & strong) == 0) {
         require_order(history.write, "store", lane);
       }
+      if (access_.swaps) {
+        // A loop around a swap starts from a plain load, and is right whatever that load sees.
+        history.write = self.bits | strong | Stamp::kSilent;
+        return;
+      }
       if (is_rival(history.read, self, horizon)) require_order(history.read, "load", lane);
       if (is_rival(history.other_read, self, horizon))
         require_order(history.other_read, "load", lane);

@@ -34,10 +34,11 @@ class UnwrittenChecker {
   Mask unwritten_guard(Site site, Mask lanes);
   void steers(Site site, Mask lanes, Source source, const char* what);
 
-  void loaded(Site site, const Access& access, Layout layout);
+  void loaded(Site site, const Access& access, const Layout& layout);
   // Sets `access.fresh`, and adds the lanes that wrote unwritten bytes to `access.changed`.
-  void stored(Site site, Access& access, Layout layout);
-  void updated(Site site, Access& access, Layout operands, Layout results, bool overwrites);
+  void stored(Site site, Access& access, const Layout& layout);
+  void updated(Site site, Access& access, const Layout& operands, const Layout& results,
+               bool overwrites);
   // The unwritten bits of up to four bytes of one lane's access.
   Word inspect(Site site, const Access& access, unsigned lane, unsigned start, unsigned size);
   void mark(Site site, const Access& access, unsigned lane, unsigned start, unsigned size,

@@ -157,7 +157,7 @@ void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsi
   spoiled_.push_back({&region, offset, size, describe(Fault::unwritten_value, what, site, lane)});
 }
 
-void UnwrittenChecker::loaded(Site site, const Access& access, Layout layout) {
+void UnwrittenChecker::loaded(Site site, const Access& access, const Layout& layout) {
   for (const unsigned lane : Lanes{lanes_not_written(access)}) {
     for (unsigned i = 0; i < layout.rows.size(); ++i) {
       const Word word = inspect(site, access, lane, i * layout.piece, layout.piece);
@@ -166,7 +166,7 @@ void UnwrittenChecker::loaded(Site site, const Access& access, Layout layout) {
   }
 }
 
-void UnwrittenChecker::stored(Site site, Access& access, Layout layout) {
+void UnwrittenChecker::stored(Site site, Access& access, const Layout& layout) {
   if (const Mask padding = mark_written(access); padding != 0) {
     findings_.stop(Fault::out_of_bounds,
                    describe_access(site.warp.launch->program, access, first_lane(padding)) +
@@ -183,8 +183,8 @@ void UnwrittenChecker::stored(Site site, Access& access, Layout layout) {
   }
 }
 
-void UnwrittenChecker::updated(Site site, Access& access, Layout operands, Layout results,
-                               bool overwrites) {
+void UnwrittenChecker::updated(Site site, Access& access, const Layout& operands,
+                               const Layout& results, bool overwrites) {
   RegisterShadow& shadow = site.warp.shadow;
   Mask spoiled = lanes_not_written(access);
   for (const RowIndex row : operands.rows) spoiled |= shadow.lanes(row) & access.lanes;

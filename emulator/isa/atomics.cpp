@@ -57,6 +57,7 @@ void run_update(const Instruction& instruction, Warp& warp, Mask lanes, Update u
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::update, instruction.mode);
+  access.swaps = update == compare_and_swap;
   const u64 mask = ~u64{0} >> (64 - 8 * access.size);
   monitor.for_each_region(
       site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {

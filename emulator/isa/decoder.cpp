@@ -23,7 +23,7 @@ void decode_operation(Form& form) {
     for (const auto family :
          {integer_opcodes, approximate_opcodes, bit_opcodes, comparison_opcodes, conversion_opcodes,
           move_opcodes, memory_opcodes, atomic_opcodes, async_copy_opcodes, collective_opcodes,
-          matrix_opcodes, control_opcodes, call_opcodes}) {
+          matrix_opcodes, tensor_core_opcodes, control_opcodes, call_opcodes}) {
       for (const Opcode& opcode : family()) decoders[opcode.name].general = opcode.decode;
     }
     for (const Opcode& opcode : float_opcodes()) decoders[opcode.name].floating = opcode.decode;

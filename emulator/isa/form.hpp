@@ -120,6 +120,7 @@ Opcodes atomic_opcodes();
 Opcodes async_copy_opcodes();
 Opcodes collective_opcodes();
 Opcodes matrix_opcodes();
+Opcodes tensor_core_opcodes();
 Opcodes control_opcodes();
 Opcodes call_opcodes();
 

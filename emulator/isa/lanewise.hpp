@@ -101,9 +101,7 @@ struct Lanewise<Function, Over, Result (*)(Arguments...)> {
         const bool direct = lanes == kAllLanes;
         Row& first = direct ? low : scratch[0];
         Row& second = direct ? high : scratch[1];
-        // Rows are the same or apart, so no lane depends on another.
-#pragma GCC ivdep
-#pragma GCC unroll 4
+        KASSAY_INDEPENDENT_LANES
         for (unsigned lane = 0; lane < kLanes; ++lane) {
           write_lane(first, second, lane, Function(readers[lane]...));
         }

@@ -221,14 +221,14 @@ bool take_ordering(Form& form) {
   form.take("weak");
   const Scope scope = form.take_one({"cta", "gpu", "sys"}) == 0U ? Scope::block : Scope::device;
   if (!form.take_one({"release", "acq_rel"})) {
-    return form.take_one({"volatile", "relaxed", "acquire"}).has_value();
+    return form.take_one({"volatile", "relaxed", "acquire", "cv"}).has_value();
   }
   emit_fence(form, scope);
   return true;
 }
 
 bool take_cache_hints(Form& form) {
-  while (form.take_one({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1::evict_normal",
+  while (form.take_one({"ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
                         "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
                         "L1::no_allocate", "L2::evict_normal", "L2::evict_unchanged",
                         "L2::evict_first", "L2::evict_last", "L2::64B", "L2::128B", "L2::256B"})) {

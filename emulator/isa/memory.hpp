@@ -34,8 +34,8 @@ inline Access access_of(Access::Kind kind, u32 mode) {
   return access;
 }
 
-// Takes .volatile, .relaxed, .acquire, .release and a scope, and emits the fence that a release
-// stands for. Returns whether the access is strong.
+// Takes .volatile, .cv, .relaxed, .acquire, .release and a scope, and emits the fence that a
+// release stands for. Returns whether the access is strong.
 bool take_ordering(Form& form);
 // Hints change no result. Returns whether a cache policy follows as an operand.
 bool take_cache_hints(Form& form);

@@ -8,7 +8,7 @@ void blend(Row& to, const Row& from, Mask mask) {
     for (unsigned lane = 0; lane < kLanes; ++lane) bits[lane] = lane_bit(lane);
     return bits;
   }();
-#pragma GCC ivdep
+  KASSAY_INDEPENDENT_LANES
   for (unsigned lane = 0; lane < kLanes; ++lane) {
     const u32 chosen = (mask & kBits[lane]) != 0 ? ~0U : 0U;
     to[lane] = (from[lane] & chosen) | (to[lane] & ~chosen);

@@ -10,6 +10,13 @@
 #include <immintrin.h>
 #endif
 
+// Before a loop over lanes whose rows may be the same row, but never overlap in part.
+#ifdef __clang__
+#define KASSAY_INDEPENDENT_LANES
+#else
+#define KASSAY_INDEPENDENT_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+
 namespace kassay::emulator {
 
 using u8 = std::uint8_t;
@@ -65,8 +72,7 @@ void blend(Row& to, const Row& from, Mask mask);
 
 inline void assign(Row& to, const Row& from, Mask mask) {
   if (mask != kAllLanes) return blend(to, from, mask);
-#pragma GCC ivdep
-#pragma GCC unroll 4
+  KASSAY_INDEPENDENT_LANES
   for (unsigned lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
 }
 

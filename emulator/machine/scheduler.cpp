@@ -23,9 +23,6 @@ void prepare(Block& block, Launch& launch) {
   const u64 shared_end = program.dynamic_shared_offset + launch.shape.dynamic_shared_bytes;
   block.shared = Region(Space::shared, shared_end, "shared memory");
   block.shared.begin = kSharedBase;
-  if (launch.shape.dynamic_shared_bytes == 0 && !program.shared.empty()) {
-    block.shared.end = program.shared.back().offset + program.shared.back().size;
-  }
   const std::size_t warps = round_up(launch.shape.block.count(), kLanes) / kLanes;
   for (; block.warps.size() > warps; block.warps.pop_back()) {
     block.spare_warps.push_back(std::move(block.warps.back()));

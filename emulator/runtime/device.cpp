@@ -106,7 +106,6 @@ void Device::unwatch_operands() {
 
 void Device::begin(const Watch& watch) {
   end();
-  recover();
   monitor.watch_races = true;
   monitor.thread_instructions = 0;
   scheduler_.seed(watch.schedule_seed);
@@ -123,6 +122,7 @@ Observation Device::end() {
     memory.for_each([](Region& region) { region.ledger = {}; });
   }
   monitor.order.restart();
+  recover();
   step_budget_ = kDefaultStepBudget;
   return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions};
 }

@@ -49,6 +49,12 @@ BOOST_AUTO_TEST_CASE(garbage_in_a_result_is_overwritten) {
   BOOST_TEST(is_quiet(run(compiled("overwrite_garbage"), {}, workspace(32), output("y", 32))));
 }
 
+BOOST_AUTO_TEST_CASE(a_swap_loop_starts_from_a_plain_load) {
+  float* y = inout<float>("y", {-1});
+  BOOST_TEST(is_quiet(run(compiled("maximum_by_swapping"), {4, 64}, input("x", counting(256)), y)));
+  BOOST_TEST(holds(y, {255}));
+}
+
 BOOST_AUTO_TEST_CASE(a_volatile_warp_reduction) {
   float* y = output("y", 1);
   BOOST_TEST(

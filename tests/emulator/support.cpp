@@ -100,9 +100,7 @@ Observation Rig::observe(const std::function<cudaError_t()>& launcher) {
   status = launcher();
   const cudaError_t finished = cudaStreamSynchronize(stream);
   if (status == cudaSuccess) status = finished;
-  Observation observation = control().end();
-  cudaDeviceReset();
-  return observation;
+  return control().end();
 }
 
 boost::test_tools::predicate_result is_quiet(const Observation& observation) {

@@ -38,6 +38,17 @@ KERNEL overwrite_garbage(const float* workspace, volatile float* y) {
   y[threadIdx.x] = 1;
 }
 
+KERNEL maximum_by_swapping(const float* x, float* y) {
+  const float value = x[blockIdx.x * blockDim.x + threadIdx.x];
+  int* const word = reinterpret_cast<int*>(y);
+  int seen = *word;
+  int assumed = 0;
+  do {
+    assumed = seen;
+    seen = atomicCAS(word, assumed, __float_as_int(fmaxf(value, __int_as_float(assumed))));
+  } while (seen != assumed);
+}
+
 KERNEL volatile_warp_reduction(const float* x, float* y) {
   __shared__ volatile float tile[64];
   tile[threadIdx.x] = x[threadIdx.x];

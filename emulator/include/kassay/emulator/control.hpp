@@ -68,6 +68,7 @@ class Control {
  public:
   // Forgets earlier findings and errors, sticky ones included.
   virtual void begin(const Watch& watch) = 0;
+  // Forgets errors too, so the operands can be read back after a fault.
   virtual Observation end() = 0;
   [[nodiscard]] virtual ModuleCounts modules() const = 0;
   // Why the last cudaLibraryLoadData or cudaLibraryGetKernel failed, as "LINE: cause".
