@@ -12,6 +12,8 @@ std::string describe_position(const Extent& extent, u64 index) {
   return fmt::format("({},{},{})", x, y, z);
 }
 
+}  // namespace
+
 // A line of the toolkit's own headers (an intrinsic, say) tells a reader less than its caller.
 std::string describe_source(const Program& program, const Origin& origin) {
   const auto file_of = [&](ptx::SourceLine source) {
@@ -25,8 +27,6 @@ std::string describe_source(const Program& program, const Origin& origin) {
   const ptx::SourceLine chosen = toolkit || inner.empty() ? origin.call_site : origin.source;
   return file_of(chosen).empty() ? "" : fmt::format("{}:{}", file_of(chosen), chosen.line);
 }
-
-}  // namespace
 
 bool Findings::has(Fault fault) const {
   return std::ranges::any_of(findings_, [&](const Finding& known) { return known.fault == fault; });

@@ -40,7 +40,8 @@ void decode_operation(Form& form) {
 
 class Decoder final : Surroundings {
  public:
-  explicit Decoder(Linker& linker) : linker_(linker), symbols_(program_, linker) {}
+  Decoder(Linker& linker, DecodeOptions options)
+      : linker_(linker), options_(options), symbols_(program_, linker) {}
 
   Program decode(const ptx::Function& kernel) && {
     program_.name = kernel.name;
@@ -101,12 +102,26 @@ class Decoder final : Surroundings {
     return scopes;
   }
 
-  void add_operation(const ptx::Operation& operation) {
+  void emit(const ptx::Operation& operation) {
     const std::size_t first = program_.code.size();
     Form form(operation, program_, symbols_, *this);
     decode_operation(form);
+    // A hint still needs a step, to be counted and covered.
+    if (program_.code.size() == first) form.copy({}, {});
     for (std::size_t pc = first; pc < program_.code.size(); ++pc) {
       program_.code[pc].ordinal = ordinal_;
+    }
+  }
+
+  void add_operation(const ptx::Operation& operation) {
+    if (options_.seen != nullptr) options_.seen->push_back(operation);
+    if (options_.replacement == nullptr || options_.replacement->instruction != ordinal_) {
+      emit(operation);
+    } else if (options_.replacement->operations.empty()) {
+      Form(operation, program_, symbols_, *this).copy({}, {});
+      program_.code.back().ordinal = ordinal_;
+    } else {
+      for (const ptx::Operation& other : options_.replacement->operations) emit(other);
     }
     ++ordinal_;
   }
@@ -147,7 +162,7 @@ class Decoder final : Surroundings {
         label_scopes_.pop_back();
       }
     }
-    add_operation({.opcode = "ret", .line = std::max(function.line, symbols_.line)});
+    emit({.opcode = "ret", .line = std::max(function.line, symbols_.line)});
     callee.end = program_.code.size();
     callee.frame_size = symbols_.close_function();
     program_.functions.push_back(std::move(callee));
@@ -197,6 +212,7 @@ class Decoder final : Surroundings {
   [[nodiscard]] std::size_t current_function() const override { return current_; }
 
   Linker& linker_;
+  DecodeOptions options_;
   Program program_;
   Symbols symbols_;
   std::vector<const ptx::Function*> queue_;
@@ -210,8 +226,8 @@ class Decoder final : Surroundings {
 
 }  // namespace
 
-Program decode(const ptx::Function& kernel, Linker& linker) {
-  return Decoder(linker).decode(kernel);
+Program decode(const ptx::Function& kernel, Linker& linker, DecodeOptions options) {
+  return Decoder(linker, options).decode(kernel);
 }
 
 }  // namespace kassay::emulator

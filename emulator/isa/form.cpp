@@ -56,16 +56,12 @@ void Form::finish() {
   }
 }
 
-std::string Form::spelling() const {
-  std::string text(opcode());
-  for (const std::string_view modifier : operation_.modifiers) (text += '.') += modifier;
-  return text.substr(0, 120);
+void Form::unsupported() const {
+  throw Unsupported(operation_.line, "instruction " + operation_.spelling());
 }
 
-void Form::unsupported() const { throw Unsupported(operation_.line, "instruction " + spelling()); }
-
 void Form::malformed(const std::string& cause) const {
-  throw PtxError(operation_.line, spelling() + " " + cause);
+  throw PtxError(operation_.line, operation_.spelling() + " " + cause);
 }
 
 bool Form::take(std::string_view modifier) {

@@ -86,7 +86,6 @@ class Form {
   Surroundings& surroundings;
 
  private:
-  [[nodiscard]] std::string spelling() const;
   void check_fit(const ptx::Operand& operand, const Register& found, Type type, Fit fit) const;
   Value read_address_of(const ptx::Operand& operand, Type type);
 

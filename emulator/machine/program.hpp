@@ -92,7 +92,7 @@ struct Slot {
 struct Callee {
   u64 address = 0;  // as a function pointer
   u32 entry = 0;
-  u32 end = 0;
+  u32 end = 0;  // its last step is a return that the PTX does not have
   u64 frame_size = 0;
   std::vector<Slot> parameters;
   std::vector<Slot> results;

@@ -38,6 +38,7 @@ struct Launch {
   GlobalMemory& memory;
   Monitor& monitor;
   Region parameters;
+  std::vector<u8> reached = std::vector<u8>(program.code.size());  // for each step
   u64 grid_workspace = 0;  // where cooperative groups keep their grid barrier
   u64 step_budget = 0;
   u64 steps = 0;

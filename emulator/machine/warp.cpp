@@ -52,6 +52,7 @@ void run_straight(Warp& warp) {
   Launch& launch = *warp.launch;
   UnwrittenChecker& unwritten = launch.monitor.unwritten;
   const Instruction* const code = launch.program.code.data();
+  u8* const reached = launch.reached.data();
   const Mask active = warp.running.lanes;
   const u32 start = warp.running.pc;
   u32 pc = start;
@@ -67,6 +68,7 @@ void run_straight(Warp& warp) {
       }
       if (lanes == 0) continue;
     }
+    reached[pc - 1] = 1;
     unwritten.before({instruction, warp}, lanes);
     instruction.execute(instruction, warp, lanes);
   } while (pc < warp.stop);

@@ -168,6 +168,12 @@ class BodyParser {
 
 }  // namespace
 
+std::string Operation::spelling() const {
+  std::string text(opcode);
+  for (const std::string_view modifier : modifiers) (text += '.') += modifier;
+  return text.substr(0, 120);
+}
+
 std::vector<Statement> parse_body(const Function& function) { return BodyParser(function).parse(); }
 
 }  // namespace kassay::emulator::ptx

@@ -60,6 +60,8 @@ struct Operation {
   std::uint32_t line = 0;
   SourceLine source;     // the innermost inlined function
   SourceLine call_site;  // where the kernel's own text leads to it
+
+  [[nodiscard]] std::string spelling() const;  // "ld.global.f32"
 };
 
 // An address inside an initialiser.

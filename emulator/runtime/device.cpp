@@ -109,6 +109,8 @@ void Device::begin(const Watch& watch) {
   monitor.watch_races = true;
   monitor.thread_instructions = 0;
   scheduler_.seed(watch.schedule_seed);
+  mutated_kernel_ = watch.mutated_kernel;
+  mutation_ = watch.mutation;
   if (watch.step_budget != 0) step_budget_ = watch.step_budget;
   for (const Operand& operand : watch.operands) watch_operand(operand);
   api_call([&](Device&) { streams.watch(watch.stream); });
@@ -124,7 +126,44 @@ Observation Device::end() {
   monitor.order.restart();
   recover();
   step_budget_ = kDefaultStepBudget;
-  return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions};
+  mutated_kernel_.clear();
+  return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions,
+          std::exchange(coverage_, {})};
+}
+
+std::vector<Mutation> Device::mutations(const std::string& kernel) try {
+  std::vector<Mutation> found;
+  if (Kernel* const named = loaded.last_kernel_named(kernel)) {
+    for (const Mutant& mutant : named->mutants()) found.push_back(mutant.mutation);
+  }
+  return found;
+} catch (const std::runtime_error&) {
+  return {};
+} catch (const Refusal&) {
+  return {};
+}
+
+const Program& Device::program_to_run(Kernel& kernel) {
+  if (kernel.name() != mutated_kernel_) return kernel.program();
+  if (mutation_ >= kernel.mutants().size()) {
+    refuse_as_unsupported(fmt::format("{} has no mutation {}", kernel.name(), mutation_));
+  }
+  return kernel.mutated_program(mutation_);
+}
+
+void Device::add_coverage(const Launch& launch) {
+  const Program& program = launch.program;
+  const std::size_t instructions = program.code.back().ordinal;
+  auto coverage = std::ranges::find_if(coverage_, [&](const Coverage& known) {
+    return known.kernel == program.name && known.reached.size() == instructions;
+  });
+  if (coverage == coverage_.end())
+    coverage = coverage_.insert(coverage, {program.name, std::vector<bool>(instructions)});
+  for (const Callee& function : program.functions) {
+    for (u32 pc = function.entry; pc + 1 < function.end; ++pc) {
+      if (launch.reached[pc] != 0) coverage->reached[program.code[pc].ordinal] = true;
+    }
+  }
 }
 
 void Device::release(u64 address) {
@@ -159,7 +198,7 @@ void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments,
   streams.issue(stream, "kernel " + kernel.name(),
                 [this, handle = &kernel, shape,
                  parameters = pack_arguments(kernel.declaration(), arguments)] {
-                  run(loaded.kernel(handle).program(), shape, parameters);
+                  run(program_to_run(loaded.kernel(handle)), shape, parameters);
                 });
 }
 
@@ -187,6 +226,7 @@ void Device::run(const Program& program, const LaunchShape& shape,
     fault_ = error_for(stopped.fault);
     completed_ = false;
   }
+  add_coverage(launch);
 }
 
 }  // namespace kassay::emulator

@@ -18,6 +18,7 @@ class Device final : public Control {
   Observation end() override;
   [[nodiscard]] ModuleCounts modules() const override { return loaded.counts(); }
   [[nodiscard]] std::string load_error() const override { return last_load_error; }
+  std::vector<Mutation> mutations(const std::string& kernel) override;
 
   void launch(Kernel& kernel, const LaunchShape& shape, void** arguments, cudaStream_t stream);
   void release(u64 address);
@@ -38,10 +39,15 @@ class Device final : public Control {
  private:
   void watch_operand(const Operand& operand);
   void unwatch_operands();
+  const Program& program_to_run(Kernel& kernel);
+  void add_coverage(const Launch& launch);
   void run(const Program& program, const LaunchShape& shape, const std::vector<u8>& parameters);
 
   Scheduler scheduler_;
   std::vector<u64> operands_;
+  std::vector<Coverage> coverage_;
+  std::string mutated_kernel_;
+  std::size_t mutation_ = 0;
   u64 step_budget_ = kDefaultStepBudget;
   u64 grid_workspace_ = 0;
   bool completed_ = true;

@@ -34,6 +34,19 @@ bool Kernel::is_supported() {
   }
 }
 
+const std::vector<Mutant>& Kernel::mutants() {
+  if (!mutants_) mutants_ = list_mutants(declaration(), module_.linker());
+  return *mutants_;
+}
+
+const Program& Kernel::mutated_program(std::size_t index) {
+  if (!mutated_ || mutated_->first != index) {
+    mutated_.emplace(index, decode(declaration(), module_.linker(),
+                                   {.replacement = &mutants()[index].replacement}));
+  }
+  return mutated_->second;
+}
+
 const ptx::Module& Module::syntax() {
   if (!has_ptx()) {
     throw ptx::FatbinError(
@@ -51,6 +64,13 @@ Linker& Module::linker() {
 
 Kernel& Module::kernel(const std::string& name) {
   return kernels_.try_emplace(name, *this, name).first->second;
+}
+
+// A library has named its kernels, which spares unpacking it.
+bool Module::has_kernel(const std::string& name) {
+  if (from_library) return kernels_.contains(name);
+  const auto found = syntax().functions.find(name);
+  return found != syntax().functions.end() && found->second.is_kernel && found->second.body;
 }
 
 std::pair<u64, u64> Module::variable(const std::string& name) {
@@ -112,6 +132,13 @@ Kernel& Modules::kernel(const void* handle) {
   const auto found = kernels_.find(handle);
   require(found != kernels_.end(), cudaErrorInvalidDeviceFunction);
   return *found->second;
+}
+
+Kernel* Modules::last_kernel_named(const std::string& name) {
+  for (auto module = modules_.rbegin(); module != modules_.rend(); ++module) {
+    if (module->has_kernel(name)) return &module->kernel(name);
+  }
+  return nullptr;
 }
 
 void Modules::add_variable(Module& module, std::string name, const void* host_variable) {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "isa/linker.hpp"
+#include "isa/mutations.hpp"
 #include "kassay/emulator/control.hpp"
 #include "machine/program.hpp"
 #include "ptx/fatbin.hpp"
@@ -26,6 +26,9 @@ class Kernel {
   const Program& program();
   // Decodes it too, but does not throw Unsupported.
   bool is_supported();
+  const std::vector<Mutant>& mutants();
+  // Keeps the last one that it decoded. `index` must be one of mutants().
+  const Program& mutated_program(std::size_t index);
 
   std::optional<u64> dynamic_shared_limit;  // once the host has set one
 
@@ -34,6 +37,8 @@ class Kernel {
   std::string name_;
   const ptx::Function* declaration_ = nullptr;
   std::optional<Program> program_;
+  std::optional<std::vector<Mutant>> mutants_;
+  std::optional<std::pair<std::size_t, Program>> mutated_;
 };
 
 class Module {
@@ -47,6 +52,7 @@ class Module {
   const ptx::Module& syntax();
   Linker& linker();
   Kernel& kernel(const std::string& name);
+  bool has_kernel(const std::string& name);
   // The address and size of a .global or .const variable.
   std::pair<u64, u64> variable(const std::string& name);
 
@@ -73,6 +79,7 @@ class Modules {
   // A kernel answers to its own address, and to that of the host function that launches it.
   Kernel& add_kernel(Module& module, const std::string& name, const void* host_function = nullptr);
   Kernel& kernel(const void* handle);
+  Kernel* last_kernel_named(const std::string& name);
   void add_variable(Module& module, std::string name, const void* host_variable);
   std::pair<u64, u64> variable(const void* host_variable);
 

@@ -22,8 +22,8 @@ target_compile_definitions(emulator_test_support PUBLIC BOOST_TEST_DYN_LINK
 target_compile_options(emulator_test_support PUBLIC -O0)  # halves their build time
 
 kassay_test(emulator_test
-    SOURCES idioms_test.cpp memory_test.cpp programs_test.cpp reader_test.cpp runtime_test.cpp
-            synchronisation_test.cpp fuzz/exercise.cpp
+    SOURCES idioms_test.cpp memory_test.cpp mutation_test.cpp programs_test.cpp reader_test.cpp
+            runtime_test.cpp synchronisation_test.cpp fuzz/exercise.cpp
     LIBRARIES emulator_test_support kassay_emulator_core)
 add_dependencies(emulator_test emulator_test_kernels)
 packed_kernel(lz4 -arch=compute_80 --compress-mode=speed)

@@ -2,6 +2,7 @@
 // by path, looks up `kControlSymbol`, and brackets each call of a launcher with begin() and end().
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ struct Watch {
   std::uint64_t schedule_seed = 0;  // picks the order of blocks and warps
   std::uint64_t step_budget = 0;    // warp instructions that one block may run; 0 is the default
   const void* stream = nullptr;     // the stream that all work must be ordered on; null for any
+  std::string mutated_kernel;       // its launches run a mutant until end(); empty for none
+  std::size_t mutation = 0;         // index into Control::mutations(mutated_kernel)
 };
 
 enum class Fault {
@@ -52,10 +55,25 @@ struct Finding {
   std::string source;   // "file:line" when the PTX has line information
 };
 
+struct Coverage {
+  std::string kernel;  // its name in the PTX
+  // For each PTX instruction of the kernel and then of the functions that it calls, in order: run
+  // by some thread with its guard true.
+  std::vector<bool> reached;
+};
+
+struct Mutation {
+  std::string kind;             // bound, barrier, store, term, operator, constant or precision
+  std::size_t instruction = 0;  // index into Coverage::reached
+  std::string change;           // "setp.lt.s32 -> setp.le.s32, PTX line 120"
+  std::string source;           // "file:line" when the PTX has line information
+};
+
 struct Observation {
   std::vector<Finding> findings;  // the first of each kind
   bool completed = true;          // false when a finding stopped a launch, so outputs mean nothing
   std::uint64_t thread_instructions = 0;
+  std::vector<Coverage> coverage;  // one for each kernel that ran
 };
 
 // Fat binaries registered so far by the libraries in this process.
@@ -73,6 +91,9 @@ class Control {
   [[nodiscard]] virtual ModuleCounts modules() const = 0;
   // Why the last cudaLibraryLoadData or cudaLibraryGetKernel failed, as "LINE: cause".
   [[nodiscard]] virtual std::string load_error() const = 0;
+  // The faults that can be planted in a loaded kernel, always in the same order. None if no
+  // kernel of that name can run. Of several with one name, this is about the last loaded.
+  virtual std::vector<Mutation> mutations(const std::string& kernel) = 0;
 
  protected:
   ~Control() = default;
