@@ -15,6 +15,7 @@ find_package(fmt REQUIRED)
 add_subdirectory(reference)
 add_subdirectory(cuda)
 add_subdirectory(emulator)
+add_subdirectory(bench/emulator)
 
 add_subdirectory(compare)
 add_subdirectory(fuzz)

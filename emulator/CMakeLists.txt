@@ -10,7 +10,8 @@ add_library(kassay_emulator_core STATIC
     isa/approximate.cpp isa/async_copies.cpp isa/atomics.cpp isa/bits.cpp isa/calls.cpp
     isa/collectives.cpp isa/comparisons.cpp isa/control.cpp isa/conversions.cpp isa/decoder.cpp
     isa/floats.cpp isa/form.cpp isa/fusion.cpp isa/integers.cpp isa/linker.cpp isa/matrices.cpp
-    isa/memory.cpp isa/moves.cpp isa/share_rows.cpp isa/symbols.cpp
+    isa/memory.cpp isa/moves.cpp isa/mutations.cpp isa/share_rows.cpp isa/symbols.cpp
+    isa/tensor_cores.cpp
     machine/lanes.cpp machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
     ptx/body.cpp ptx/declarations.cpp ptx/fatbin.cpp ptx/lexer.cpp ptx/module.cpp)
 target_include_directories(kassay_emulator_core PUBLIC .)
@@ -22,6 +23,12 @@ target_compile_options(kassay_emulator_core PUBLIC
     $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
+endif()
+
+option(KASSAY_EMULATOR_FUZZERS "Instrument the emulator and build its fuzzers; needs Clang" OFF)
+if(KASSAY_EMULATOR_FUZZERS)
+  target_compile_options(kassay_emulator_core PUBLIC -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
+      -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 endif()
 
 # The stand-in for libcudart.

@@ -12,6 +12,8 @@ std::string describe_position(const Extent& extent, u64 index) {
   return fmt::format("({},{},{})", x, y, z);
 }
 
+}  // namespace
+
 // A line of the toolkit's own headers (an intrinsic, say) tells a reader less than its caller.
 std::string describe_source(const Program& program, const Origin& origin) {
   const auto file_of = [&](ptx::SourceLine source) {
@@ -25,8 +27,6 @@ std::string describe_source(const Program& program, const Origin& origin) {
   const ptx::SourceLine chosen = toolkit || inner.empty() ? origin.call_site : origin.source;
   return file_of(chosen).empty() ? "" : fmt::format("{}:{}", file_of(chosen), chosen.line);
 }
-
-}  // namespace
 
 bool Findings::has(Fault fault) const {
   return std::ranges::any_of(findings_, [&](const Finding& known) { return known.fault == fault; });
@@ -80,9 +80,9 @@ std::string describe_place(const Program& program, const Region& region, u64 off
 }
 
 std::string describe_access(const Program& program, const Access& access, unsigned lane) {
-  constexpr std::array kVerbs{"load from", "store to", "atomic update of"};
+  constexpr std::array kVerbs{"load from", "store to", "atomic update of", "copy to"};
   return fmt::format("{}-byte {} {}", access.size, kVerbs[static_cast<unsigned>(access.kind)],
-                     describe_place(program, *access.region, access.offsets[lane]));
+                     describe_place(program, *access.region, access.offset(lane)));
 }
 
 u32 line_of(const Program& program, const Instruction& instruction) {

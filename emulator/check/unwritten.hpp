@@ -8,6 +8,9 @@
 
 namespace kassay::emulator {
 
+// The lanes of which some byte is unwritten.
+Mask lanes_not_written(const Access& access);
+
 class UnwrittenChecker {
  public:
   explicit UnwrittenChecker(Findings& findings) : findings_(findings) {}
@@ -17,22 +20,25 @@ class UnwrittenChecker {
     RegisterShadow& shadow = site.warp.shadow;
     Mask spoiled = shadow.lanes(instruction.in[0]) | shadow.lanes(instruction.in[1]) |
                    shadow.lanes(instruction.in[2]) | shadow.lanes(instruction.in[3]);
-    for (unsigned i = 4; i < instruction.input_count; ++i) spoiled |= shadow.lanes(instruction.in[i]);
+    for (unsigned i = 4; i < instruction.input_count; ++i)
+      spoiled |= shadow.lanes(instruction.in[i]);
     if ((spoiled & lanes) != 0) {
       propagate(site, lanes);
     } else if (instruction.flow != Flow::lanes) {
       shadow.clear(instruction.out[0], lanes);
-      for (unsigned i = 1; i < instruction.output_count; ++i) shadow.clear(instruction.out[i], lanes);
+      for (unsigned i = 1; i < instruction.output_count; ++i)
+        shadow.clear(instruction.out[i], lanes);
     }
   }
   // Deals with lanes whose guard is unwritten. Returns those that must not run the instruction.
   Mask unwritten_guard(Site site, Mask lanes);
   void steers(Site site, Mask lanes, Source source, const char* what);
 
-  void loaded(Site site, const Access& access, Layout layout);
-  // Adds the lanes that wrote unwritten bytes to `access.changed`.
-  void stored(Site site, Access& access, Layout layout);
-  void updated(Site site, Access& access, Layout operands, Layout results, bool overwrites);
+  void loaded(Site site, const Access& access, const Layout& layout);
+  // Sets `access.fresh`, and adds the lanes that wrote unwritten bytes to `access.changed`.
+  void stored(Site site, Access& access, const Layout& layout);
+  void updated(Site site, Access& access, const Layout& operands, const Layout& results,
+               bool overwrites);
   // The unwritten bits of up to four bytes of one lane's access.
   Word inspect(Site site, const Access& access, unsigned lane, unsigned start, unsigned size);
   void mark(Site site, const Access& access, unsigned lane, unsigned start, unsigned size,

@@ -23,7 +23,7 @@ void decode_operation(Form& form) {
     for (const auto family :
          {integer_opcodes, approximate_opcodes, bit_opcodes, comparison_opcodes, conversion_opcodes,
           move_opcodes, memory_opcodes, atomic_opcodes, async_copy_opcodes, collective_opcodes,
-          matrix_opcodes, control_opcodes, call_opcodes}) {
+          matrix_opcodes, tensor_core_opcodes, control_opcodes, call_opcodes}) {
       for (const Opcode& opcode : family()) decoders[opcode.name].general = opcode.decode;
     }
     for (const Opcode& opcode : float_opcodes()) decoders[opcode.name].floating = opcode.decode;
@@ -32,14 +32,16 @@ void decode_operation(Form& form) {
   const auto found = table.find(form.opcode());
   if (found == table.end()) form.unsupported();
   const auto [general, floating] = found->second;
-  const bool is_floating = floating != nullptr && (general == nullptr || is_float(form.peek_type()));
+  const bool is_floating =
+      floating != nullptr && (general == nullptr || is_float(form.peek_type()));
   (is_floating ? floating : general)(form);
   form.finish();
 }
 
 class Decoder final : Surroundings {
  public:
-  explicit Decoder(Linker& linker) : linker_(linker), symbols_(program_, linker) {}
+  Decoder(Linker& linker, DecodeOptions options)
+      : linker_(linker), options_(options), symbols_(program_, linker) {}
 
   Program decode(const ptx::Function& kernel) && {
     program_.name = kernel.name;
@@ -63,6 +65,12 @@ class Decoder final : Surroundings {
 
     fuse_products(program_);
     share_rows(program_);
+
+    std::vector<Mask>& unwritten = program_.unwritten_at_start;
+    unwritten.assign(program_.row_count, kAllLanes);
+    for (const RowIndex row : {kZeroRow, kCarryRow, kFrameRow}) unwritten[row] = 0;
+    for (const auto& [row, value] : program_.constants) unwritten[row] = 0;
+    for (const SpecialRow& special : program_.specials) unwritten[special.row] = 0;
     return std::move(program_);
   }
 
@@ -94,12 +102,26 @@ class Decoder final : Surroundings {
     return scopes;
   }
 
-  void add_operation(const ptx::Operation& operation) {
+  void emit(const ptx::Operation& operation) {
     const std::size_t first = program_.code.size();
     Form form(operation, program_, symbols_, *this);
     decode_operation(form);
+    // A hint still needs a step, to be counted and covered.
+    if (program_.code.size() == first) form.copy({}, {});
     for (std::size_t pc = first; pc < program_.code.size(); ++pc) {
       program_.code[pc].ordinal = ordinal_;
+    }
+  }
+
+  void add_operation(const ptx::Operation& operation) {
+    if (options_.seen != nullptr) options_.seen->push_back(operation);
+    if (options_.replacement == nullptr || options_.replacement->instruction != ordinal_) {
+      emit(operation);
+    } else if (options_.replacement->operations.empty()) {
+      Form(operation, program_, symbols_, *this).copy({}, {});
+      program_.code.back().ordinal = ordinal_;
+    } else {
+      for (const ptx::Operation& other : options_.replacement->operations) emit(other);
     }
     ++ordinal_;
   }
@@ -140,7 +162,7 @@ class Decoder final : Surroundings {
         label_scopes_.pop_back();
       }
     }
-    add_operation({.opcode = "ret", .line = std::max(function.line, symbols_.line)});
+    emit({.opcode = "ret", .line = std::max(function.line, symbols_.line)});
     callee.end = program_.code.size();
     callee.frame_size = symbols_.close_function();
     program_.functions.push_back(std::move(callee));
@@ -190,6 +212,7 @@ class Decoder final : Surroundings {
   [[nodiscard]] std::size_t current_function() const override { return current_; }
 
   Linker& linker_;
+  DecodeOptions options_;
   Program program_;
   Symbols symbols_;
   std::vector<const ptx::Function*> queue_;
@@ -203,8 +226,8 @@ class Decoder final : Surroundings {
 
 }  // namespace
 
-Program decode(const ptx::Function& kernel, Linker& linker) {
-  return Decoder(linker).decode(kernel);
+Program decode(const ptx::Function& kernel, Linker& linker, DecodeOptions options) {
+  return Decoder(linker, options).decode(kernel);
 }
 
 }  // namespace kassay::emulator

@@ -6,24 +6,87 @@
 namespace kassay::emulator {
 namespace {
 
-// `Piece` is what each of the `Count` rows holds.
+// Moves data between rows and memory. Each of a lane's `Count` pieces has a row of its own.
+template <class Piece, unsigned Count>
+struct Mover {
+  static constexpr std::size_t kSize = sizeof(Piece) * Count;
+  using Rows = std::array<Row, Count>;
+  using Packed = std::array<u8, kLanes * kSize>;  // lane after lane
+
+  static Rows unpack(const u8* packed) {
+    Rows rows;
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < Count; ++i) {
+        Piece piece;
+        std::memcpy(&piece, packed + lane * kSize + i * sizeof piece, sizeof piece);
+        rows[i][lane] = piece;
+      }
+    }
+    return rows;
+  }
+
+  static Packed pack(const Warp& warp, const RowIndex* rows) {
+    Packed packed;
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < Count; ++i) {
+        const auto piece = static_cast<Piece>(warp[rows[i]][lane]);
+        std::memcpy(&packed[lane * kSize + i * sizeof piece], &piece, sizeof piece);
+      }
+    }
+    return packed;
+  }
+
+  static Rows read(const Access& access) {
+    const u8* const start = access.region->data.get() + access.span.start;
+    if (access.dense) return unpack(start);
+    alignas(Row) Packed packed;
+    if (access.span.size() == kSize) {
+      for (std::size_t lane = 0; lane < kLanes; ++lane)
+        std::memcpy(&packed[lane * kSize], start, kSize);
+    } else {
+#pragma GCC unroll 8
+      for (std::size_t lane = 0; lane < kLanes; ++lane) {
+        std::memcpy(&packed[lane * kSize], start + access.distances[lane], kSize);
+      }
+    }
+    return unpack(packed.data());
+  }
+
+  // Returns the lanes that changed memory. Of lanes that store the same value, only the first does.
+  static Mask write(const Access& access, const Packed& packed) {
+    u8* const start = access.region->data.get() + access.span.start;
+    if (access.dense) {
+      const Rows before = unpack(start);
+      const Rows after = unpack(packed.data());
+      Row differs{};
+      for (unsigned i = 0; i < Count; ++i) {
+        for (unsigned lane = 0; lane < kLanes; ++lane)
+          differs[lane] |= before[i][lane] != after[i][lane] ? ~0U : 0;
+      }
+      std::memcpy(start, packed.data(), packed.size());
+      return true_lanes(differs);
+    }
+    Mask changed = 0;
+    for (const unsigned lane : Lanes{access.lanes}) {
+      u8* const target = start + access.distances[lane];
+      changed |= Mask{std::memcmp(target, &packed[lane * kSize], kSize) != 0} << lane;
+      std::memcpy(target, &packed[lane * kSize], kSize);
+    }
+    return changed;
+  }
+};
+
 template <class Piece, unsigned Count>
 void load(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::load, instruction.mode);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-    const u8* const data = access.region->data.get();
-    std::array<u32*, Count> rows;
-    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.out[i]].data();
-    for_each_lane(access.lanes, [&](unsigned lane) {
-      const u8* const source = data + access.offsets[lane];
-      for (unsigned i = 0; i < Count; ++i) {
-        Piece piece;
-        std::memcpy(&piece, source + i * sizeof piece, sizeof piece);
-        rows[i][lane] = piece;
-      }
-    });
+  const Addresses addresses = addresses_of(instruction, warp);
+  monitor.for_each_region(site, instruction.space, addresses, lanes, access, [&] {
+    const auto rows = Mover<Piece, Count>::read(access);
+    for (unsigned i = 0; i < Count; ++i) assign(warp[instruction.out[i]], rows[i], access.lanes);
     monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
   });
   if (access.strong) warp.poll();
@@ -34,24 +97,10 @@ void store(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
   Access access = access_of(Access::Kind::store, instruction.mode);
-  monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp), lanes, access, [&] {
-    u8* const data = access.region->data.get();
-    std::array<const u32*, Count> rows;
-    for (unsigned i = 0; i < Count; ++i) rows[i] = warp[instruction.in[2 + i]].data();
-    Mask changed = 0;
-    for_each_lane(access.lanes, [&](unsigned lane) {
-      u8* const target = data + access.offsets[lane];
-      Piece difference = 0;
-      for (unsigned i = 0; i < Count; ++i) {
-        const auto piece = static_cast<Piece>(rows[i][lane]);
-        Piece old;
-        std::memcpy(&old, target + i * sizeof piece, sizeof piece);
-        std::memcpy(target + i * sizeof piece, &piece, sizeof piece);
-        difference |= old ^ piece;
-      }
-      changed |= Mask{difference != 0} << lane;
-    });
-    access.changed = changed;
+  const Addresses addresses = addresses_of(instruction, warp);
+  const auto packed = Mover<Piece, Count>::pack(warp, &instruction.in[2]);
+  monitor.for_each_region(site, instruction.space, addresses, lanes, access, [&] {
+    access.changed = Mover<Piece, Count>::write(access, packed);
     monitor.stored(site, access, {instruction.inputs().subspan(2), sizeof(Piece)});
   });
 }
@@ -92,10 +141,12 @@ struct Transfer {
     if (has_policy) form.read(2, Type::b64);
     address = form.address(1 - data_operand, space);
     elements = form.parts(data_operand);
-    if (elements.size() != count) form.malformed("needs as many registers as its vector has elements");
+    if (elements.size() != count)
+      form.malformed("needs as many registers as its vector has elements");
     mode = size | (strong ? kStrongAccess : 0);
     const unsigned piece = std::min(size_of(type), 4U);
-    handlers = std::array{kHandlers<u8>, kHandlers<u16>, kHandlers<u32>}[piece / 2][size / piece / 2];
+    handlers =
+        std::array{kHandlers<u8>, kHandlers<u16>, kHandlers<u32>}[piece / 2][size / piece / 2];
   }
 
   Type type;
@@ -120,10 +171,12 @@ void decode_load(Form& form) {
   for (const ptx::Operand& element : transfer.elements) {
     targets.push_back(form.target(element, transfer.type, Fit::wider));
   }
-  Instruction& instruction = emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
+  Instruction& instruction =
+      emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
   if (is_whole_parameter(transfer, form.operand(1))) instruction.execute = load_parameter;
   const unsigned size = size_of(transfer.type);
-  for (const Value target : targets) add_output(instruction, size == 8 ? target : target.low_half());
+  for (const Value target : targets)
+    add_output(instruction, size == 8 ? target : target.low_half());
   for (const Value target : targets) {
     if (size < 8 && (target.wide || (size < 4 && is_signed(transfer.type)))) {
       form.assign(target, form.extend(target, transfer.type, target.wide));
@@ -138,13 +191,15 @@ void decode_store(Form& form) {
   for (const ptx::Operand& element : transfer.elements) {
     values.push_back(form.read(element, transfer.type, Fit::wider));
   }
-  Instruction& instruction = emit_access(form, transfer.handlers.store, transfer.address, transfer.mode);
+  Instruction& instruction =
+      emit_access(form, transfer.handlers.store, transfer.address, transfer.mode);
   for (const Value value : values) add_input(instruction, value);
 }
 
 void decode_fence(Form& form) {
   form.take_one({"sc", "acq_rel", "acquire", "release"});
-  emit_fence(form, form.require_one({"cta", "gl", "gpu", "sys"}) == 0 ? Scope::block : Scope::device);
+  emit_fence(form,
+             form.require_one({"cta", "gl", "gpu", "sys"}) == 0 ? Scope::block : Scope::device);
 }
 
 void decode_prefetch(Form& form) {
@@ -166,14 +221,14 @@ bool take_ordering(Form& form) {
   form.take("weak");
   const Scope scope = form.take_one({"cta", "gpu", "sys"}) == 0U ? Scope::block : Scope::device;
   if (!form.take_one({"release", "acq_rel"})) {
-    return form.take_one({"volatile", "relaxed", "acquire"}).has_value();
+    return form.take_one({"volatile", "relaxed", "acquire", "cv"}).has_value();
   }
   emit_fence(form, scope);
   return true;
 }
 
 bool take_cache_hints(Form& form) {
-  while (form.take_one({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1::evict_normal",
+  while (form.take_one({"ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
                         "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
                         "L1::no_allocate", "L2::evict_normal", "L2::evict_unchanged",
                         "L2::evict_first", "L2::evict_last", "L2::64B", "L2::128B", "L2::256B"})) {
@@ -194,10 +249,14 @@ Instruction& emit_access(Form& form, Handler handler, const Location& address, u
 }
 
 Opcodes memory_opcodes() {
-  return {{"ld", decode_load},           {"ldu", decode_load},
-          {"st", decode_store},          {"membar", decode_fence},
-          {"fence", decode_fence},       {"prefetch", decode_prefetch},
-          {"prefetchu", decode_prefetch}, {"createpolicy", decode_createpolicy}};
+  return {{"ld", decode_load},
+          {"ldu", decode_load},
+          {"st", decode_store},
+          {"membar", decode_fence},
+          {"fence", decode_fence},
+          {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch},
+          {"createpolicy", decode_createpolicy}};
 }
 
 }  // namespace kassay::emulator

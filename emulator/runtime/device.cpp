@@ -23,10 +23,10 @@ cudaError_t error_for(Fault fault) {
 
 void check_extents(const LaunchShape& shape) {
   for (unsigned axis = 0; axis < 3; ++axis) {
-    require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] && shape.block.axes[axis] - 1 < kMaxBlock[axis],
-            cudaErrorInvalidConfiguration);
+    require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] &&
+            shape.block.axes[axis] - 1 < kMaxBlock[axis]);
   }
-  require(shape.block.count() <= kMaxBlockThreads, cudaErrorInvalidConfiguration);
+  require(shape.block.count() <= kMaxBlockThreads);
 }
 
 void check_against_kernel(Kernel& kernel, const LaunchShape& shape) {
@@ -34,11 +34,13 @@ void check_against_kernel(Kernel& kernel, const LaunchShape& shape) {
   require(declaration.max_threads == 0 || shape.block.count() <= declaration.max_threads);
   require(declaration.required_threads.empty() ||
           std::ranges::equal(declaration.required_threads, shape.block.axes));
-  require(shape.dynamic_shared_bytes <= kernel.dynamic_shared_limit.value_or(
-                                            kDefaultSharedBytes - kernel.program().static_shared_bytes));
+  require(shape.dynamic_shared_bytes <=
+          kernel.dynamic_shared_limit.value_or(kDefaultSharedBytes -
+                                               kernel.program().static_shared_bytes));
   if (!shape.cooperative) return;
-  require(shape.grid.count() <= kMultiprocessors * resident_blocks_per_multiprocessor(
-                                                       kernel, shape.block.count(), shape.dynamic_shared_bytes),
+  require(shape.grid.count() <=
+              kMultiprocessors * resident_blocks_per_multiprocessor(kernel, shape.block.count(),
+                                                                    shape.dynamic_shared_bytes),
           cudaErrorCooperativeLaunchTooLarge);
 }
 
@@ -57,7 +59,8 @@ std::vector<u8> pack_arguments(const ptx::Function& kernel, void** arguments) {
 u64 resident_blocks_per_multiprocessor(Kernel& kernel, u64 threads, u64 dynamic_shared_bytes) {
   require(threads != 0);
   const u64 shared = kSharedBase + kernel.program().static_shared_bytes + dynamic_shared_bytes;
-  return std::min<u64>({kBlocksPerMultiprocessor, kThreadsPerMultiprocessor / round_up(threads, kLanes),
+  return std::min<u64>({kBlocksPerMultiprocessor,
+                        kThreadsPerMultiprocessor / round_up(threads, kLanes),
                         kSharedBytesPerMultiprocessor / round_up(shared, 128)});
 }
 
@@ -80,10 +83,12 @@ void Device::watch_operand(const Operand& operand) {
   region->writable = operand.writable;
   region->is_operand = true;
   region->is_result = operand.result;
-  if (operand.initialised && ranges.size() <= 1) return region->set_states(0, region->size, kWritten);
+  if (operand.initialised && ranges.size() <= 1)
+    return region->set_states(0, region->size, kWritten);
   region->set_states(0, region->size, kPadding);
   for (const ByteRange& range : ranges) {
-    region->set_states(inside(range.offset), inside(range.offset + range.size) - inside(range.offset),
+    region->set_states(inside(range.offset),
+                       inside(range.offset + range.size) - inside(range.offset),
                        operand.initialised ? kWritten : kUnwritten);
   }
 }
@@ -101,10 +106,11 @@ void Device::unwatch_operands() {
 
 void Device::begin(const Watch& watch) {
   end();
-  recover();
   monitor.watch_races = true;
   monitor.thread_instructions = 0;
   scheduler_.seed(watch.schedule_seed);
+  mutated_kernel_ = watch.mutated_kernel;
+  mutation_ = watch.mutation;
   if (watch.step_budget != 0) step_budget_ = watch.step_budget;
   for (const Operand& operand : watch.operands) watch_operand(operand);
   api_call([&](Device&) { streams.watch(watch.stream); });
@@ -115,11 +121,49 @@ Observation Device::end() {
   streams.report(monitor.findings);
   unwatch_operands();
   if (std::exchange(monitor.watch_races, false)) {
-    memory.for_each([](Region& region) { region.history = {}; });
+    memory.for_each([](Region& region) { region.ledger = {}; });
   }
   monitor.order.restart();
+  recover();
   step_budget_ = kDefaultStepBudget;
-  return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions};
+  mutated_kernel_.clear();
+  return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions,
+          std::exchange(coverage_, {})};
+}
+
+std::vector<Mutation> Device::mutations(const std::string& kernel) try {
+  std::vector<Mutation> found;
+  if (Kernel* const named = loaded.last_kernel_named(kernel)) {
+    for (const Mutant& mutant : named->mutants()) found.push_back(mutant.mutation);
+  }
+  return found;
+} catch (const std::runtime_error&) {
+  return {};
+} catch (const Refusal&) {
+  return {};
+}
+
+const Program& Device::program_to_run(Kernel& kernel) {
+  if (kernel.name() != mutated_kernel_) return kernel.program();
+  if (mutation_ >= kernel.mutants().size()) {
+    refuse_as_unsupported(fmt::format("{} has no mutation {}", kernel.name(), mutation_));
+  }
+  return kernel.mutated_program(mutation_);
+}
+
+void Device::add_coverage(const Launch& launch) {
+  const Program& program = launch.program;
+  const std::size_t instructions = program.code.back().ordinal;
+  auto coverage = std::ranges::find_if(coverage_, [&](const Coverage& known) {
+    return known.kernel == program.name && known.reached.size() == instructions;
+  });
+  if (coverage == coverage_.end())
+    coverage = coverage_.insert(coverage, {program.name, std::vector<bool>(instructions)});
+  for (const Callee& function : program.functions) {
+    for (u32 pc = function.entry; pc + 1 < function.end; ++pc) {
+      if (launch.reached[pc] != 0) coverage->reached[program.code[pc].ordinal] = true;
+    }
+  }
 }
 
 void Device::release(u64 address) {
@@ -139,32 +183,38 @@ cudaError_t Device::last_error(bool clear) {
   return error;
 }
 
-void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments, cudaStream_t stream) {
+void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments,
+                    cudaStream_t stream) {
   require_healthy();
   check_extents(shape);
   try {
     kernel.program();
   } catch (const std::runtime_error& cause) {
-    refuse_as_unsupported(fmt::format("the emulator cannot run {}: {}", kernel.name(), cause.what()));
+    refuse_as_unsupported(
+        fmt::format("the emulator cannot run {}: {}", kernel.name(), cause.what()));
   }
   check_against_kernel(kernel, shape);
   // By handle, since a graph may outlive the kernel's module.
   streams.issue(stream, "kernel " + kernel.name(),
-                [this, handle = &kernel, shape, parameters = pack_arguments(kernel.declaration(), arguments)] {
-                  run(loaded.kernel(handle).program(), shape, parameters);
+                [this, handle = &kernel, shape,
+                 parameters = pack_arguments(kernel.declaration(), arguments)] {
+                  run(program_to_run(loaded.kernel(handle)), shape, parameters);
                 });
 }
 
-void Device::run(const Program& program, const LaunchShape& shape, const std::vector<u8>& parameters) {
+void Device::run(const Program& program, const LaunchShape& shape,
+                 const std::vector<u8>& parameters) {
   if (fault_ != cudaSuccess) return;
-  Launch launch{program, shape, memory, monitor, Region(Space::parameter, parameters.size(), "the parameters")};
+  Launch launch{program, shape, memory, monitor,
+                Region(Space::parameter, parameters.size(), "the parameters")};
   std::ranges::copy(parameters, launch.parameters.data.get());
   launch.parameters.all_written = true;
   launch.parameters.writable = false;
   launch.step_budget = step_budget_;
   if (shape.cooperative) {
     constexpr u64 kWorkspaceBytes = 64;
-    if (grid_workspace_ == 0) grid_workspace_ = memory.allocate(kWorkspaceBytes, "the grid's barrier");
+    if (grid_workspace_ == 0)
+      grid_workspace_ = memory.allocate(kWorkspaceBytes, "the grid's barrier");
     Region& workspace = *memory.find(grid_workspace_);
     std::memset(workspace.data.get(), 0, kWorkspaceBytes);
     workspace.all_written = true;
@@ -176,6 +226,7 @@ void Device::run(const Program& program, const LaunchShape& shape, const std::ve
     fault_ = error_for(stopped.fault);
     completed_ = false;
   }
+  add_coverage(launch);
 }
 
 }  // namespace kassay::emulator
