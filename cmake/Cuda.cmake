@@ -8,6 +8,7 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13 OR CMAKE_CUDA_COMPILER_VERSION VE
                       "tools/quickstart fetches it without touching your toolkit.")
 endif()
 find_package(CUDAToolkit REQUIRED)
+cmake_path(GET CUDA_cudart_LIBRARY PARENT_PATH KASSAY_CUDA_RUNTIME_DIR)
 
 # Debian 12's CMake 3.25.1 predates nvcc's C++20 flag.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -11,6 +11,7 @@
 #include "compare/checks/judge.hpp"
 #include "compare/device/workers.hpp"
 #include "compare/report/tally.hpp"
+#include "fuzz/sanitizer.hpp"
 #include "fuzz/shrink.hpp"
 #include "fuzz/suite.hpp"
 #include "fuzz/values.hpp"
@@ -59,6 +60,8 @@ class Campaign {
 
   std::vector<Result> run(bool whole_suite) {
     judge_all();
+    if (options_.sanitized_command) sanitize();
+    for (const Job& job : jobs_) tallies_[job.candidate].add(job.about, job.verdict);
     shrink_failures();
     std::vector<Result> results;
     for (std::size_t index = 0; index < candidates_.size(); ++index) {
@@ -75,6 +78,7 @@ class Campaign {
   struct Job {
     std::size_t candidate;
     Witness about;
+    Verdict verdict;
   };
 
   // In a worker. A request without a recipe only loads the candidate.
@@ -83,9 +87,9 @@ class Campaign {
     return on_behalf_of(candidate, [&]() -> json {
       const Contender contender = rig_.load(candidate);
       if (!request.contains("recipe")) return {};
-      const std::string file = request.at("file");
-      const Verdict verdict = judge(
-          contender, file.empty() ? realise(request.at("recipe"), candidate) : load_case(file));
+      const Verdict verdict =
+          judge(contender,
+                case_of(request.at("recipe"), request.at("file").get<std::string>(), candidate));
       retire = !rig_.usable();
       return verdict;
     });
@@ -107,11 +111,59 @@ class Campaign {
     workers_.run([&]() -> std::optional<Workers::Request> {
       while (next < jobs_.size() && timeouts_[jobs_[next].candidate] >= kMostTimeouts) ++next;
       if (next == jobs_.size()) return std::nullopt;
-      const Job& job = jobs_[next];
+      Job& job = jobs_[next];
       options_.progress(next++, jobs_.size(),
                         job.about.recipe.contract->name + " " + name_of(job.about.recipe.dtype));
-      return request(
-          job, [&](const Verdict& verdict) { tallies_[job.candidate].add(job.about, verdict); });
+      return request(job, [&](const Verdict& verdict) { job.verdict = verdict; });
+    });
+  }
+
+  // Each tool gets the cases that ran to their end without a memory fault.
+  void sanitize() {
+    struct Pass {
+      std::size_t candidate;
+      const SanitizerTool* tool;
+      std::vector<Job*> jobs;
+    };
+    std::vector<Pass> passes;
+    for (std::size_t index = 0; index < candidates_.size(); ++index) {
+      if (std::holds_alternative<CpuCode>(candidates_[index].code)) continue;
+      for (const SanitizerTool& tool : kSanitizerTools) {
+        Pass pass{index, &tool};
+        for (Job& job : jobs_) {
+          if (job.candidate == index && job.verdict.passed(Check::status) &&
+              !job.verdict.failed(Check::memory))
+            pass.jobs.push_back(&job);
+        }
+        std::ranges::stable_sort(pass.jobs, {},
+                                 [](const Job* job) { return job->about.recipe.work(); });
+        if (!pass.jobs.empty()) passes.push_back(pass);
+      }
+    }
+    // The sanitizer has a time limit of its own, which grows with the list.
+    Workers workers(options_.jobs, std::chrono::hours(24), [&](const json& request, bool&) -> json {
+      const Pass& pass = passes.at(request);
+      std::vector<Witness> cases(pass.jobs.size());
+      std::ranges::transform(pass.jobs, cases.begin(), &Job::about);
+      return run_sanitizer(*pass.tool, candidates_[pass.candidate], cases, options_);
+    });
+    std::size_t next = 0;
+    workers.run([&]() -> std::optional<Workers::Request> {
+      if (next == passes.size()) return std::nullopt;
+      const Pass& pass = passes[next];
+      options_.progress(
+          next, passes.size(),
+          fmt::format("{} {}", pass.tool->name, candidates_[pass.candidate].contract->name));
+      return Workers::Request{next++,
+                              [&](const json& outcomes) {
+                                for (std::size_t index = 0; index < outcomes.size(); ++index) {
+                                  pass.jobs[index]->verdict.note(pass.tool->check,
+                                                                 outcomes[index].get<Outcome>());
+                                }
+                              },
+                              [](const Loss& loss) {
+                                throw std::runtime_error("a sanitizer's worker " + loss.message);
+                              }};
     });
   }
 

@@ -15,6 +15,9 @@ struct CampaignOptions {
   int jobs = 1;
   std::chrono::duration<double> timeout{60};  // for one case
   std::vector<Check> required;
+  // Set to run the cases under compute-sanitizer too. Gives the shell command that calls
+  // run_listed_cases() on the candidate and the list.
+  std::function<std::string(const Candidate&, const std::filesystem::path& list)> sanitized_command;
   std::filesystem::path findings;  // the folder for failing cases
   std::function<std::string(const Candidate&, const std::filesystem::path& saved)> replay_command;
   std::function<void(std::size_t done, std::size_t total, const std::string& doing)> progress;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compare/base/random.hpp"
+#include "compare/case/case_file.hpp"
 #include "compare/case/evaluate.hpp"
 
 namespace kassay {
@@ -133,6 +134,10 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
                    [&](Size index) { saved.values[index] = round_to(type, saved.values[index]); });
   }
   return result;
+}
+
+Case case_of(const Recipe& recipe, const std::filesystem::path& file, const Candidate& candidate) {
+  return file.empty() ? realise(recipe, candidate) : load_case(file);
 }
 
 }  // namespace kassay

@@ -7,4 +7,7 @@ namespace kassay {
 // Draws a recipe's values, within what the candidate assumes and can compute with.
 Case realise(const Recipe& recipe, const Candidate& candidate);
 
+// The case saved in `file`, or without one, the recipe's.
+Case case_of(const Recipe& recipe, const std::filesystem::path& file, const Candidate& candidate);
+
 }  // namespace kassay

@@ -9,11 +9,10 @@ target_compile_definitions(kassay PRIVATE
     KASSAY_LIBRARY_DIR="${KASSAY_LIBRARY_DIR}"
     KASSAY_EMULATOR_DIR="${KASSAY_EMULATOR_DIR}")
 # The run path is how the command finds the real CUDA runtime, which it loads by name.
-cmake_path(GET CUDA_cudart_LIBRARY PARENT_PATH cuda_runtime_dir)
 set_target_properties(kassay PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
     BUILD_WITH_INSTALL_RPATH ON
-    INSTALL_RPATH "$ORIGIN/../${KASSAY_LIBRARY_DIR};${cuda_runtime_dir}")
+    INSTALL_RPATH "$ORIGIN/../${KASSAY_LIBRARY_DIR};${KASSAY_CUDA_RUNTIME_DIR}")
 
 # Everything that the command needs in order to run.
 add_custom_target(kassay_product DEPENDS kassay kassay_kernels kassay_cudart)

@@ -19,7 +19,8 @@ void pass_watched_checks(Trial& trial) {
     if (trial.on(Device::Kind::emulator)) {
       verdict.pass(check);
     } else {
-      verdict.skip(check, "only the emulator watches for this");
+      verdict.skip(check, check == Check::race ? "on a GPU it needs --sanitize"
+                                               : "only the emulator watches for this");
     }
   }
 }

@@ -9,9 +9,6 @@
 namespace kassay {
 namespace {
 
-// A multiple of the device's alignment, and wide enough for a block's worth of stray vectors.
-constexpr std::size_t kGuardBytes = 4096;
-
 // Warp instructions that one block may run before it counts as hung. A sound kernel that does a
 // whole case in one thread takes about a hundred for each element.
 constexpr std::uint64_t kStepsForAnyCase = 2'000'000;
@@ -29,8 +26,11 @@ double Stored::value(Size index) const {
   return result;
 }
 
-Stage::Stage(const Contender& contender, const Case& subject)
-    : contender_(contender), case_(subject), invocation_{.recipe = &subject} {
+Stage::Stage(const Contender& contender, const Case& subject, std::size_t guard_bytes)
+    : contender_(contender),
+      case_(subject),
+      guard_bytes_(guard_bytes),
+      invocation_{.recipe = &subject} {
   for (const Operand* operand : subject.present()) {
     if (!contender.candidate.receives(*operand)) continue;
     const std::string& name = operand->name;
@@ -54,10 +54,10 @@ Stage::Stage(const Contender& contender, const Case& subject)
 
 Stage::Buffer& Stage::add_buffer(const std::string& name, Placement placement, Size offset) {
   Buffer buffer{.name = name,
-                .start = kGuardBytes + offset * info(placement.type).bytes,
+                .start = guard_bytes_ + offset * info(placement.type).bytes,
                 .ranges = element_ranges(placement)};
-  buffer.image.resize(buffer.start + extent(buffer.ranges) + kGuardBytes);
-  buffer.memory = contender_.device.allocate(buffer.image.size());
+  buffer.image.resize(buffer.start + extent(buffer.ranges) + guard_bytes_);
+  buffer.memory = contender_.device.allocate(std::max<std::size_t>(buffer.image.size(), 1));
   buffer.placement = std::move(placement);
   buffer.placement.data = buffer.memory.get() + buffer.start;
   return buffers_.emplace_back(std::move(buffer));
@@ -67,34 +67,46 @@ bool Stage::is_cleared(const Buffer& buffer) const {
   return contains(contender_.candidate.zeroed, buffer.name);
 }
 
-void Stage::prepare(const RunOptions& options) {
+bool Stage::is_initialised(const Buffer& buffer) const {
+  return case_.tensors.contains(buffer.name) || is_cleared(buffer);
+}
+
+void Stage::fill(Buffer& buffer, const RunOptions& options) {
   const ByName<Tensor>& tensors = (options.values != nullptr ? *options.values : case_).tensors;
-  for (Buffer& buffer : buffers_) {
-    in_parallel(std::ssize(buffer.image), [&](Size first, Size count) {
-      std::fill_n(buffer.image.data() + first, count, options.fill);
-    });
-    Placement in_image = buffer.placement;
-    in_image.data = buffer.image.data() + buffer.start;
-    if (tensors.contains(buffer.name)) {
-      write_tensor(tensors.at(buffer.name), in_image);
-    } else if (is_cleared(buffer)) {
-      write_tensor(Tensor(in_image.shape, 0), in_image);
-    }
-    contender_.device.upload(buffer.memory.get(), buffer.image);
+  in_parallel(std::ssize(buffer.image), [&](Size first, Size count) {
+    std::fill_n(buffer.image.data() + first, count, options.fill);
+  });
+  Placement in_image = buffer.placement;
+  in_image.data = buffer.image.data() + buffer.start;
+  if (tensors.contains(buffer.name)) {
+    write_tensor(tensors.at(buffer.name), in_image);
+  } else if (is_cleared(buffer)) {
+    write_tensor(Tensor(in_image.shape, 0), in_image);
   }
+  contender_.device.upload(buffer.memory.get(), buffer.image);
+}
+
+void Stage::prepare(const RunOptions& options) {
+  for (Buffer& buffer : buffers_) fill(buffer, options);
+}
+
+void Stage::run_on_fresh_memory() {
+  for (Buffer& buffer : buffers_) {
+    if (is_initialised(buffer)) fill(buffer, {});
+  }
+  contender_.device.execute(enqueue_, watch(0), false);
 }
 
 emulator::Watch Stage::watch(std::uint64_t schedule) const {
   emulator::Watch result{.schedule_seed = case_.seed + schedule,
                          .step_budget = kStepsForAnyCase + kStepsPerElement * case_.work()};
   for (const Buffer& buffer : buffers_) {
-    result.operands.push_back(
-        {.name = buffer.name,
-         .address = reinterpret_cast<std::uint64_t>(buffer.placement.data),
-         .ranges = buffer.ranges,
-         .writable = buffer.writable,
-         .initialised = case_.tensors.contains(buffer.name) || is_cleared(buffer),
-         .result = !buffer.output.empty()});
+    result.operands.push_back({.name = buffer.name,
+                               .address = reinterpret_cast<std::uint64_t>(buffer.placement.data),
+                               .ranges = buffer.ranges,
+                               .writable = buffer.writable,
+                               .initialised = is_initialised(buffer),
+                               .result = !buffer.output.empty()});
   }
   return result;
 }

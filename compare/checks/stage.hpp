@@ -10,6 +10,9 @@ namespace kassay {
 inline constexpr std::byte kFiniteFill{0x5A};
 inline constexpr std::byte kNanFill{0xFF};
 
+// A multiple of the device's alignment, and wide enough for a block's worth of stray vectors.
+inline constexpr std::size_t kGuardBytes = 4096;
+
 struct RunOptions {
   std::byte fill = kFiniteFill;
   std::uint64_t schedule = 0;        // added to the case's seed
@@ -39,9 +42,11 @@ struct Run {
 class Stage {
  public:
   // Both must outlive the stage.
-  Stage(const Contender& contender, const Case& subject);
+  Stage(const Contender& contender, const Case& subject, std::size_t guard_bytes = kGuardBytes);
 
   Run run(const RunOptions& options = {});
+  // For an outside tool that tracks what was written: sets only the operands that have values.
+  void run_on_fresh_memory();
   // Only sets memory as run() would before the call.
   void prepare(const RunOptions& options = {});
 
@@ -61,12 +66,15 @@ class Stage {
   };
 
   Buffer& add_buffer(const std::string& name, Placement placement, Size offset);
+  void fill(Buffer& buffer, const RunOptions& options);
+  [[nodiscard]] bool is_initialised(const Buffer& buffer) const;
   [[nodiscard]] bool is_cleared(const Buffer& buffer) const;
   [[nodiscard]] emulator::Watch watch(std::uint64_t schedule) const;
   void collect(const Buffer& buffer, Run& run) const;
 
   Contender contender_;
   const Case& case_;
+  std::size_t guard_bytes_;
   std::vector<Buffer> buffers_;
   Invocation invocation_;
   Enqueue enqueue_;

@@ -4,7 +4,13 @@
 
 namespace kassay {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, kind, message, source)
+void to_json(nlohmann::json& json, const Outcome& outcome) {
+  json = std::tie(outcome.kind, outcome.message, outcome.source);
+}
+
+void from_json(const nlohmann::json& json, Outcome& outcome) {
+  outcome = {json.at(0).get<Outcome::Kind>(), json.at(1), json.at(2)};
+}
 
 void to_json(nlohmann::json& json, const Verdict& verdict) {
   json = {{"outcomes", verdict.outcomes}, {"budget_used", verdict.budget_used}};

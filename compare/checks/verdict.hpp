@@ -10,7 +10,7 @@
 namespace kassay {
 
 struct Outcome {
-  // A later kind outweighs an earlier one. `unsupported` is the emulator's failure to run the code.
+  // A later kind outweighs an earlier one. `unsupported`: a tool could not look at the code.
   enum class Kind { not_run, passed, unsupported, failed };
 
   Kind kind = Kind::not_run;
@@ -35,9 +35,11 @@ struct Verdict {
     complaint.empty() ? pass(check) : fail(check, complaint);
   }
 
-  [[nodiscard]] bool failed(Check check) const {
-    return outcomes.contains(check) && outcomes.at(check).kind == Outcome::Kind::failed;
+  [[nodiscard]] bool is(Check check, Outcome::Kind kind) const {
+    return outcomes.contains(check) && outcomes.at(check).kind == kind;
   }
+  [[nodiscard]] bool passed(Check check) const { return is(check, Outcome::Kind::passed); }
+  [[nodiscard]] bool failed(Check check) const { return is(check, Outcome::Kind::failed); }
 
   void note(Check check, const Outcome& outcome) {
     Outcome& kept = outcomes.try_emplace(check, outcome).first->second;
@@ -45,6 +47,8 @@ struct Verdict {
   }
 };
 
+void to_json(nlohmann::json& json, const Outcome& outcome);
+void from_json(const nlohmann::json& json, Outcome& outcome);
 void to_json(nlohmann::json& json, const Verdict& verdict);
 void from_json(const nlohmann::json& json, Verdict& verdict);
 

@@ -13,6 +13,7 @@ Budget::Budget(const Contract& contract, const Values<double>& truth,
       bounds(truth.scope()),
       contract_(contract),
       olds_(olds),
+      tiny_in_sums_(std::max(tiny, info(DType::f32).least_normal)),
       chain_(precision.chain),
       light_tailed_(light_tailed) {
   for (const Operand& operand : contract.operands) {
@@ -37,9 +38,8 @@ void Budget::sum_of_products(const std::string& output, Size terms) {
   const Tensor& magnitude = magnitudes().tensor(output);
   Tensor& bound = bounds.tensor(output);
   const double factor = c(terms);
-  for_each_index(bound.size(), [&](Size index) {
-    bound.values[index] = factor * (u * magnitude.values[index] + tiny);
-  });
+  for_each_index(bound.size(),
+                 [&](Size index) { bound.values[index] = factor * u * magnitude.values[index]; });
   summed_into(output, terms);
 }
 
@@ -56,6 +56,9 @@ void Budget::single_addition(const std::string& output) {
 
 void Budget::summed_into(const std::string& output, Size terms) {
   old_value_factors_[output] = c(terms);
+  Tensor& bound = bounds.tensor(output);
+  const double floor = sum_error(terms, 0);
+  for_each_index(bound.size(), [&](Size index) { bound.values[index] += floor; });
 }
 
 void Budget::allow_accumulation() {

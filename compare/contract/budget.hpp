@@ -37,7 +37,7 @@ class Budget {
   [[nodiscard]] double c(Size terms) const;
   // The error of a sum of `terms`, whose absolute values add up to `magnitude`.
   [[nodiscard]] double sum_error(Size terms, double magnitude) const {
-    return c(terms) * (u * magnitude + tiny);
+    return c(terms) * (u * magnitude + tiny_in_sums_);
   }
 
   // Bounds an output whose elements are sums of `terms` products of input elements: c·u·Σ|terms|,
@@ -45,7 +45,8 @@ class Budget {
   void sum_of_products(const std::string& output, Size terms);
   // Bounds an output that is one sum of two input elements, and so is correctly rounded.
   void single_addition(const std::string& output);
-  // Says that under `accumulate` an output's old value may be the start of a sum of `terms`.
+  // Says that an output may be summed in place, `terms` long, from its old value on. Call it after
+  // setting the output's bounds.
   void summed_into(const std::string& output, Size terms);
 
   // For the harness: adds the error of accumulating to the bounds.
@@ -58,6 +59,8 @@ class Budget {
 
   const Contract& contract_;
   ByName<const Tensor*> olds_;  // of the outputs whose accumulation rounds
+  // Adding with atomics is sound, and a GPU's f32 atomics flush subnormals under any compiler flag.
+  double tiny_in_sums_;
   std::optional<Size> chain_;
   bool light_tailed_;
   std::optional<Values<double>> magnitudes_;

@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(a_finding_survives_a_folder_that_cannot_be_written) {
 BOOST_AUTO_TEST_CASE(a_crash_or_a_hang_costs_only_its_cases) {
   const int all = check_fault(faults::gelu(0, kOneRow)).result("status").at("cases");
   for (const auto& [fault, cause] :
-       {std::pair(13, "crashed (Aborted)"), {14, "exit code 0"}, {16, "budget"}}) {
+       {std::pair(13, "crashed (Aborted)"), {14, "exit code 0"}, {16, "spins"}}) {
     const Outcome outcome = check_fault(faults::gelu(fault, kOneRow));
     const nlohmann::json status = outcome.result("status");
     BOOST_TEST(outcome.checks("failed") == std::set<std::string>{"status"});

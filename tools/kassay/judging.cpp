@@ -10,6 +10,7 @@
 #include "compare/base/text.hpp"
 #include "compare/case/case_file.hpp"
 #include "fuzz/campaign.hpp"
+#include "fuzz/sanitizer.hpp"
 #include "tools/kassay/progress.hpp"
 #include "tools/kassay/selection.hpp"
 
@@ -45,6 +46,7 @@ class Session {
         .jobs = options_.jobs > 0 ? options_.jobs : default_jobs,
         .timeout = std::chrono::duration<double>(options_.timeout),
         .required = required_,
+        .sanitized_command = sanitized_command(),
         .findings = options_.findings,
         .replay_command =
             [this](const Candidate& candidate, const std::filesystem::path& saved) {
@@ -81,19 +83,33 @@ class Session {
   DeviceChoice device;
 
  private:
-  [[nodiscard]] std::string replay_command(const Candidate& candidate,
-                                           const std::filesystem::path& saved) const {
-    std::string command =
-        fmt::format("{} replay {}", shell_word(options_.program), shell_word(saved.string()));
+  // The options that select this candidate again.
+  [[nodiscard]] std::string selecting(const Candidate& candidate) const {
+    std::string words;
     const auto add = [&](const char* option, const std::string& value) {
-      command +=
+      words +=
           fmt::format(" {}{}{}", option, value.starts_with('-') ? "=" : " ", shell_word(value));
     };
     for (const std::string& binding : options_.bindings) add("--bind", binding);
     if (!options_.library.empty()) add("--library", options_.library);
     add("--candidate", candidate.name);
     if (device.environment.device != "cpu") add("--device", device.environment.device);
-    return command;
+    return words;
+  }
+
+  [[nodiscard]] std::string replay_command(const Candidate& candidate,
+                                           const std::filesystem::path& saved) const {
+    return fmt::format("{} replay {}{}{}", shell_word(options_.program), shell_word(saved.string()),
+                       selecting(candidate), options_.sanitize ? " --sanitize" : "");
+  }
+
+  [[nodiscard]] decltype(CampaignOptions::sanitized_command) sanitized_command() const {
+    if (!options_.sanitize) return {};
+    return [this](const Candidate& candidate, const std::filesystem::path& list) {
+      return fmt::format("{} run-listed {} --list {}{}",
+                         shell_word(std::filesystem::canonical("/proc/self/exe").string()),
+                         candidate.contract->name, shell_word(list.string()), selecting(candidate));
+    };
   }
 
   const Options& options_;
@@ -117,6 +133,11 @@ int replay(const Options& options) {
   return session.judge([&](const CampaignOptions& campaign) {
     return replay_cases(session.candidates, {options.cases.begin(), options.cases.end()}, campaign);
   });
+}
+
+int run_listed(const Options& options) {
+  run_listed_cases(select_candidates(options).front(), options.cases.front());
+  return kPassed;
 }
 
 int bench(const Options& options) {

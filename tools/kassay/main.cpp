@@ -47,6 +47,8 @@ void add_judging_options(CLI::App& command, Options& options) {
   add_repeatable(command, "--require", options.required, "CHECK",
                  "Exit with 3 if this check did not run")
       ->delimiter(',');
+  command.add_flag("--sanitize", options.sanitize,
+                   "On a GPU, also run the cases under compute-sanitizer");
 }
 
 // The message for a word that the parser had no use for.
@@ -62,7 +64,9 @@ std::string unused(const CLI::App& app) {
   }
   if (&command != &app)
     return fmt::format("'{}' is one argument too many for `kassay {}`", word, command.get_name());
-  for (const CLI::App* other : app.get_subcommands({})) known.push_back(other->get_name());
+  for (const CLI::App* other : app.get_subcommands({})) {
+    if (!other->get_group().empty()) known.push_back(other->get_name());
+  }
   return unknown("command", word, known);
 }
 
@@ -102,6 +106,12 @@ int run(int argc, char** argv) {
   add_repeatable(bench_command, "--workload", options.workloads, "TEXT",
                  "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
 
+  // Internal, and so without a group in the help.
+  CLI::App& listed_command = *app.add_subcommand("run-listed")->group("");
+  listed_command.add_option("OP", options.ops)->required();
+  add_repeatable(listed_command, "--list", options.cases, "FILE", "")->required();
+  add_common_options(listed_command, options);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {
@@ -116,6 +126,7 @@ int run(int argc, char** argv) {
   if (check_command.parsed()) return check(options);
   if (replay_command.parsed()) return replay(options);
   if (bench_command.parsed()) return bench(options);
+  if (listed_command.parsed()) return run_listed(options);
   fmt::print(stderr, "{}", app.help());
   return kBadInput;
 }

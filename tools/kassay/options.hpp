@@ -20,6 +20,7 @@ struct Options {
   std::vector<std::string> dtypes;
   std::vector<std::string> required;
   std::vector<std::string> workloads;
+  bool sanitize = false;
   std::uint64_t seed = 0;
   int jobs = 0;         // 0 leaves it to the device
   double timeout = 60;  // seconds
@@ -33,5 +34,7 @@ int describe(const std::string& op);
 int check(const Options& options);
 int replay(const Options& options);
 int bench(const Options& options);
+// What --sanitize runs under compute-sanitizer: one candidate, on the list in `cases`.
+int run_listed(const Options& options);
 
 }  // namespace kassay::cli

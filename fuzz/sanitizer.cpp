@@ -1,0 +1,132 @@
+#include "fuzz/sanitizer.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "compare/base/files.hpp"
+#include "compare/base/text.hpp"
+#include "compare/checks/stage.hpp"
+#include "fuzz/values.hpp"
+
+namespace kassay {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::uintmax_t kLargestFile = std::uintmax_t{1} << 28U;
+constexpr int kCommandNotFound = 127;
+// The process under the sanitizer says this last, so that one that died cannot count as clean.
+constexpr const char* kRanToTheEnd = "kassay ran every listed case";
+
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    std::string pattern = std::filesystem::temp_directory_path() / "kassay-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr)
+      throw std::system_error(errno, std::generic_category(), pattern);
+    path = pattern;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder() { std::filesystem::remove_all(path); }
+
+  std::filesystem::path path;
+};
+
+Outcome run_once(const SanitizerTool& tool, const Candidate& candidate,
+                 std::span<const Witness> cases, const CampaignOptions& options) {
+  constexpr double kCasesToATimeout = 20;
+  const ScratchFolder folder;
+  const std::filesystem::path list = folder.path / "cases";
+  const std::filesystem::path log = folder.path / "log";
+  json entries = json::array();
+  for (const Witness& one : cases)
+    entries.push_back({{"recipe", one.recipe}, {"file", one.file.string()}});
+  std::string bytes;
+  json::to_cbor(entries, bytes);
+  write_file(list, bytes);
+
+  const double seconds =
+      options.timeout.count() * (1 + static_cast<double>(cases.size()) / kCasesToATimeout);
+  const std::string command = fmt::format(
+      "timeout {} compute-sanitizer --tool {} --print-limit 1 --show-backtrace no "
+      "--report-api-errors no {} >{} 2>&1",
+      seconds, tool.name, options.sanitized_command(candidate, list), shell_word(log.string()));
+  const int status = std::system(command.c_str());
+  if (WEXITSTATUS(status) == kCommandNotFound)
+    return {Outcome::Kind::unsupported, "compute-sanitizer is not on the PATH"};
+  return read_sanitizer_log(tool, read_file(log, kLargestFile));
+}
+
+}  // namespace
+
+Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
+  // Its lines start with this mark. A finding is a heading and then indented lines, the first of
+  // which reads "at KERNEL in FILE:LINE"; its complaints about itself have no such lines.
+  constexpr std::string_view kMark = "========= ";
+  constexpr int kMostLines = 4;
+  std::string finding;
+  std::string source;
+  int lines_kept = 0;
+  bool counted_none = false;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(kMark) || line.ends_with("COMPUTE-SANITIZER")) continue;
+    line.erase(0, kMark.size());
+    const bool indented = line.starts_with(' ');
+    line.erase(0, line.find_first_not_of(' '));
+    if (line.find("SUMMARY: ") != std::string::npos) {
+      counted_none = line.find("SUMMARY: 0 ") != std::string::npos;
+    } else if (lines_kept < kMostLines && !line.empty() && (indented || lines_kept == 0)) {
+      finding += (lines_kept++ == 0 ? "" : ", ") + line;
+      const std::size_t in = line.rfind(" in ");
+      if (source.empty() && in != std::string::npos && line.find(':', in) != std::string::npos) {
+        source = line.substr(in + 4, line.find(" [", in) - in - 4);
+      }
+    }
+  }
+  const std::string name = fmt::format("compute-sanitizer's {}", tool.name);
+  if (lines_kept > 1) return {Outcome::Kind::failed, fmt::format("{}: {}", name, finding), source};
+  if (counted_none && log.find(kRanToTheEnd) != std::string::npos) return {Outcome::Kind::passed};
+  return {Outcome::Kind::unsupported,
+          fmt::format("{} did not finish{}{}", name, finding.empty() ? "" : ": ", finding)};
+}
+
+std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
+                                   std::span<const Witness> cases, const CampaignOptions& options) {
+  if (!options.emulator_runtime.empty())
+    return {{Outcome::Kind::unsupported, "--sanitize needs a GPU"}};
+  Outcome outcome = run_once(tool, candidate, cases, options);
+  if (outcome.kind == Outcome::Kind::unsupported) return {outcome};
+  if (outcome.kind == Outcome::Kind::passed) return {cases.size(), outcome};
+
+  // The log does not say which case it was, so bisect: the first is among [clean, end).
+  std::size_t clean = 0;
+  for (std::size_t end = cases.size(); end - clean > 1;) {
+    const std::size_t middle = (clean + end) / 2;
+    const Outcome of_half =
+        run_once(tool, candidate, cases.subspan(clean, middle - clean), options);
+    if (of_half.kind == Outcome::Kind::failed) outcome = of_half;
+    (of_half.kind == Outcome::Kind::failed ? end : clean) = middle;
+  }
+  std::vector<Outcome> outcomes(clean, {Outcome::Kind::passed});
+  outcomes.push_back(outcome);
+  return outcomes;
+}
+
+void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {
+  Rig rig({});
+  const Contender contender = rig.load(candidate);
+  for (const json& entry : json::from_cbor(read_file(list, kLargestFile))) {
+    const Case subject =
+        case_of(entry.at("recipe"), entry.at("file").get<std::string>(), candidate);
+    Stage(contender, subject, 0).run_on_fresh_memory();
+    if (!rig.usable()) return;
+  }
+  fmt::print("{}\n", kRanToTheEnd);
+}
+
+}  // namespace kassay

@@ -1,0 +1,33 @@
+// `--sanitize`: cases run once more, in a process under NVIDIA's compute-sanitizer.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "compare/report/tally.hpp"
+#include "fuzz/campaign.hpp"
+
+namespace kassay {
+
+struct SanitizerTool {
+  const char* name;
+  Check check;  // that its findings belong to
+};
+
+inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{{{"memcheck", Check::memory},
+                                                               {"initcheck", Check::memory},
+                                                               {"racecheck", Check::race},
+                                                               {"synccheck", Check::race}}};
+
+// The outcomes of `cases`, up to the first on which the tool finds something.
+std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
+                                   std::span<const Witness> cases, const CampaignOptions& options);
+
+// The first finding in a tool's output; passed when it ends by counting none.
+Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log);
+
+// The process under the sanitizer: runs each case of the list once on the GPU, each operand in an
+// allocation of exactly its size.
+void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list);
+
+}  // namespace kassay
