@@ -20,7 +20,7 @@ target_link_libraries(kassay_emulator_core
 # The speed is in vectorised loops over 32 lanes. None of these flags changes a result.
 target_compile_options(kassay_emulator_core PUBLIC
     -fvisibility=hidden -fvisibility-inlines-hidden -fno-math-errno -fno-trapping-math
-    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+    -ftree-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
 endif()

@@ -31,7 +31,7 @@ double reciprocal_root_of_upper_word(double x) {
   const auto upper = std::bit_cast<double>(std::bit_cast<u64>(x) & kUpper);
   const double result =
       reciprocal_root64(std::fpclassify(upper) == FP_SUBNORMAL ? upper * 0 : upper);
-  if (x != x || result != result) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
+  if (std::isnan(x) || std::isnan(result)) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
   return std::bit_cast<double>(std::bit_cast<u64>(result) & kUpper);
 }
 

@@ -118,7 +118,6 @@ void wait(const Instruction& instruction, Warp& warp, Mask lanes) {
   std::erase_if(warp.copies, [](const PendingCopy& copy) { return copy.lanes == 0; });
 }
 
-u32 sum(u32 a, u32 b) { return a + b; }
 u32 size_unless(u32 size, u32 ignored) { return size & ~ignored; }
 
 u32 constant_operand(Form& form, std::size_t index) {

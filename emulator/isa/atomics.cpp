@@ -40,8 +40,10 @@ u64 add_singles(Operands x) {
 u64 add_doubles(Operands x) {
   const auto old = std::bit_cast<double>(x.old);
   const auto b = std::bit_cast<double>(x.b);
-  if (!x.global) return std::bit_cast<u64>(old != old ? old + 0 : old + b);
-  return b != b ? x.b : old != old ? x.old : std::bit_cast<u64>(old + b);  // NaNs pass untouched
+  if (!x.global) return std::bit_cast<u64>(std::isnan(old) ? old + 0 : old + b);
+  return std::isnan(b)     ? x.b
+         : std::isnan(old) ? x.old
+                           : std::bit_cast<u64>(old + b);  // NaNs pass untouched
 }
 template <class Format>
 u64 add_halves(Operands x) {

@@ -6,9 +6,6 @@
 namespace kassay::emulator {
 namespace {
 
-u32 both(u32 a, u32 b) { return a & b; }
-u32 either(u32 a, u32 b) { return a | b; }
-u32 differ(u32 a, u32 b) { return a ^ b; }
 template <u32 (*Combine)(u32, u32)>
 Halves on_halves(Halves a, Halves b) {
   return {Combine(a.low, b.low), Combine(a.high, b.high)};

@@ -124,10 +124,6 @@ Outcome reduce(const Warp& warp, Mask members, unsigned lane) {
     total = Fold(total, warp[kExchangeRow][other]);
   return {total};
 }
-u32 sum(u32 a, u32 b) { return a + b; }
-u32 both(u32 a, u32 b) { return a & b; }
-u32 either(u32 a, u32 b) { return a | b; }
-u32 differ(u32 a, u32 b) { return a ^ b; }
 template <class T>
 u32 least(u32 a, u32 b) {
   return std::min<T>(a, b);

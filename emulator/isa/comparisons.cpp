@@ -33,9 +33,6 @@ u32 select(u32 a, u32 b, u32 predicate) { return (a & predicate) | (b & ~predica
 Halves select64(Halves a, Halves b, u32 predicate) {
   return {select(a.low, b.low, predicate), select(a.high, b.high, predicate)};
 }
-u32 both(u32 a, u32 b) { return a & b; }
-u32 either(u32 a, u32 b) { return a | b; }
-u32 differ(u32 a, u32 b) { return a ^ b; }
 
 template <class Format>
 float widen_half(u32 pair, Mode mode) {

@@ -36,7 +36,7 @@ T round_to_integral(T value) {
 template <class To, class From>
 To to_integer(From value) {
   using Limits = std::numeric_limits<To>;
-  if (value != value) return sizeof(To) + sizeof(From) == 8 ? 0 : To{1} << (8 * sizeof(To) - 1);
+  if (std::isnan(value)) return sizeof(To) + sizeof(From) == 8 ? 0 : To{1} << (8 * sizeof(To) - 1);
   if (value >= static_cast<From>(Limits::max())) return Limits::max();
   return value <= static_cast<From>(Limits::min()) ? Limits::min() : static_cast<To>(value);
 }
@@ -44,7 +44,7 @@ To to_integer(From value) {
 template <class To, class From>
 u32 to_small_integer(From value) {
   using Limits = std::numeric_limits<To>;
-  if (value != value) return sizeof(From) == 8 ? static_cast<To>(1U << (8 * sizeof(To) - 1)) : 0;
+  if (std::isnan(value)) return sizeof(From) == 8 ? static_cast<To>(1U << (8 * sizeof(To) - 1)) : 0;
   return static_cast<s32>(std::clamp<From>(value, Limits::min(), Limits::max()));
 }
 
@@ -57,7 +57,7 @@ u32 narrow(float value, Mode mode) {
 // From f64, a NaN keeps its sign and the top of its payload.
 template <class Format>
 u32 narrow_double(double value, Mode mode) {
-  if (value == value) return narrow<Format>(round_to_odd(value), mode);
+  if (!std::isnan(value)) return narrow<Format>(round_to_odd(value), mode);
   const auto bits = std::bit_cast<u64>(value);
   const u32 payload =
       (bits & ((u64{1} << 52) - 1)) >> (52 - std::countr_zero(Format::kLeastNormalBits));

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "isa/calls.hpp"
 #include "isa/passes.hpp"
@@ -169,8 +170,8 @@ class Decoder final : Surroundings {
   }
 
   const LabelEntry& find_label(std::string_view name) const {
-    for (auto scope = label_scopes_.rbegin(); scope != label_scopes_.rend(); ++scope) {
-      if (const auto found = (*scope)->find(name); found != (*scope)->end()) return found->second;
+    for (const Labels* scope : std::views::reverse(label_scopes_)) {
+      if (const auto found = scope->find(name); found != scope->end()) return found->second;
     }
     throw PtxError(symbols_.line, fmt::format("label '{}' is not defined", name));
   }

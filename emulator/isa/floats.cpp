@@ -39,11 +39,15 @@ struct Exact {
     return std::fma(Product < 0 ? -a : a, b, Addend < 0 ? -c : c);
   }
   // A NaN loses to a number, and -0 is below +0.
-  static T minimum(T a, T b) { return b != b || a < b || (a == b && std::signbit(a)) ? a : b; }
-  static T maximum(T a, T b) { return b != b || a > b || (a == b && !std::signbit(a)) ? a : b; }
+  static T minimum(T a, T b) {
+    return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
+  }
+  static T maximum(T a, T b) {
+    return std::isnan(b) || a > b || (a == b && !std::signbit(a)) ? a : b;
+  }
   template <T (*Pick)(T, T)>
   static T keeping_nan(T a, T b) {
-    return a != a || b != b ? a + b : Pick(a, b);
+    return std::isnan(a) || std::isnan(b) ? a + b : Pick(a, b);
   }
 };
 using F32 = Exact<float>;
@@ -66,14 +70,19 @@ struct FlushedEarly {
 // f64 arithmetic passes on a NaN operand, made quiet: the second, or else the third or the first.
 template <auto Function>
 struct Double {
-  static double one(double a) { return a != a ? quiet(a) : Function(a); }
+  static double one(double a) { return std::isnan(a) ? quiet(a) : Function(a); }
   static double two(double a, double b) {
-    return b != b ? quiet(b) : a != a ? quiet(a) : Function(a, b);
+    return std::isnan(b) ? quiet(b) : std::isnan(a) ? quiet(a) : Function(a, b);
   }
   static double three(double a, double b, double c) {
-    return b != b ? quiet(b) : c != c ? quiet(c) : a != a ? quiet(a) : Function(a, b, c);
+    return std::isnan(b)   ? quiet(b)
+           : std::isnan(c) ? quiet(c)
+           : std::isnan(a) ? quiet(a)
+                           : Function(a, b, c);
   }
-  static double extreme(double a, double b) { return a != a && b != b ? quiet(b) : Function(a, b); }
+  static double extreme(double a, double b) {
+    return std::isnan(a) && std::isnan(b) ? quiet(b) : Function(a, b);
+  }
   static double quiet(double nan) {
     return std::bit_cast<double>(std::bit_cast<u64>(nan) | u64{1} << 51);
   }
@@ -100,7 +109,7 @@ float divide_in_full_range(float a, float b) {
 double reciprocal_of_upper_word(double a) {
   constexpr u64 kUpper = 0xffffffff00000000;
   a = std::bit_cast<double>(std::bit_cast<u64>(a) & kUpper);
-  if (a != a) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
+  if (std::isnan(a)) return std::bit_cast<double>(u64{kCanonicalNan} << 32);
   const auto flushed = [](double x) { return std::isnormal(x) || std::isinf(x) ? x : x * 0; };
   const double result = 1 / flushed(a);
   return std::bit_cast<double>(std::bit_cast<u64>(flushed(result)) & kUpper);
@@ -145,7 +154,7 @@ template <auto OfSingles, auto OfDoubles, auto OfHalves, Role Plain, auto WhenFl
 void decode_binary(Form& form) {
   const std::optional<unsigned> rounding = take_rounding(form);
   const u32 mode = take_flags(form, take_float_type(form)) | rounding.value_or(0);
-  const bool may_fuse = !rounding && (mode & kSaturate) == 0;
+  const bool may_fuse = !rounding && (Plain != Role::product || (mode & kSaturate) == 0);
   emit(form, step_for<OfSingles, Double<OfDoubles>::two, OfHalves, WhenFlushed>(mode), 2, mode,
        may_fuse ? Plain : Role::other);
 }

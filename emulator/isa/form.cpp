@@ -12,7 +12,6 @@ namespace {
 using Kind = ptx::Operand::Kind;
 
 u32 invert(u32 a) { return ~a; }
-u32 sum(u32 a, u32 b) { return a + b; }
 u32 sign_of(s32 a) { return a >> 31; }
 template <class T>
 s32 extended(T a) {

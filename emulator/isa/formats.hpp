@@ -20,7 +20,9 @@ inline constexpr u32 kCanonicalNan = 0x7fffffff;
 inline constexpr u32 kCanonicalHalfNan = 0x7fff;
 
 // The device has one f32 NaN as a result of arithmetic.
-inline float canonical(float value) { return value != value ? float_from(kCanonicalNan) : value; }
+inline float canonical(float value) {
+  return std::isnan(value) ? float_from(kCanonicalNan) : value;
+}
 
 inline float flush(float value) {
   const u32 bits = bits_of(value);
@@ -47,7 +49,7 @@ struct BFloat16 {
   static u32 narrow(float value, Rounding rounding = Rounding::nearest) {
     const u32 bits = bits_of(value);
     const u32 rounded = (bits + rounding_increment(bits, 16, bits >= kSign, rounding)) >> 16;
-    return value != value ? kCanonicalHalfNan : rounded;
+    return std::isnan(value) ? kCanonicalHalfNan : rounded;
   }
 };
 

@@ -1,4 +1,8 @@
+// ptxas fuses a product only if that makes its rounded value needless, so only if all that use it
+// are sums. Where a sum has two products, one that nothing else uses wins, and then the first.
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "isa/floats.hpp"
 #include "isa/passes.hpp"
@@ -7,9 +11,11 @@
 namespace kassay::emulator {
 namespace {
 
-// A value that is a product, or the negative of one.
-struct Product {
-  u32 pc = 0;
+// A sum that has a product, or its negative, as one of its two terms.
+struct Use {
+  u32 sum = 0;
+  unsigned side = 0;
+  u32 product = 0;
   bool negated = false;
 };
 
@@ -28,94 +34,87 @@ class Fusion {
   }
 
   void run() {
+    std::vector<std::vector<Use>> candidates;
     for (u32 pc = 0; pc < code_.size(); ++pc) {
-      if (code_[pc].role != Role::sum && code_[pc].role != Role::difference) continue;
-      const unsigned width = code_[pc].output_count;
-      for (const unsigned side : {0, 1}) {
-        const std::optional<Product> product = product_read_by(pc, code_[pc].in[side * width]);
-        if (!product || !only_feeds_sums(product->pc)) continue;
-        fusions_.push_back({pc, side, *product});
-        break;
+      if (code_[pc].role != Role::product || code_[pc].guard != kZeroRow) continue;
+      std::vector<Use> uses;
+      if (find_uses({.product = pc}, pc, uses) && !uses.empty())
+        candidates.push_back(std::move(uses));
+    }
+    std::ranges::sort(candidates, {}, [](const std::vector<Use>& uses) {
+      return std::tuple{uses.size() > 1, uses.front().side, uses.front().product};
+    });
+    std::set<u32> taken;
+    for (const std::vector<Use>& uses : candidates) {
+      if (std::ranges::any_of(uses, [&](const Use& use) { return taken.contains(use.sum); }))
+        continue;
+      for (const Use& use : uses) {
+        taken.insert(use.sum);
+        fuse(use);
       }
     }
-    for (const auto& [pc, side, product] : fusions_) fuse(code_[pc], side, product);
     insert_copies();
   }
 
  private:
-  struct Planned {
-    u32 pc;
-    unsigned side;
-    Product product;
-  };
-
-  // The one instruction whose value of `row` the instruction at `pc` can see.
-  [[nodiscard]] std::optional<u32> writer_seen_by(u32 pc, RowIndex row) const {
-    const std::vector<u32>& writers = writers_[row];
-    const auto after = std::ranges::lower_bound(writers, pc);
-    if (after == writers.begin()) return std::nullopt;
-    const u32 writer = *(after - 1);
-    if (code_[writer].guard != kZeroRow || blocks_[writer] != blocks_[pc]) return std::nullopt;
-    return writer;
-  }
-
-  [[nodiscard]] std::optional<Product> product_read_by(u32 pc, RowIndex row) const {
-    bool negated = false;
-    std::optional<u32> writer = writer_seen_by(pc, row);
-    for (int hops = 0; writer && hops < 4; ++hops) {
-      const Instruction& instruction = code_[*writer];
-      if (instruction.out[0] != row) break;
-      if (instruction.role == Role::product && instruction.mode == code_[pc].mode) {
-        return Product{*writer, negated};
-      }
-      if (instruction.role != Role::negation && instruction.flow != Flow::copy) break;
-      negated = negated != (instruction.role == Role::negation);
-      row = instruction.in[0];
-      writer = writer_seen_by(*writer, row);
-    }
-    return std::nullopt;
-  }
-
-  // ptxas keeps a product whose rounded value is needed anyway.
-  [[nodiscard]] bool only_feeds_sums(u32 writer, int hops = 0) const {
+  // Follows the value that `writer` leaves through copies and negations. Returns false if anything
+  // but a sum in the same basic block needs it.
+  bool find_uses(Use use, u32 writer, std::vector<Use>& uses, int hops = 0) const {
+    constexpr std::size_t kMostUses = 256;
     const RowIndex row = code_[writer].out[0];
-    const auto next_writer = std::ranges::upper_bound(writers_[row], writer);
-    const u32 end = next_writer == writers_[row].end() ? code_.size() : *next_writer;
+    u32 end = code_.size();
+    for (const RowIndex part : code_[writer].outputs()) {
+      const auto rewrite = std::ranges::upper_bound(writers_[part], writer);
+      if (rewrite != writers_[part].end()) end = std::min(end, *rewrite);
+    }
+    const u32 mode = code_[use.product].mode;
     const std::vector<u32>& readers = readers_[row];
-    const auto first = std::ranges::upper_bound(readers, writer);
-    const auto last = std::ranges::upper_bound(readers, end);
-    return hops < 4 && last - first <= 64 &&
-           std::all_of(
-               first, last,
-               [&](u32 pc) {
-                 const Instruction& reader = code_[pc];
-                 if (reader.role == Role::sum || reader.role == Role::difference) return true;
-                 return (reader.role == Role::negation || reader.flow == Flow::copy) &&
-                        only_feeds_sums(pc, hops + 1);
-               });
+    for (auto pc = std::ranges::upper_bound(readers, writer); pc != readers.end() && *pc <= end;
+         ++pc) {
+      const Instruction& reader = code_[*pc];
+      if (blocks_[*pc] != blocks_[writer] || uses.size() >= kMostUses || hops > 4) return false;
+      if (reader.role == Role::sum || reader.role == Role::difference) {
+        const bool twice = reader.in[0] == reader.in[reader.output_count] ||
+                           std::ranges::count(uses, *pc, &Use::sum) != 0;
+        if (twice || (reader.mode & ~kSaturate) != mode) return false;
+        uses.push_back({*pc, reader.in[0] == row ? 0U : 1U, use.product, use.negated});
+        continue;
+      }
+      const bool negates =
+          reader.role == Role::negation && (reader.mode & ~kFlush) == (mode & ~kFlush);
+      const bool passes_on = (negates || reader.flow == Flow::copy) && reader.guard == kZeroRow &&
+                             std::ranges::equal(reader.inputs(), code_[writer].outputs());
+      if (!passes_on || !find_uses({.product = use.product, .negated = use.negated != negates}, *pc,
+                                   uses, hops + 1)) {
+        return false;
+      }
+    }
+    return true;
   }
 
   // The product's factors may be overwritten before the sum, so it saves them in fresh rows.
-  void fuse(Instruction& sum, unsigned side, Product product) {
-    const Instruction& multiply = code_[product.pc];
-    if (!copies_.contains(product.pc)) {
+  void fuse(const Use& use) {
+    Instruction& sum = code_[use.sum];
+    const unsigned side = use.side;
+    const Instruction& multiply = code_[use.product];
+    if (!copies_.contains(use.product)) {
       if (program_.row_count + multiply.input_count > kMaxRows) return;
-      Instruction& copy = copies_[product.pc] = multiply;
+      Instruction& copy = copies_[use.product] = multiply;
       copy.execute = copy_rows;
       copy.flow = Flow::copy;
       copy.role = Role::other;
       copy.output_count = copy.input_count;
       for (unsigned i = 0; i < copy.output_count; ++i) copy.out[i] = program_.row_count++;
     }
-    const Instruction& factors = copies_[product.pc];
-    const unsigned width = sum.output_count;
+    const Instruction& factors = copies_[use.product];
+    const std::size_t width = sum.output_count;
     const bool subtracts = sum.role == Role::difference;
     const std::array addend{sum.in[(1 - side) * width], sum.in[(1 - side) * width + width - 1]};
-    sum.execute = fused_handler(sum.mode, product.negated != (subtracts && side == 1),
-                                subtracts && side == 0);
+    sum.execute =
+        fused_handler(sum.mode, use.negated != (subtracts && side == 1), subtracts && side == 0);
     sum.input_count = 3 * width;
     std::copy_n(factors.out.begin(), 2 * width, sum.in.begin());
-    std::copy_n(addend.begin(), width, sum.in.begin() + 2 * std::ptrdiff_t{width});
+    std::copy_n(addend.begin(), width, sum.in.begin() + 2 * width);
   }
 
   void insert_copies() {
@@ -148,7 +147,6 @@ class Fusion {
   std::vector<u32> blocks_;
   std::vector<std::vector<u32>> writers_;
   std::vector<std::vector<u32>> readers_;
-  std::vector<Planned> fusions_;
   std::map<u32, Instruction> copies_;  // to go before the product at this address
 };
 

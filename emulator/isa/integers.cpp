@@ -18,7 +18,6 @@ using Double = std::conditional_t<
                        std::conditional_t<std::is_signed_v<T>, s128, u128>>>;
 
 // The low 16 bits of these depend only on the operands' low 16 bits, so one form serves both.
-u32 add(u32 a, u32 b) { return a + b; }
 u32 subtract(u32 a, u32 b) { return a - b; }
 u32 multiply(u32 a, u32 b) { return a * b; }
 u32 multiply_add(u32 a, u32 b, u32 c) { return a * b + c; }
@@ -126,7 +125,7 @@ Step step_for(Type type, Pick pick) {
 }
 
 Value sum_of(Form& form, Value a, Value b) {
-  return form.apply(a.wide ? kStep<add64> : kStep<add>, {a, b});
+  return form.apply(a.wide ? kStep<add64> : kStep<sum>, {a, b});
 }
 
 template <class T, bool Subtracts>

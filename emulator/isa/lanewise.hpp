@@ -21,6 +21,12 @@ struct Mode {
   [[nodiscard]] bool has(u32 flag) const { return (bits & flag) != 0; }
 };
 
+// Steps that many instructions are built from.
+inline u32 sum(u32 a, u32 b) { return a + b; }
+inline u32 both(u32 a, u32 b) { return a & b; }
+inline u32 either(u32 a, u32 b) { return a | b; }
+inline u32 differ(u32 a, u32 b) { return a ^ b; }
+
 template <class T>
 inline constexpr unsigned kRowsOf = std::is_same_v<T, Mode> ? 0 : (sizeof(T) + 3) / 4;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "machine/scheduler.hpp"
 #include "ptx/error.hpp"
@@ -160,17 +161,17 @@ void Symbols::finish() {
 
 std::pair<Symbols::Entry*, u64> Symbols::find(std::string_view name) {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+  for (Names& scope : std::views::reverse(scopes_)) {
     for (std::size_t split = digits; split < name.size(); ++split) {
-      const auto range = scope->ranges.find(name.substr(0, split));
-      if (range == scope->ranges.end()) continue;
+      const auto range = scope.ranges.find(name.substr(0, split));
+      if (range == scope.ranges.end()) continue;
       u64 index = 0;
       const auto parsed = std::from_chars(name.data() + split, name.data() + name.size(), index);
       if (parsed.ec == std::errc{} && index < range->second.declaration.range) {
         return {&range->second, index};
       }
     }
-    if (const auto single = scope->single.find(name); single != scope->single.end()) {
+    if (const auto single = scope.single.find(name); single != scope.single.end()) {
       return {&single->second, 0};
     }
   }
@@ -213,11 +214,11 @@ std::optional<Register> Symbols::find_special(const ptx::Operand& operand) {
 }
 
 std::vector<ptx::Operand> Symbols::elements_of(const ptx::Operand& operand) {
-  std::vector<ptx::Operand> elements;
   const Entry* entry = find(operand.name).first;
   if (entry == nullptr || entry->declaration.vector == 1 || !operand.component.empty()) return {};
-  for (unsigned axis = 0; axis < entry->declaration.vector; ++axis) {
-    elements.push_back({ptx::Operand::Kind::name, operand.name, kAxes[axis]});
+  std::vector<ptx::Operand> elements(entry->declaration.vector);
+  for (std::size_t axis = 0; axis < elements.size(); ++axis) {
+    elements[axis] = {ptx::Operand::Kind::name, operand.name, kAxes[axis]};
   }
   return elements;
 }

@@ -224,7 +224,15 @@ void gather(const Instruction& instruction, Warp& warp, Mask lanes) {
     synchronise_members(instruction, warp, lanes);
     return instruction.inner(instruction, warp, lanes);
   }
-  warp.fork({warp.running.pc, lanes, warp.running.depth, Path::State::gathering});
+  Path waiting{warp.running.pc, lanes, warp.running.depth, Path::State::gathering};
+  // Lanes that came to this very instruction by another way run it together with these.
+  std::erase_if(warp.parked, [&](const Path& path) {
+    const bool joins =
+        path.state == waiting.state && path.pc == waiting.pc && path.depth == waiting.depth;
+    if (joins) waiting.lanes |= path.lanes;
+    return joins;
+  });
+  warp.fork(waiting);
   release_collectives(warp);
 }
 

@@ -42,9 +42,9 @@ Literal parse_number(Lexer& lexer) {
   if (!lexer.at(Token::Kind::number)) lexer.fail_expecting("a number");
   std::string_view text = lexer.peek().text;
   const auto convert = [&](std::string_view digits, auto& value, auto... base) {
-    const char* const end = digits.data() + digits.size();
-    const auto result = std::from_chars(digits.data(), end, value, base...);
-    if (result.ec != std::errc{} || result.ptr != end) lexer.fail_expecting("a valid number");
+    const auto result = std::from_chars(digits.begin(), digits.end(), value, base...);
+    if (result.ec != std::errc{} || result.ptr != digits.end())
+      lexer.fail_expecting("a valid number");
   };
   const char prefix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | 0x20) : '\0';
   Literal literal;

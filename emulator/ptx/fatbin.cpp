@@ -27,7 +27,7 @@ std::string_view slice(std::string_view bytes, std::uint64_t offset, std::uint64
 template <class T>
 T field(std::string_view bytes, std::size_t offset) {
   T value;
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  slice(bytes, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "isa/decoder.hpp"
 #include "ptx/error.hpp"
@@ -135,8 +136,8 @@ Kernel& Modules::kernel(const void* handle) {
 }
 
 Kernel* Modules::last_kernel_named(const std::string& name) {
-  for (auto module = modules_.rbegin(); module != modules_.rend(); ++module) {
-    if (module->has_kernel(name)) return &module->kernel(name);
+  for (Module& module : std::views::reverse(modules_)) {
+    if (module.has_kernel(name)) return &module.kernel(name);
   }
   return nullptr;
 }

@@ -46,8 +46,7 @@ add_test(NAME emulator_conformance COMMAND emulator_conformance compare
 
 if(KASSAY_EMULATOR_FUZZERS)
   foreach(reader ptx fatbin)
-    add_executable(emulator_fuzz_${reader} fuzz/exercise.cpp fuzz/fuzzer.cpp)
-    target_compile_definitions(emulator_fuzz_${reader} PRIVATE EXERCISE=exercise_${reader})
+    add_executable(emulator_fuzz_${reader} fuzz/exercise.cpp fuzz/${reader}_fuzzer.cpp)
     target_link_libraries(emulator_fuzz_${reader} PRIVATE kassay_emulator_core)
     target_link_options(emulator_fuzz_${reader} PRIVATE -fsanitize=fuzzer,address,undefined)
   endforeach()

@@ -88,6 +88,18 @@ BOOST_AUTO_TEST_CASE(members_come_from_different_shuffles) {
   BOOST_TEST(holds(y, {200, 100, 200, 100}));
 }
 
+// Compilers put rare paths after the code that they return to.
+BOOST_AUTO_TEST_CASE(lanes_reach_a_matrix_instruction_by_different_ways) {
+  const void* kernel = load_kernel(kernel_with_body(
+      "mov.u32 %r0, %tid.x; setp.eq.u32 %p0, %r0, 4; mov.b32 %r1, 0; @%p0 bra rare;"
+      "join: movmatrix.sync.aligned.m8n8.trans.b16 %r2, %r1;"
+      "mad.wide.u32 %a, %r0, 4, %a; st.global.b32 [%a], %r2; ret;"
+      "rare: mov.b32 %r1, 7; bra join;"));
+  auto* y = output<unsigned>("y", 32);
+  BOOST_TEST(is_quiet(run(kernel, {}, y, y)));
+  BOOST_TEST(holds(y, {0x70000, 0}));
+}
+
 BOOST_AUTO_TEST_CASE(named_barriers) {
   float* y = output("y", 32);
   for (watch.schedule_seed = 0; watch.schedule_seed < 8; ++watch.schedule_seed) {

@@ -136,6 +136,16 @@ BOOST_AUTO_TEST_CASE(the_f64_mathematics_library) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_product_that_is_copied_or_edited_is_not_fused_wrongly) {
+  auto* y = output<double>("y", 2);
+  const void* kernel = load_kernel(kernel_with_body(
+      "mul.f64 %rd0, 3.0, 5.0; mov.b64 %rd1, %rd0; add.f64 %rd2, %rd0, %rd1;"
+      "mul.f64 %rd3, 3.0, 5.0; mov.b64 {%r0, %r1}, %rd3; add.u32 %r1, %r1, 0x100000;"
+      "mov.b64 %rd4, {%r0, %r1}; add.f64 %rd5, %rd4, 1.0; st.global.v2.f64 [%a], {%rd2, %rd5};"));
+  BOOST_TEST(is_quiet(run(kernel, {1, 1}, y, y)));
+  BOOST_TEST(holds(y, {30, 31}));
+}
+
 BOOST_AUTO_TEST_CASE(printf_and_assert_stop_only_the_launch_that_reaches_them) {
   BOOST_TEST(is_quiet(run(compiled("complain"), {}, 0)));
   BOOST_TEST(finds(run(compiled("complain"), {}, 1), Fault::unsupported, {"vprintf"}));

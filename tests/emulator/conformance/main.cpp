@@ -32,7 +32,8 @@ bool agrees(const Form& form, std::size_t result, u64 source, u64 got, u64 want)
 
 // Empty if the form conforms.
 std::string difference(const Form& form, const std::vector<u64>& got, const Recorded& want) {
-  if (want.values.size() != want.lanes * form.results.size()) return "it is not in the recording";
+  if (want.lanes == 0 || want.values.size() != want.lanes * form.results.size())
+    return "it is not in the recording";
   if (digest_of(got) == want.digest) return "";
   const std::vector<u64> operands = operands_for(form);
   std::size_t count = 0;

@@ -14,8 +14,8 @@ from triton.compiler import ASTSource
 
 
 @triton.jit
-def softmax(x, y, cols, WIDTH: tl.constexpr):
-    column = tl.arange(0, WIDTH)
+def softmax(x, y, cols, width: tl.constexpr):
+    column = tl.arange(0, width)
     offset = tl.program_id(0) * cols + column
     inside = column < cols
     logits = tl.load(x + offset, mask=inside, other=-float("inf"))
@@ -25,8 +25,8 @@ def softmax(x, y, cols, WIDTH: tl.constexpr):
 
 source = ASTSource(
     softmax,
-    signature={"x": "*fp32", "y": "*fp32", "cols": "i32", "WIDTH": "constexpr"},
-    constexprs={"WIDTH": 512},
+    signature={"x": "*fp32", "y": "*fp32", "cols": "i32", "width": "constexpr"},
+    constexprs={"width": 512},
 )
 kernel = triton.compile(source, target=GPUTarget("cuda", 80, 32), options={"num_warps": 4})
 
