@@ -99,6 +99,13 @@ Step for_integer(Type type, Pick pick) {
   return is_signed(type) ? pick(s32{}) : pick(u32{});
 }
 
+// As for arithmetic, .ftz flushes what would be below 2^-126 if the exponent had no lower limit.
+float narrow_and_flush(double value) {
+  const auto narrowed = convert<float, double>(value);
+  return std::abs(static_cast<float>(2 * value)) < 0x1p-125F ? std::copysign(0.0F, narrowed)
+                                                             : narrowed;
+}
+
 class Conversion {
  public:
   explicit Conversion(Form& form) : form_(form), to_(form.take_type()), from_(form.take_type()) {
@@ -205,9 +212,10 @@ class Conversion {
       return value.wide ? value : form_.apply(kStep<convert<double, float>>, {value});
     if (to_ == Type::f32) {
       if (!value.wide) return value;
-      value = form_.apply(kStep<convert<float, double>>, {value});
+      value =
+          form_.apply(flushes_ ? kStep<narrow_and_flush> : kStep<convert<float, double>>, {value});
       round_last_step(form_, take_rounding(form_).value_or(0));
-      return flushes_ ? form_.apply(kStep<flush>, {value}) : value;
+      return value;
     }
     if (value.wide && size_of(to_) != 2) form_.unsupported();
     const u32 finite = form_.take("satfinite") ? kFinite : 0;

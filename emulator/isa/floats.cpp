@@ -194,7 +194,9 @@ template <auto OfSingles, auto OfDoubles, Role Plain>
 void decode_sign(Form& form) {
   const Type type = take_float_type(form);
   const u32 mode = mode_for(type) | (type != Type::f64 && form.take("ftz") ? kFlush : 0);
-  emit(form, step_for<OfSingles, Double<OfDoubles>::one, OfSingles>(mode), 1, mode, Plain);
+  // ptxas does not fuse a product and a sum across the negation of a bf16 pair.
+  emit(form, step_for<OfSingles, Double<OfDoubles>::one, OfSingles>(mode), 1, mode,
+       type == Type::bf16x2 ? Role::other : Plain);
 }
 
 template <auto OfSingles, auto OfDoubles>

@@ -138,6 +138,9 @@ void add_floats(Catalogue& all) {
   all.same("{add,sub,mul}." + kRoundings + "{,.ftz}{,.sat}.f32", 2);
   all.same("fma." + kRoundings + "{,.ftz}{,.sat}.f32", 3);
   all.same("mad.rn.{f32,f64}", 3);
+  all.custom("cvt." + kRoundings + ".ftz.f32.f64 just below 2^-126",
+             "and.b64 a0, a0, 0x3fffffff; sub.u64 a0, 0x3810000000000000, a0; OP d0, a0;", {"f32"},
+             {"u64"});
   all.same("div." + kRoundings + "{.f32,.ftz.f32,.f64}", 2);
   all.same("{rcp,sqrt}." + kRoundings + "{.f32,.ftz.f32,.f64}", 1);
   all.same("{add,sub,mul}." + kRoundings + ".f64", 2);
@@ -149,13 +152,15 @@ void add_floats(Catalogue& all) {
   all.same("{add,sub,mul}.rn{,.ftz}{,.sat}.{f16,f16x2}", 2);
   all.same("fma.rn{,.ftz}{,.sat,.relu}.{f16,f16x2}", 3);
   all.same("fma.rn{,.relu}.{bf16,bf16x2}", 3);
+  all.same("{add,sub,mul}.rn.{bf16,bf16x2}", 2);
 }
 
 // A mul and an add that name no rounding.
 void add_contractions(Catalogue& all) {
   const auto add = [&](const std::string& name, const std::string& body, std::size_t results = 1) {
-    all.custom("mul.{f32,f64,f16,f16x2} " + name, ".reg .bBITS t, u; OP t, a0, a1; " + body,
-               Types(results, "T"), Types(4, "T"), {}, 16);
+    all.custom("mul.{f32,ftz.f32,f64,f16,f16x2,bf16x2} " + name,
+               ".reg .bBITS t, u; OP t, a0, a1; " + body, Types(results, "T"), Types(4, "T"), {},
+               16);
   };
   add("then add", "add.TYPE d0, t, a2;");
   add("then add, swapped", "add.TYPE d0, a2, t;");
@@ -169,6 +174,16 @@ void add_contractions(Catalogue& all) {
   add("twice, then add", "OP u, a2, a3; add.TYPE d0, t, u;");
   add("twice, then add, swapped", "OP u, a2, a3; add.TYPE d0, u, t;");
   add("twice, then sub", "OP u, a2, a3; sub.TYPE d0, t, u;");
+  all.custom("mul.{f32,ftz.f32} then add.ftz", ".reg .b32 t; OP t, a0, a1; add.ftz.f32 d0, t, a2;",
+             {"T"}, Types(3, "T"), {}, 16);
+  all.custom("mul.f32 then add.sat", ".reg .b32 t; OP t, a0, a1; add.sat.f32 d0, t, a2;", {"T"},
+             Types(3, "T"), {}, 2);
+  add("then a chain of adds", ".reg .bBITS v; add.TYPE v, t, a2; add.TYPE d0, v, a3;");
+  add("then add and mul", "add.TYPE d0, t, a2; OP d1, t, a3;", 2);
+  add("then added to itself", "add.TYPE d0, t, t;");
+  add("twice, one kept", "OP u, a2, a3; add.TYPE d0, t, u; mov.bBITS d1, t;", 2);
+  add("twice, one added twice", "OP u, a2, a3; add.TYPE d0, t, u; add.TYPE d1, t, a3;", 2);
+  add("then a barrier and add", "bar.sync 0; add.TYPE d0, t, a2;");
   add("then a changed factor and add", "mov.bBITS a0, a3; add.TYPE d0, t, a0;");
   add("then add after a branch",
       ".reg .pred p; mov.bBITS d0, a3; setp.lt.u32 p, lane, 7; @p bra done; "
@@ -246,6 +261,11 @@ void add_conversions(Catalogue& all) {
           "f64}");
   convert("{rn,rz}.{relu,satfinite}.{f16,bf16}.f32");
   convert("rna{,.satfinite}.tf32.f32");
+  convert(
+      "{f64.bf16,rn.f16.bf16,rn.bf16.f16,ftz.f32.f16,ftz.f32.bf16,sat.f16.f16,rn.sat.f32.s32,rn."
+      "sat.f16.s32}");
+  convert("{rm,rp}.bf16.{u16,s32,u64}");
+  convert("rn.relu.satfinite.{f16,bf16}.f32");
   all.plain("cvt.{rn,rz}{,.relu,.satfinite}.{f16x2,bf16x2}.f32", "S", {"T", "T"});
   all.plain("cvt.pack.sat.{u16,s16}.s32", "b32", {"T", "T"});
   all.plain("cvt.pack.sat.{u8,s8,u4,s4,u2,s2}.s32.b32", "b32", Types(3, "s32"));
