@@ -87,9 +87,8 @@ class Campaign {
     return on_behalf_of(candidate, [&]() -> json {
       const Contender contender = rig_.load(candidate);
       if (!request.contains("recipe")) return {};
-      const Verdict verdict =
-          judge(contender,
-                case_of(request.at("recipe"), request.at("file").get<std::string>(), candidate));
+      Verdict verdict = judge(contender, case_of(request.at("recipe"),
+                                                 request.at("file").get<std::string>(), candidate));
       retire = !rig_.usable();
       return verdict;
     });
@@ -135,8 +134,7 @@ class Campaign {
               !job.verdict.failed(Check::memory))
             pass.jobs.push_back(&job);
         }
-        std::ranges::stable_sort(pass.jobs, {},
-                                 [](const Job* job) { return job->about.recipe.work(); });
+        std::ranges::sort(pass.jobs, {}, [](const Job* job) { return job->about.rank(); });
         if (!pass.jobs.empty()) passes.push_back(pass);
       }
     }

@@ -52,6 +52,7 @@ constexpr x3::rule<class Sum> sum = "a value";
 constexpr x3::rule<class Product> product = "a value";
 constexpr x3::rule<class Factor> factor = "a value";
 
+// NOLINTBEGIN(bugprone-chained-comparison): Spirit's > is a sequence that must match
 constexpr auto infix(const char* symbol, const auto& operand) {
   return (x3::lit(symbol) > operand)[combine(symbol)];
 }
@@ -80,6 +81,8 @@ constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') >
                             (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
                             (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
                             call("max") | call("ceil_div") | x3::omit[name[push_name]];
+
+// NOLINTEND(bugprone-chained-comparison)
 
 BOOST_SPIRIT_DEFINE(choice, either, both, equality, order, sum, product, factor)
 

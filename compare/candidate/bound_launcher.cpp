@@ -173,9 +173,11 @@ class PtxLauncher final : public BoundLauncher {
       throw InputError(fmt::format("{} has no .entry named '{}'", code.file.string(), code.symbol));
     }
     if (error != cudaSuccess) {
-      const std::string cause = device.control() != nullptr
-                                    ? device.control()->load_error()
-                                    : fmt::format(" {} {}", device.describe(error), log.data());
+      const std::string cause =
+          device.control() != nullptr
+              ? device.control()->load_error()
+              : fmt::format(" {} {}", device.describe(error),
+                            std::string_view(log.data(), std::strcspn(log.data(), "\n")));
       throw InputError(fmt::format("{}:{}", code.file.string(), cause));
     }
     validate_arguments();

@@ -53,10 +53,7 @@ void Tally::add(const Witness& about, Check check) {
       known_[index].passed_in.insert(about.recipe.dtype);
     }
   }
-  const auto size = [](const Witness& witness) {
-    return std::pair(witness.recipe.work(), witness.order);
-  };
-  if (failed && !is_known && (!entry.witness || size(about) < size(*entry.witness)))
+  if (failed && !is_known && (!entry.witness || about.rank() < entry.witness->rank()))
     entry.witness = about;
 }
 

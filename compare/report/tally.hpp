@@ -15,6 +15,9 @@ struct Witness {
   std::filesystem::path file;  // where its values are, unless they come from the recipe
   std::size_t order = 0;       // breaks ties between cases of one size
   Outcome outcome;
+
+  // Smaller cases come first.
+  [[nodiscard]] std::pair<Size, std::size_t> rank() const { return {recipe.work(), order}; }
 };
 
 class Tally {

@@ -36,6 +36,9 @@ __device__ auto generate(Make make) {
   }(std::make_integer_sequence<int, N>{});
 }
 
+// `none` lets the caches drop a line first. It pays only in kernels that write next to nothing.
+enum class Reuse { possible, none };
+
 // N elements as they lie in memory.
 template <class T, int N>
 struct alignas(N * sizeof(T)) Words {
@@ -44,8 +47,10 @@ struct alignas(N * sizeof(T)) Words {
   std::uint32_t word[kCount];
 
   // Through the cache intrinsics, which the compiler cannot split into narrower accesses.
+  template <Reuse Expected>
   __device__ static Words load(const T* from) {
-    return __builtin_bit_cast(Words, __ldca(reinterpret_cast<const Vector*>(from)));
+    const auto* vector = reinterpret_cast<const Vector*>(from);
+    return __builtin_bit_cast(Words, Expected == Reuse::none ? __ldcs(vector) : __ldca(vector));
   }
   __device__ void store(T* to) const {
     __stwb(reinterpret_cast<Vector*>(to), __builtin_bit_cast(Vector, *this));
@@ -76,11 +81,11 @@ struct alignas(N * sizeof(T)) Words {
 //
 // The constructor reads the first `count` elements, and no byte beyond them; the others hold
 // `fill`. A count above N means N. `splat` reads one element into every position.
-template <class T, int N, bool Aligned>
+template <class T, int N, bool Aligned, Reuse Expected = Reuse::possible>
 class Pack {
  public:
   __device__ Pack(const T* from, int count, float fill = 0.0F) : words_(filled(fill)) {
-    if (count > 0) words_ = Words<T, N>::load(from);
+    if (count > 0) words_ = Words<T, N>::template load<Expected>(from);
   }
 
   __device__ void splat(const T* from) { words_ = filled(*from); }
@@ -106,8 +111,8 @@ class Pack {
 };
 
 // Element by element, without a branch. L1 merges the accesses, so memory sees whole sectors.
-template <class T, int N>
-class Pack<T, N, false> {
+template <class T, int N, Reuse Expected>
+class Pack<T, N, false, Expected> {
  public:
   __device__ Pack(const T* from, int count, float fill = 0.0F)
       : elements_(generate<N>([=](int i) { return i < count ? from[i] : static_cast<T>(fill); })) {}

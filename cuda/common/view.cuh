@@ -17,15 +17,6 @@ __device__ T* anchored(T* pointer) {
   return pointer;
 }
 
-// Whether a loop asks L2 for its next step's data while it computes, which costs no registers.
-// With half types a step has too few bytes in flight otherwise; with f32 it measured slower.
-template <class T>
-inline constexpr bool kPrefetches = sizeof(T) == 2;
-
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // A matrix on the device; `data` is null when the operand is absent. A vector repeats as every row.
 template <class T>
 struct View {

@@ -58,14 +58,6 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, Does != kConvolve         
     const Tile tile = p.tiling[start + threadIdx.y];
     const auto other = load_window<kTileRows, kChannels, Aligned>(p.other, tile, 0, kTileRows, col,
                                                                   kCorrelates ? count : 0);
-    if (kCorrelates && kPrefetches<T> && start + kSlots < end) {
-      // A band of half types is one 128-byte line, so each lane asks for one row of the next tile.
-      static_assert(kBandPacks == 2 * kTileRows);
-      const Tile next = p.tiling[start + kSlots + threadIdx.y];
-      const int r = threadIdx.x % kTileRows;
-      if (r < next.left)
-        prefetch((threadIdx.x < kTileRows ? p.signal : p.other).at(next.row + r, band_col));
-    }
     Array<Floats<kChannels>, kTileRows> out{};
 
     Size first = own_tap;

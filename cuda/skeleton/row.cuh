@@ -44,7 +44,7 @@ class Row {
       : team_(team),
         index_(index),
         cols_(index < rows ? static_cast<Index>(cols) : 0),
-        ahead_(kPrefetches<T> && index + ahead < rows ? ahead : 0) {}
+        ahead_(kPrefetches && index + ahead < rows ? ahead : 0) {}
 
   __device__ Size index() const { return index_; }
   __device__ Index cols() const { return cols_; }
@@ -176,6 +176,14 @@ class Row {
     } else {
       return sequence;
     }
+  }
+
+  // A team that takes several rows asks L2 for the next while it computes, which costs no
+  // registers. Half types have too few bytes in flight otherwise; with f32 it measured slower.
+  static constexpr bool kPrefetches = sizeof(T) == 2;
+
+  __device__ static void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
   }
 
   // One lane asks for each 128-byte line.

@@ -81,6 +81,13 @@ BOOST_AUTO_TEST_CASE(float_atomics_only_fail_under_a_claim) {
   caught(faults::sum_squares(1, "claims = ['repeatable']"), {"repeatable"});
   caught(faults::sum_squares(1), {});
 }
+// A GPU's f32 atomics flush subnormals, and are sound all the same.
+BOOST_AUTO_TEST_CASE(atomics_may_flush_subnormal_sums) {
+  caught(
+      "op = 'col_dot'\nsymbol = 'column_sums'\nargs = ['a', 'y', 'i64:rows', 'i64:cols', "
+      "'stream']\nzeroed = ['y']",
+      {});
+}
 BOOST_AUTO_TEST_CASE(half_partial_sums) { caught(faults::sum_squares(2), {"value"}); }
 BOOST_AUTO_TEST_CASE(reads_unwritten_workspace) {
   caught(faults::sum_squares(3), {"memory"}, false);

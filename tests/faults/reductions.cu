@@ -68,6 +68,11 @@ __global__ void total_kernel(const float* partials, float* y) {
   for (int block = 0; block < kSumBlocks; ++block) *y += partials[block];
 }
 
+__global__ void column_sums_kernel(const float* a, float* y, Size rows, Size cols) {
+  const Size i = thread_index();
+  if (i < rows * cols) atomicAdd(y + i % cols, a[i]);
+}
+
 enum SoftmaxFault { kDeadRow = 1, kMasksByMultiplying, kMaximumFromZero };
 
 __global__ void softmax_kernel(const float* x, const float* key_len, float* y, Size rows, Size cols,
@@ -121,6 +126,10 @@ extern "C" void sum_squares(const float* x, Size n, float* y, float* partials, i
                             cudaStream_t stream) {
   partial_squares_kernel<<<kSumBlocks, kThreads, 0, stream>>>(x, n, partials, y, fault);
   if (fault != kAtomics) total_kernel<<<1, 32, 0, stream>>>(partials, y);
+}
+
+extern "C" int column_sums(const float* a, float* y, Size rows, Size cols, cudaStream_t stream) {
+  return launch_over(rows * cols, stream, column_sums_kernel, a, y, rows, cols);
 }
 
 extern "C" int softmax(const float* x, const float* key_len, float* y, Size rows, Size cols,

@@ -1,1 +1,1 @@
-kassay_test(fuzz_test SOURCES suite_test.cpp LIBRARIES kassay_fuzz kassay_ops)
+kassay_test(fuzz_test SOURCES sanitizer_test.cpp suite_test.cpp LIBRARIES kassay_fuzz kassay_ops)

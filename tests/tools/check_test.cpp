@@ -156,6 +156,9 @@ BOOST_AUTO_TEST_CASE(what_did_not_run_is_no_pass) {
   const Outcome unclaimed = check_fault(faults::gelu(0, kSmall), "--require repeatable");
   BOOST_TEST(unclaimed.exit_code == 3);
   BOOST_TEST(unclaimed.result("repeatable")["reason"] == "the candidate does not claim it");
+  const Outcome unsanitized = check_fault(faults::gelu(0, kSmall), "--sanitize --require race");
+  BOOST_TEST(unsanitized.exit_code == 3);
+  BOOST_TEST(unsanitized.result("race")["reason"] == "--sanitize needs a GPU");
   BOOST_TEST(check_fault(faults::gelu(0, kSmall), "--require gradient").exit_code == 3);
   BOOST_TEST(check_fault(faults::gelu(0, kSmall), "--require memory,race").exit_code == 0);
 }
