@@ -87,10 +87,16 @@ class Campaign {
     return on_behalf_of(candidate, [&]() -> json {
       const Contender contender = rig_.load(candidate);
       if (!request.contains("recipe")) return {};
-      Verdict verdict = judge(contender, case_of(request.at("recipe"),
-                                                 request.at("file").get<std::string>(), candidate));
-      retire = !rig_.usable();
-      return verdict;
+      const Case subject =
+          case_of(request.at("recipe"), request.at("file").get<std::string>(), candidate);
+      try {
+        Verdict verdict = judge(contender, subject);
+        retire = !rig_.usable();
+        return verdict;
+      } catch (const DeviceError& error) {
+        retire = true;
+        return verdict_without_run(candidate, {Outcome::Kind::unsupported, error.what()});
+      }
     });
   }
 
@@ -101,7 +107,8 @@ class Campaign {
             [then](const json& answer) { then(answer.get<Verdict>()); },
             [this, then, candidate = job.candidate](const Loss& loss) {
               if (loss.timed_out) ++timeouts_[candidate];
-              then(verdict_on_loss(candidates_[candidate], loss.message));
+              then(verdict_without_run(candidates_[candidate],
+                                       {Outcome::Kind::failed, "the candidate " + loss.message}));
             }};
   }
 
@@ -139,12 +146,13 @@ class Campaign {
       }
     }
     // The sanitizer has a time limit of its own, which grows with the list.
-    Workers workers(options_.jobs, std::chrono::hours(24), [&](const json& request, bool&) -> json {
-      const Pass& pass = passes.at(request);
-      std::vector<Witness> cases(pass.jobs.size());
-      std::ranges::transform(pass.jobs, cases.begin(), &Job::about);
-      return run_sanitizer(*pass.tool, candidates_[pass.candidate], cases, options_);
-    });
+    Workers workers(
+        options_.sanitizer_jobs, std::chrono::hours(24), [&](const json& request, bool&) -> json {
+          const Pass& pass = passes.at(request);
+          std::vector<Witness> cases(pass.jobs.size());
+          std::ranges::transform(pass.jobs, cases.begin(), &Job::about);
+          return run_sanitizer(*pass.tool, candidates_[pass.candidate], cases, options_);
+        });
     std::size_t next = 0;
     workers.run([&]() -> std::optional<Workers::Request> {
       if (next == passes.size()) return std::nullopt;

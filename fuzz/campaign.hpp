@@ -14,6 +14,7 @@ struct CampaignOptions {
   std::filesystem::path emulator_runtime;  // empty to use the GPU
   int jobs = 1;
   std::chrono::duration<double> timeout{60};  // for one case
+  int sanitizer_jobs = 1;
   std::vector<Check> required;
   // Set to run the cases under compute-sanitizer too. Gives the shell command that calls
   // run_listed_cases() on the candidate and the list.

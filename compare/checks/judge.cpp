@@ -57,16 +57,18 @@ bool judge_first_run(Trial& trial) {
     return true;
   }
   trial.verdict.skip(Check::status, kNoCompletedCase);
-  Outcome rest = trial.verdict.outcomes.at(Check::status);
-  if (rest.kind == Outcome::Kind::failed) rest = {Outcome::Kind::not_run, kNoCompletedCase};
-  for (const Check check : checks_for(trial.contender.candidate)) trial.verdict.note(check, rest);
+  const Verdict rest =
+      verdict_without_run(trial.contender.candidate, trial.verdict.outcomes.at(Check::status));
+  for (const auto& [check, outcome] : rest.outcomes) trial.verdict.note(check, outcome);
   return false;
 }
 
-Verdict verdict_on_loss(const Candidate& candidate, const std::string& how) {
+Verdict verdict_without_run(const Candidate& candidate, const Outcome& status) {
   Verdict verdict;
-  for (const Check check : checks_for(candidate)) verdict.skip(check, kNoCompletedCase);
-  verdict.fail(Check::status, "the candidate " + how);
+  for (const Check check : checks_for(candidate)) {
+    const bool shares_cause = check == Check::status || status.kind == Outcome::Kind::unsupported;
+    verdict.note(check, shares_cause ? status : Outcome{Outcome::Kind::not_run, kNoCompletedCase});
+  }
   return verdict;
 }
 

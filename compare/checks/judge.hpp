@@ -19,7 +19,7 @@ Verdict judge(const Contender& contender, const Case& subject);
 // Only the checks that one run settles. False when that run did not complete.
 bool judge_first_run(Trial& trial);
 
-// For a case during which the candidate crashed or hung.
-Verdict verdict_on_loss(const Candidate& candidate, const std::string& how);
+// For a case that gave no results, with `status` saying why.
+Verdict verdict_without_run(const Candidate& candidate, const Outcome& status);
 
 }  // namespace kassay

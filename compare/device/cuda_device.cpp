@@ -60,7 +60,7 @@ std::string CudaDevice::describe(cudaError_t error) const {
 }
 
 void CudaDevice::require(cudaError_t error) const {
-  if (error != cudaSuccess) throw std::runtime_error("the CUDA runtime failed: " + describe(error));
+  if (error != cudaSuccess) throw DeviceError("the CUDA runtime failed: " + describe(error));
 }
 
 std::string CudaDevice::name() const {

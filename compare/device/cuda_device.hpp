@@ -43,7 +43,7 @@ class CudaDevice final : public Device {
 
   // "cudaErrorInvalidValue (invalid argument)", or nothing for success.
   [[nodiscard]] std::string describe(cudaError_t error) const;
-  // Throws when a call of the harness's own failed.
+  // Throws a DeviceError unless it is success.
   void require(cudaError_t error) const;
 
   // `name` must be a string literal.

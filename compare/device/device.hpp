@@ -5,11 +5,17 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "kassay/emulator/control.hpp"
 
 namespace kassay {
+
+// A call of the harness's own failed, as when a candidate has leaked all the memory.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // Memory on a device, aligned to 256 bytes.
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;

@@ -23,6 +23,7 @@ enum GeluFault {
   kExits,
   kHangsOnHost,
   kHangsOnDevice,
+  kLeaksAllMemory,
 };
 
 __global__ void gelu_kernel(const float* x, float* y, Size n, int fault) {
@@ -83,6 +84,13 @@ extern "C" int gelu(const float* x, float* y, Size n, int fault, cudaStream_t st
     called = true;
   }
   if (n == 7 && fault == kCrashes) std::abort();
+  if (n == 7 && fault == kLeaksAllMemory) {
+    void* leaked = nullptr;
+    for (Size bytes = Size{1} << 40; bytes > 0;) {
+      if (cudaMalloc(&leaked, bytes) != cudaSuccess) bytes /= 2;
+    }
+    cudaGetLastError();
+  }
   if (n == 7 && fault == kExits) std::exit(0);
   if (n == 7 && fault == kHangsOnHost) pause();
   if (fault == kSynchronises && cudaStreamSynchronize(stream) != cudaSuccess)

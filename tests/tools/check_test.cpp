@@ -122,6 +122,13 @@ BOOST_AUTO_TEST_CASE(a_crash_or_a_hang_costs_only_its_cases) {
   BOOST_TEST(hung.result("value")["status"] == "passed");
 }
 
+BOOST_AUTO_TEST_CASE(a_case_that_the_harness_cannot_finish_is_not_run_and_the_rest_go_on) {
+  const nlohmann::json value = check_fault(faults::gelu(17, kOneRow)).result("value");
+  BOOST_TEST(value["status"] == "not_run");
+  BOOST_TEST(has(value["reason"], "the CUDA runtime failed"));
+  BOOST_TEST(value["cases"] > 50);
+}
+
 BOOST_AUTO_TEST_CASE(known_failures_are_expected_only_where_they_say) {
   const auto expecting = [&](int fault, const std::string& narrowing) {
     return check_fault(faults::gelu(

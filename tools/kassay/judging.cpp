@@ -17,8 +17,10 @@
 namespace kassay::cli {
 namespace {
 
-// Processes take turns on a GPU, and each context costs memory and time to start.
-constexpr int kMostGpuJobs = 4;
+// Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
+// the host, and each of its processes holds a context.
+constexpr int kGpuJobs = 1;
+constexpr int kMostSanitizerJobs = 8;
 
 class Session {
  public:
@@ -45,6 +47,8 @@ class Session {
         .emulator_runtime = device.emulator_runtime,
         .jobs = options_.jobs > 0 ? options_.jobs : default_jobs,
         .timeout = std::chrono::duration<double>(options_.timeout),
+        .sanitizer_jobs =
+            options_.jobs > 0 ? options_.jobs : std::min(omp_get_num_procs(), kMostSanitizerJobs),
         .required = required_,
         .sanitized_command = sanitized_command(),
         .findings = options_.findings,
@@ -59,10 +63,10 @@ class Session {
   template <class Work>
   int judge(Work work) const {
     say(fmt::format("Running on {}.\n\n", device.announcement));
-    const int cores = omp_get_num_procs();
+
     const Report report{
         device.environment,
-        run(device.emulator_runtime.empty() ? std::min(cores, kMostGpuJobs) : cores, work)};
+        run(device.emulator_runtime.empty() ? kGpuJobs : omp_get_num_procs(), work)};
     say(render(report));
     write_json(report);
     if (report.count(Status::failed) > 0) return kFinding;

@@ -32,7 +32,7 @@ void add_common_options(CLI::App& command, Options& options) {
       ->delimiter(',');
   command.add_option("--seed", options.seed, "Seed of the cases (default 0)")
       ->check(CLI::Range(0.0, 0x1p63).description(""));
-  command.add_option("--jobs,-j", options.jobs, "Processes or threads to use (default: the cores)")
+  command.add_option("--jobs,-j", options.jobs, "Worker processes, or threads for bench")
       ->check(CLI::Range(1, kMostJobs).description(""));
   command
       .add_option("--timeout", options.timeout,
