@@ -55,13 +55,44 @@ class Campaign {
   Tally& tally(std::size_t candidate) { return tallies_.at(candidate); }
 
   void add(std::size_t candidate, const Recipe& recipe, const std::filesystem::path& file = {}) {
-    jobs_.push_back({candidate, {recipe, file, jobs_.size()}});
+    jobs_.push_back({candidate, {recipe, file, added_++}});
+  }
+
+  // Gives a saved case to each candidate that can take it. Returns the objections if none can.
+  std::optional<std::string> offer(const std::filesystem::path& file) {
+    const Recipe recipe = load_case(file);
+    const std::size_t before = added_;
+    std::string objections = "a case of " + recipe.contract->name;
+    for (std::size_t index = 0; index < candidates_.size(); ++index) {
+      if (candidates_[index].contract != recipe.contract) continue;
+      if (const auto objection = candidates_[index].objection(recipe)) {
+        objections += fmt::format("; {}: {}", candidates_[index].name, *objection);
+      } else {
+        tallies_[index].expect_dtype(recipe.dtype, kNoCaseApplied);
+        add(index, recipe, file);
+      }
+    }
+    if (added_ > before) return std::nullopt;
+    return objections;
+  }
+
+  // Says whether to begin the job at a position among those waiting, and shows the progress.
+  using Proceed =
+      std::function<bool(std::size_t position, std::size_t waiting, const std::string& doing)>;
+
+  // Judges the waiting jobs, and forgets them.
+  void judge_added(const Proceed& proceed) {
+    judge_all(proceed);
+    if (options_.sanitized_command) sanitize();
+    for (const Job& job : jobs_) tallies_[job.candidate].add(job.about, job.verdict);
+    jobs_.clear();
   }
 
   std::vector<Result> run(bool whole_suite) {
-    judge_all();
-    if (options_.sanitized_command) sanitize();
-    for (const Job& job : jobs_) tallies_[job.candidate].add(job.about, job.verdict);
+    judge_added([&](std::size_t position, std::size_t waiting, const std::string& doing) {
+      options_.progress(position, waiting, doing);
+      return true;
+    });
     shrink_failures();
     std::vector<Result> results;
     for (std::size_t index = 0; index < candidates_.size(); ++index) {
@@ -112,14 +143,16 @@ class Campaign {
             }};
   }
 
-  void judge_all() {
+  void judge_all(const Proceed& proceed) {
     std::size_t next = 0;
     workers_.run([&]() -> std::optional<Workers::Request> {
       while (next < jobs_.size() && timeouts_[jobs_[next].candidate] >= kMostTimeouts) ++next;
       if (next == jobs_.size()) return std::nullopt;
       Job& job = jobs_[next];
-      options_.progress(next++, jobs_.size(),
-                        job.about.recipe.contract->name + " " + name_of(job.about.recipe.dtype));
+      const std::string doing =
+          job.about.recipe.contract->name + " " + name_of(job.about.recipe.dtype);
+      if (!proceed(next, jobs_.size(), doing)) return std::nullopt;
+      ++next;
       return request(job, [&](const Verdict& verdict) { job.verdict = verdict; });
     });
   }
@@ -243,7 +276,8 @@ class Campaign {
   Workers workers_;
   std::vector<Tally> tallies_;
   std::vector<int> timeouts_;
-  std::vector<Job> jobs_;
+  std::vector<Job> jobs_;  // those not yet judged
+  std::size_t added_ = 0;
 };
 
 void add_known_cases(Campaign& campaign, std::size_t index, const Candidate& candidate) {
@@ -288,23 +322,51 @@ std::vector<Result> replay_cases(const std::vector<Candidate>& candidates,
                                  const CampaignOptions& options) {
   Campaign campaign(candidates, options);
   for (const std::filesystem::path& file : files) {
-    const Recipe recipe = load_case(file);
-    std::string objections;
-    bool taken = false;
-    for (std::size_t index = 0; index < candidates.size(); ++index) {
-      if (candidates[index].contract != recipe.contract) continue;
-      if (const auto objection = candidates[index].objection(recipe)) {
-        objections += fmt::format("; {}: {}", candidates[index].name, *objection);
-      } else {
-        taken = true;
-        campaign.tally(index).expect_dtype(recipe.dtype, kNoCaseApplied);
-        campaign.add(index, recipe, file);
+    if (const auto objections = campaign.offer(file)) {
+      throw InputError(
+          fmt::format("no selected candidate takes {}, {}", file.string(), *objections));
+    }
+  }
+  return campaign.run(false);
+}
+
+std::vector<Result> run_fuzzing(const std::vector<Candidate>& candidates,
+                                const std::vector<std::filesystem::path>& corpus,
+                                std::uint64_t seed, const FuzzLimits& limits,
+                                const CampaignOptions& options) {
+  // Cases are drawn and judged in rounds, so a long run takes no more memory than a short one.
+  constexpr std::uint64_t kRound = 96;
+  Campaign campaign(candidates, options);
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    for (const DType dtype : candidates[index].dtypes)
+      campaign.tally(index).expect_dtype(dtype, kNoCaseApplied);
+  }
+  for (const std::filesystem::path& file : corpus) campaign.offer(file);
+
+  const auto start = std::chrono::steady_clock::now();
+  const std::uint64_t most = limits.cases.value_or(std::numeric_limits<std::uint64_t>::max());
+  const auto share_of_time = [&] {
+    return limits.time ? (std::chrono::steady_clock::now() - start) / *limits.time : 0;
+  };
+  const auto goes_on = [&] { return share_of_time() < 1 && !limits.interrupted(); };
+  for (std::uint64_t first = 0; first < most && goes_on(); first += kRound) {
+    // The candidates take turns, so that a run which ends early has been fair to all.
+    for (std::uint64_t number = first; number < std::min(most, first + kRound); ++number) {
+      for (std::size_t index = 0; index < candidates.size(); ++index) {
+        const auto recipe = on_behalf_of(
+            candidates[index], [&] { return random_recipe(candidates[index], seed, number); });
+        if (recipe) campaign.add(index, *recipe);
       }
     }
-    if (!taken) {
-      throw InputError(fmt::format("no selected candidate takes {}, a case of {}{}", file.string(),
-                                   recipe.contract->name, objections));
-    }
+    campaign.judge_added(
+        [&](std::size_t position, std::size_t /*waiting*/, const std::string& doing) {
+          const std::uint64_t number = first + position / candidates.size();
+          const double share =
+              std::max(share_of_time(), static_cast<double>(number) / static_cast<double>(most));
+          options.progress(static_cast<std::size_t>(100 * std::min(share, 1.0)), 100,
+                           fmt::format("case {} of {}", number, doing));
+          return goes_on();
+        });
   }
   return campaign.run(false);
 }

@@ -24,9 +24,21 @@ struct CampaignOptions {
   std::function<void(std::size_t done, std::size_t total, const std::string& doing)> progress;
 };
 
-// Both throw an InputError, before any case runs, for a candidate that cannot be loaded.
+// When a fuzzing run ends: at the first of these.
+struct FuzzLimits {
+  std::optional<std::uint64_t> cases;  // for each candidate
+  std::optional<std::chrono::duration<double>> time;
+  std::function<bool()> interrupted;
+};
+
+// Each throws an InputError, before any case runs, for a candidate that cannot be loaded.
 std::vector<Result> run_suite(const std::vector<Candidate>& candidates, std::uint64_t seed,
                               const CampaignOptions& options);
+// First the saved cases that some candidate can take, then random ones.
+std::vector<Result> run_fuzzing(const std::vector<Candidate>& candidates,
+                                const std::vector<std::filesystem::path>& corpus,
+                                std::uint64_t seed, const FuzzLimits& limits,
+                                const CampaignOptions& options);
 // Each candidate gets the cases of its op that it can take.
 std::vector<Result> replay_cases(const std::vector<Candidate>& candidates,
                                  const std::vector<std::filesystem::path>& files,

@@ -1,7 +1,9 @@
 #include "fuzz/suite.hpp"
 
+#include <bit>
 #include <cmath>
 
+#include "compare/checks/judge.hpp"
 #include "fuzz/draw.hpp"
 
 namespace kassay {
@@ -40,8 +42,8 @@ void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& 
          is_batch ? batch_ladder()
                   : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
       if (size >= dimension.least)
-        wishes.push_back(
-            {{{dimension.name, size}}, std::max<Size>(4096, std::min<Size>(3 * size, 40000))});
+        wishes.push_back({{{dimension.name, size}},
+                          std::max<Size>(4096, std::min<Size>(3 * size, kThoroughWork))});
     }
     if (!dimension.tried_up_to) wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
   }
@@ -87,6 +89,25 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
       recipes.push_back(*recipe);
   }
   return recipes;
+}
+
+std::optional<Recipe> random_recipe(const Candidate& candidate, std::uint64_t seed,
+                                    std::uint64_t index) {
+  Random random = Random(seed).branch(candidate.contract->name).branch("fuzz").branch(index);
+  // Every magnitude is as likely as any other, so most cases are small and quick.
+  const auto up_to = [&](Size most) {
+    return static_cast<Size>(std::pow(static_cast<double>(most + 2), random.uniform())) - 1;
+  };
+  const Dimension dimension = random.pick(candidate.contract->dimensions);
+  Size size = up_to(dimension.tried_up_to.value_or(kPastGridLimit + 1));
+  if (random.chance(0.3))
+    size =
+        static_cast<Size>(std::bit_floor(static_cast<std::uint64_t>(size))) + random.between(-1, 1);
+  size = std::max(size, dimension.least);
+
+  Wish wish{.sizes = {{dimension.name, size}}, .most_work = 16 + size + up_to(kThoroughWork)};
+  wish.data = random.pick(data_kinds(candidate));
+  return draw_recipe(candidate, candidate.dtypes[index % candidate.dtypes.size()], wish, random);
 }
 
 }  // namespace kassay

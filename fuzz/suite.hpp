@@ -9,4 +9,9 @@ namespace kassay {
 // The fixed suite of `kassay check`: a pure function of its arguments.
 std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t seed);
 
+// A case of `kassay fuzz`, also a pure function of its arguments. None when the candidate's
+// conditions ruled it out.
+std::optional<Recipe> random_recipe(const Candidate& candidate, std::uint64_t seed,
+                                    std::uint64_t index);
+
 }  // namespace kassay

@@ -5,9 +5,6 @@
 namespace kassay {
 namespace {
 
-// Up to this much work a case gets every check; beyond, only those that need a large case.
-constexpr Size kThoroughWork = 40000;
-
 constexpr const char* kNoCompletedCase = "the candidate did not complete a case";
 
 // The checks that the first run settles by ending without a finding.

@@ -10,10 +10,13 @@ namespace kassay {
 
 class Trial;
 
+// Up to this much work a case gets every check; beyond, only those that need few runs.
+inline constexpr Size kThoroughWork = 40000;
+
 // The checks that a report lists for the candidate, in order.
 std::vector<Check> checks_for(const Candidate& candidate);
 
-// Runs every check that applies. A large case gets only those that need few runs.
+// Runs every check that applies.
 Verdict judge(const Contender& contender, const Case& subject);
 
 // Only the checks that one run settles. False when that run did not complete.

@@ -47,6 +47,8 @@ std::optional<json> receive_message(int socket) {
   // A worker does not outlive its parent, and a crashing candidate leaves no core file for each
   // case.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // Ctrl-C is the parent's to act on, and must not pass for a candidate's crash.
+  std::signal(SIGINT, SIG_IGN);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   // What a candidate prints must not end up in a report on standard output.

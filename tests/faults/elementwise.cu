@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "faults.cuh"
@@ -24,6 +25,7 @@ enum GeluFault {
   kHangsOnHost,
   kHangsOnDevice,
   kLeaksAllMemory,
+  kAllZerosThenCtrlC,
 };
 
 __global__ void gelu_kernel(const float* x, float* y, Size n, int fault) {
@@ -78,10 +80,14 @@ __global__ void add_pairs_kernel(const float2* a, const float* b, float2* y, Siz
 }  // namespace
 
 extern "C" int gelu(const float* x, float* y, Size n, int fault, cudaStream_t stream) {
-  static bool called = false;
-  if (fault == kFirstCallDiffers) {
-    if (called) fault = 0;
-    called = true;
+  static int calls = 0;
+  ++calls;
+  if (fault == kFirstCallDiffers && calls > 1) fault = 0;
+  if (fault == kAllZerosThenCtrlC) {
+    // As a terminal would, to the command that loaded this library and to its worker.
+    if (calls == 50) kill(getppid(), SIGINT);
+    if (calls == 50) raise(SIGINT);
+    fault = kAllZeros;
   }
   if (n == 7 && fault == kCrashes) std::abort();
   if (n == 7 && fault == kLeaksAllMemory) {

@@ -58,8 +58,12 @@ Outcome Sandbox::reported(const std::string& arguments) const {
   return outcome;
 }
 
-Outcome Sandbox::check_fault(const std::string& kernel, const std::string& options) const {
+void Sandbox::bind_fault(const std::string& kernel) const {
   write("binding.toml", "library = '" FAULTS_LIBRARY "'\n[[kernel]]\n" + kernel + "\n");
+}
+
+Outcome Sandbox::check_fault(const std::string& kernel, const std::string& options) const {
+  bind_fault(kernel);
   return reported("check --device emulator --bind binding.toml " + options);
 }
 

@@ -28,7 +28,9 @@ class Sandbox {
   [[nodiscard]] Outcome kassay(const std::string& arguments) const;
   // The same, with the JSON report read back.
   [[nodiscard]] Outcome reported(const std::string& arguments) const;
-  // `kassay check` on the emulator, of one [[kernel]] table about the library of faults.
+  // Writes binding.toml, with one [[kernel]] table about the library of faults.
+  void bind_fault(const std::string& kernel) const;
+  // The same, and `kassay check` of it on the emulator.
   [[nodiscard]] Outcome check_fault(const std::string& kernel,
                                     const std::string& options = "") const;
   void write(const std::string& name, const std::string& contents) const;

@@ -1,7 +1,8 @@
-// The commands that run candidates: check, replay and bench.
+// The commands that run candidates: check, fuzz, replay and bench.
 #include <fmt/format.h>
 #include <omp.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmarks.hpp"
@@ -21,6 +22,24 @@ namespace {
 // the host, and each of its processes holds a context.
 constexpr int kGpuJobs = 1;
 constexpr int kMostSanitizerJobs = 8;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// The first Ctrl-C ends the run as its limit would, with the findings saved. A second one kills.
+void on_interrupt(int /*signal*/) {
+  interrupted = 1;
+  std::signal(SIGINT, SIG_DFL);
+}
+
+std::vector<std::filesystem::path> saved_cases_in(const std::string& folder) {
+  std::vector<std::filesystem::path> files;
+  if (folder.empty()) return files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.path().extension() == ".safetensors") files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
 
 class Session {
  public:
@@ -126,6 +145,19 @@ int check(const Options& options) {
   const Session session(options);
   return session.judge([&](const CampaignOptions& campaign) {
     return run_suite(session.candidates, options.seed, campaign);
+  });
+}
+
+int fuzz(const Options& options) {
+  std::signal(SIGINT, on_interrupt);
+  const Session session(options);
+  FuzzLimits limits{.interrupted = [] { return interrupted != 0; }};
+  if (options.fuzz_cases > 0) limits.cases = options.fuzz_cases;
+  if (options.fuzz_seconds > 0) limits.time.emplace(options.fuzz_seconds);
+  if (!limits.cases && !limits.time) limits.time = std::chrono::minutes(1);
+  return session.judge([&](const CampaignOptions& campaign) {
+    return run_fuzzing(session.candidates, saved_cases_in(options.corpus), options.seed, limits,
+                       campaign);
   });
 }
 

@@ -89,11 +89,26 @@ int run(int argc, char** argv) {
   describe_command.add_option("OP", op, "The op")->required();
 
   CLI::App& check_command = *app.add_subcommand("check", "Run the fixed suite");
-  check_command.add_option("OP", options.ops, op_help);
-  add_judging_options(check_command, options);
-  check_command
-      .add_option("--save", options.findings, "Folder for failing cases (default kassay-findings)")
-      ->type_name("DIR");
+  CLI::App& fuzz_command =
+      *app.add_subcommand("fuzz", "Run random cases, for a minute unless told");
+  for (CLI::App* command : {&check_command, &fuzz_command}) {
+    command->add_option("OP", options.ops, op_help);
+    add_judging_options(*command, options);
+    command
+        ->add_option("--save", options.findings,
+                     "Folder for failing cases (default kassay-findings)")
+        ->type_name("DIR");
+  }
+  fuzz_command.add_option("--time", options.fuzz_seconds, "How long, as in 90s, 10m or 2h")
+      ->transform(
+          CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
+              .description(""))
+      ->check(CLI::Range(0.001, 1e9).description(""))
+      ->type_name("TIME");
+  fuzz_command.add_option("--cases", options.fuzz_cases, "How many cases for each candidate")
+      ->check(CLI::Range(1.0, 1e18).description(""));
+  fuzz_command.add_option("--corpus", options.corpus, "First run the saved cases in this folder")
+      ->check(CLI::ExistingDirectory);
 
   CLI::App& replay_command = *app.add_subcommand("replay", "Run saved cases");
   replay_command.add_option("CASE", options.cases, "Case files")->required();
@@ -124,6 +139,7 @@ int run(int argc, char** argv) {
   if (list_command.parsed()) return list(as_json);
   if (describe_command.parsed()) return describe(op);
   if (check_command.parsed()) return check(options);
+  if (fuzz_command.parsed()) return fuzz(options);
   if (replay_command.parsed()) return replay(options);
   if (bench_command.parsed()) return bench(options);
   if (listed_command.parsed()) return run_listed(options);

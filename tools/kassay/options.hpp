@@ -20,6 +20,9 @@ struct Options {
   std::vector<std::string> dtypes;
   std::vector<std::string> required;
   std::vector<std::string> workloads;
+  std::string corpus;
+  std::uint64_t fuzz_cases = 0;  // 0 for no limit
+  double fuzz_seconds = 0;       // likewise
   bool sanitize = false;
   std::uint64_t seed = 0;
   int jobs = 0;         // 0 leaves it to the device
@@ -32,6 +35,7 @@ struct Options {
 int list(bool as_json);
 int describe(const std::string& op);
 int check(const Options& options);
+int fuzz(const Options& options);
 int replay(const Options& options);
 int bench(const Options& options);
 // What --sanitize runs under compute-sanitizer: one candidate, on the list in `cases`.
