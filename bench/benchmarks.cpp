@@ -90,13 +90,18 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
       for (const DType dtype :
            std::span(candidate.dtypes).first(on_gpu ? candidate.dtypes.size() : 1)) {
         const Recipe recipe = workload_recipe(workload, candidate, dtype, seed);
+        // A binding may change what is run, and so make two workloads the same.
+        const auto same = [&](const Planned& other) {
+          return other.candidate == index && other.measurement.recipe == recipe;
+        };
+        if (std::ranges::any_of(planned, same)) continue;
         planned.push_back(
             {index,
              on_gpu,
              {.op = candidate.contract->name,
               .candidate = candidate.name,
               .dtype = dtype,
-              .workload = workload,
+              .workload = candidate.is_bound() ? recipe.describe() : workload,
               .recipe = recipe,
               .bytes = least_bytes(recipe),
               .flops = as_real(candidate.contract->flops.evaluate(recipe.settings))}});

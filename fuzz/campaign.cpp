@@ -60,12 +60,13 @@ class Campaign {
 
   // Gives a saved case to each candidate that can take it. Returns the objections if none can.
   std::optional<std::string> offer(const std::filesystem::path& file) {
-    const Recipe recipe = load_case(file);
+    const Case saved = load_case(file);
+    const Recipe& recipe = saved;
     const std::size_t before = added_;
     std::string objections = "a case of " + recipe.contract->name;
     for (std::size_t index = 0; index < candidates_.size(); ++index) {
       if (candidates_[index].contract != recipe.contract) continue;
-      if (const auto objection = candidates_[index].objection(recipe)) {
+      if (const auto objection = objection_to_saved(saved, candidates_[index])) {
         objections += fmt::format("; {}: {}", candidates_[index].name, *objection);
       } else {
         tallies_[index].expect_dtype(recipe.dtype, kNoCaseApplied);
@@ -283,14 +284,15 @@ class Campaign {
 void add_known_cases(Campaign& campaign, std::size_t index, const Candidate& candidate) {
   for (const KnownFailure& known : candidate.expect) {
     if (known.saved_case.empty()) continue;
-    const Recipe recipe = load_case(known.saved_case);
+    const Case saved = load_case(known.saved_case);
+    const Recipe& recipe = saved;
     const auto refuse = [&](const std::string& why) {
       throw InputError(
           fmt::format("expect: {} does not fit this kernel: {}", known.saved_case.string(), why));
     };
     if (recipe.contract != candidate.contract) refuse("it is a case of " + recipe.contract->name);
     if (!contains(candidate.dtypes, recipe.dtype)) continue;
-    if (const auto objection = candidate.objection(recipe)) refuse(*objection);
+    if (const auto objection = objection_to_saved(saved, candidate)) refuse(*objection);
     if (!known.covers(recipe)) refuse("it lies outside the entry's `where` or `values`");
     campaign.add(index, recipe, known.saved_case);
   }

@@ -5,6 +5,7 @@
 #include "compare/base/random.hpp"
 #include "compare/case/case_file.hpp"
 #include "compare/case/evaluate.hpp"
+#include "fuzz/draw.hpp"
 
 namespace kassay {
 namespace {
@@ -92,6 +93,11 @@ Tensor draw_lengths(const Shape& shape, Size longest, DType type, bool beyond, R
   return tensor;
 }
 
+void impose(const std::string& assumption, Case& subject) {
+  Values<double> values = gather<double>(*subject.contract, subject);
+  find_named(subject.contract->assumptions, assumption)->impose(values);
+}
+
 }  // namespace
 
 Case realise(const Recipe& recipe, const Candidate& candidate) {
@@ -119,10 +125,7 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
       mask_logits(tensor, random);
   }
 
-  for (const std::string& name : candidate.assume) {
-    Values<double> values = gather<double>(contract, result);
-    find_named(contract.assumptions, name)->impose(values);
-  }
+  for (const std::string& name : candidate.assume) impose(name, result);
 
   std::optional<Values<double>> forward;
   for (const Operand* operand : recipe.present()) {
@@ -134,6 +137,29 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
                    [&](Size index) { saved.values[index] = round_to(type, saved.values[index]); });
   }
   return result;
+}
+
+std::optional<std::string> objection_to_saved(const Case& subject, const Candidate& candidate) {
+  if (auto objection = candidate.objection(subject)) return objection;
+  if (!contains(data_kinds(candidate), subject.data))
+    return "it does not take " + name_of(subject.data) + " values";
+  for (const Operand& operand : subject.contract->case_operands) {
+    if (operand.content != Operand::Content::lengths || !subject.has(operand.name)) continue;
+    const bool checks_range =
+        !candidate.is_bound() || candidate.contract->operand(operand.name) == nullptr;
+    const double most = checks_range ? info(DType::u32).largest
+                                     : as_real(operand.longest->evaluate(subject.settings));
+    if (!std::ranges::all_of(subject.tensors.at(operand.name).values,
+                             [&](double length) { return length >= 0 && length <= most; })) {
+      return operand.name + " is out of range";
+    }
+  }
+  for (const std::string& name : candidate.assume) {
+    Case edited = subject;
+    impose(name, edited);
+    if (encode_case(edited) != encode_case(subject)) return "it assumes " + name;
+  }
+  return std::nullopt;
 }
 
 Case case_of(const Recipe& recipe, const std::filesystem::path& file, const Candidate& candidate) {

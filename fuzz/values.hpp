@@ -7,6 +7,10 @@ namespace kassay {
 // Draws a recipe's values, within what the candidate assumes and can compute with.
 Case realise(const Recipe& recipe, const Candidate& candidate);
 
+// Why the candidate cannot be given a saved case, if it cannot: its objection to the recipe, or
+// values that it would never have been drawn.
+std::optional<std::string> objection_to_saved(const Case& subject, const Candidate& candidate);
+
 // The case saved in `file`, or without one, the recipe's.
 Case case_of(const Recipe& recipe, const std::filesystem::path& file, const Candidate& candidate);
 

@@ -99,6 +99,17 @@ BOOST_AUTO_TEST_CASE(a_failure_is_shrunk_saved_and_replayed_by_its_printed_comma
   BOOST_TEST(kassay("replay --device emulator my*/*.safetensors").exit_code == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_saved_case_is_not_given_to_a_kernel_that_rules_it_out) {
+  const std::string dead_row =
+      check_fault(faults::softmax(1, kSmall)).result("value")["failure"]["case_file"];
+  bind_fault(faults::softmax(1, "assume = ['live_rows']"));
+  expect_refusal(kassay("replay --device emulator --bind binding.toml " + dead_row),
+                 "it assumes live_rows");
+  bind_fault(faults::softmax(1, "fixed = { cols = 100 }"));
+  expect_refusal(kassay("replay --device emulator --bind binding.toml " + dead_row),
+                 "it fixes cols at 100");
+}
+
 BOOST_AUTO_TEST_CASE(a_finding_survives_a_folder_that_cannot_be_written) {
   write("file", "");
   const Outcome outcome = check_fault(faults::gelu(1, kSmall), "--save file/below");

@@ -53,6 +53,16 @@ BOOST_AUTO_TEST_CASE(bench_never_times_the_emulator) {
   BOOST_TEST(measurement["bytes"] == 4 * (2 * 64 * 96 + 96 + 64));
 }
 
+BOOST_AUTO_TEST_CASE(bench_names_what_a_binding_really_runs) {
+  bind_fault(faults::layer_norm(0));
+  const Outcome outcome = reported(
+      "bench --device emulator --bind binding.toml --workload 'rows=2 cols=3 gamma' --workload "
+      "'rows=2 cols=3'");
+  const nlohmann::json measurements = outcome.report.at("benchmarks").at("measurements");
+  BOOST_REQUIRE(measurements.size() == 1);
+  BOOST_TEST(measurements[0]["workload"] == "rows=2 cols=3 eps=1e-05, normal values");
+}
+
 BOOST_AUTO_TEST_CASE(mistakes_get_one_line_with_the_fix) {
   expect_refusal(kassay("check layernorm"), "unknown op 'layernorm'; did you mean 'layer_norm'?");
   expect_refusal(kassay("describe sofmax"), "did you mean 'softmax'?");
