@@ -90,7 +90,7 @@ const Contract& layer_norm = declare({
     .budget = {"With K = mean|x| * rstd, d = c u K and p = (c + 4K) u + d^2/2 over `cols` terms: z "
                "within d + |z| p, which gamma scales; mean within c u mean|x|; rstd within p rstd.",
                forward_budget},
-    .chain = "24 + cols / 4096",
+    .chain = "24 + cols / 2048",  // 512 threads add a pack of four each at a time, then a tree
     .flops = "8 * rows * cols",
     .workloads = {"rows=262144 cols=256 gamma beta mean rstd",
                   "rows=65536 cols=1024 gamma beta mean rstd",
