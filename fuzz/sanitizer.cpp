@@ -22,20 +22,6 @@ constexpr int kCommandNotFound = 127;
 // The process under the sanitizer says this last, so that one that died cannot count as clean.
 constexpr const char* kRanToTheEnd = "kassay ran every listed case";
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string pattern = std::filesystem::temp_directory_path() / "kassay-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr)
-      throw std::system_error(errno, std::generic_category(), pattern);
-    path = pattern;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ~ScratchFolder() { std::filesystem::remove_all(path); }
-
-  std::filesystem::path path;
-};
-
 Outcome run_once(const SanitizerTool& tool, const Candidate& candidate,
                  std::span<const Witness> cases, const CampaignOptions& options) {
   constexpr double kCasesToATimeout = 20;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
@@ -46,5 +47,14 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
     throw InputError(fmt::format("cannot write {}: {}", path.string(), reason));
   }
 }
+
+ScratchFolder::ScratchFolder() {
+  std::string pattern = std::filesystem::temp_directory_path() / "kassay-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr)
+    throw std::system_error(errno, std::generic_category(), pattern);
+  path = pattern;
+}
+
+ScratchFolder::~ScratchFolder() { std::filesystem::remove_all(path); }
 
 }  // namespace kassay

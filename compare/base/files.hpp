@@ -13,4 +13,14 @@ std::string read_file(const std::filesystem::path& path, std::uintmax_t limit);
 // The file appears whole or not at all. Makes the folders above it.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
+// A new temporary folder, removed with all that it holds.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  std::filesystem::path path;
+};
+
 }  // namespace kassay

@@ -19,8 +19,7 @@ std::optional<ItemAxis> Items::axis_of(const std::string& operand) const {
     // An axis is the dimension itself, or the number of its segments.
     const std::vector<std::string> names = axes[axis].names();
     if (!contains(names, dimension_)) continue;
-    return ItemAxis{axis, shape[axis], stride,
-                    names.size() > 1 ? recipe_.integer(names.back()) : 1};
+    return ItemAxis{shape[axis], stride, names.size() > 1 ? recipe_.integer(names.back()) : 1};
   }
   return std::nullopt;
 }

@@ -9,11 +9,9 @@ namespace kassay {
 
 // The axis of an operand that runs along the items.
 struct ItemAxis {
-  std::size_t axis = 0;
   Size size = 0;
   Size stride = 1;  // in a packed tensor
-  Size step =
-      1;  // positions of the dimension that one entry serves: `seg` for a per-segment operand
+  Size step = 1;    // positions that one entry serves: `seg` for a per-segment operand
 
   [[nodiscard]] Size coordinate(Size index) const { return index / stride % size; }
 };

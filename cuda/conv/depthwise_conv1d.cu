@@ -37,11 +37,14 @@ struct Problem {
   __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
 };
 
+// Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
+// window of aligned halves is small.
+template <class T, bool Aligned, unsigned Does>
+constexpr int kLeastBlocks = Does != kConvolve ? 3 : (Aligned && sizeof(T) == 2 ? 5 : 4);
+
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
-__global__ void __launch_bounds__(kBandPacks* kSlots, Does != kConvolve           ? 3
-                                                      : Aligned && sizeof(T) == 2 ? 5
-                                                                                  : 4)
+__global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, Does>)
     depthwise_kernel(Problem<T> p) {
   constexpr bool kConvolves = (Does & kConvolve) != 0;
   constexpr bool kCorrelates = (Does & kCorrelate) != 0;

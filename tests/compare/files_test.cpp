@@ -1,5 +1,4 @@
 // Binding files and case files.
-#include <unistd.h>
 
 #include <cstring>
 
@@ -16,10 +15,9 @@ using namespace kassay;
 namespace {
 
 std::vector<Candidate> parse_binding(const std::string& text) {
-  const auto folder =
-      std::filesystem::temp_directory_path() / ("kassay-é-" + std::to_string(getpid()));
+  const ScratchFolder scratch;
+  const auto folder = scratch.path / "kassay-é-bindings";
   write_file(folder / "b.toml", text);
-  const std::shared_ptr<void> cleanup(nullptr, [&](void*) { std::filesystem::remove_all(folder); });
   return load_binding(folder / "b.toml");
 }
 

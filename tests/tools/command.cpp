@@ -29,14 +29,6 @@ nlohmann::json Outcome::result(const std::string& check) const {
   throw std::out_of_range("no result for " + check);
 }
 
-Sandbox::Sandbox() {
-  std::string pattern = std::filesystem::temp_directory_path() / "kassay-test-XXXXXX";
-  BOOST_REQUIRE(mkdtemp(pattern.data()) != nullptr);
-  folder = pattern;
-}
-
-Sandbox::~Sandbox() { std::filesystem::remove_all(folder); }
-
 Outcome Sandbox::shell(const std::string& command) const {
   const int status = std::system(
       ("cd " + kassay::shell_word(folder.string()) + " && (" + command + ") >.out 2>.errors")

@@ -6,6 +6,8 @@
 #include <set>
 #include <string>
 
+#include "compare/base/files.hpp"
+
 struct Outcome {
   int exit_code = 0;
   std::string out;
@@ -21,9 +23,6 @@ struct Outcome {
 // A fixture: a scratch folder, which is also the command's working directory.
 class Sandbox {
  public:
-  Sandbox();
-  ~Sandbox();
-
   [[nodiscard]] Outcome shell(const std::string& command) const;
   [[nodiscard]] Outcome kassay(const std::string& arguments) const;
   // The same, with the JSON report read back.
@@ -38,7 +37,8 @@ class Sandbox {
   // Expects exit code 2, and one line on standard error that has `cause` in it.
   static void expect_refusal(const Outcome& outcome, const std::string& cause);
 
-  std::filesystem::path folder;
+  kassay::ScratchFolder scratch;
+  std::filesystem::path folder = scratch.path;
 };
 
 inline bool has(const std::string& text, const std::string& part) {
