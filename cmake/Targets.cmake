@@ -37,3 +37,9 @@ function(kassay_folder target)
     target_include_directories(${target} PUBLIC ${root})
   endif()
 endfunction()
+
+# kassay_precompile(TARGET HEADER...): parsing these takes most of a small file's compile time.
+function(kassay_precompile target)
+  target_precompile_headers(${target} PRIVATE
+      <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <variant> ${ARGN})
+endfunction()

@@ -12,6 +12,7 @@ list(REMOVE_ITEM sources ${contracts})
 # The harness. It takes CUDA's headers, and loads the runtime itself.
 add_library(kassay_compare STATIC ${sources})
 kassay_folder(kassay_compare)
+kassay_precompile(kassay_compare <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(kassay_compare
     PUBLIC kassay_emulator_api Boost::headers fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
@@ -21,3 +22,4 @@ set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS KASSAY_VERSIO
 # The contracts. Nothing refers to them by name, so they are objects that a linker cannot drop.
 add_library(kassay_ops OBJECT ${contracts})
 target_link_libraries(kassay_ops PUBLIC kassay_compare PRIVATE kassay_reference)
+kassay_precompile(kassay_ops <Eigen/Core>)

@@ -3,6 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS kassay/*.cpp)
 add_executable(kassay ${sources})
 kassay_folder(kassay)
+kassay_precompile(kassay <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_link_libraries(kassay PRIVATE kassay_bench kassay_ops CLI11::CLI11)
 target_compile_definitions(kassay PRIVATE
     KASSAY_VERSION="${PROJECT_VERSION}"
