@@ -36,8 +36,10 @@ class Bencher {
     json answer = json::object();
     if (request.at("kernel")) answer = time_kernel(candidate, subject);
     if (request.at("cpu")) {
-      Values<float> values = gather<float>(*subject.contract, subject);
-      answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }).seconds;
+      with_baseline_type(*subject.contract, [&]<class Real>() {
+        Values<Real> values = gather<Real>(*subject.contract, subject);
+        answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }).seconds;
+      });
     }
     retire = !rig_.usable();
     return answer;

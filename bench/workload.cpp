@@ -13,6 +13,7 @@ struct Words {
   Scope settings;
   std::vector<std::string> operands;
   Size offset = 0;
+  std::optional<DType> second_type;
 };
 
 Words parse(const std::string& workload, const Contract& contract) {
@@ -30,6 +31,10 @@ Words parse(const std::string& workload, const Contract& contract) {
       if (contract.operand(name) == nullptr)
         throw InputError(unknown("operand", name, names_of(contract.operands)));
       words.operands.push_back(name);
+    } else if (const Operand* operand = contract.operand(name);
+               operand != nullptr && operand->second_type) {
+      words.operands.push_back(name);
+      words.second_type = parse_storage_type(word.substr(equals + 1));
     } else if (!contains(settings, name)) {
       throw InputError(unknown("dimension or parameter", name, settings));
     } else if (const Expression value(word.substr(equals + 1)); name == "offset") {
@@ -60,7 +65,9 @@ Recipe recipe_of(const Words& words, const Candidate& candidate, DType dtype) {
     bool present = !operand.optional || contains(words.operands, operand.name) ||
                    (operand.is_output() && !names_output);
     if (candidate.presence.contains(operand.name)) present = candidate.presence.at(operand.name);
-    if (present) recipe.slots[operand.name] = {candidate.type_of(operand, dtype), words.offset};
+    if (present)
+      recipe.slots[operand.name] = {
+          candidate.type_of(operand, dtype, words.second_type.value_or(dtype)), words.offset};
   }
   for (const auto& [output, input] : candidate.inplace.value_or(ByName<std::string>())) {
     if (recipe.has(output)) recipe.slots.at(output).over = input;
@@ -91,8 +98,10 @@ double least_bytes(const Recipe& recipe) {
                            return recipe.has(output);
                          });
     const int passes = operand->is_output() && recipe.has_values(*operand) ? 2 : matters ? 1 : 0;
-    bytes += passes * static_cast<double>(element_count(recipe.shape(operand->name)) *
-                                          info(recipe.slots.at(operand->name).type).bytes);
+    const Size elements = operand->traffic && passes > 0
+                              ? operand->traffic->integer(recipe.settings)
+                              : passes * element_count(recipe.shape(operand->name));
+    bytes += static_cast<double>(elements * info(recipe.slots.at(operand->name).type).bytes);
   }
   return bytes;
 }

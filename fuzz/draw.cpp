@@ -19,6 +19,9 @@ Number draw_parameter(const Parameter& parameter, const Scope& sizes, Random& ra
     case Parameter::Kind::choice:
       return random.chance(0.4) ? fallback
                                 : Number(random.between(0, std::ssize(parameter.choices) - 1));
+    case Parameter::Kind::integer:
+      return random.chance(0.4) ? fallback : random.pick(parameter.tried_integers).evaluate(sizes);
+    case Parameter::Kind::derived: return fallback;
     case Parameter::Kind::segment: break;
   }
   // Shorter than a stencil, on and beside tile edges, one item with a short last, and too long.
@@ -29,6 +32,7 @@ Number draw_parameter(const Parameter& parameter, const Scope& sizes, Random& ra
 }
 
 void draw_presence(const Candidate& candidate, Recipe& recipe, Random& random) {
+  const DType second = random.branch("second type").pick(kStorageTypes);
   const Operand* last_open_output = nullptr;
   for (const Operand& operand : recipe.contract->case_operands) {
     const auto forced = candidate.presence.find(operand.name);
@@ -36,11 +40,12 @@ void draw_presence(const Candidate& candidate, Recipe& recipe, Random& random) {
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;
     if (!operand.optional || (is_open ? drawn : forced->second)) {
-      recipe.slots[operand.name].type = candidate.type_of(operand, recipe.dtype);
+      recipe.slots[operand.name].type = candidate.type_of(operand, recipe.dtype, second);
     }
   }
   if (last_open_output != nullptr && std::ranges::none_of(recipe.present(), &Operand::is_output)) {
-    recipe.slots[last_open_output->name].type = candidate.type_of(*last_open_output, recipe.dtype);
+    recipe.slots[last_open_output->name].type =
+        candidate.type_of(*last_open_output, recipe.dtype, second);
   }
 }
 
@@ -64,7 +69,9 @@ void draw_layouts(const Candidate& candidate, Recipe& recipe, Random& random) {
       if (candidate.inplace->contains(operand->name)) over = candidate.inplace->at(operand->name);
     } else if (!operand->over.empty() && random.chance(0.25)) {
       over = random.pick(operand->over);
-      if (recipe.shape(over) != recipe.shape(operand->name)) over.clear();
+      if (!recipe.has(over) || recipe.slots.at(over).type != slot.type ||
+          recipe.shape(over) != recipe.shape(operand->name))
+        over.clear();
     }
     if (!over.empty())
       slot = {slot.type, recipe.slots.at(over).offset, recipe.slots.at(over).padding, over};
@@ -93,12 +100,12 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
     if (candidate.fixed.contains(dimension.name)) {
       sizes[dimension.name] = candidate.fixed.at(dimension.name);
     } else if (wish.sizes.contains(dimension.name)) {
-      sizes[dimension.name] = wish.sizes.at(dimension.name);
+      sizes[dimension.name] = dimension.at_least(wish.sizes.at(dimension.name));
     } else {
       // A size that is small by nature mostly stays so.
       const bool small =
           dimension.tried_up_to && (drawn > *dimension.tried_up_to || random.chance(0.7));
-      sizes[dimension.name] = std::max(small ? 1 + drawn % 9 : drawn, dimension.least);
+      sizes[dimension.name] = dimension.at_least(small ? 1 + drawn % 9 : drawn);
       open.push_back(&dimension);
     }
   }
@@ -114,7 +121,7 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
   };
   while (!open.empty() && work() > wish.most_work) {
     const auto largest = std::ranges::max_element(open, {}, size);
-    const Size halved = std::max((size(*largest) + 1) / 2, (*largest)->least);
+    const Size halved = (*largest)->at_least((size(*largest) + 1) / 2);
     if (halved == std::exchange(size(*largest), halved)) open.erase(largest);
   }
   return sizes;
@@ -171,11 +178,14 @@ std::optional<Recipe> fit(const Candidate& candidate, Recipe sized,
 std::vector<Data> data_kinds(const Candidate& candidate) {
   const bool has_logits = std::ranges::count(candidate.contract->case_operands,
                                              Operand::Content::logits, &Operand::content) > 0;
+  const bool has_specials = candidate.compute == Compute::f32 &&
+                            std::ranges::any_of(candidate.contract->operands, &Operand::any_value);
   const bool keeps_subnormals = !candidate.fast_math && candidate.compute == Compute::f32;
   std::vector<Data> kinds;
   for (std::size_t index = 0; index < kDataNames.size(); ++index) {
     const auto data = static_cast<Data>(index);
-    if ((data != Data::masked || has_logits) && (data != Data::subnormal || keeps_subnormals))
+    if ((data != Data::masked || has_logits) && (data != Data::special || has_specials) &&
+        (data != Data::subnormal || keeps_subnormals))
       kinds.push_back(data);
   }
   return kinds;

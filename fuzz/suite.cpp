@@ -32,6 +32,8 @@ std::vector<Size> batch_ladder() {
   return {0, 1, 2, 3, 7, 8, 9, 31, 33, 64, 127, 129, 256, 257, 1000, 1025, 4099};
 }
 
+std::vector<Size> outer_ladder() { return {0, 1, 2, 3, 8, 33, 257}; }
+
 void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& random) {
   const Contract& contract = *candidate.contract;
   for (const Dimension& dimension : contract.dimensions) {
@@ -39,9 +41,10 @@ void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& 
     const bool is_batch =
         !contract.independent.empty() && contract.independent.front().dimension == dimension.name;
     for (const Size size :
-         is_batch ? batch_ladder()
-                  : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
-      if (size >= dimension.least)
+         dimension.outer ? outer_ladder()
+         : is_batch      ? batch_ladder()
+                         : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
+      if (size >= dimension.least && size <= dimension.tried_up_to.value_or(size))
         wishes.push_back({{{dimension.name, size}},
                           std::max<Size>(4096, std::min<Size>(3 * size, kThoroughWork))});
     }

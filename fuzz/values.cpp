@@ -1,6 +1,7 @@
 #include "fuzz/values.hpp"
 
 #include <limits>
+#include <unordered_map>
 
 #include "compare/base/random.hpp"
 #include "compare/case/case_file.hpp"
@@ -23,7 +24,8 @@ Draw distribution(Data data, DType type, Size size, Random& setup) {
   const auto sign = [](Random& r) { return r.chance(0.5) ? 1.0 : -1.0; };
   switch (data) {
     case Data::normal:
-    case Data::masked: return scaled(1);
+    case Data::masked:
+    case Data::special: return scaled(1);
     // Their sums are exact, and they are full of ties and zeros.
     case Data::integers: return [](Random& r) { return static_cast<double>(r.between(-3, 3)); };
     case Data::small: return scaled(setup.pick(std::array{1e-2, 1e-3, 1e-4, 1e-6}));
@@ -67,13 +69,42 @@ void mask_logits(Tensor& logits, Random& random) {
   }
 }
 
-Tensor draw_reals(const Shape& shape, Data data, DType type, double largest, Random random) {
+// Beside NaN and the infinities: both zeros, ties for bf16 and f16, and the edge of f16's range.
+void plant_specials(Tensor& tensor, DType type, Random& random) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr std::array kSpecials{std::numeric_limits<double>::quiet_NaN(),
+                                 kInfinity,
+                                 kInfinity,
+                                 0.0,
+                                 1 + 0x1p-8,
+                                 1 + 0x3p-8,
+                                 1 + 0x1p-11,
+                                 1 + 0x3p-11,
+                                 65519.0,
+                                 65520.0};
+  const double rate = random.pick(std::array{0.5, 0.05});
+  for (double& value : tensor.values) {
+    if (random.chance(rate)) value = round_to(type, std::copysign(random.pick(kSpecials), value));
+  }
+}
+
+// A value below the range is mirrored, so that few pile up at its end.
+double into(const Interval& range, double value) {
+  if (value < range.low) value = 2 * range.low - value;
+  if (value > range.high && std::isfinite(range.low))
+    value = range.low + std::fmod(value - range.low, (range.high - range.low) * 1.125);
+  return std::clamp(value, range.low, range.high);
+}
+
+Tensor draw_reals(const Shape& shape, Data data, DType type, double largest,
+                  const std::optional<Interval>& range, Random random) {
   Tensor tensor(shape);
   const Draw draw = distribution(data, type, tensor.size(), random);
   in_parallel(tensor.size(), [&](Size first, Size count) {
     Random own = random.branch(first);
     for (double& value : std::span(tensor.values).subspan(first, count)) {
-      value = round_to(type, std::clamp(draw(own), -largest, largest));
+      value = std::clamp(draw(own), -largest, largest);
+      value = round_to(type, range ? into(*range, value) : value);
     }
   });
   return tensor;
@@ -93,9 +124,101 @@ Tensor draw_lengths(const Shape& shape, Size longest, DType type, bool beyond, R
   return tensor;
 }
 
-void impose(const std::string& assumption, Case& subject) {
-  Values<double> values = gather<double>(*subject.contract, subject);
-  find_named(subject.contract->assumptions, assumption)->impose(values);
+// Normal data spreads them evenly, as a benchmark wants. Other kinds pile them up or sort them.
+Tensor draw_indices(const Shape& shape, Size last, bool distinct, Data data, Random random) {
+  Tensor tensor(shape);
+  const std::span<double> values(tensor.values);
+  if (values.empty()) return tensor;
+  if (distinct) {
+    // The first steps of a shuffle of 0 to `last`, which remembers only what it moved.
+    std::unordered_map<Size, Size> moved;
+    const auto at = [&](Size place) { return moved.try_emplace(place, place).first->second; };
+    for (Size index = 0; index < tensor.size(); ++index) {
+      const Size other = index == 0 ? last : random.between(index, last);
+      values[index] = static_cast<double>(at(other));
+      moved[other] = at(index);
+    }
+  } else {
+    const Size kinds = data == Data::normal ? 0 : random.pick(std::array<Size, 4>{0, 1, 3, 8});
+    const Random few = random.branch("few");
+    for (double& value : values) {
+      value =
+          static_cast<double>(kinds == 0 ? random.between(0, last)
+                                         : few.branch(random.between(1, kinds)).between(0, last));
+    }
+    if (kinds != 1) {
+      for (const Size edge : {Size{0}, last})
+        values[random.between(0, tensor.size() - 1)] = static_cast<double>(edge);
+    }
+  }
+  if (data != Data::normal && random.chance(0.25)) std::ranges::sort(values);
+  return tensor;
+}
+
+void plant_strays(Tensor& indices, Size last, Random random) {
+  const std::array<Size, 4> strays{last + 1, last + 2, 0x80000000, 0xffffffff};
+  for (double& value : indices.values) {
+    if (random.chance(0.2)) value = round_to(DType::u32, static_cast<double>(random.pick(strays)));
+  }
+}
+
+Tensor draw_integers(const Recipe& recipe, const Operand& operand, bool beyond, Random random) {
+  const Shape shape = recipe.shape(operand.name);
+  const DType type = recipe.slots.at(operand.name).type;
+  const Size longest = operand.longest->integer(recipe.settings);
+  if (operand.content == Operand::Content::lengths)
+    return draw_lengths(shape, longest, type, beyond, random);
+  Tensor indices = draw_indices(
+      shape, longest, operand.content == Operand::Content::distinct_indices, recipe.data, random);
+  if (beyond && recipe.data != Data::normal && random.branch("strays").chance(0.4))
+    plant_strays(indices, longest, random);
+  for (double& value : indices.values) value = round_to(type, value);
+  return indices;
+}
+
+void impose(const Contract& contract, const Assumption& assumption, Case& subject) {
+  Values<double> values = gather<double>(contract, subject);
+  assumption.impose(values);
+  for (auto& [name, tensor] : subject.tensors) {
+    const DType type = subject.slots.at(name).type;
+    Storage<double>& edited = tensor.values;
+    for_each_index(tensor.size(),
+                   [&](Size index) { edited[index] = round_to(type, edited[index]); });
+  }
+}
+
+// The op's domain, and what the candidate assumes.
+std::vector<const Assumption*> conditions_on(const Candidate& candidate) {
+  const Contract& contract = *candidate.contract;
+  std::vector<const Assumption*> conditions;
+  if (contract.domain) conditions.push_back(&*contract.domain);
+  for (const std::string& name : candidate.assume)
+    conditions.push_back(find_named(contract.assumptions, name));
+  return conditions;
+}
+
+std::optional<std::string> objection_to_values(const Case& subject, const Operand& operand,
+                                               const Candidate& candidate) {
+  const auto& values = subject.tensors.at(operand.name).values;
+  const DType type = subject.slots.at(operand.name).type;
+  Interval range{-std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()};
+  if (operand.range)
+    range = {round_to(type, operand.range->low), round_to(type, operand.range->high)};
+  const double longest = operand.longest ? as_real(operand.longest->evaluate(subject.settings)) : 0;
+  if (operand.holds_integers()) {
+    const bool checks_range =
+        !candidate.is_bound() || candidate.contract->operand(operand.name) == nullptr;
+    range = {0, checks_range ? info(DType::u32).largest : longest};
+  }
+  if (subject.data != Data::special || !operand.any_value) {
+    const auto outside = [&](double value) { return value < range.low || value > range.high; };
+    if (std::ranges::any_of(values, outside)) return operand.name + " is out of range";
+  }
+  if (operand.content != Operand::Content::distinct_indices) return std::nullopt;
+  std::set<double> seen;
+  const auto repeats = [&](double index) { return index <= longest && !seen.insert(index).second; };
+  if (std::ranges::any_of(values, repeats)) return operand.name + " has duplicates";
+  return std::nullopt;
 }
 
 }  // namespace
@@ -113,19 +236,22 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
     const Shape shape = recipe.shape(operand.name);
     const DType type = recipe.slots.at(operand.name).type;
     Tensor& tensor = result.tensors[operand.name];
-    if (operand.content == Operand::Content::lengths) {
-      tensor = draw_lengths(shape, operand.longest->integer(recipe.settings), type,
-                            !candidate.is_bound(), random);
+    if (operand.holds_integers()) {
+      tensor = draw_integers(recipe, operand, !candidate.is_bound(), random);
       continue;
     }
     const bool follows =
         operand.name == leading || recipe.data == Data::integers || random.chance(0.5);
-    tensor = draw_reals(shape, follows ? recipe.data : Data::normal, type, largest, random);
+    tensor = draw_reals(shape, follows ? recipe.data : Data::normal, type, largest, operand.range,
+                        random);
+    if (recipe.data == Data::special && operand.any_value) plant_specials(tensor, type, random);
     if (recipe.data == Data::masked && operand.content == Operand::Content::logits)
       mask_logits(tensor, random);
   }
 
-  for (const std::string& name : candidate.assume) impose(name, result);
+  if (contract.forward != nullptr && contract.forward->domain)
+    impose(*contract.forward, *contract.forward->domain, result);
+  for (const Assumption* condition : conditions_on(candidate)) impose(contract, *condition, result);
 
   std::optional<Values<double>> forward;
   for (const Operand* operand : recipe.present()) {
@@ -144,20 +270,19 @@ std::optional<std::string> objection_to_saved(const Case& subject, const Candida
   if (!contains(data_kinds(candidate), subject.data))
     return "it does not take " + name_of(subject.data) + " values";
   for (const Operand& operand : subject.contract->case_operands) {
-    if (operand.content != Operand::Content::lengths || !subject.has(operand.name)) continue;
-    const bool checks_range =
-        !candidate.is_bound() || candidate.contract->operand(operand.name) == nullptr;
-    const double most = checks_range ? info(DType::u32).largest
-                                     : as_real(operand.longest->evaluate(subject.settings));
-    if (!std::ranges::all_of(subject.tensors.at(operand.name).values,
-                             [&](double length) { return length >= 0 && length <= most; })) {
-      return operand.name + " is out of range";
-    }
+    if (!subject.has_values(operand) || operand.role == Operand::Role::saved) continue;
+    if (auto objection = objection_to_values(subject, operand, candidate)) return objection;
   }
-  for (const std::string& name : candidate.assume) {
+  const auto breaks = [&](const Contract& contract, const Assumption& condition) {
     Case edited = subject;
-    impose(name, edited);
-    if (encode_case(edited) != encode_case(subject)) return "it assumes " + name;
+    impose(contract, condition, edited);
+    return encode_case(edited) != encode_case(subject);
+  };
+  const Contract* forward = subject.contract->forward;
+  if (forward != nullptr && forward->domain && breaks(*forward, *forward->domain))
+    return "it assumes " + forward->domain->name;
+  for (const Assumption* condition : conditions_on(candidate)) {
+    if (breaks(*subject.contract, *condition)) return "it assumes " + condition->name;
   }
   return std::nullopt;
 }

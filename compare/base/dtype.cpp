@@ -13,7 +13,6 @@
 namespace kassay {
 namespace {
 
-constexpr std::size_t kStorageTypes = 3;
 constexpr std::array<DTypeInfo, 9> kTypes{{
     {"f32", "F32", 4, 24, 0x1p-126, 0x1.fffffep127},
     {"f16", "F16", 2, 11, 0x1p-14, 65504},
@@ -65,7 +64,7 @@ DType parse_among(std::string_view name, std::size_t count) {
 const DTypeInfo& info(DType type) { return kTypes.at(static_cast<std::size_t>(type)); }
 
 DType parse_dtype(std::string_view name) { return parse_among(name, kTypes.size()); }
-DType parse_storage_type(std::string_view name) { return parse_among(name, kStorageTypes); }
+DType parse_storage_type(std::string_view name) { return parse_among(name, kStorageTypes.size()); }
 
 double spacing(DType type, double magnitude) {
   constexpr std::uint64_t kExponent = 0x7ff0000000000000U;

@@ -1,6 +1,7 @@
 // Storage types, and how numbers are rounded to them and laid out in memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -10,6 +11,8 @@ namespace kassay {
 
 // The first three are the storage types, and their values are `dtype` in expressions.
 enum class DType { f32, f16, bf16, f64, u8, i32, u32, i64, u64 };
+
+inline constexpr std::array kStorageTypes{DType::f32, DType::f16, DType::bf16};
 
 struct DTypeInfo {
   std::string_view name;

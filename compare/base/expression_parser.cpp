@@ -65,6 +65,8 @@ constexpr auto digit = x3::char_('0', '9');
 constexpr auto name = x3::raw[x3::lexeme[letter >> *(letter | digit | '.')]];
 constexpr auto real = &(digit | '.') >>
                       x3::real_parser<double, x3::strict_ureal_policies<double>>()[push_number];
+constexpr auto infinity = x3::lexeme[x3::lit("inf") >> !(letter | digit | '.')]
+                                    [push(std::numeric_limits<double>::infinity())];
 constexpr auto integer = &digit >> x3::int_parser<Size>()[push_number];
 
 constexpr auto choice_def = either >> -(x3::lit('?') > choice > ':' > choice)[combine("?", 3)];
@@ -77,7 +79,8 @@ constexpr auto sum_def = product >> *(infix("+", product) | infix("-", product))
 constexpr auto product_def = factor >>
                              *(infix("*", factor) | infix("/", factor) | infix("%", factor));
 // -a is -1 * a, and !a is 0 == a.
-constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | (x3::lit('(') > choice > ')') |
+constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | infinity |
+                            (x3::lit('(') > choice > ')') |
                             (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
                             (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
                             call("max") | call("ceil_div") | x3::omit[name[push_name]];

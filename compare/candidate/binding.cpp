@@ -194,6 +194,8 @@ class KernelReader {
     if (!dtypes) candidate_.dtypes = {DType::f32};
     for (const TomlValue& item : items("dtypes")) {
       const DType type = item.parsed(parse_storage_type);
+      if (!contains(contract_.dtypes, type))
+        item.fail(fmt::format("{} does not take {}", contract_.name, name_of(type)));
       if (!contains(candidate_.dtypes, type)) candidate_.dtypes.push_back(type);
     }
     if (candidate_.dtypes.empty()) dtypes->fail("must name a dtype");

@@ -6,10 +6,17 @@ namespace kassay {
 namespace {
 
 Candidate taking_every_case(const Contract& contract, const char* name) {
-  Candidate candidate{
-      .name = name, .contract = &contract, .dtypes = {DType::f32, DType::f16, DType::bf16}};
+  Candidate candidate{.name = name, .contract = &contract, .dtypes = contract.dtypes};
   for (const Operand& operand : contract.operands) candidate.strided.insert(operand.name);
   return candidate;
+}
+
+DType second_type_of(const Recipe& recipe) {
+  for (const Operand* operand : recipe.present()) {
+    const DType type = recipe.slots.at(operand->name).type;
+    if (operand->second_type && contains(kStorageTypes, type)) return type;
+  }
+  return recipe.dtype;
 }
 
 std::optional<std::string> objection_to_operand(const Candidate& candidate, const Recipe& recipe,
@@ -22,7 +29,7 @@ std::optional<std::string> objection_to_operand(const Candidate& candidate, cons
   if (!recipe.has(name)) return std::nullopt;
 
   const Slot& slot = recipe.slots.at(name);
-  const DType type = candidate.type_of(operand, recipe.dtype);
+  const DType type = candidate.type_of(operand, recipe.dtype, second_type_of(recipe));
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
@@ -63,9 +70,10 @@ bool Candidate::takes_stream() const {
                                             &Argument::kind) != bound->arguments.end();
 }
 
-DType Candidate::type_of(const Operand& operand, DType storage) const {
-  const auto found = stored_as.find(operand.name);
-  return found != stored_as.end() ? found->second : operand.type.value_or(storage);
+DType Candidate::type_of(const Operand& operand, DType storage, DType second) const {
+  if (const auto found = stored_as.find(operand.name); found != stored_as.end())
+    return found->second;
+  return operand.type.value_or(operand.second_type && !is_bound() ? second : storage);
 }
 
 Precision Candidate::precision(const Recipe& recipe) const {
@@ -83,8 +91,9 @@ Precision Candidate::precision(const Recipe& recipe) const {
 }
 
 void Candidate::restore_defaults(Recipe& recipe) const {
-  for (const std::string& setting : defaulted) {
-    recipe.settings[setting] = contract->parameter(setting)->fallback.evaluate(recipe.settings);
+  for (const Parameter& parameter : contract->case_parameters) {
+    if (parameter.kind == Parameter::Kind::derived || defaulted.contains(parameter.name))
+      recipe.settings[parameter.name] = parameter.fallback.evaluate(recipe.settings);
   }
 }
 

@@ -82,13 +82,15 @@ struct Candidate {
   // Whether the operand's memory is handed to the code at all.
   [[nodiscard]] bool receives(const Operand& operand) const;
   [[nodiscard]] bool takes_stream() const;
-  [[nodiscard]] DType type_of(const Operand& operand, DType storage) const;
+  // `second` is the wish for operands of the second type, which a binding does not grant.
+  [[nodiscard]] DType type_of(const Operand& operand, DType storage, DType second) const;
   // The fewest elements that an operand can be moved by and stay aligned enough.
   [[nodiscard]] Size least_displacement(DType type) const {
     return std::max<Size>(align / static_cast<Size>(info(type).bytes), 1);
   }
   [[nodiscard]] Precision precision(const Recipe& recipe) const;
-  // Sets the parameters that it is not told, whose defaults may follow the sizes.
+  // Sets the parameters that are derived, or that it is not told, whose defaults may follow the
+  // sizes.
   void restore_defaults(Recipe& recipe) const;
   // Why it cannot be given the case, if it cannot.
   [[nodiscard]] std::optional<std::string> objection(const Recipe& recipe) const;

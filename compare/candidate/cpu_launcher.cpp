@@ -6,23 +6,24 @@
 namespace kassay {
 namespace {
 
+template <class Real>
 void run(const Invocation& invocation) {
   Case given{*invocation.recipe};
   for (const Operand* operand : given.present()) {
     if (given.has_values(*operand))
       given.tensors[operand->name] = read_tensor(invocation.operands.at(operand->name));
   }
-  const Values<float> results = evaluate<float>(*given.contract, given);
+  const Values<Real> results = evaluate<Real>(*given.contract, given);
   for (const Operand* operand : given.present()) {
     if (!operand->is_output()) continue;
     const Placement& placement = invocation.operands.at(operand->name);
-    const TensorOf<float>& result = results.tensor(operand->name);
+    const TensorOf<Real>& result = results.tensor(operand->name);
     const Tensor* old = old_values(given, *operand);
     Tensor rounded(result.shape);
     for_each_index(rounded.size(), [&](Size index) {
-      const float value = result.values[index];
+      const Real value = result.values[index];
       rounded.values[index] = round_to(
-          placement.type, old != nullptr ? static_cast<float>(old->values[index]) + value : value);
+          placement.type, old != nullptr ? static_cast<Real>(old->values[index]) + value : value);
     });
     write_tensor(rounded, placement);
   }
@@ -36,7 +37,8 @@ class CpuLauncher final : public Launcher {
 
   [[nodiscard]] Enqueue bind(const Invocation& invocation) const override {
     return [invocation](void* /*stream*/) {
-      run(invocation);
+      with_baseline_type(*invocation.recipe->contract,
+                         [&]<class Real>() { run<Real>(invocation); });
       return std::string();
     };
   }

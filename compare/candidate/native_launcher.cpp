@@ -18,7 +18,7 @@ DLDataType dlpack_type(DType type) {
   return {code, static_cast<std::uint8_t>(format.bytes * 8), 1};
 }
 
-// Every field has eight bytes: size, workspace, workspace_bytes, the operands, the parameters.
+// Every field has eight bytes: size, workspace, workspace_bytes, the operands, the settings.
 class ArgumentStruct {
  public:
   explicit ArgumentStruct(const Invocation& invocation) : operands_(invocation.operands) {
@@ -29,11 +29,11 @@ class ArgumentStruct {
       words_.push_back(
           found == operands_.end() ? 0 : std::bit_cast<std::uint64_t>(&describe(found->second)));
     }
-    for (const Parameter& parameter : recipe.contract->parameters) {
-      words_.push_back(
-          parameter.kind == Parameter::Kind::real
-              ? std::bit_cast<std::uint64_t>(as_real(recipe.settings.at(parameter.name)))
-              : recipe.integer(parameter.name));
+    for (const std::string& name : recipe.contract->passed_settings()) {
+      const Parameter* parameter = recipe.contract->parameter(name);
+      words_.push_back(parameter != nullptr && parameter->kind == Parameter::Kind::real
+                           ? std::bit_cast<std::uint64_t>(as_real(recipe.settings.at(name)))
+                           : recipe.integer(name));
     }
     words_.front() = words_.size() * sizeof(std::uint64_t);
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "compare/base/error.hpp"
@@ -28,6 +29,8 @@ std::optional<std::string> flaw_in_settings(const Recipe& recipe) {
         recipe.integer(dimension.name) > kMostElements) {
       return fmt::format("{} must be an integer from {} to 2^32", dimension.name, dimension.least);
     }
+    if (recipe.integer(dimension.name) % dimension.multiple_of != 0)
+      return fmt::format("{} must be a multiple of {}", dimension.name, dimension.multiple_of);
   }
   for (const Parameter& parameter : contract.case_parameters) {
     if (!recipe.settings.contains(parameter.name)) return parameter.name + " has no value";
@@ -35,6 +38,13 @@ std::optional<std::string> flaw_in_settings(const Recipe& recipe) {
       return parameter.name + " must be an integer";
     }
     if (!parameter.domain.holds(recipe.settings)) return "the op needs " + parameter.domain.text();
+    if (parameter.kind == Parameter::Kind::derived &&
+        recipe.settings.at(parameter.name) != parameter.fallback.evaluate(recipe.settings)) {
+      return fmt::format("{} must be {}", parameter.name, parameter.fallback.text());
+    }
+  }
+  for (const Expression& condition : contract.needs) {
+    if (!condition.holds(recipe.settings)) return "the op needs " + condition.text();
   }
   return std::nullopt;
 }
@@ -48,6 +58,7 @@ std::optional<std::string> flaw_in_slot(const Recipe& recipe, const std::string&
       std::max(slot.offset, slot.padding) > kMostDisplacement) {
     return name + " must have an offset and padding from 0 to 2^20";
   }
+  if (std::ranges::min(shape) < 0) return name + " has a negative size";
   if (slot.padding > 0 && shape.size() < 2) return name + " has no rows to pad";
   auto elements = static_cast<double>(shape.back() + slot.padding);
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
@@ -112,7 +123,7 @@ Shape Recipe::strides(const std::string& operand) const {
 
 bool Recipe::has_values(const Operand& operand) const {
   if (!has(operand.name)) return false;
-  return !operand.is_output() || (accumulates() && slots.at(operand.name).over.empty());
+  return operand.is_input() || (accumulates() && slots.at(operand.name).over.empty());
 }
 
 Scope Recipe::scope() const {
@@ -140,6 +151,7 @@ Size Recipe::work() const {
 }
 
 std::optional<std::string> Recipe::flaw() const {
+  if (!contains(contract->dtypes, dtype)) return "the op does not take " + name_of(dtype);
   if (auto found = flaw_in_settings(*this)) return found;
   for (const Operand& operand : contract->operands) {
     if (!operand.optional && !has(operand.name)) return operand.name + " is missing";
@@ -158,14 +170,16 @@ std::string Recipe::describe() const {
     words.push_back(fmt::format("{}={}", dimension.name, integer(dimension.name)));
   }
   for (const Parameter& parameter : contract->parameters) {
-    words.push_back(parameter.name + "=" + setting_text(*this, parameter));
+    if (parameter.kind != Parameter::Kind::derived)
+      words.push_back(parameter.name + "=" + setting_text(*this, parameter));
   }
   std::string text = fmt::to_string(fmt::join(words, " "));
   for (const Operand* operand : present()) {
     const Slot& slot = slots.at(operand->name);
     std::string notes;
+    if (operand->second_type && slot.type != dtype) notes = " as " + name_of(slot.type);
     if (!slot.over.empty()) {
-      notes = " over " + slot.over;
+      notes += " over " + slot.over;
     } else {
       if (slot.offset > 0) notes += fmt::format(" at offset {}", slot.offset);
       if (slot.padding > 0)
@@ -184,6 +198,8 @@ void to_json(nlohmann::json& json, const Recipe& recipe) {
           {"seed", recipe.seed}};
   for (const auto& [name, number] : recipe.settings) {
     std::visit([&](auto value) { json["settings"][name] = value; }, number);
+    // JSON has no infinity.
+    if (std::isinf(as_real(number))) json["settings"][name] = to_string(number);
   }
   for (const auto& [name, slot] : recipe.slots) {
     nlohmann::json& entry = json["operands"][name];
@@ -198,8 +214,9 @@ void from_json(const nlohmann::json& json, Recipe& recipe) {
   recipe.data = parse_data(json.at("values").get<std::string>());
   recipe.seed = json.at("seed");
   for (const auto& [name, value] : json.at("settings").items()) {
-    recipe.settings[name] =
-        value.is_number_integer() ? Number(value.get<Size>()) : Number(value.get<double>());
+    recipe.settings[name] = value.is_string() ? Expression(value.get<std::string>()).evaluate({})
+                            : value.is_number_integer() ? Number(value.get<Size>())
+                                                        : Number(value.get<double>());
   }
   for (const auto& [name, entry] : json.at("operands").items()) {
     recipe.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),

@@ -33,11 +33,12 @@ enum class Data {
   sparse,
   subnormal,
   masked,
+  special,
 };
 
-inline constexpr std::array<std::string_view, 13> kDataNames{
+inline constexpr std::array<std::string_view, 14> kDataNames{
     "normal",   "integers", "small", "large",  "offset",    "constant", "positive",
-    "negative", "outliers", "wide",  "sparse", "subnormal", "masked"};
+    "negative", "outliers", "wide",  "sparse", "subnormal", "masked",   "special"};
 
 inline std::string name_of(Data data) {
   return std::string(kDataNames.at(static_cast<std::size_t>(data)));
@@ -63,7 +64,8 @@ struct Recipe {
   [[nodiscard]] std::vector<const Operand*> present() const;
   [[nodiscard]] Shape shape(const std::string& operand) const;
   [[nodiscard]] Shape strides(const std::string& operand) const;
-  // Whether the case holds values for the operand. It does for an output that accumulates.
+  // Whether the case holds values for the operand. It does for an output that is updated or
+  // accumulates.
   [[nodiscard]] bool has_values(const Operand& operand) const;
   // Everything that an expression can name.
   [[nodiscard]] Scope scope() const;

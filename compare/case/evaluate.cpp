@@ -5,24 +5,33 @@ namespace kassay {
 template <class Real>
 Values<Real> gather(const Contract& contract, const Case& subject) {
   Values<Real> values(subject.settings);
+  const auto take = [&](const std::string& name, const Tensor& given) {
+    if constexpr (std::is_same_v<Real, double>) {
+      // Only the contract's editing functions write to inputs, and they are given a copy.
+      values.borrow(name, const_cast<Tensor&>(given));
+    } else {
+      TensorOf<Real> narrowed(given.shape);
+      for_each_index(given.size(), [&](Size index) {
+        narrowed.values[index] = static_cast<Real>(given.values[index]);
+      });
+      values.own(name, std::move(narrowed));
+    }
+  };
   std::optional<Values<Real>> forward;
   for (const Operand& operand : contract.operands) {
     const std::string& name = operand.name;
     const Shape shape = operand.shape(subject.settings);
-    if (operand.is_output()) {
+    if (operand.role == Operand::Role::updated) {
+      if (subject.tensors.contains(name)) {
+        take(old_name(name), subject.tensors.at(name));
+      } else {
+        values.own(old_name(name), TensorOf<Real>(shape, 0));
+      }
+      values.own(name, values.tensor(old_name(name)));
+    } else if (operand.is_output()) {
       values.own(name, TensorOf<Real>(shape));
     } else if (subject.tensors.contains(name)) {
-      const Tensor& given = subject.tensors.at(name);
-      if constexpr (std::is_same_v<Real, double>) {
-        // Only the contract's editing functions write to inputs, and they are given a copy.
-        values.borrow(name, const_cast<Tensor&>(given));
-      } else {
-        TensorOf<Real> narrowed(shape);
-        for_each_index(given.size(), [&](Size index) {
-          narrowed.values[index] = static_cast<Real>(given.values[index]);
-        });
-        values.own(name, std::move(narrowed));
-      }
+      take(name, subject.tensors.at(name));
     } else if (operand.role == Operand::Role::saved) {
       if (!forward) forward.emplace(evaluate<Real>(*contract.forward, subject));
       values.own(name, std::move(forward->tensor(name)));

@@ -16,6 +16,13 @@ Values<Real> gather(const Contract& contract, const Case& subject);
 template <class Real>
 Values<Real> evaluate(const Contract& contract, const Case& subject);
 
+// Calls `body.operator()<Real>()` with the type of the CPU baseline: f32 wherever the op allows.
+template <class Body>
+void with_baseline_type(const Contract& contract, Body body) {
+  if (contract.reference.has_f32()) return body.template operator()<float>();
+  body.template operator()<double>();
+}
+
 // What an accumulating output holds before the call; null when it does not accumulate.
 const Tensor* old_values(const Case& subject, const Operand& output);
 

@@ -15,9 +15,11 @@ void expect_same_bits(Trial& trial, Check claim, const Run& run, const Run& befo
 }
 
 // A case that has one item of another.
-Case alone(const Case& subject, const Items& items, const std::string& dimension, Size item) {
+Case alone(const Candidate& candidate, const Case& subject, const Items& items,
+           const std::string& dimension, Size item) {
   Case part{static_cast<const Recipe&>(subject)};
   part.settings[dimension] = items.extent_of(item);
+  candidate.restore_defaults(part);
   for (const auto& [name, tensor] : subject.tensors) {
     const auto axis = items.axis_of(name);
     Tensor& own = part.tensors[name];
@@ -27,8 +29,7 @@ Case alone(const Case& subject, const Items& items, const std::string& dimension
   return part;
 }
 
-bool accepts(const Candidate& candidate, Case& subject) {
-  candidate.restore_defaults(subject);
+bool accepts(const Candidate& candidate, const Case& subject) {
   return !subject.flaw() && !candidate.objection(subject);
 }
 
@@ -51,7 +52,7 @@ void check_batch_invariant(Trial& trial) {
   const Items items(trial.subject, batch);
   if (items.count() < 2) return;
   const Size item = Random(trial.subject.seed).branch("item").between(0, items.count() - 1);
-  Case part = alone(trial.subject, items, batch.dimension, item);
+  const Case part = alone(trial.contender.candidate, trial.subject, items, batch.dimension, item);
   if (!accepts(trial.contender.candidate, part)) return;
 
   Stage stage(trial.contender, part);

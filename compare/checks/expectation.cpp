@@ -52,10 +52,12 @@ Worst find_worst(const std::string& name, const Stored& stored, const Wanted& wa
 double Wanted::used(Size index, double got) const {
   const double want = values.values[index];
   const double limit = allowed.values[index];
-  if (got == want || limit == kInfinity) return 0;
+  if (limit == kInfinity) return 0;
+  if (got == want) return bit_exact && std::signbit(got) != std::signbit(want) ? kInfinity : 0;
   if (std::isnan(want) || std::isnan(got))
     return std::isnan(want) && std::isnan(got) ? 0 : kInfinity;
-  if (std::isinf(got)) return (got > 0 ? want : -want) + limit >= overflow ? 0 : kInfinity;
+  if (std::isinf(got) && !bit_exact)
+    return (got > 0 ? want : -want) + limit >= overflow ? 0 : kInfinity;
   return std::abs(got - want) / limit;
 }
 
@@ -82,7 +84,7 @@ Expectation::Expectation(const Case& subject, const Precision& precision) {
     Wanted& wanted = outputs_[operand->name];
     wanted = {std::move(truth.tensor(operand->name)),
               std::move(budget.bounds.tensor(operand->name)),
-              std::min(info(type).largest, precision.largest)};
+              std::min(info(type).largest, precision.largest), budget.is_bit_exact(operand->name)};
     for_each_index(wanted.values.size(), [&](Size index) {
       double& want = wanted.values.values[index];
       double& allowed = wanted.allowed.values[index];
@@ -91,7 +93,11 @@ Expectation::Expectation(const Case& subject, const Precision& precision) {
       // Only inputs outside the domain make a bound or a result that is not finite. Such a bound
       // allows nothing, and such a result must be met as it is.
       if (!std::isfinite(allowed) || !std::isfinite(want)) allowed = 0;
-      if (std::isfinite(want)) allowed += spacing(type, std::abs(want) + allowed) / 2;
+      if (wanted.bit_exact) {
+        want = round_to(type, want);
+      } else if (std::isfinite(want)) {
+        allowed += spacing(type, std::abs(want) + allowed) / 2;
+      }
     });
   }
 }

@@ -16,6 +16,7 @@ struct Wanted {
   Tensor values;
   Tensor allowed;       // the budget, and the rounding to the output's type
   double overflow = 0;  // the magnitude from which infinity is a right result
+  bool bit_exact = false;
 
   // False where the contract leaves the element open.
   [[nodiscard]] bool is_specified(Size index) const { return !std::isinf(allowed.values[index]); }

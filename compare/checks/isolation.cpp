@@ -26,11 +26,11 @@ void poison_neighbours(Trial& trial, const Independence& independence) {
   };
 
   Case poisoned = trial.subject;
+  bool has_poison = false;
   for (auto& [name, tensor] : poisoned.tensors) {
     const auto axis = items.axis_of(name);
-    if (!axis ||
-        find_named(poisoned.contract->case_operands, name)->content == Operand::Content::lengths)
-      continue;
+    if (!axis || find_named(poisoned.contract->case_operands, name)->holds_integers()) continue;
+    has_poison = true;
     for (Size index = 0; index < tensor.size(); ++index) {
       if (is_poisoned(*axis, index))
         tensor.values[index] = std::numeric_limits<double>::quiet_NaN();
@@ -41,7 +41,7 @@ void poison_neighbours(Trial& trial, const Independence& independence) {
     const auto axis = items.axis_of(name);
     if (axis && !stored.bytes.empty()) compared[name] = *axis;
   }
-  if (compared.empty()) return;
+  if (!has_poison || compared.empty()) return;
   run_poisoned(
       trial, poisoned,
       independence.segment.empty() ? "the other " + independence.dimension : "the other segments",

@@ -73,16 +73,22 @@ void Budget::allow_accumulation() {
   }
 }
 
+const Tensor& Budget::given(const Operand& operand) const {
+  return truth.tensor(operand.role == Operand::Role::updated ? old_name(operand.name)
+                                                             : operand.name);
+}
+
 const Values<double>& Budget::magnitudes() {
   if (magnitudes_) return *magnitudes_;
   Values<double>& absolute = magnitudes_.emplace(truth.scope());
   for (const Operand& operand : contract_.operands) {
-    const Tensor& from = truth.tensor(operand.name);
+    const Tensor& from = given(operand);
     Tensor to(from.shape);
-    if (!operand.is_output()) {
+    if (operand.is_input()) {
       for_each_index(to.size(),
                      [&](Size index) { to.values[index] = std::abs(from.values[index]); });
     }
+    if (operand.role == Operand::Role::updated) absolute.own(old_name(operand.name), to);
     absolute.own(operand.name, std::move(to));
   }
   contract_.reference(absolute);
@@ -95,7 +101,7 @@ bool Budget::sums_exactly(const std::string& output) {
                                [](double value) { return value == std::trunc(value); });
   };
   for (const Operand& operand : contract_.operands) {
-    if (!operand.is_output() && !whole(truth.tensor(operand.name))) return false;
+    if (operand.is_input() && !whole(given(operand))) return false;
   }
   const Tensor* old = olds_.contains(output) ? olds_.at(output) : nullptr;
   if (old != nullptr && !whole(*old)) return false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "compare/contract/contract.hpp"
 #include "compare/contract/values.hpp"
@@ -45,14 +46,21 @@ class Budget {
   void sum_of_products(const std::string& output, Size terms);
   // Bounds an output that is one sum of two input elements, and so is correctly rounded.
   void single_addition(const std::string& output);
+  // Asks for the reference's result rounded to the output's type, ties to even, with its sign of
+  // zero. An infinite bound still leaves an element open, and accumulating rounds as usual.
+  void bit_exact(const std::string& output) { bit_exact_.insert(output); }
   // Says that an output may be summed in place, `terms` long, from its old value on. Call it after
   // setting the output's bounds.
   void summed_into(const std::string& output, Size terms);
 
   // For the harness: adds the error of accumulating to the bounds.
   void allow_accumulation();
+  [[nodiscard]] bool is_bit_exact(const std::string& output) const {
+    return bit_exact_.contains(output) && !olds_.contains(output);
+  }
 
  private:
+  [[nodiscard]] const Tensor& given(const Operand& operand) const;
   // The reference's outputs for the inputs' absolute values.
   const Values<double>& magnitudes();
   [[nodiscard]] bool sums_exactly(const std::string& output);
@@ -65,6 +73,7 @@ class Budget {
   bool light_tailed_;
   std::optional<Values<double>> magnitudes_;
   ByName<double> old_value_factors_;
+  std::set<std::string> bit_exact_;
 };
 
 }  // namespace kassay

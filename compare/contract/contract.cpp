@@ -17,9 +17,15 @@ void inherit(Contract& contract, const Contract& forward) {
   contract.family = forward.family;
   contract.dimensions = forward.dimensions;
   contract.independent = forward.independent;
+  contract.dtypes = forward.dtypes;
+  contract.needs.insert(contract.needs.end(), forward.needs.begin(), forward.needs.end());
   for (const Operand& operand : forward.operands) {
-    if (!operand.is_output() && contract.operand(operand.name) == nullptr) {
+    if (operand.is_output() || contains(contract.without, operand.name)) continue;
+    const auto own = std::ranges::find(contract.case_operands, operand.name, &Operand::name);
+    if (own == contract.case_operands.end()) {
       contract.case_operands.push_back(operand);
+    } else if (!own->range) {
+      own->range = operand.range;
     }
   }
   for (const Parameter& parameter : forward.parameters) {
@@ -46,6 +52,17 @@ const Parameter* Contract::parameter(std::string_view name) const {
   return find_named(parameters, name);
 }
 
+std::vector<std::string> Contract::passed_settings() const {
+  std::vector<std::string> names;
+  for (const Dimension& dimension : dimensions) {
+    if (dimension.passed) names.push_back(dimension.name);
+  }
+  for (const Parameter& parameter : parameters) {
+    if (parameter.kind != Parameter::Kind::derived) names.push_back(parameter.name);
+  }
+  return names;
+}
+
 std::vector<Check> Contract::claims() const {
   std::vector<Check> claims{Check::repeatable, Check::layout_invariant, Check::graph_safe};
   if (!independent.empty()) claims.insert(claims.begin() + 1, Check::batch_invariant);
@@ -54,7 +71,7 @@ std::vector<Check> Contract::claims() const {
 
 Scope Contract::constants() const {
   Scope constants{{"false", Size{0}}, {"true", Size{1}}};
-  for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+  for (const DType type : kStorageTypes) {
     constants[name_of(type)] = static_cast<Size>(type);
   }
   for (const Parameter& parameter : parameters) {

@@ -21,37 +21,59 @@ struct Dimension {
   std::string name;
   Size least = 0;
   std::optional<Size> tried_up_to;  // for sizes that are small by nature, such as a stencil's
+  Size multiple_of = 1;
+  bool outer = false;   // it only counts planes or heads, so the suite tries fewer sizes
+  bool passed = false;  // no operand's shape tells it, so the C struct has a field for it
+
+  // The least size that it can have from `size` on.
+  [[nodiscard]] Size at_least(Size size) const {
+    return (std::max(size, least) + multiple_of - 1) / multiple_of * multiple_of;
+  }
 };
 
 struct Parameter {
-  enum class Kind { real, flag, choice, segment };
+  // `derived` is a name for an expression of the settings before it. It is never passed or chosen.
+  enum class Kind { real, flag, choice, segment, integer, derived };
 
   std::string name;
   Kind kind = Kind::real;
-  Expression fallback = "0";  // its default; a choice's is its first word
-  Expression domain = "1";
-  std::vector<double> tried;         // real: other values for the suite
-  std::vector<std::string> choices;  // choice: the words, whose values count from 0
-  std::string divides;               // segment: the dimension that it cuts up
+  Expression fallback = "0";               // its default; a choice's is its first word
+  Expression domain = "1";                 // names this parameter alone
+  std::vector<double> tried;               // real: other values for the suite
+  std::vector<Expression> tried_integers;  // integer: the same, from the settings before it
+  std::vector<std::string> choices;        // choice: the words, whose values count from 0
+  std::string divides;                     // segment: the dimension that it cuts up
+};
+
+struct Interval {
+  double low = 0;
+  double high = 0;
 };
 
 struct Operand {
-  enum class Role { input, saved, output };  // saved: an input that the forward op produced
-  enum class Content { reals, logits, lengths };
+  // saved: an input that the forward op produced. updated: an output whose old values are inputs.
+  enum class Role { input, saved, output, updated };
+  enum class Content { reals, logits, lengths, indices, distinct_indices };
 
   std::string name;
   Role role = Role::input;
   std::vector<std::vector<Expression>> shapes;  // one, or one for each choice of `shaped_by`
   std::string shaped_by;
   std::optional<DType> type;  // none: the case's storage type
+  bool second_type = false;   // any storage type, the same for all such operands of a call
   bool optional = false;
   std::optional<Expression> when_absent;  // the value that the reference then sees throughout
   Content content = Content::reals;
-  std::optional<Expression> longest;    // lengths
+  std::optional<Expression> longest;    // lengths and indices: the largest that is in range
+  std::optional<Interval> range;        // reals
+  bool any_value = false;               // reals: NaN and infinities are in the domain
   std::vector<std::string> over;        // inputs that this output may be written over
   std::vector<std::string> needed_for;  // the only outputs that depend on this input; empty for all
+  std::optional<Expression> traffic;    // elements that must move, where that is not each once
 
-  [[nodiscard]] bool is_output() const { return role == Role::output; }
+  [[nodiscard]] bool is_output() const { return role >= Role::output; }
+  [[nodiscard]] bool is_input() const { return role != Role::output; }
+  [[nodiscard]] bool holds_integers() const { return content >= Content::lengths; }
   [[nodiscard]] const std::vector<Expression>& axes(const Scope& scope) const;
   [[nodiscard]] Shape shape(const Scope& scope) const;
 };
@@ -62,19 +84,23 @@ struct Independence {
   std::string segment;
 };
 
-// A precondition on values that a binding may `assume`. `impose` edits inputs until it holds.
+// A precondition on values. `impose` edits inputs until it holds, and leaves them alone if it does.
 struct Assumption {
   std::string name;
   std::string words;
   std::function<void(Values<double>&)> impose;
 };
 
-// One generic function, at both precisions.
+// One generic function, at both precisions. One that takes only Values<double> serves as its own
+// baseline: for integers that f32 cannot hold.
 class Reference {
  public:
   template <class Function>
-  Reference(Function function) : in_f64_(function), in_f32_(function) {}
+  Reference(Function function) : in_f64_(function) {
+    if constexpr (std::is_invocable_v<Function, Values<float>&>) in_f32_ = function;
+  }
 
+  [[nodiscard]] bool has_f32() const { return static_cast<bool>(in_f32_); }
   void operator()(Values<double>& values) const { in_f64_(values); }
   void operator()(Values<float>& values) const { in_f32_(values); }
 
@@ -91,24 +117,30 @@ struct BudgetRule {
 struct Contract {
   std::string name;
   std::string family;
-  // For a backward op: the op that it differentiates, which lends it family, dimensions and
-  // independence. Each operand dN is the gradient of the forward's N.
+  // For a backward op: the op that it differentiates, which lends it family, dtypes, dimensions,
+  // independence and the domain of its inputs. Each operand dN is the gradient of the forward's N.
   const Contract* forward = nullptr;
+  // Optional inputs of the forward that stay absent.
+  std::vector<std::string> without;
   std::string meaning;
+  std::vector<DType> dtypes{kStorageTypes.begin(), kStorageTypes.end()};
   std::vector<Dimension> dimensions;
-  // The C struct holds the operands and then the parameters, in this order.
+  // The C struct holds the operands, the passed dimensions and the parameters, in this order.
   std::vector<Operand> operands;
   std::vector<Parameter> parameters;
+  std::vector<Expression> needs;          // conditions that tie several settings together
+  std::optional<Assumption> domain;       // of the values, where no single operand's range says it
   std::vector<Independence> independent;  // the first is the batch
   Reference reference;
   BudgetRule budget;
   // Writes NaN over the input elements that may not reach any result.
   std::function<void(Values<double>&)> poison_ignored;
-  std::vector<Assumption> assumptions;
+  std::vector<Assumption> assumptions;  // those that a binding may `assume`
   // The longest serial chain of additions in a kernel with our interface.
   std::optional<Expression> chain;
   Expression flops = "0";
-  // For benchmarks: NAME=VALUE settings, the optional operands present, and offset=ELEMENTS.
+  // For benchmarks: NAME=VALUE settings, the optional operands present, OPERAND=DTYPE for the
+  // second type, and offset=ELEMENTS.
   std::vector<std::string> workloads;
 
   // Filled in by declare(): the op's own, and those that only its forward has, which a case needs
@@ -119,6 +151,8 @@ struct Contract {
   // Null when the op has none of that name.
   [[nodiscard]] const Operand* operand(std::string_view name) const;
   [[nodiscard]] const Parameter* parameter(std::string_view name) const;
+  // The settings that the C struct holds, in its order.
+  [[nodiscard]] std::vector<std::string> passed_settings() const;
   // What every kernel with our interface promises.
   [[nodiscard]] std::vector<Check> claims() const;
   // Names that expressions can use beside dimensions and parameters: choices and dtype codes.

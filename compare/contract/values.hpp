@@ -13,6 +13,9 @@ template <class Real>
 struct Matrix;
 }
 
+// Under which Values holds what an updated operand was before the call.
+inline std::string old_name(const std::string& operand) { return "old " + operand; }
+
 template <class Real>
 class Values {
  public:
@@ -25,6 +28,11 @@ class Values {
     TensorOf<Real>& found = tensor(name);
     return {found.values.data(), row_count(found.shape), found.shape.back()};
   }
+  // What an updated operand held before the call. Under its own name it starts as a copy of that.
+  [[nodiscard]] reference::Matrix<Real> old(const std::string& name) const {
+    return (*this)[old_name(name)];
+  }
+
   // A dimension, or a parameter that is a whole number.
   [[nodiscard]] Size integer(const std::string& name) const {
     return std::get<Size>(scope_.at(name));

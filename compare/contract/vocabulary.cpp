@@ -5,8 +5,15 @@ namespace kassay::ops {
 OperandWords::OperandWords(const char* name, Operand::Role role, const char* shape)
     : operand_{.name = name, .role = role, .shapes = {Expression::list(shape)}} {}
 
-OperandWords& OperandWords::f32() {
-  operand_.type = DType::f32;
+OperandWords& OperandWords::f32() { return stored_as(DType::f32); }
+
+OperandWords& OperandWords::stored_as(DType type) {
+  operand_.type = type;
+  return *this;
+}
+
+OperandWords& OperandWords::second_type() {
+  operand_.second_type = true;
   return *this;
 }
 
@@ -32,6 +39,33 @@ OperandWords& OperandWords::lengths(const char* longest) {
   return *this;
 }
 
+OperandWords& OperandWords::indices(const char* count) {
+  lengths((std::string(count) + " - 1").c_str());
+  operand_.content = Operand::Content::indices;
+  return *this;
+}
+
+OperandWords& OperandWords::distinct_indices(const char* count) {
+  indices(count);
+  operand_.content = Operand::Content::distinct_indices;
+  return *this;
+}
+
+OperandWords& OperandWords::within(double low, double high) {
+  operand_.range = {low, high};
+  return *this;
+}
+
+OperandWords& OperandWords::any_value() {
+  operand_.any_value = true;
+  return *this;
+}
+
+OperandWords& OperandWords::traffic(const char* elements) {
+  operand_.traffic = elements;
+  return *this;
+}
+
 OperandWords& OperandWords::shaped_by(const char* parameter,
                                       std::initializer_list<const char*> other_shapes) {
   operand_.shaped_by = parameter;
@@ -54,6 +88,24 @@ Parameter real(const char* name, const char* fallback, const char* domain,
   return {.name = name, .fallback = fallback, .domain = domain, .tried = tried};
 }
 
+Parameter integer(const char* name, const char* fallback, const char* domain,
+                  std::initializer_list<const char*> tried) {
+  return {.name = name,
+          .kind = Parameter::Kind::integer,
+          .fallback = fallback,
+          .domain = domain,
+          .tried_integers = {tried.begin(), tried.end()}};
+}
+
+Parameter derived(const char* name, const char* value, const char* domain) {
+  return {.name = name, .kind = Parameter::Kind::derived, .fallback = value, .domain = domain};
+}
+
+Parameter flag(const char* name) {
+  const std::string own = name;
+  return {.name = own, .kind = Parameter::Kind::flag, .domain = own + " == 0 || " + own + " == 1"};
+}
+
 Parameter choice(const char* name, std::initializer_list<const char*> words) {
   const std::string own = name;
   return {.name = own,
@@ -70,10 +122,6 @@ Parameter segments_of(const char* dimension) {
           .divides = dimension};
 }
 
-Parameter accumulate() {
-  return {.name = "accumulate",
-          .kind = Parameter::Kind::flag,
-          .domain = "accumulate == 0 || accumulate == 1"};
-}
+Parameter accumulate() { return flag("accumulate"); }
 
 }  // namespace kassay::ops

@@ -18,6 +18,10 @@ class OperandWords {
   operator Operand() const { return operand_; }
 
   OperandWords& f32();
+  // Stored as that type whatever the case's is.
+  OperandWords& stored_as(DType type);
+  // Stored as any of f32, f16 and bf16, the same for all such operands of a call.
+  OperandWords& second_type();
   OperandWords& optional();
   // An optional input, which acts as if filled with `value` when it is absent.
   OperandWords& absent_means(const char* value);
@@ -25,6 +29,17 @@ class OperandWords {
   OperandWords& logits();
   // Entries are u32 lengths up to `longest`; the reference decides what a larger one means.
   OperandWords& lengths(const char* longest);
+  // Entries are u32 positions below `count`, with duplicates. Our interface also gets larger ones.
+  OperandWords& indices(const char* count);
+  // The same with no duplicates; there must be no more entries than `count`.
+  OperandWords& distinct_indices(const char* count);
+  // Entries lie in [low, high].
+  OperandWords& within(double low, double high);
+  // Entries may be NaN or infinite. The reference says what they give, and the budget is infinite
+  // wherever sound implementations differ.
+  OperandWords& any_value();
+  // For the floor: the elements that must be read and written, where that is not each once.
+  OperandWords& traffic(const char* elements);
   // The choice parameter picks among the shape given first and these.
   OperandWords& shaped_by(const char* parameter, std::initializer_list<const char*> other_shapes);
   // An output that may be written in place of one of these inputs.
@@ -42,6 +57,10 @@ inline OperandWords in(const char* name, const char* shape) {
 inline OperandWords out(const char* name, const char* shape) {
   return {name, Operand::Role::output, shape};
 }
+// Read and written. The reference changes it in place, and Values::old() has what it held.
+inline OperandWords updated(const char* name, const char* shape) {
+  return {name, Operand::Role::updated, shape};
+}
 // An output of the forward op. When it is optional and absent, the candidate recomputes it.
 inline OperandWords saved(const char* name, const char* shape) {
   return {name, Operand::Role::saved, shape};
@@ -53,6 +72,13 @@ inline OperandWords gradient(const char* name, const char* shape) {
 
 Parameter real(const char* name, const char* fallback, const char* domain,
                std::initializer_list<double> tried);
+// If `fallback` names other settings, -1 stands for it in the C struct.
+Parameter integer(const char* name, const char* fallback, const char* domain,
+                  std::initializer_list<const char*> tried);
+// A name for `value`, which shapes and bindings can use. Outside `domain` there is no case.
+Parameter derived(const char* name, const char* value, const char* domain = "1");
+// False by default.
+Parameter flag(const char* name);
 Parameter choice(const char* name, std::initializer_list<const char*> words);
 // `seg`: positions of `dimension` to an item, the last item possibly short. By default, all.
 Parameter segments_of(const char* dimension);

@@ -7,7 +7,9 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 namespace kassay::cuda {
 namespace {
@@ -35,11 +37,14 @@ void validate_shape(const char* name, const DLTensor& tensor, Shape shape) {
   const int rank = static_cast<int>(shape.size());
   if (tensor.ndim != rank) refuse("%s has %d dimensions, and needs %d", name, tensor.ndim, rank);
   if (tensor.shape == nullptr) refuse("%s has a null shape", name);
+  double rows = 1;
   for (int axis = 0; axis < rank; ++axis) {
     const Size size = tensor.shape[axis];
     const Size wanted = shape.begin()[axis];
     if (size < 0 || size > kLargestSpan)
       refuse("%s has size %" PRId64 " on axis %d", name, size, axis);
+    if (axis + 1 < rank) rows *= static_cast<double>(std::max<Size>(size, 1));
+    if (rows > kLargestSpan) refuse("%s spans more than 2^48 elements", name);
     if (wanted != kAny && size != wanted) {
       refuse("%s has size %" PRId64 " on axis %d, and needs %" PRId64, name, size, axis, wanted);
     }
@@ -55,7 +60,17 @@ Size row_stride(const Operand& operand, const DLTensor& tensor) {
     refuse("%s has stride %" PRId64 " on its last axis, and needs 1", operand.name,
            tensor.strides[tensor.ndim - 1]);
   }
-  const Size stride = strided && operand.rows > 1 ? tensor.strides[0] : operand.cols;
+  // Leading axes must step as one run of evenly spaced rows.
+  Size stride = operand.cols;
+  Size rows_within = 1;
+  for (int axis = tensor.ndim - 2; strided && axis >= 0; rows_within *= tensor.shape[axis--]) {
+    if (tensor.shape[axis] == 1) continue;
+    if (rows_within == 1) stride = tensor.strides[axis];
+    if (tensor.strides[axis] / rows_within != stride || tensor.strides[axis] % rows_within != 0) {
+      refuse("%s has stride %" PRId64 " on axis %d, so its rows are not evenly spaced",
+             operand.name, tensor.strides[axis], axis);
+    }
+  }
   const Size widest = kLargestSpan / operand.rows;
   if (operand.cols > widest || stride > widest || stride < -widest) {
     refuse("%s spans more than 2^48 elements", operand.name);
@@ -114,6 +129,11 @@ void refuse(const char* format, ...) {
   throw Refusal{KASSAY_INVALID_ARGUMENT};
 }
 
+Size setting(const char* name, std::int64_t value, Size least, Size most) {
+  if (value >= least && value <= most) return value;
+  refuse("%s is %" PRId64 ", and must be from %" PRId64 " to %" PRId64, name, value, least, most);
+}
+
 Size segment_rows(std::int64_t seg, Size rows) {
   if (seg < 0) refuse("seg is %" PRId64 ", and cannot be negative", seg);
   return std::max<Size>(seg == 0 ? rows : std::min(seg, rows), 1);
@@ -135,12 +155,15 @@ Type Call::validate_type(const char* name, const DLTensor& tensor, Type wanted) 
     return tensor.dtype.code == type.code && tensor.dtype.bits == type.bits &&
            tensor.dtype.lanes == 1;
   });
-  if (wanted == Type::storage && storage_ == Type::storage) {
-    if (found == kTypes.end() || found->type == Type::u32)
-      refuse("%s must be f32, f16 or bf16", name);
-    storage_ = found->type;
+  if (wanted == Type::storage || wanted == Type::second) {
+    Type& chosen = wanted == Type::storage ? storage_ : second_;
+    if (chosen == wanted) {
+      if (found == kTypes.end() || found->type == Type::u32)
+        refuse("%s must be f32, f16 or bf16", name);
+      chosen = found->type;
+    }
+    wanted = chosen;
   }
-  if (wanted == Type::storage) wanted = storage_;
   if (found == kTypes.end() || found->type != wanted)
     refuse("%s must be %s", name, info(wanted).name);
   return wanted;
@@ -156,9 +179,12 @@ Operand Call::input(const char* name, const DLTensor* tensor, Shape shape, const
   Operand operand{.name = name,
                   .present = true,
                   .data = static_cast<char*>(tensor->data) + tensor->byte_offset,
-                  .rows = tensor->ndim == 2 ? tensor->shape[0] : 1,
+                  .rows = std::reduce(tensor->shape, tensor->shape + tensor->ndim - 1, Size{1},
+                                      std::multiplies()),
                   .cols = tensor->shape[tensor->ndim - 1],
-                  .element_bytes = info(type).bits / 8};
+                  .element_bytes = info(type).bits / 8,
+                  .type = type};
+  std::copy_n(tensor->shape, tensor->ndim, operand.shape.begin());
   operand.stride = row_stride(operand, *tensor);
   if (needed_ == nullptr && !is_empty(operand)) validate_memory(operand, *tensor);
   operands_.at(operand_count_++) = operand;
@@ -214,9 +240,9 @@ void Call::enqueue(const void* kernel, const Launch& shape, void** arguments) co
     refuse("%s is too large for one grid", operands_.front().name);
   }
   // The launch's own result, since cudaGetLastError() could be an earlier error of the caller's.
-  const cudaError_t error =
-      cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)),
-                       dim3(shape.threads_x, shape.threads_y), arguments, 0, stream_);
+  const cudaError_t error = cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)),
+                                             dim3(shape.threads_x, shape.threads_y), arguments,
+                                             shape.shared_bytes, stream_);
   if (error == cudaSuccess) return;
   std::snprintf(last_error.data(), last_error.size(), "launch failed: %s",
                 cudaGetErrorString(error));

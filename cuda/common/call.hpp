@@ -17,10 +17,13 @@ using Shape = std::initializer_list<Size>;
 // In a shape: the operand itself decides this size.
 inline constexpr Size kAny = -1;
 
-// `storage` is whichever of f32, f16 and bf16 the call's first such operand has.
-enum class Type { storage, f32, f16, bf16, u32 };
+// `storage` is whichever of f32, f16 and bf16 the call's first such operand has, and `second` is
+// another such choice.
+enum class Type { storage, second, f32, f16, bf16, u32 };
 
-// A validated tensor, seen as a matrix. A vector is one row.
+inline constexpr int kMostAxes = 5;
+
+// A validated tensor, seen as a matrix whose rows are all axes but the last. A vector is one row.
 struct Operand {
   const char* name = "";
   bool present = false;
@@ -29,6 +32,8 @@ struct Operand {
   Size cols = 0;
   Size stride = 0;  // in elements
   Size element_bytes = 1;
+  Type type = Type::f32;
+  std::array<Size, kMostAxes> shape{};
 };
 
 struct Rule {
@@ -41,6 +46,7 @@ struct Launch {
   Size blocks = 0;
   unsigned threads_x = 1;
   unsigned threads_y = 1;
+  std::size_t shared_bytes = 0;  // dynamic, up to 48 KiB
 };
 
 // Ends a call early; never crosses the C interface.
@@ -50,6 +56,9 @@ struct Refusal {
 
 // Leaves the message for kassay_last_error() and throws a Refusal.
 [[noreturn]] __attribute__((format(printf, 1, 2))) void refuse(const char* format, ...);
+
+// Refuses a setting outside [least, most] by name, and otherwise returns it.
+Size setting(const char* name, std::int64_t value, Size least, Size most = Size{1} << 32);
 
 // The rows per segment that a `seg` argument stands for: at least 1, and at most `rows`.
 Size segment_rows(std::int64_t seg, Size rows);
@@ -63,7 +72,8 @@ class Call {
   Call(kassay_stream stream, void* workspace, std::size_t workspace_bytes, std::size_t* needed);
 
   Operand input(const char* name, const DLTensor* tensor, Shape shape, const Rule& rule = {});
-  // Inputs come first, so that each output is held against all operands before it.
+  // Inputs come first, so that each output is held against all operands before it. An operand that
+  // is read and written is an output.
   Operand output(const char* name, const DLTensor* tensor, Shape shape, const Rule& rule = {});
 
   [[nodiscard]] Type storage() const { return storage_; }
@@ -90,6 +100,7 @@ class Call {
   std::size_t* needed_;
   std::size_t claimed_bytes_ = 0;
   Type storage_ = Type::storage;
+  Type second_ = Type::second;
   std::array<Operand, 16> operands_{};
   std::size_t operand_count_ = 0;
 };

@@ -34,14 +34,19 @@ struct View {
   __device__ T& operator[](Size col) const { return data[col]; }
 };
 
-// Calls `body.operator()<T>()` with the call's storage type.
+// Calls `body.operator()<T>()` with the C++ type of f32, f16 or bf16.
 template <class Body>
-void with_storage(const Call& call, Body body) {
-  switch (call.storage()) {
+void with_type(Type type, Body body) {
+  switch (type) {
     case Type::f16: return body.template operator()<__half>();
     case Type::bf16: return body.template operator()<__nv_bfloat16>();
     default: return body.template operator()<float>();
   }
+}
+
+template <class Body>
+void with_storage(const Call& call, Body body) {
+  with_type(call.storage(), body);
 }
 
 }  // namespace kassay::cuda

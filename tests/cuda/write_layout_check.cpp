@@ -10,6 +10,7 @@ using namespace kassay;
 int main(int /*argc*/, char** argv) {
   std::string text = R"(#include <stdio.h>
 #include "kassay/kernels.h"
+#define inf __builtin_inf()
 #define EXPECT(holds) if (!(holds)) failures += printf("%s: not so: %s\n", op, #holds) > 0
 int main(void) {
   int failures = 0;
@@ -31,10 +32,18 @@ int main(void) {
     field("workspace_bytes", "size_t", "0");
     for (const Operand& operand : contract->operands)
       field(operand.name, "const DLTensor*", "NULL");
-    for (const Parameter& parameter : contract->parameters) {
-      const bool is_real = parameter.kind == Parameter::Kind::real;
-      field(parameter.name, is_real ? "double" : "int64_t",
-            is_real ? parameter.fallback.text() : "0");
+    for (const std::string& name : contract->passed_settings()) {
+      const Parameter* parameter = contract->parameter(name);
+      if (parameter == nullptr) {
+        field(name, "int64_t", std::to_string(find_named(contract->dimensions, name)->least));
+      } else if (parameter->kind == Parameter::Kind::real) {
+        field(name, "double", parameter->fallback.text());
+      } else if (parameter->kind == Parameter::Kind::integer) {
+        field(name, "int64_t",
+              parameter->fallback.names().empty() ? parameter->fallback.text() : "-1");
+      } else {
+        field(name, "int64_t", "0");
+      }
     }
     text += fmt::format("    EXPECT(args.size == {0} && sizeof args == {0});\n  }}\n", offset);
   }

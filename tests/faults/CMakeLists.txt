@@ -1,2 +1,4 @@
-kassay_cuda_library(faults elementwise.cu reductions.cu)
-kassay_test(faults_test SOURCES faults_test.cpp LIBRARIES kassay_test_command)
+file(GLOB kernels CONFIGURE_DEPENDS *.cu)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+kassay_cuda_library(faults ${kernels})
+kassay_test(faults_test SOURCES ${sources} LIBRARIES kassay_test_command)

@@ -1,31 +1,7 @@
 // The judge can fail: plain `kassay check --bind` rejects each fault by the right check, and passes
 // its sound twin.
-#include <boost/test/unit_test.hpp>
-
 #include "tests/faults/bindings.hpp"
-#include "tests/tools/command.hpp"
-
-namespace {
-
-using Checks = std::set<std::string>;
-
-const std::string kEveryClaim =
-    "claims = ['repeatable', 'batch_invariant', 'layout_invariant', 'graph_safe']";
-
-struct Faults : Sandbox {
-  // `only`: no other check may fail.
-  void caught(const std::string& kernel, const Checks& wanted, bool only = true) const {
-    const Outcome outcome = check_fault(kernel);
-    BOOST_TEST_CONTEXT(kernel << outcome.out << outcome.errors) {
-      BOOST_REQUIRE(outcome.exit_code == (wanted.empty() ? 0 : 1));
-      const Checks failed = outcome.checks("failed");
-      BOOST_TEST((only ? failed == wanted : std::ranges::includes(failed, wanted)));
-      if (wanted.empty()) BOOST_TEST(outcome.checks("not_run").empty());
-    }
-  }
-};
-
-}  // namespace
+#include "tests/faults/fixture.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(faults_are_caught, Faults)
 

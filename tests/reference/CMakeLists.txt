@@ -1,4 +1,5 @@
-kassay_test(reference_test SOURCES reference_test.cpp LIBRARIES kassay_ops kassay_compare)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+kassay_test(reference_test SOURCES ${sources} LIBRARIES kassay_ops kassay_compare)
 
 # Every budget accepts an honest f32 implementation.
 add_test(NAME references_pass_the_suite COMMAND kassay check --candidate cpu)

@@ -1,45 +1,5 @@
 // The references, against values worked out from the formulas.
-#include <boost/test/unit_test.hpp>
-#include <cmath>
-#include <limits>
-
-#include "compare/case/evaluate.hpp"
-
-using namespace kassay;
-
-namespace {
-
-using Numbers = std::vector<double>;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-void expect(const std::string& op, const Scope& settings, const ByName<Numbers>& inputs,
-            const ByName<Numbers>& outputs) {
-  Case subject{{.contract = &find_contract(op), .settings = settings}};
-  for (const Parameter& parameter : subject.contract->case_parameters) {
-    subject.settings.try_emplace(parameter.name, parameter.fallback.evaluate(subject.settings));
-  }
-  for (const auto& [name, numbers] : inputs) {
-    Tensor& tensor = subject.tensors[name] = Tensor(subject.shape(name));
-    BOOST_REQUIRE(tensor.values.size() == numbers.size());
-    std::ranges::copy(numbers, tensor.values.begin());
-  }
-  const Values<double> results = evaluate<double>(*subject.contract, subject);
-  for (const auto& [name, numbers] : outputs) {
-    const auto& got = results.tensor(name).values;
-    BOOST_REQUIRE(got.size() == numbers.size());
-    for (std::size_t index = 0; index < got.size(); ++index) {
-      BOOST_TEST(std::abs(got[index] - numbers[index]) < 1e-9,
-                 op << " " << name << "[" << index << "] is " << got[index]);
-    }
-  }
-}
-
-Scope matrix(Size rows, Size cols, Scope more = {}) {
-  more.insert({{"rows", rows}, {"cols", cols}});
-  return more;
-}
-
-}  // namespace
+#include "tests/reference/expect.hpp"
 
 BOOST_AUTO_TEST_CASE(gelu_is_the_tanh_form) {
   expect("gelu", matrix(1, 5), {{"x", {0, 1, -1, 100, -100}}},

@@ -1,2 +1,6 @@
-configure_file(train.toml ${PROJECT_BINARY_DIR}/upstream/train.toml COPYONLY)
+# Bindings name their libraries and saved cases relative to themselves.
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.toml cases/*)
+foreach(file ${files})
+  configure_file(${file} ${PROJECT_BINARY_DIR}/upstream/${file} COPYONLY)
+endforeach()
 kassay_upstream_test(upstream_train_test SOURCES train_test.cpp LIBRARIES kassay_test_command)

@@ -39,7 +39,9 @@ std::string paragraph(const std::string& text) {
 std::string signature(const Contract& contract) {
   std::array<std::vector<std::string>, 2> sides;
   for (const Operand& operand : contract.operands) {
-    sides.at(operand.is_output() ? 1 : 0).push_back(operand.name + (operand.optional ? "?" : ""));
+    const std::string name = operand.name + (operand.optional ? "?" : "");
+    if (operand.is_input()) sides[0].push_back(name);
+    if (operand.is_output()) sides[1].push_back(name);
   }
   return fmt::format("{} -> {}", fmt::join(sides[0], ", "), fmt::join(sides[1], ", "));
 }
@@ -84,7 +86,9 @@ std::vector<std::string> row_of(const Parameter& parameter) {
     case Parameter::Kind::segment:
       return {parameter.name, "= " + parameter.fallback.text(),
               parameter.divides + " to a segment; the last may be short"};
-    case Parameter::Kind::real: break;
+    case Parameter::Kind::derived: return {parameter.name, "is " + parameter.fallback.text(), ""};
+    case Parameter::Kind::real:
+    case Parameter::Kind::integer: break;
   }
   return {parameter.name, "= " + parameter.fallback.text(), parameter.domain.text()};
 }
@@ -107,7 +111,7 @@ std::string starter_binding(const Contract& contract) {
   for (const Parameter& parameter : contract.parameters) {
     if (parameter.kind == Parameter::Kind::real)
       add("f32:" + parameter.name, "float", parameter.name);
-    if (parameter.kind == Parameter::Kind::segment)
+    if (parameter.kind == Parameter::Kind::segment || parameter.kind == Parameter::Kind::integer)
       add("i64:" + parameter.name, "int64_t", parameter.name);
   }
   add("stream", "cudaStream_t", "stream");

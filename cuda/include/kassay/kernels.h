@@ -2,8 +2,13 @@
  * `kassay describe OP` what it computes. */
 #pragma once
 
+#include "kassay/kernels/cell.h"
 #include "kassay/kernels/conv.h"
 #include "kassay/kernels/elementwise.h"
+#include "kassay/kernels/layout.h"
+#include "kassay/kernels/loss.h"
 #include "kassay/kernels/norm.h"
+#include "kassay/kernels/optim.h"
 #include "kassay/kernels/reduce.h"
+#include "kassay/kernels/rope.h"
 #include "kassay/kernels/softmax.h"

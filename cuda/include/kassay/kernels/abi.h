@@ -5,7 +5,8 @@
  *   kassay_OP(&args, stream);                  validates, then enqueues the work
  *
  * A call never allocates device memory or synchronises, and a refused one writes nothing.
- * Tensors may start at any element and have any row stride; their last axis is contiguous.
+ * Tensors may start at any element and have any row stride; their last axis is contiguous, and
+ * all others step as one run of evenly spaced rows.
  *
  * A struct starts with its own size, has fields of eight bytes only, and only ever grows at its
  * end. The initialiser is inline so that the size is the one the caller was compiled with; fields

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "kassay/kernels/abi.h"

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <boost/test/unit_test.hpp>
+
+#include "tests/tools/command.hpp"
+
+using Checks = std::set<std::string>;
+
+inline const std::string kEveryClaim =
+    "claims = ['repeatable', 'batch_invariant', 'layout_invariant', 'graph_safe']";
+
+struct Faults : Sandbox {
+  // `only`: no other check may fail.
+  void caught(const std::string& kernel, const Checks& wanted, bool only = true) const {
+    const Outcome outcome = check_fault(kernel);
+    BOOST_TEST_CONTEXT(kernel << outcome.out << outcome.errors) {
+      BOOST_REQUIRE(outcome.exit_code == (wanted.empty() ? 0 : 1));
+      const Checks failed = outcome.checks("failed");
+      BOOST_TEST((only ? failed == wanted : std::ranges::includes(failed, wanted)));
+      if (wanted.empty()) BOOST_TEST(outcome.checks("not_run").empty());
+    }
+  }
+};
