@@ -40,6 +40,7 @@ class Forward {
   std::optional<Slope> slope(const std::string& input, Size index) {
     double& element = values_.tensor(input).values[index];
     const double original = element;
+    if (!std::isfinite(original)) return std::nullopt;
     const auto at = [&](double shift) {
       element = original + shift;
       std::vector<double> result = outputs();

@@ -12,13 +12,11 @@ void pass_watched_checks(Trial& trial) {
   Verdict& verdict = trial.verdict;
   verdict.pass(Check::status);
   verdict.pass(Check::memory);
-  for (const Check check : {Check::race, Check::stream}) {
-    if (trial.on(Device::Kind::emulator)) {
-      verdict.pass(check);
-    } else {
-      verdict.skip(check, check == Check::race ? "on a GPU it needs --sanitize"
-                                               : "only the emulator watches for this");
-    }
+  if (trial.on(Device::Kind::emulator)) {
+    verdict.pass(Check::race);
+    verdict.pass(Check::stream);
+  } else {
+    verdict.skip(Check::race, "on a GPU it needs --sanitize");
   }
 }
 
@@ -76,6 +74,7 @@ Verdict judge(const Contender& contender, const Case& subject) {
   check_batch_invariant(trial);
   if (subject.work() <= kThoroughWork) {
     check_fills(trial);
+    check_stream(trial);
     check_isolation(trial);
     check_gradient(trial);
     check_layout_invariant(trial);

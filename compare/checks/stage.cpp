@@ -45,22 +45,51 @@ Stage::Stage(const Contender& contender, const Case& subject, std::size_t guard_
     invocation_.operands[name] = buffer.placement;
   }
   invocation_.workspace_bytes = contender.launcher.workspace_bytes(invocation_);
-  Buffer& workspace = add_buffer(
-      "workspace", {nullptr, DType::u8, {static_cast<Size>(invocation_.workspace_bytes)}, {1}}, 0);
-  workspace.writable = true;
-  invocation_.workspace = workspace.placement.data;
+  add_buffer("workspace",
+             {nullptr, DType::u8, {static_cast<Size>(invocation_.workspace_bytes)}, {1}}, 0)
+      .writable = true;
+  allocate();
+  for (auto& [name, placement] : invocation_.operands) {
+    const std::string& over = subject.slots.at(name).over;
+    placement = std::ranges::find(buffers_, over.empty() ? name : over, &Buffer::name)->placement;
+  }
+  invocation_.workspace = buffers_.back().placement.data;
   enqueue_ = contender.launcher.bind(invocation_);
 }
 
 Stage::Buffer& Stage::add_buffer(const std::string& name, Placement placement, Size offset) {
+  constexpr std::size_t kAlignment = 256;
   Buffer buffer{.name = name,
                 .start = guard_bytes_ + offset * info(placement.type).bytes,
+                .placement = placement,
                 .ranges = element_ranges(placement)};
-  buffer.image.resize(buffer.start + extent(buffer.ranges) + guard_bytes_);
-  buffer.memory = contender_.device.allocate(std::max<std::size_t>(buffer.image.size(), 1));
-  buffer.placement = std::move(placement);
-  buffer.placement.data = buffer.memory.get() + buffer.start;
+  buffer.size = buffer.start + extent(buffer.ranges) + guard_bytes_;
+  if (!buffers_.empty())
+    buffer.at =
+        (buffers_.back().at + buffers_.back().size + kAlignment - 1) / kAlignment * kAlignment;
   return buffers_.emplace_back(std::move(buffer));
+}
+
+// The emulator and the sanitizer watch the bounds of allocations, so each buffer gets its own. On
+// a bare GPU a copy costs more than a small kernel, so small buffers share one.
+void Stage::allocate() {
+  constexpr std::size_t kMostShared = std::size_t{64} << 20U;
+  Device& device = contender_.device;
+  image_.resize(buffers_.back().at + buffers_.back().size);
+  const bool shared =
+      device.kind() == Device::Kind::gpu && guard_bytes_ > 0 && image_.size() <= kMostShared;
+  if (shared) blocks_.push_back({device.recycle(image_.size()), 0, image_.size()});
+  for (Buffer& buffer : buffers_) {
+    if (!shared)
+      blocks_.push_back(
+          {device.allocate(std::max<std::size_t>(buffer.size, 1)), buffer.at, buffer.size});
+    buffer.placement.data =
+        blocks_.back().memory.get() + (buffer.at - blocks_.back().at) + buffer.start;
+  }
+}
+
+void Stage::upload(const Block& block) {
+  contender_.device.upload(block.memory.get(), std::span(image_).subspan(block.at, block.size));
 }
 
 bool Stage::is_cleared(const Buffer& buffer) const {
@@ -71,28 +100,36 @@ bool Stage::is_initialised(const Buffer& buffer) const {
   return case_.tensors.contains(buffer.name) || is_cleared(buffer);
 }
 
-void Stage::fill(Buffer& buffer, const RunOptions& options) {
+void Stage::fill(const Buffer& buffer, const RunOptions& options) {
   const ByName<Tensor>& tensors = (options.values != nullptr ? *options.values : case_).tensors;
-  in_parallel(std::ssize(buffer.image), [&](Size first, Size count) {
-    std::fill_n(buffer.image.data() + first, count, options.fill);
-  });
+  std::byte* const bytes = image_.data() + buffer.at;
+  in_parallel(static_cast<Size>(buffer.size),
+              [&](Size first, Size count) { std::fill_n(bytes + first, count, options.fill); });
   Placement in_image = buffer.placement;
-  in_image.data = buffer.image.data() + buffer.start;
+  in_image.data = bytes + buffer.start;
   if (tensors.contains(buffer.name)) {
     write_tensor(tensors.at(buffer.name), in_image);
   } else if (is_cleared(buffer)) {
     write_tensor(Tensor(in_image.shape, 0), in_image);
   }
-  contender_.device.upload(buffer.memory.get(), buffer.image);
 }
 
 void Stage::prepare(const RunOptions& options) {
-  for (Buffer& buffer : buffers_) fill(buffer, options);
+  // Most runs of a case start from the same bytes.
+  const std::optional<std::byte> plain =
+      options.values == nullptr ? std::optional(options.fill) : std::nullopt;
+  if (!plain || plain != plain_fill_) {
+    for (const Buffer& buffer : buffers_) fill(buffer, options);
+  }
+  plain_fill_ = plain;
+  for (const Block& block : blocks_) upload(block);
 }
 
 void Stage::run_on_fresh_memory() {
-  for (Buffer& buffer : buffers_) {
-    if (is_initialised(buffer)) fill(buffer, {});
+  for (std::size_t index = 0; index < buffers_.size(); ++index) {
+    if (!is_initialised(buffers_[index])) continue;
+    fill(buffers_[index], {});
+    upload(blocks_.at(index));
   }
   contender_.device.execute(enqueue_, watch(0), false);
 }
@@ -111,15 +148,12 @@ emulator::Watch Stage::watch(std::uint64_t schedule) const {
   return result;
 }
 
-void Stage::collect(const Buffer& buffer, Run& run) const {
-  Storage<std::byte> after(buffer.image.size());
-  contender_.device.download(after, buffer.memory.get());
-
+void Stage::collect(const Buffer& buffer, const std::byte* after, Run& run) const {
+  const std::byte* const before = image_.data() + buffer.at;
   const auto expect_unchanged = [&](std::size_t begin, std::size_t end) {
-    if (!run.stray_write.empty() ||
-        std::memcmp(&after[begin], &buffer.image[begin], end - begin) == 0)
+    if (!run.stray_write.empty() || std::memcmp(&after[begin], &before[begin], end - begin) == 0)
       return;
-    while (after[begin] == buffer.image[begin]) ++begin;
+    while (after[begin] == before[begin]) ++begin;
     const Size offset = static_cast<Size>(begin) - static_cast<Size>(buffer.start);
     const bool inside = offset >= 0 && offset < static_cast<Size>(extent(buffer.ranges));
     const char* place = !inside           ? "outside"
@@ -139,17 +173,31 @@ void Stage::collect(const Buffer& buffer, Run& run) const {
     stored.bytes.resize(stored.bytes.size() + range.size);
     std::memcpy(stored.bytes.data() + stored.bytes.size() - range.size, first, range.size);
   }
-  expect_unchanged(checked, after.size());
+  expect_unchanged(checked, buffer.size);
   if (!buffer.output.empty()) run.outputs[buffer.output] = std::move(stored);
 }
 
 Run Stage::run(const RunOptions& options) {
+  Device& device = contender_.device;
   prepare(options);
-  Run result{contender_.device.execute(options.instead != nullptr ? *options.instead : enqueue_,
-                                       watch(options.schedule),
-                                       contender_.candidate.takes_stream())};
-  if (!result.execution.observed.completed || !contender_.device.usable()) return result;
-  for (const Buffer& buffer : buffers_) collect(buffer, result);
+  std::vector<DeviceMemory> copies;
+  for (std::size_t index = 0; options.late && index < blocks_.size(); ++index) {
+    const Block& block = blocks_[index];
+    device.upload(copies.emplace_back(device.recycle(block.size)).get(),
+                  std::span(image_).subspan(block.at, block.size));
+  }
+  const Enqueue call = [&](void* stream) {
+    for (std::size_t index = 0; index < copies.size(); ++index)
+      device.copy_late(blocks_[index].memory.get(), copies[index].get(), blocks_[index].size);
+    return (options.instead != nullptr ? *options.instead : enqueue_)(stream);
+  };
+  Run result{device.execute(call, watch(options.schedule), contender_.candidate.takes_stream())};
+  if (!result.execution.observed.completed || !device.usable()) return result;
+
+  Storage<std::byte> after(image_.size());
+  for (const Block& block : blocks_)
+    device.download(std::span(after).subspan(block.at, block.size), block.memory.get());
+  for (const Buffer& buffer : buffers_) collect(buffer, after.data() + buffer.at, result);
   return result;
 }
 

@@ -1,5 +1,5 @@
-// A case laid out in device memory, ready to be run any number of times. Each operand has an
-// allocation of its own, between guard bands.
+// A case laid out in device memory, ready to be run any number of times. Each operand lies
+// between guard bands.
 #pragma once
 
 #include "compare/candidate/rig.hpp"
@@ -18,6 +18,7 @@ struct RunOptions {
   std::uint64_t schedule = 0;        // added to the case's seed
   const Case* values = nullptr;      // other values of the same shapes, in place of the case's
   const Enqueue* instead = nullptr;  // called in place of the candidate
+  bool late = false;  // on a GPU: memory is set again on the stream, some time after the call
 };
 
 // An output's elements as stored, without gaps.
@@ -45,7 +46,8 @@ class Stage {
   Stage(const Contender& contender, const Case& subject, std::size_t guard_bytes = kGuardBytes);
 
   Run run(const RunOptions& options = {});
-  // For an outside tool that tracks what was written: sets only the operands that have values.
+  // For an outside tool that tracks what was written: sets only the operands that have values. The
+  // stage must have no guard bands.
   void run_on_fresh_memory();
   // Only sets memory as run() would before the call.
   void prepare(const RunOptions& options = {});
@@ -58,24 +60,36 @@ class Stage {
     std::string name;
     std::string output;  // the operand that it holds after the call, if any
     bool writable = false;
-    std::size_t start = 0;  // of the first element, in the allocation
+    std::size_t start = 0;  // of the first element, from `at`
     Placement placement;
     std::vector<emulator::ByteRange> ranges;
+    std::size_t at = 0;    // of its guard band, in the image
+    std::size_t size = 0;  // with both guard bands
+  };
+
+  // A part of the image, in an allocation of its own.
+  struct Block {
     DeviceMemory memory;
-    Storage<std::byte> image;  // the allocation before the call
+    std::size_t at = 0;
+    std::size_t size = 0;
   };
 
   Buffer& add_buffer(const std::string& name, Placement placement, Size offset);
-  void fill(Buffer& buffer, const RunOptions& options);
+  void allocate();
+  void upload(const Block& block);
+  void fill(const Buffer& buffer, const RunOptions& options);
   [[nodiscard]] bool is_initialised(const Buffer& buffer) const;
   [[nodiscard]] bool is_cleared(const Buffer& buffer) const;
   [[nodiscard]] emulator::Watch watch(std::uint64_t schedule) const;
-  void collect(const Buffer& buffer, Run& run) const;
+  void collect(const Buffer& buffer, const std::byte* after, Run& run) const;
 
   Contender contender_;
   const Case& case_;
   std::size_t guard_bytes_;
   std::vector<Buffer> buffers_;
+  std::vector<Block> blocks_;
+  Storage<std::byte> image_;             // of all buffers, before the call
+  std::optional<std::byte> plain_fill_;  // set while the image has the case's own values
   Invocation invocation_;
   Enqueue enqueue_;
 };

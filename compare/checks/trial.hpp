@@ -54,6 +54,7 @@ std::string bit_difference(const Run& now, const Run& before, const Selection& s
 
 // Each needs a first run that succeeded, and does nothing where it does not apply.
 void check_fills(Trial& trial);
+void check_stream(Trial& trial);
 void check_isolation(Trial& trial);
 void check_gradient(Trial& trial);
 void check_refusals(Trial& trial);

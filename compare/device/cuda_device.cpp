@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+#include <chrono>
+
 namespace kassay {
 namespace {
 
@@ -73,6 +76,27 @@ DeviceMemory CudaDevice::allocate(std::size_t bytes) {
   void* memory = nullptr;
   require(KASSAY_CUDA(*this, cudaMalloc)(&memory, bytes));
   return {static_cast<std::byte*>(memory), KASSAY_CUDA(*this, cudaFree)};
+}
+
+// Mapping and unmapping take longer than all the runs of a small case.
+DeviceMemory CudaDevice::recycle(std::size_t bytes) {
+  const std::size_t size = std::bit_ceil(bytes);
+  DeviceMemory memory =
+      spare_.contains(size) ? std::move(spare_.extract(size).mapped()) : allocate(size);
+  return {memory.release(), [this, size](std::byte* returned) {
+            spare_.emplace(size, DeviceMemory(returned, KASSAY_CUDA(*this, cudaFree)));
+          }};
+}
+
+void CudaDevice::copy_late(std::byte* to, const std::byte* from, std::size_t bytes) {
+  // A fixed wait, since a launcher may rightly wait for the stream itself.
+  const auto wait = [](void*) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(400);
+    while (std::chrono::steady_clock::now() < end) {
+    }
+  };
+  require(KASSAY_CUDA(*this, cudaLaunchHostFunc)(stream_, wait, nullptr));
+  require(KASSAY_CUDA(*this, cudaMemcpyAsync)(to, from, bytes, cudaMemcpyDeviceToDevice, stream_));
 }
 
 void CudaDevice::upload(std::byte* to, std::span<const std::byte> from) {

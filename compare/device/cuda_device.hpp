@@ -27,10 +27,12 @@ class CudaDevice final : public Device {
     return control_ != nullptr ? Kind::emulator : Kind::gpu;
   }
   DeviceMemory allocate(std::size_t bytes) override;
+  DeviceMemory recycle(std::size_t bytes) override;
   void upload(std::byte* to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, const std::byte* from) override;
   Execution execute(const Enqueue& enqueue, emulator::Watch watch, bool on_stream) override;
   Enqueue capture(const Enqueue& enqueue) override;
+  void copy_late(std::byte* to, const std::byte* from, std::size_t bytes) override;
   [[nodiscard]] bool usable() const override { return usable_; }
 
   [[nodiscard]] std::string name() const;
@@ -62,6 +64,7 @@ class CudaDevice final : public Device {
   bool usable_ = true;
   std::map<std::filesystem::path, SharedLibrary> libraries_;
   mutable std::map<const char*, Function> functions_;
+  std::multimap<std::size_t, DeviceMemory> spare_;  // by size
 };
 
 }  // namespace kassay

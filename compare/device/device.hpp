@@ -38,6 +38,8 @@ class Device {
 
   [[nodiscard]] virtual Kind kind() const = 0;
   virtual DeviceMemory allocate(std::size_t bytes) = 0;
+  // The same, from memory that may have been used before and may be larger than asked for.
+  virtual DeviceMemory recycle(std::size_t bytes) { return allocate(bytes); }
   virtual void upload(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const std::byte* from) = 0;
   // Runs the work to its end. Only the emulator heeds `watch`, whose `stream` is set here when
@@ -45,6 +47,8 @@ class Device {
   virtual Execution execute(const Enqueue& enqueue, emulator::Watch watch, bool on_stream) = 0;
   // Records the work as a graph, and returns what replays it, or reports why it could not.
   virtual Enqueue capture(const Enqueue& enqueue) = 0;
+  // On a GPU: holds up the stream for longer than a small launch takes, and then copies on it.
+  virtual void copy_late(std::byte* /*to*/, const std::byte* /*from*/, std::size_t /*bytes*/) {}
   // False once a fault has made this process's GPU context useless.
   [[nodiscard]] virtual bool usable() const { return true; }
 };
