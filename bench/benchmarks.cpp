@@ -22,7 +22,7 @@ using nlohmann::json;
 class Bencher {
  public:
   Bencher(const std::vector<Candidate>& candidates, const CampaignOptions& options)
-      : candidates_(candidates), threads_(options.jobs), rig_(options.emulator_runtime) {}
+      : candidates_(candidates), threads_(options.jobs), rig_(options.platform) {}
 
   json serve(const json& request, bool& retire) {
     omp_set_num_threads(threads_);
@@ -118,7 +118,7 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
 Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
                           const std::vector<std::string>& workloads, std::uint64_t seed,
                           const CampaignOptions& options) {
-  const bool has_gpu = options.emulator_runtime.empty();
+  const bool has_gpu = options.platform.is_gpu();
   std::vector<Planned> planned = plan(candidates, workloads, seed, has_gpu);
   Bencher bencher(candidates, options);
   Workers worker(1, options.timeout,

@@ -41,7 +41,7 @@ class Campaign {
   Campaign(const std::vector<Candidate>& candidates, const CampaignOptions& options)
       : candidates_(candidates),
         options_(options),
-        rig_(options.emulator_runtime),
+        rig_(options.platform),
         workers_(options.jobs, options.timeout,
                  [this](const json& request, bool& retire) { return serve(request, retire); }),
         timeouts_(candidates.size()) {

@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <functional>
 
-#include "compare/candidate/candidate.hpp"
+#include "compare/candidate/rig.hpp"
 #include "compare/report/report.hpp"
 
 namespace kassay {
 
 struct CampaignOptions {
-  std::filesystem::path emulator_runtime;  // empty to use the GPU
+  Platform platform;
   int jobs = 1;
   std::chrono::duration<double> timeout{60};  // for one case
   int sanitizer_jobs = 1;

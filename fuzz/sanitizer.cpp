@@ -83,8 +83,7 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
 
 std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
                                    std::span<const Witness> cases, const CampaignOptions& options) {
-  if (!options.emulator_runtime.empty())
-    return {{Outcome::Kind::unsupported, "--sanitize needs a GPU"}};
+  if (!options.platform.is_gpu()) return {{Outcome::Kind::unsupported, "--sanitize needs a GPU"}};
   Outcome outcome = run_once(tool, candidate, cases, options);
   if (outcome.kind == Outcome::Kind::unsupported) return {outcome};
   if (outcome.kind == Outcome::Kind::passed) return {cases.size(), outcome};
@@ -104,7 +103,7 @@ std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& c
 }
 
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {
-  Rig rig({});
+  Rig rig(Platform{});
   const Contender contender = rig.load(candidate);
   for (const json& entry : json::from_cbor(read_file(list, kLargestFile))) {
     const Case subject =

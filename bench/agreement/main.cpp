@@ -22,7 +22,7 @@ struct Job {
 // A hash of each job's outputs. An empty `runtime` stands for the GPU.
 std::vector<std::size_t> output_hashes(const std::vector<Job>& jobs, const std::string& runtime,
                                        int processes) {
-  Rig rig(runtime);
+  Rig rig(Platform{runtime});
   Workers workers(processes, std::chrono::minutes(1), [&](const json& index, bool&) -> json {
     const Job& job = jobs.at(index);
     const Case subject = realise(job.recipe, *job.candidate);

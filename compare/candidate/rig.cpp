@@ -4,14 +4,14 @@
 
 namespace kassay {
 
-Rig::Rig(std::filesystem::path emulator_runtime)
-    : emulator_runtime_(std::move(emulator_runtime)), host_(make_host_device()) {}
+Rig::Rig(Platform platform) : platform_(std::move(platform)), host_(make_host_device()) {}
 
 Rig::~Rig() = default;
 
 CudaDevice& Rig::cuda() {
   if (!cuda_)
-    cuda_ = emulator_runtime_.empty() ? CudaDevice::gpu() : CudaDevice::emulated(emulator_runtime_);
+    cuda_ =
+        platform_.is_gpu() ? CudaDevice::gpu() : CudaDevice::emulated(platform_.emulator_runtime);
   return *cuda_;
 }
 

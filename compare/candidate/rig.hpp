@@ -9,17 +9,27 @@
 
 namespace kassay {
 
+struct Probe;
+
+// Where CUDA code runs.
+struct Platform {
+  std::filesystem::path emulator_runtime;  // the stand-in libcudart; none on a GPU
+
+  [[nodiscard]] bool is_gpu() const { return emulator_runtime.empty(); }
+};
+
 // A candidate with what it takes to run it.
 struct Contender {
   const Candidate& candidate;
   Device& device;
   const Launcher& launcher;
+  Probe* probe = nullptr;  // if any
 };
 
 class Rig {
  public:
-  // With an empty `emulator_runtime`, CUDA code runs on the GPU. Nothing is loaded yet.
-  explicit Rig(std::filesystem::path emulator_runtime);
+  // Nothing is loaded yet.
+  explicit Rig(Platform platform);
   ~Rig();
 
   // Both throw an InputError when the device or the code cannot be loaded.
@@ -29,7 +39,7 @@ class Rig {
   [[nodiscard]] bool usable() const;
 
  private:
-  std::filesystem::path emulator_runtime_;
+  Platform platform_;
   std::unique_ptr<Device> host_;
   std::unique_ptr<CudaDevice> cuda_;
   std::map<const Candidate*, std::unique_ptr<Launcher>> launchers_;

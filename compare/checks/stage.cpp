@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "compare/candidate/transfer.hpp"
+#include "compare/device/coverage.hpp"
 
 namespace kassay {
 namespace {
@@ -134,9 +135,20 @@ void Stage::run_on_fresh_memory() {
   contender_.device.execute(enqueue_, watch(0), false);
 }
 
+std::vector<std::string> Stage::rehearse() {
+  const Execution execution = contender_.device.execute(enqueue_, {.rehearsal = true}, false);
+  std::vector<std::string> kernels(execution.observed.coverage.size());
+  std::ranges::transform(execution.observed.coverage, kernels.begin(), &emulator::Coverage::kernel);
+  return kernels;
+}
+
 emulator::Watch Stage::watch(std::uint64_t schedule) const {
   emulator::Watch result{.schedule_seed = case_.seed + schedule,
                          .step_budget = kStepsForAnyCase + kStepsPerElement * case_.work()};
+  if (const Probe* const probe = contender_.probe) {
+    result.mutated_kernel = probe->mutated_kernel;
+    result.mutation = probe->mutation;
+  }
   for (const Buffer& buffer : buffers_) {
     result.operands.push_back({.name = buffer.name,
                                .address = reinterpret_cast<std::uint64_t>(buffer.placement.data),
@@ -192,6 +204,10 @@ Run Stage::run(const RunOptions& options) {
     return (options.instead != nullptr ? *options.instead : enqueue_)(stream);
   };
   Run result{device.execute(call, watch(options.schedule), contender_.candidate.takes_stream())};
+  if (contender_.probe != nullptr) {
+    for (const auto& [kernel, reached] : result.execution.observed.coverage)
+      contender_.probe->coverage.add(kernel, reached);
+  }
   if (!result.execution.observed.completed || !device.usable()) return result;
 
   Storage<std::byte> after(image_.size());

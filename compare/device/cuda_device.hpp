@@ -38,7 +38,7 @@ class CudaDevice final : public Device {
   [[nodiscard]] std::string name() const;
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   // Null on a GPU.
-  [[nodiscard]] const emulator::Control* control() const { return control_; }
+  [[nodiscard]] emulator::Control* control() const { return control_; }
 
   // Loads a library of kernels. Throws an InputError, with the fix, for one that cannot run here.
   const SharedLibrary& load(const std::filesystem::path& path);

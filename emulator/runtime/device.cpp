@@ -54,6 +54,19 @@ std::vector<u8> pack_arguments(const ptx::Function& kernel, void** arguments) {
   return bytes;
 }
 
+// The answer is empty when no kernel of that name can be read.
+template <class Question>
+std::invoke_result_t<Question, Kernel&> ask_kernel(Modules& modules, const std::string& name,
+                                                   Question question) try {
+  Kernel* const named = modules.last_kernel_named(name);
+  if (named == nullptr) return {};
+  return question(*named);
+} catch (const std::runtime_error&) {
+  return {};
+} catch (const Refusal&) {
+  return {};
+}
+
 }  // namespace
 
 u64 resident_blocks_per_multiprocessor(Kernel& kernel, u64 threads, u64 dynamic_shared_bytes) {
@@ -111,6 +124,7 @@ void Device::begin(const Watch& watch) {
   scheduler_.seed(watch.schedule_seed);
   mutated_kernel_ = watch.mutated_kernel;
   mutation_ = watch.mutation;
+  rehearsal_ = watch.rehearsal;
   if (watch.step_budget != 0) step_budget_ = watch.step_budget;
   for (const Operand& operand : watch.operands) watch_operand(operand);
   api_call([&](Device&) { streams.watch(watch.stream); });
@@ -127,20 +141,26 @@ Observation Device::end() {
   recover();
   step_budget_ = kDefaultStepBudget;
   mutated_kernel_.clear();
+  rehearsal_ = false;
   return {monitor.findings.take(), std::exchange(completed_, true), monitor.thread_instructions,
           std::exchange(coverage_, {})};
 }
 
-std::vector<Mutation> Device::mutations(const std::string& kernel) try {
-  std::vector<Mutation> found;
-  if (Kernel* const named = loaded.last_kernel_named(kernel)) {
-    for (const Mutant& mutant : named->mutants()) found.push_back(mutant.mutation);
-  }
-  return found;
-} catch (const std::runtime_error&) {
-  return {};
-} catch (const Refusal&) {
-  return {};
+std::vector<Mutation> Device::mutations(const std::string& kernel) {
+  return ask_kernel(loaded, kernel, [](Kernel& named) {
+    std::vector<Mutation> found;
+    for (const Mutant& mutant : named.mutants()) found.push_back(mutant.mutation);
+    return found;
+  });
+}
+
+std::size_t Device::instruction_count(const std::string& kernel) {
+  return ask_kernel(loaded, kernel,
+                    [](Kernel& named) { return named.program().code.back().ordinal; });
+}
+
+std::vector<std::string> Device::kernels_beside(const std::string& kernel) {
+  return ask_kernel(loaded, kernel, [](Kernel& named) { return named.module().kernel_names(); });
 }
 
 const Program& Device::program_to_run(Kernel& kernel) {
@@ -221,7 +241,7 @@ void Device::run(const Program& program, const LaunchShape& shape,
     launch.grid_workspace = grid_workspace_;
   }
   try {
-    scheduler_.run(launch);
+    if (!rehearsal_) scheduler_.run(launch);
   } catch (const Stopped& stopped) {
     fault_ = error_for(stopped.fault);
     completed_ = false;

@@ -19,6 +19,8 @@ class Device final : public Control {
   [[nodiscard]] ModuleCounts modules() const override { return loaded.counts(); }
   [[nodiscard]] std::string load_error() const override { return last_load_error; }
   std::vector<Mutation> mutations(const std::string& kernel) override;
+  std::size_t instruction_count(const std::string& kernel) override;
+  std::vector<std::string> kernels_beside(const std::string& kernel) override;
 
   void launch(Kernel& kernel, const LaunchShape& shape, void** arguments, cudaStream_t stream);
   void release(u64 address);
@@ -48,6 +50,7 @@ class Device final : public Control {
   std::vector<Coverage> coverage_;
   std::string mutated_kernel_;
   std::size_t mutation_ = 0;
+  bool rehearsal_ = false;
   u64 step_budget_ = kDefaultStepBudget;
   u64 grid_workspace_ = 0;
   bool completed_ = true;

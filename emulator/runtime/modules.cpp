@@ -74,6 +74,18 @@ bool Module::has_kernel(const std::string& name) {
   return found != syntax().functions.end() && found->second.is_kernel && found->second.body;
 }
 
+std::vector<std::string> Module::kernel_names() {
+  std::vector<std::string> names;
+  if (from_library) {
+    for (const auto& [name, kernel] : kernels_) names.push_back(name);
+    return names;
+  }
+  for (const auto& [name, function] : syntax().functions) {
+    if (function.is_kernel && function.body) names.emplace_back(name);
+  }
+  return names;
+}
+
 std::pair<u64, u64> Module::variable(const std::string& name) {
   const auto found = syntax().variables.find(name);
   require(found != syntax().variables.end() && found->second.space != Space::shared,

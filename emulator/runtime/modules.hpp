@@ -53,6 +53,7 @@ class Module {
   Linker& linker();
   Kernel& kernel(const std::string& name);
   bool has_kernel(const std::string& name);
+  std::vector<std::string> kernel_names();
   // The address and size of a .global or .const variable.
   std::pair<u64, u64> variable(const std::string& name);
 

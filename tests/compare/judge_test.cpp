@@ -32,7 +32,7 @@ bool accepts(const Expectation& expectation, double got) {
 // The checks that the f32 reference fails, over the small cases of its suite.
 std::set<Check> failures_of(const Contract& contract) {
   const Candidate candidate = cpu_candidate(contract);
-  Rig rig("");
+  Rig rig(Platform{});
   std::set<Check> failed;
   for (const Recipe& recipe : suite(candidate, DType::f32, 0)) {
     if (recipe.work() > 2048) continue;

@@ -47,6 +47,20 @@ BOOST_AUTO_TEST_CASE(coverage_counts_what_ran_with_its_guard_true) {
   BOOST_TEST(both.coverage[1].kernel == "trap_if");
 }
 
+BOOST_AUTO_TEST_CASE(a_rehearsal_lists_the_kernel_and_runs_nothing) {
+  const void* kernel = load_kernel(kAffine);
+  const float* x = input<float>("x", {1, 2});
+  float* y = inout<float>("y", {0, 0});
+  watch.rehearsal = true;
+  const Observation rehearsed = run(kernel, {1, 2}, x, y);
+  BOOST_REQUIRE(rehearsed.coverage.size() == 1);
+  BOOST_TEST((rehearsed.coverage[0].reached == std::vector<bool>(13)));
+  BOOST_TEST(rehearsed.thread_instructions == 0);
+  BOOST_TEST(control().instruction_count("test") == 13);
+  BOOST_TEST(control().kernels_beside("test") == std::vector<std::string>{"test"});
+  BOOST_TEST(control().kernels_beside("absent").empty());
+}
+
 BOOST_AUTO_TEST_CASE(each_mutant_does_what_it_says) {
   const void* kernel = load_kernel(kAffine);
   constexpr float kX = 1.0001F;

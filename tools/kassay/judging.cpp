@@ -63,7 +63,7 @@ class Session {
   auto run(int default_jobs, Work work) const {
     Progress progress;
     return work(CampaignOptions{
-        .emulator_runtime = device.emulator_runtime,
+        .platform = device.platform,
         .jobs = options_.jobs > 0 ? options_.jobs : default_jobs,
         .timeout = std::chrono::duration<double>(options_.timeout),
         .sanitizer_jobs =
@@ -83,9 +83,8 @@ class Session {
   int judge(Work work) const {
     say(fmt::format("Running on {}.\n\n", device.announcement));
 
-    const Report report{
-        device.environment,
-        run(device.emulator_runtime.empty() ? kGpuJobs : omp_get_num_procs(), work)};
+    const Report report{device.environment,
+                        run(device.platform.is_gpu() ? kGpuJobs : omp_get_num_procs(), work)};
     say(render(report));
     write_json(report);
     if (report.count(Status::failed) > 0) return kFinding;
@@ -178,7 +177,7 @@ int run_listed(const Options& options) {
 
 int bench(const Options& options) {
   const Session session(options);
-  const bool has_gpu = session.device.emulator_runtime.empty();
+  const bool has_gpu = session.device.platform.is_gpu();
   session.say(has_gpu ? fmt::format("Running on {}.\n\n", session.device.announcement)
                       : "Running on the CPU; the emulator is never timed.\n\n");
   const Benchmarks benchmarks =

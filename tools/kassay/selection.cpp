@@ -128,7 +128,7 @@ std::vector<Candidate> select_candidates(const Options& options) {
 }
 
 DeviceChoice choose_device(const Options& options, const std::vector<Candidate>& candidates) {
-  const std::filesystem::path emulator = installed(KASSAY_EMULATOR_DIR "/libcudart.so.13");
+  const Platform emulator{installed(KASSAY_EMULATOR_DIR "/libcudart.so.13")};
   if (std::ranges::all_of(candidates, [](const Candidate& candidate) {
         return std::holds_alternative<CpuCode>(candidate.code);
       })) {

@@ -1,7 +1,7 @@
 // From options to candidates and a device.
 #pragma once
 
-#include "compare/candidate/candidate.hpp"
+#include "compare/candidate/rig.hpp"
 #include "compare/report/report.hpp"
 #include "tools/kassay/options.hpp"
 
@@ -12,7 +12,7 @@ std::vector<Candidate> select_candidates(const Options& options);
 
 struct DeviceChoice {
   Environment environment;
-  std::filesystem::path emulator_runtime;  // empty for a GPU
+  Platform platform;
   std::string announcement;
 };
 

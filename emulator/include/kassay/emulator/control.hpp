@@ -33,6 +33,7 @@ struct Watch {
   const void* stream = nullptr;     // the stream that all work must be ordered on; null for any
   std::string mutated_kernel;       // its launches run a mutant until end(); empty for none
   std::size_t mutation = 0;         // index into Control::mutations(mutated_kernel)
+  bool rehearsal = false;  // launches are checked and listed in the coverage, and run nothing
 };
 
 enum class Fault {
@@ -94,6 +95,10 @@ class Control {
   // The faults that can be planted in a loaded kernel, always in the same order. None if no
   // kernel of that name can run. Of several with one name, this is about the last loaded.
   virtual std::vector<Mutation> mutations(const std::string& kernel) = 0;
+  // The length of that kernel's coverage; 0 if it cannot run.
+  virtual std::size_t instruction_count(const std::string& kernel) = 0;
+  // Every kernel of the source file that it was compiled from, itself included.
+  virtual std::vector<std::string> kernels_beside(const std::string& kernel) = 0;
 
  protected:
   ~Control() = default;

@@ -1,0 +1,41 @@
+#include "compare/device/coverage.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace kassay {
+
+bool Coverage::add(const std::string& kernel, const std::vector<bool>& reached) {
+  auto [entry, is_new] = kernels.try_emplace(kernel, reached);
+  if (is_new) return true;
+  std::vector<bool>& known = entry->second;
+  // Two source files may each have a kernel of one name.
+  known.resize(std::max(known.size(), reached.size()));
+  for (std::size_t index = 0; index < reached.size(); ++index) {
+    if (reached[index] && !known[index]) known[index] = is_new = true;
+  }
+  return is_new;
+}
+
+bool Coverage::add(const Coverage& other) {
+  bool is_new = false;
+  for (const auto& [kernel, reached] : other.kernels) is_new = add(kernel, reached) || is_new;
+  return is_new;
+}
+
+bool Coverage::reaches(const std::string& kernel, std::size_t instruction) const {
+  const auto found = kernels.find(kernel);
+  return found != kernels.end() && instruction < found->second.size() && found->second[instruction];
+}
+
+void to_json(nlohmann::json& json, const Coverage& coverage) {
+  json = nlohmann::json::object();
+  for (const auto& [kernel, reached] : coverage.kernels)
+    json[kernel] = nlohmann::json::binary({reached.begin(), reached.end()});
+}
+
+void from_json(const nlohmann::json& json, Coverage& coverage) {
+  for (const auto& [kernel, reached] : json.items())
+    coverage.kernels[kernel].assign(reached.get_binary().begin(), reached.get_binary().end());
+}
+
+}  // namespace kassay

@@ -1,0 +1,34 @@
+// Which PTX instructions ran on the emulator.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "compare/base/tensor.hpp"
+
+namespace kassay {
+
+struct Coverage {
+  // For each kernel that was launched, by its name in the PTX: whether each instruction ran.
+  ByName<std::vector<bool>> kernels;
+
+  // Both say whether anything was new.
+  bool add(const std::string& kernel, const std::vector<bool>& reached);
+  bool add(const Coverage& other);
+
+  [[nodiscard]] bool reaches(const std::string& kernel, std::size_t instruction) const;
+};
+
+// Goes with a candidate into its runs on the emulator. It gathers their coverage, and may plant a
+// fault in them.
+struct Probe {
+  std::string mutated_kernel;  // empty for none
+  std::size_t mutation = 0;
+  Coverage coverage;
+};
+
+void to_json(nlohmann::json& json, const Coverage& coverage);
+void from_json(const nlohmann::json& json, Coverage& coverage);
+
+}  // namespace kassay
