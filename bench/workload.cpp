@@ -40,7 +40,9 @@ Words parse(const std::string& workload, const Contract& contract) {
     } else if (const Expression value(word.substr(equals + 1)); name == "offset") {
       words.offset = value.integer({});
     } else {
-      words.settings[name] = value.evaluate(contract.constants());
+      Scope known = contract.constants();
+      known.insert(words.settings.begin(), words.settings.end());
+      words.settings[name] = value.evaluate(known);
     }
   }
   return words;

@@ -92,6 +92,19 @@ Recipe complete(const Candidate& candidate, Recipe recipe, Random random) {
   return recipe;
 }
 
+// Distinct indices need as many positions as they have entries, which a long run of them would
+// never get by chance.
+void make_room_for_distinct_indices(const Candidate& candidate, const Wish& wish, Scope& sizes) {
+  for (const Operand& operand : candidate.contract->operands) {
+    if (operand.content != Operand::Content::distinct_indices) continue;
+    for (const std::string& name : operand.longest->names()) {
+      if (!sizes.contains(name) || candidate.fixed.contains(name) || wish.sizes.contains(name))
+        continue;
+      sizes[name] = std::max(std::get<Size>(sizes[name]), element_count(operand.shape(sizes)));
+    }
+  }
+}
+
 Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
   Scope sizes;
   std::vector<const Dimension*> open;
@@ -105,7 +118,8 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
       // A size that is small by nature mostly stays so.
       const bool small =
           dimension.tried_up_to && (drawn > *dimension.tried_up_to || random.chance(0.7));
-      sizes[dimension.name] = dimension.at_least(small ? 1 + drawn % 9 : drawn);
+      sizes[dimension.name] =
+          dimension.at_least(small ? 1 + drawn % std::min<Size>(*dimension.tried_up_to, 9) : drawn);
       open.push_back(&dimension);
     }
   }
@@ -115,7 +129,7 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
   const auto work = [&] {
     Recipe plain{.contract = candidate.contract, .settings = sizes};
     for (const Parameter& parameter : candidate.contract->case_parameters) {
-      plain.settings[parameter.name] = parameter.fallback.evaluate(sizes);
+      plain.settings[parameter.name] = parameter.fallback.evaluate(plain.settings);
     }
     return plain.work();
   };
@@ -124,6 +138,7 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
     const Size halved = (*largest)->at_least((size(*largest) + 1) / 2);
     if (halved == std::exchange(size(*largest), halved)) open.erase(largest);
   }
+  make_room_for_distinct_indices(candidate, wish, sizes);
   return sizes;
 }
 
