@@ -1,0 +1,177 @@
+// Scatter-add as a gather, with no float atomics. The rows are sorted by their index, and a thread
+// then adds up one pack of one table row's run, in the order of the rows.
+//
+// A few threads must not be left with a long run. So the sorted rows are also cut into chunks of
+// about √rows, and a chunk that lies within one run is summed ahead of time, by threads of its own.
+// A run is then its rows before the first whole chunk, those chunks' sums, and its rows after them.
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/common/pack.cuh"
+#include "cuda/layout/sort.hpp"
+#include "kassay/kernels/layout.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kRowsInFlight = 8;
+constexpr int kLeastChunkShift = 5;
+// Chunks' sums are f32 in rows of whole packs, for any storage type.
+constexpr int kSumsMultiple = 8;
+
+template <class T>
+struct Problem {
+  View<const T> x;
+  View<T> y;
+  const SortEntry* sorted;
+  std::uint32_t* starts;  // [table_rows + 1]: where each run starts among the sorted rows
+  float* sums;            // [chunks][sums_stride]
+  Size rows, cols, table_rows, sums_stride, chunks;
+  Divisor packs_per_row;
+  int chunk_shift;
+  bool accumulate;
+};
+
+template <bool Aligned, class T, int N>
+__device__ void add_rows(Floats<N>& sum, const Problem<T>& p, unsigned begin, unsigned end,
+                         Size col, int count) {
+  const T* const column = anchored(p.x.data + col);
+  for (; begin < end; begin += kRowsInFlight) {
+    const auto rows = generate<kRowsInFlight>(
+        [&](int k) { return begin + k < end ? p.sorted[begin + k].position : 0; });
+    const auto packs = generate<kRowsInFlight>([&](int k) {
+      return Pack<T, N, Aligned>(column + rows[k] * p.x.stride, begin + k < end ? count : 0);
+    });
+#pragma unroll
+    for (int k = 0; k < kRowsInFlight; ++k) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) sum[i] += packs[k][i];
+    }
+  }
+}
+
+template <class T, int N>
+__device__ void add_chunks(Floats<N>& sum, const Problem<T>& p, unsigned begin, unsigned end,
+                           Size col) {
+  constexpr int kParts = N / kPackSize<float>;
+  constexpr int kInFlight = kRowsInFlight / kParts;
+  for (; begin < end; begin += kInFlight) {
+    const auto packs = generate<kRowsInFlight>([&](int k) {
+      const unsigned chunk = begin + k / kParts;
+      return Pack<float, 4, true>(p.sums + chunk * p.sums_stride + col + k % kParts * 4,
+                                  chunk < end ? 4 : 0);
+    });
+#pragma unroll
+    for (int k = 0; k < kRowsInFlight; ++k) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sum[k % kParts * 4 + i] += packs[k][i];
+    }
+  }
+}
+
+template <class T>
+__device__ void find_start(const Problem<T>& p, Size key) {
+  if (key > p.table_rows) return;
+  unsigned low = 0;
+  for (auto high = static_cast<unsigned>(p.rows); low < high;) {
+    const unsigned middle = low + (high - low) / 2;
+    if (p.sorted[middle].key < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  p.starts[key] = low;
+}
+
+// The first `searching` blocks find the runs, and the others sum the chunks. Both mostly wait for
+// memory, so they share a launch.
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads) prepare_kernel(Problem<T> p, Size searching) {
+  constexpr int N = kPackSize<T>;
+  const Size thread = Size{blockIdx.x} * kThreads + threadIdx.x;
+  if (blockIdx.x < searching) return find_start(p, thread);
+  const auto [chunk, pack] = p.packs_per_row.divide(thread - searching * kThreads);
+  if (chunk >= p.chunks) return;
+  const auto begin = static_cast<unsigned>(chunk << p.chunk_shift);
+  const auto end = static_cast<unsigned>((chunk + 1) << p.chunk_shift);
+  const std::uint32_t key = p.sorted[begin].key;
+  if (key != p.sorted[end - 1].key || key >= p.table_rows) return;
+  const Size col = pack * N;
+  Floats<N> sum{};
+  add_rows<Aligned>(sum, p, begin, end, col, Aligned ? N : pack_count<N>(p.cols - col));
+#pragma unroll
+  for (int i = 0; i < N; i += 4)
+    Words<float, 4>::round(sum.items + i).store(p.sums + chunk * p.sums_stride + col + i);
+}
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads) add_runs_kernel(Problem<T> p) {
+  constexpr int N = kPackSize<T>;
+  const auto [row, pack] = p.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  const Size col = pack * N;
+  const bool live = row < p.table_rows;
+  const unsigned begin = live ? p.starts[row] : 0;
+  const unsigned end = live ? p.starts[row + 1] : 0;
+  // Adding to a large table leaves most of its rows untouched.
+  const bool writes = live && (begin < end || !p.accumulate);
+  const int count = !writes ? 0 : Aligned ? N : pack_count<N>(p.cols - col);
+  const Pack<T, N, Aligned> old(p.y.at(row, col), p.accumulate ? count : 0);
+
+  const unsigned first_chunk = (begin + (1U << p.chunk_shift) - 1) >> p.chunk_shift;
+  const unsigned end_chunk = end >> p.chunk_shift;
+  const bool is_long = first_chunk < end_chunk;
+  Floats<N> sum{};
+  add_rows<Aligned>(sum, p, begin, is_long ? first_chunk << p.chunk_shift : end, col, count);
+  if (is_long) {
+    add_chunks(sum, p, first_chunk, end_chunk, col);
+    add_rows<Aligned>(sum, p, end_chunk << p.chunk_shift, end, col, count);
+  }
+  store_pack<Aligned, N>(p.y.at(row, col), generate<N>([&](int i) { return sum[i] + old[i]; }),
+                         count, col > 0);
+}
+
+void scatter_add_rows(const kassay_scatter_add_rows_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny});
+  const Operand index = call.input("index", args.index, {x.rows}, {.type = Type::u32});
+  const Operand y = call.output("y", args.y, {kAny, x.cols});
+  const IndexSort sort(call, index, y.rows);
+  const int chunk_shift =
+      std::max<int>((std::bit_width(static_cast<std::uint64_t>(x.rows)) - 1) / 2, kLeastChunkShift);
+  const Size chunks = x.rows >> chunk_shift;
+  const Size sums_stride = ceil_div(x.cols, kSumsMultiple) * kSumsMultiple;
+  auto* const starts = reinterpret_cast<std::uint32_t*>(call.scratch(y.rows + 1));
+  float* const sums = call.scratch(chunks * sums_stride);
+  if (!call.ready() || y.rows == 0 || y.cols == 0) return;
+
+  const SortEntry* const sorted = sort.run(call);
+  const bool aligned = in_whole_packs({x, y}, kPackBytes);
+  with_storage(call, [&]<class T>() {
+    const Size packs = ceil_div(x.cols, kPackSize<T>);
+    const Problem<T> problem{x,
+                             y,
+                             sorted,
+                             starts,
+                             sums,
+                             x.rows,
+                             x.cols,
+                             y.rows,
+                             sums_stride,
+                             chunks,
+                             Divisor(packs),
+                             chunk_shift,
+                             args.accumulate != 0};
+    const Size searching = ceil_div(y.rows + 1, kThreads);
+    call.launch(aligned ? prepare_kernel<T, true> : prepare_kernel<T, false>,
+                {searching + ceil_div(chunks * packs, kThreads), kThreads}, problem, searching);
+    call.launch(aligned ? add_runs_kernel<T, true> : add_runs_kernel<T, false>,
+                {ceil_div(y.rows * packs, kThreads), kThreads}, problem);
+  });
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(scatter_add_rows)

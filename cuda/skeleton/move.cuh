@@ -1,0 +1,150 @@
+// Move: copies rows from where a locator finds them to where it sends them. A few lanes share a
+// row, and each takes two packs of it, so one look-up serves two loads in flight.
+//
+// Nothing is summed along a row, so packs can be cut at the destination's vector boundaries: off
+// alignment, only the loads and the two ends of a row go element by element.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "cuda/skeleton/bits.cuh"
+
+namespace kassay::cuda {
+
+// What a locator gives for a row: its offsets from the two operands' first elements.
+struct Route {
+  Size from = 0;
+  Size to = 0;
+  bool reads = true;  // otherwise the row is zeros
+  bool writes = true;
+};
+
+struct Move {
+  Operand from, to;  // for their addresses and types
+  Size rows = 0;
+  Size cols = 0;
+  Size unit = 1;  // every offset of every route is a multiple of it
+  Size step = 1;  // from one source element of a row to the next
+  bool accumulate = false;
+};
+
+// The same operand, `elements` further on.
+inline Operand advanced(Operand operand, Size elements) {
+  operand.data = static_cast<char*>(operand.data) + elements * operand.element_bytes;
+  return operand;
+}
+
+// The change that a move makes to a pack on its way, from bits to bits. This one makes none.
+template <class Bits>
+struct Unchanged {
+  using From = Bits;
+  using To = Bits;
+  __device__ auto operator()(const Words<Bits, kPackSize<Bits>>& words) const { return words; }
+};
+
+namespace move_detail {
+
+constexpr int kThreads = 256;
+constexpr int kPacks = 2;
+// Neighbouring lanes cover at least 64 bytes in one access.
+constexpr Size kLaneMultiple = 4;
+
+template <class Change>
+constexpr int kElements =
+    std::min(kPackSize<typename Change::From>, kPackSize<typename Change::To>);
+
+// Loads the elements of a pack whose bits are set in `live`; the others are zeros.
+template <int N, bool Aligned, class Bits>
+__device__ auto fetch(const Bits* from, Size step, unsigned live) {
+  if constexpr (Aligned) {
+    Words<Bits, N> words{};
+    if (live != 0) words = Words<Bits, N>::template load<Reuse::possible>(from);
+    return words;
+  } else {
+    const Bits* const start = anchored(from);
+    return assemble<Bits, N>([=](int i) -> Bits { return live >> i & 1 ? start[i * step] : 0; });
+  }
+}
+
+struct Geometry {
+  Size rows, cols, step, lanes;
+  Divisor per_row;
+  Type type;
+  bool accumulate;
+};
+
+template <bool Aligned, class Locate, class Change>
+__global__ void __launch_bounds__(kThreads)
+    move_kernel(Locate locate, Change change, Geometry g, const typename Change::From* source,
+                typename Change::To* target) {
+  using To = typename Change::To;
+  constexpr int N = kElements<Change>;
+  constexpr unsigned kWhole = (1U << N) - 1;
+  const auto [row, lane] = g.per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  if (row >= g.rows) return;
+  const Route route = locate(row);
+  if (!route.writes) return;
+  To* const to = target + route.to;
+  const Size step = Aligned ? 1 : g.step;
+  const int lead = Aligned ? 0 : reinterpret_cast<std::uintptr_t>(to) / sizeof(To) % N;
+
+  const auto cols =
+      generate<kPacks>([&, lane = lane](int k) { return (lane + k * g.lanes) * N - lead; });
+  // Bit i says whether element i of a pack lies in the row.
+  const auto live = generate<kPacks>([&](int k) {
+    if (Aligned) return cols[k] < g.cols ? kWhole : 0;
+    const int begin = k == 0 && cols[k] < 0 ? lead : 0;
+    return ((1U << pack_count<N>(g.cols - cols[k])) - 1) >> begin << begin;
+  });
+  auto packs = generate<kPacks>([&](int k) {
+    return change(
+        fetch<N, Aligned>(source + route.from + cols[k] * step, step, route.reads ? live[k] : 0));
+  });
+  if (g.accumulate) {
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k)
+      add_to(packs[k], g.type, fetch<N, Aligned>(to + cols[k], 1, live[k]));
+  }
+#pragma unroll
+  for (int k = 0; k < kPacks; ++k) {
+    if (live[k] == kWhole) {
+      packs[k].store(to + cols[k]);
+    } else if (!Aligned && live[k] != 0) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (live[k] >> i & 1) to[cols[k] + i] = element_of(packs[k], i);
+      }
+    }
+  }
+}
+
+}  // namespace move_detail
+
+// Call it once the call is ready. `locate(row)` gives a Route, on the device.
+template <class Locate, class Change>
+void run_move(const Call& call, const Move& move, const Locate& locate, const Change& change) {
+  using namespace move_detail;
+  constexpr int N = kElements<Change>;
+  if (move.cols == 0) return;
+  const auto starts_a_pack = [](const Operand& operand) {
+    return reinterpret_cast<std::uintptr_t>(operand.data) % (N * operand.element_bytes) == 0;
+  };
+  const bool aligned = move.step == 1 && std::gcd(move.unit, move.cols) % N == 0 &&
+                       starts_a_pack(move.from) && starts_a_pack(move.to);
+  const Size packs = ceil_div(move.cols + (aligned ? 0 : N - 1), N);
+  const Size lanes = std::min(packs, ceil_div(packs, kPacks * kLaneMultiple) * kLaneMultiple);
+  call.launch(
+      aligned ? move_kernel<true, Locate, Change> : move_kernel<false, Locate, Change>,
+      {ceil_div(move.rows * lanes, kThreads), kThreads}, locate, change,
+      {move.rows, move.cols, move.step, lanes, Divisor(lanes), move.to.type, move.accumulate},
+      static_cast<const typename Change::From*>(move.from.data),
+      static_cast<typename Change::To*>(move.to.data));
+}
+
+template <class Locate>
+void run_move(const Call& call, const Move& move, const Locate& locate) {
+  with_bits(move.to, [&]<class Bits>() { run_move(call, move, locate, Unchanged<Bits>{}); });
+}
+
+}  // namespace kassay::cuda
