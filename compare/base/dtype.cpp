@@ -35,11 +35,37 @@ struct Bfloat16 {
   explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 };
 
+// Only for values of the type, which need no rounding: the compiler's conversion is a slow call.
+struct Float16 {
+  static constexpr std::uint32_t kInfinity = 0x7c00;
+  static constexpr std::uint32_t kLeastNormal = 0x400;
+  static constexpr std::uint32_t kBiasGap = (127 - 15) << 10U;
+  std::uint16_t bits = 0;
+
+  Float16() = default;
+  explicit Float16(double value) {
+    const auto size = static_cast<float>(std::abs(value));
+    const std::uint32_t field =
+        std::isnan(size) ? 0x7e00
+        : size < 0x1p-14F
+            ? static_cast<std::uint32_t>(size * 0x1p24F)
+            : std::min((std::bit_cast<std::uint32_t>(size) >> 13U) - kBiasGap, kInfinity);
+    bits = field | (std::signbit(value) ? 0x8000U : 0U);
+  }
+  explicit operator double() const {
+    const std::uint32_t field = bits & 0x7fffU;
+    const std::uint32_t size =
+        field < kLeastNormal ? std::bit_cast<std::uint32_t>(static_cast<float>(field) * 0x1p-24F)
+                             : (field + (field < kInfinity ? 1 : 2) * kBiasGap) << 13U;
+    return std::bit_cast<float>(size | (bits & 0x8000U) << 16U);
+  }
+};
+
 template <class Body>
 void with_stored_type(DType type, Body body) {
   switch (type) {
     case DType::f32: return body(float{});
-    case DType::f16: return body(_Float16{});
+    case DType::f16: return body(Float16{});
     case DType::bf16: return body(Bfloat16{});
     case DType::f64: return body(double{});
     case DType::u8: return body(std::uint8_t{});
@@ -71,10 +97,13 @@ double spacing(DType type, double magnitude) {
   const DTypeInfo& format = info(type);
   if (format.digits == 0) return 0;
   const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
-  return std::max(binade, format.least_normal) / static_cast<double>(1ULL << (format.digits - 1));
+  const auto epsilon =
+      std::bit_cast<double>(static_cast<std::uint64_t>(1024 - format.digits) << 52U);
+  return std::max(binade, format.least_normal) * epsilon;
 }
 
 double round_to(DType type, double value) {
+  if (type == DType::f32) return static_cast<float>(value);
   const DTypeInfo& format = info(type);
   if (format.digits == 0) {
     const double least = format.name.starts_with('u') ? 0 : -format.largest;

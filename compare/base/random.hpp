@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <iterator>
-#include <numbers>
+
 #include <string_view>
 
 namespace kassay {
@@ -38,10 +38,7 @@ class Random {
   std::int64_t between(std::int64_t low, std::int64_t high) {
     return low + static_cast<std::int64_t>(bits() % static_cast<std::uint64_t>(high - low + 1));
   }
-  double normal() {
-    const double radius = std::sqrt(-2 * std::log(uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
-  }
+  double normal();
 
   template <class Range>
   auto pick(const Range& options) {

@@ -55,6 +55,11 @@ void poison_ignored(Trial& trial) {
   Case poisoned = trial.subject;
   Values<double> values = gather<double>(*poisoned.contract, poisoned);
   poisoned.contract->poison_ignored(values);
+  // An input that a sum accumulates over is not ignored: it is the old value.
+  for (const auto& [name, slot] : poisoned.slots) {
+    if (poisoned.accumulates() && !slot.over.empty())
+      poisoned.tensors.at(slot.over) = trial.subject.tensors.at(slot.over);
+  }
   const bool has_any = std::ranges::any_of(poisoned.tensors, [&](const auto& entry) {
     return entry.second.values != trial.subject.tensors.at(entry.first).values;
   });

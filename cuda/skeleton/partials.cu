@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/common/pack.cuh"
+#include "cuda/common/team.cuh"
 
 namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 512;
+constexpr int kTotalThreads = 160;
 constexpr int kMostSlots = 32;
 constexpr int kLoadsInFlight = 8;
 
@@ -46,6 +47,19 @@ __global__ void __launch_bounds__(kThreads)
   *to = job.accumulate ? *to + sum : sum;
 }
 
+// Every load is in flight at once, since nothing else hides their latency.
+__global__ void __launch_bounds__(kTotalThreads)
+    total_kernel(const float* parts, int count, Total result) {
+  constexpr int kShare = 8;
+  static_assert(kShare * kTotalThreads >= kMostTotalParts);
+  const auto terms = generate<kShare>([&](int k) {
+    const int part = k * kTotalThreads + threadIdx.x;
+    return part < count ? parts[part] : 0.0F;
+  });
+  const float sum = Team().reduce(Plus{}, Floats<1>{fold<kShare>(Plus{}, terms)})[0];
+  if (threadIdx.x == 0) result.write(0, sum);
+}
+
 Job job_of(const Partials& partials) {
   const Operand& output = partials.output;
   const bool done = partials.data == output.data;
@@ -61,6 +75,10 @@ Partials::Partials(Call& call, const Operand& output, Size parts, bool accumulat
       !output.present || (parts == 1 && !accumulate && output.stride == output.cols);
   data =
       direct ? static_cast<float*>(output.data) : call.scratch(parts * output.rows * output.cols);
+}
+
+void finish(const Call& call, const float* parts, Size count, const Total& result) {
+  call.launch(total_kernel, {1, kTotalThreads}, parts, static_cast<int>(count), result);
 }
 
 void finish(const Call& call, const Partials& first, const Partials& second) {

@@ -21,4 +21,21 @@ struct Partials {
 // Adds up the parts. Two outputs with as many parts each share one launch.
 void finish(const Call& call, const Partials& first, const Partials& second = {});
 
+// Where a single sum goes.
+struct Total {
+  float* to = nullptr;
+  float scale = 1.0F;
+  bool accumulate = false;
+
+  __device__ void write(Size index, float sum) const {
+    to[index] = accumulate ? to[index] + sum * scale : sum * scale;
+  }
+};
+
+inline constexpr int kMostTotalParts =
+    1056;  // the blocks of 256 threads that an H100 holds at once
+
+// Adds up the parts of a single sum.
+void finish(const Call& call, const float* parts, Size count, const Total& result);
+
 }  // namespace kassay::cuda

@@ -91,6 +91,12 @@ class Row {
     return sums(sequence)[0];
   }
 
+  // Combines one value from each thread.
+  template <class Combine>
+  __device__ float reduce(Combine combine, float own) const {
+    return team_.reduce(combine, Floats<1>{own})[0];
+  }
+
   // Several sums for the price of one barrier.
   template <class... Sequences>
   __device__ auto sums(const Sequences&... sequences) const {

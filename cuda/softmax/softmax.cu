@@ -1,5 +1,6 @@
-// Softmax and its backward on the row skeleton. The exponentials replace x in the registers, so
-// each is computed once.
+// Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
+// registers the exponentials replace x, so each is computed once. A longer row is read twice: each
+// thread keeps a running maximum, and rescales its sum when that grows.
 
 #include <cmath>
 
@@ -19,22 +20,54 @@ struct Softmax {
   View<T> y;
   Divisor seg;
   float scale_log2;  // scale·log2(e)
+  View<const std::uint32_t> target;
+  View<float> loss;
 
   template <class Row>
   __device__ void operator()(const Row& row) const {
     Size live = row.cols();
     if (key_len && live > 0) live = min(live, Size{key_len[seg.divide(row.index()).quotient]});
     const auto logits = row.load_prefix(x, live, -kInfinity);
+    const bool scores = loss && threadIdx.x == 0 && live > 0;
+    const Size label = scores ? target[row.index()] : live;
+    const float chosen = label < live ? static_cast<float>(*x.at(row.index(), label)) : 0.0F;
+    // In place, another lane of this warp is about to write over that logit.
+    __syncwarp();
 
-    // The scale is positive, so it can wait until after the subtraction, which is then exact for
-    // the entries that matter. A row with no live entry comes out as zeros.
-    const float largest = row.max(logits);
-    const float shift = largest == -kInfinity ? 0.0F : largest;
-    const auto powers = row.keep(each(
-        [=, scale = scale_log2](float logit) { return exp2f((logit - shift) * scale); }, logits));
-    const float total = row.sum(powers);
-    const float inverse = total == 0.0F ? 0.0F : 1.0F / total;
-    row.store(y, each([=](float power) { return power * inverse; }, powers));
+    const auto finish = [&](float largest, float total, const auto& powers) {
+      // A row with no live entry comes out as zeros.
+      const bool dead = total == 0.0F;
+      if (scores) loss[row.index()] = dead || label >= live ? 0.0F : largest - chosen + logf(total);
+      const float inverse = dead ? 0.0F : 1.0F / total;
+      if (y) row.store(y, each([=](float power) { return power * inverse; }, powers));
+    };
+    if constexpr (Row::kHeld) {
+      const float largest = row.max(logits);
+      const auto powers = row.keep(each(below(largest), logits));
+      finish(largest, row.sum(powers), powers);
+    } else {
+      float own_largest = -kInfinity;
+      float own_total = 0.0F;
+      row.template visit<4>(logits, [&](Size, const auto& pack) {
+        const float grown = fmaxf(own_largest, fold<Row::N>(Larger{}, pack));
+        const auto power = below(grown);
+        own_total =
+            fmaf(own_total, power(own_largest),
+                 fold<Row::N>(Plus{}, generate<Row::N>([&](int i) { return power(pack[i]); })));
+        own_largest = grown;
+      });
+      const float largest = row.reduce(Larger{}, own_largest);
+      finish(largest, row.reduce(Plus{}, own_total * below(largest)(own_largest)),
+             each(below(largest), logits));
+    }
+  }
+
+  // exp(scale·(logit − largest)). The scale is positive, so it can wait until after the
+  // subtraction, which is then exact for the entries that matter.
+  __device__ auto below(float largest) const {
+    return [shift = largest == -kInfinity ? 0.0F : largest, scale = scale_log2](float logit) {
+      return exp2f((logit - shift) * scale);
+    };
   }
 };
 
@@ -74,7 +107,19 @@ void softmax(const kassay_softmax_args& args, Call& call) {
   const Operand key_len = call.input("key_len", args.key_len, {ceil_div(x.rows, seg)},
                                      {.type = Type::u32, .optional = true});
   const Operand y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
-  run_rows<Softmax>(call, {x, y}, x, key_len, y, Divisor(seg), validated_scale(args.scale, kLog2E));
+  run_rows<Softmax>(call, {x, y}, x, key_len, y, Divisor(seg), validated_scale(args.scale, kLog2E),
+                    Operand{}, Operand{});
+}
+
+void cross_entropy(const kassay_cross_entropy_args& args, Call& call) {
+  const Operand logits = call.input("logits", args.logits, {kAny, kAny});
+  if (logits.cols == 0) refuse("logits has no columns");
+  const Operand target = call.input("target", args.target, {logits.rows}, {.type = Type::u32});
+  const Operand loss = call.output("loss", args.loss, {logits.rows}, {.type = Type::f32});
+  const Operand probs = call.output("probs", args.probs, {logits.rows, logits.cols},
+                                    {.optional = true, .over = {&logits}});
+  run_rows<Softmax>(call, {logits, probs}, logits, Operand{}, probs, Divisor(1), float{kLog2E},
+                    target, loss);
 }
 
 void softmax_backward(const kassay_softmax_backward_args& args, Call& call) {
@@ -91,3 +136,4 @@ void softmax_backward(const kassay_softmax_backward_args& args, Call& call) {
 
 KASSAY_EXPORT(softmax)
 KASSAY_EXPORT(softmax_backward)
+KASSAY_EXPORT(cross_entropy)

@@ -17,4 +17,23 @@ void col_dot(Matrix<Real> a, Matrix<Real> b, Matrix<Real> y) {
   sum_terms(y, a.rows(), [&](Array<Real>& sum, Index r) { sum += a.row(r) * b.row(r); });
 }
 
+template <class Real>
+void row_dot(Matrix<Real> a, Matrix<Real> b, Matrix<Real> y) {
+  for_each_row(a, [&](Index r) { y(r) = (a.row(r) * b.row(r)).sum(); });
+}
+
+template <class Real>
+void dot(Matrix<Real> a, Matrix<Real> b, Matrix<Real> y) {
+  sum_terms(y, a.rows(), [&](Array<Real>& sum, Index r) { sum += (a.row(r) * b.row(r)).sum(); });
+}
+
+// x has n rows for each of y's.
+template <class Real>
+void sum_axis(Matrix<Real> x, Index n, Matrix<Real> y) {
+  for_each_row(y, [&](Index r) {
+    sum_terms(Matrix<Real>(y.row(r).data(), 1, y.cols()), n,
+              [&](Array<Real>& sum, Index i) { sum += x.row(r * n + i); });
+  });
+}
+
 }  // namespace kassay::reference

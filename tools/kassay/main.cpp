@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <malloc.h>
 #include <omp.h>
 
 #include <CLI/CLI.hpp>
@@ -153,6 +154,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   // Workers are forks of this process, and OpenMP's threads do not survive a fork.
   omp_set_num_threads(1);
+  // Each case's tensors reuse the pages of the last, which saves faulting them in again.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
   try {
     return kassay::cli::run(argc, argv);
   } catch (const kassay::InputError& error) {

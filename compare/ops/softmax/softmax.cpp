@@ -1,6 +1,7 @@
 #include "reference/softmax/softmax.hpp"
 
 #include "compare/contract/vocabulary.hpp"
+#include "reference/softmax/cross_entropy.hpp"
 
 namespace kassay::ops {
 namespace {
@@ -31,15 +32,64 @@ void revive_rows(Values<double>& v) {
 // An exponent is off by 4u times its gap to the maximum, and the denominator by the weighted mean
 // of that. Sound forms also round at the size of the maximum itself: scale·x in the numerator and
 // in the denominator, and the log-sum-exp.
+struct ExponentialErrors {
+  // `z` has a finite entry, and `p` is its softmax.
+  ExponentialErrors(const Budget& b, const Row& z, const Row& p) {
+    const Row gap = (z > -kInfinity).select(z.maxCoeff() - z, 0);
+    shared = b.u * (b.c(z.size()) + 4 * (p * gap).sum() + 3 * std::abs(z.maxCoeff()));
+    of_p = (z > -kInfinity).select(p * (shared + 4 * b.u * gap) + 4 * b.tiny, 0);
+  }
+
+  double shared;  // relative, of the denominator
+  Row of_p;
+};
+
 void forward_budget(Budget& b) {
   for_each_row(b.truth["x"], [&](Index r) {
     const Row z = b.truth.real("scale") * live(b.truth, r);
     if ((z == -kInfinity).all()) return;
-    const Row p = b.truth["y"].row(r).head(z.size());
-    const Row gap = (z > -kInfinity).select(z.maxCoeff() - z, 0);
-    const double shared = b.c(z.size()) + 4 * (p * gap).sum() + 3 * std::abs(z.maxCoeff());
     b.bounds["y"].row(r).head(z.size()) =
-        (z > -kInfinity).select(b.u * p * (shared + 4 * gap) + 4 * b.tiny, 0);
+        ExponentialErrors(b, z, b.truth["y"].row(r).head(z.size())).of_p;
+  });
+}
+
+// The denominator's relative error is the logarithm's absolute one. An approximate logarithm adds
+// up to 2^-21, or 3 ulps; the logarithm and the two additions round at the size of the loss or
+// less.
+void cross_entropy_budget(Budget& b) {
+  for_each_row(b.truth["logits"], [&](Index r) {
+    const Row z = b.truth["logits"].row(r);
+    if ((z == -kInfinity).all()) return;
+    const ExponentialErrors errors(b, z, b.truth["probs"].row(r));
+    b.bounds["probs"].row(r) = errors.of_p;
+    if (b.truth["target"](r) < static_cast<double>(z.size()))
+      b.bounds["loss"](r) = errors.shared + 8 * b.u * b.truth["loss"](r) + (b.fast ? 0x1p-21 : 0);
+  });
+}
+
+// dloss·probs − dloss is as sound as dloss·(probs − 1).
+void cross_entropy_backward_budget(Budget& b) {
+  for_each_row(b.truth["probs"], [&](Index r) {
+    const auto label = static_cast<Index>(b.truth["target"](r));
+    if (label >= b.truth.integer("cols")) return;
+    const double upstream = std::abs(b.truth["dloss"](r));
+    b.bounds["dlogits"].row(r) =
+        2 * b.u * upstream * b.truth["probs"].row(r) + b.tiny * (1 + upstream);
+    b.bounds["dlogits"](r, label) += 2 * b.u * upstream;
+  });
+}
+
+void poison_ignored_rows(Values<double>& v) {
+  for_each_row(v["probs"], [&](Index r) {
+    if (v["target"](r) >= static_cast<double>(v.integer("cols")))
+      v["probs"].row(r) = v["dloss"](r) = kNaN;
+  });
+}
+
+void revive_logits(Values<double>& v) {
+  auto logits = v["logits"];
+  for_each_row(logits, [&](Index r) {
+    if ((logits.row(r) == -kInfinity).all()) logits(r, logits.cols() - 1) = 0;
   });
 }
 
@@ -100,6 +150,49 @@ const Contract& softmax_backward = declare({
     .chain = "24 + cols / 4096",
     .flops = "5 * rows * cols",
     .workloads = {"rows=65536 cols=1024 dx", "rows=65536 cols=1023 dx"},
+});
+
+const Contract& cross_entropy = declare({
+    .name = "cross_entropy",
+    .family = "softmax",
+    .meaning = "probs = softmax(logits) in each row, and loss = -log(probs[target]), finite at any "
+               "gap between "
+               "logits and +inf when the target's is -inf. A target from cols on gives a loss of "
+               "0, and a row "
+               "of -inf alone gives zeros.",
+    .dimensions = {{"rows"}, {.name = "cols", .least = 1}},
+    .operands = {in("logits", "rows, cols").logits(), in("target", "rows").indices("cols"),
+                 out("loss", "rows").f32(), out("probs", "rows, cols").optional().over({"logits"})},
+    .independent = {{"rows"}},
+    .reference =
+        [](auto& v) { reference::cross_entropy(v["logits"], v["target"], v["loss"], v["probs"]); },
+    .budget = {"probs as softmax. loss within u (c + 4 sum(probs gap) + 3 |max logit| + 8 loss), "
+               "with gap = max logit - logit, over `cols` terms. Fast math adds 2^-21.",
+               cross_entropy_budget},
+    .assumptions = {{"live_rows", "every row has an entry that is not -inf", revive_logits}},
+    .chain = "24 + cols / 4096",
+    .flops = "5 * rows * cols",
+    .workloads = {"rows=2048 cols=32768 probs", "rows=2048 cols=50304",
+                  "rows=1024 cols=50304 probs"},
+});
+
+const Contract& cross_entropy_backward = declare({
+    .name = "cross_entropy_backward",
+    .forward = &cross_entropy,
+    .meaning = "dlogits[r, c] = dloss[r] * (probs[r, c] - (1 if c is target[r], else 0)). A row "
+               "whose target is from cols on is ignored, and gets zeros.",
+    .operands = {saved("probs", "rows, cols"), in("target", "rows").indices("cols"),
+                 in("dloss", "rows").f32(), gradient("dlogits", "rows, cols").over({"probs"})},
+    .parameters = {accumulate()},
+    .reference =
+        [](auto& v) {
+          reference::cross_entropy_backward(v["probs"], v["target"], v["dloss"], v["dlogits"]);
+        },
+    .budget = {"2u |dloss| probs, and 2u |dloss| more at the target.",
+               cross_entropy_backward_budget},
+    .poison_ignored = poison_ignored_rows,
+    .flops = "2 * rows * cols",
+    .workloads = {"rows=2048 cols=32768 dlogits", "rows=1024 cols=50257 dlogits"},
 });
 
 }  // namespace

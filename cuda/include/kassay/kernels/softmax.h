@@ -21,3 +21,22 @@ typedef struct kassay_softmax_backward_args {
   int64_t accumulate;
 } kassay_softmax_backward_args;
 KASSAY_OP(softmax_backward, args.scale = 1)
+
+typedef struct kassay_cross_entropy_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* logits; /* [rows, cols] */
+  const DLTensor* target; /* [rows], u32; one from cols on ignores its row */
+  const DLTensor* loss;   /* [rows], f32 */
+  const DLTensor* probs;  /* [rows, cols], optional; may be logits */
+} kassay_cross_entropy_args;
+KASSAY_OP(cross_entropy, )
+
+typedef struct kassay_cross_entropy_backward_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* probs;   /* [rows, cols] */
+  const DLTensor* target;  /* [rows], u32 */
+  const DLTensor* dloss;   /* [rows], f32 */
+  const DLTensor* dlogits; /* [rows, cols], optional; may be probs */
+  int64_t accumulate;
+} kassay_cross_entropy_backward_args;
+KASSAY_OP(cross_entropy_backward, )

@@ -1,0 +1,208 @@
+// Sums along one axis. A long axis is cut into chunks, whose sums are added as partials.hpp says.
+// Every choice of order depends on the sizes of one item alone.
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/common/team.cuh"
+#include "cuda/skeleton/partials.hpp"
+#include "kassay/kernels/reduce.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kInFlight = 4;
+constexpr Size kMostChunks = 1024;
+
+// Where a block's sums go: to the output, or to their chunk's plane of the workspace.
+struct Sums {
+  View<float> view;
+  Size chunk_stride;
+  bool accumulate;
+
+  __device__ void write(Size chunk, Size row, Size col, float sum) const {
+    float* const to = view.at(row, col) + chunk * chunk_stride;
+    *to = accumulate ? *to + sum : sum;
+  }
+};
+
+// Cuts `steps` into chunks of a whole number of `unit`, and calls launch(length, chunks, sums).
+template <class Launcher>
+void run_in_chunks(Call& call, Size steps, Size unit, const Operand& y, bool accumulate,
+                   Launcher launch) {
+  const Size length = unit * std::max<Size>(ceil_div(steps, unit * kMostChunks), 1);
+  const Size chunks = std::max<Size>(ceil_div(steps, length), 1);
+  if (chunks == 1) {
+    if (call.ready()) launch(length, chunks, Sums{y, 0, accumulate});
+    return;
+  }
+  const Partials partials(call, y, chunks, accumulate);
+  if (!call.ready()) return;
+  const Operand plane{.data = partials.data, .rows = y.rows, .stride = y.cols};
+  launch(length, chunks, Sums{plane, y.rows * y.cols, false});
+  finish(call, partials);
+}
+
+// Along the last axis. A team owns a chunk of a row, and thread t adds packs t, t + team, ...
+// `step` is the distance between the elements of a; only the general variant heeds it.
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads)
+    along_rows(View<const T> a, Size step, View<const T> b, Size rows, Size cols, Size chunk_cols,
+               unsigned chunks, Sums sums) {
+  constexpr int N = kPackSize<T>;
+  using Loaded = Pack<T, N, Aligned, Reuse::none>;
+  const Size row = Size{blockIdx.x / chunks} * blockDim.y + threadIdx.y;
+  const Size chunk = blockIdx.x % chunks;
+  const Size end = row < rows ? min(cols, (chunk + 1) * chunk_cols) : 0;
+  const int gap = blockDim.x * N;
+
+  Floats<N> running{};
+  for (Size col = chunk * chunk_cols + threadIdx.x * N; col < end; col += kInFlight * gap) {
+    const int left = pack_count<kInFlight * kThreads * N>(end - col);
+    const T* const from_a = anchored(a.at(row, Aligned ? col : col * step));
+    const T* const from_b = anchored(b.at(row, col));
+    const auto add = [&](const auto& firsts) {
+      const auto seconds = generate<kInFlight>(
+          [&](int k) { return Loaded(from_b + k * gap, b ? left - k * gap : 0, 1.0F); });
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) running[i] = fmaf(firsts[k][i], seconds[k][i], running[i]);
+      }
+    };
+    if (Aligned || step == 1) {
+      add(generate<kInFlight>([&](int k) { return Loaded(from_a + k * gap, left - k * gap); }));
+    } else {
+      add(generate<kInFlight>([&](int k) {
+        return generate<N>([&](int i) {
+          return k * gap + i < left ? static_cast<float>(from_a[(k * gap + i) * step]) : 0.0F;
+        });
+      }));
+    }
+  }
+  const float sum = Team().reduce(Plus{}, Floats<1>{fold<N>(Plus{}, running)})[0];
+  if (threadIdx.x == 0 && row < rows) sums.write(chunk, row, 0, sum);
+}
+
+// `y` is a column.
+void sum_rows(Call& call, const Operand& a, Size step, const Operand& b, const Operand& y,
+              bool accumulate) {
+  constexpr Size kRoundsInAChunk = 8;
+  with_storage(call, [&]<class T>() {
+    constexpr Size kRound = kInFlight * kPackSize<T>;
+    const auto team = std::bit_ceil(
+        static_cast<unsigned>(std::clamp<Size>(ceil_div(a.cols, kRound), 1, kThreads)));
+    const unsigned teams = kThreads / team;
+    const bool aligned = step == 1 && in_whole_packs({a, b}, kPackBytes);
+    run_in_chunks(call, a.cols, kRoundsInAChunk * kRound * kThreads, y, accumulate,
+                  [&](Size length, Size chunks, const Sums& sums) {
+                    call.launch(aligned ? along_rows<T, true> : along_rows<T, false>,
+                                {ceil_div(a.rows, teams) * chunks, team, teams}, a, step, b, a.rows,
+                                a.cols, length, static_cast<unsigned>(chunks), sums);
+                  });
+  });
+}
+
+struct Planes {
+  Size outer, n, inner;
+  Divisor packs_per_row;
+};
+
+// Down the middle axis. threadIdx.x picks a pack of the output, and threadIdx.y a slot. Slot s adds
+// the chunk's rows s, s + slots, ... in order, and the slots are added as a tree.
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads)
+    down_planes(View<const T> x, Planes planes, Size chunk_rows, unsigned bands, Sums sums) {
+  constexpr int N = kPackSize<T>;
+  const Size chunk = blockIdx.x / bands;
+  const auto [plane, pack] =
+      planes.packs_per_row.divide(Size{blockIdx.x % bands} * blockDim.x + threadIdx.x);
+  const Size col = pack * N;
+  const int count = plane < planes.outer ? pack_count<N>(planes.inner - col) : 0;
+  const Size end = min(planes.n, (chunk + 1) * chunk_rows);
+
+  Floats<N> own{};
+  for (Size row = chunk * chunk_rows + threadIdx.y; row < end; row += kInFlight * blockDim.y) {
+    const auto packs = generate<kInFlight>([&](int k) {
+      const Size at = row + k * blockDim.y;
+      return Pack<T, N, Aligned, Reuse::none>(x.at(plane * planes.n + at, col),
+                                              at < end ? count : 0);
+    });
+#pragma unroll
+    for (const auto& loaded : packs.items) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) own[i] += loaded[i];
+    }
+  }
+
+  // Each slot writes once, when it drops out, so no round needs a second barrier.
+  __shared__ float of_threads[N][kThreads];
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+  for (int half = kThreads / 2; half >= blockDim.x; half /= 2) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (thread >= half && thread < 2 * half) of_threads[i][thread] = own[i];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (thread < half) own[i] += of_threads[i][thread + half];
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if (threadIdx.y == 0 && i < count) sums.write(chunk, plane, col + i, own[i]);
+  }
+}
+
+void sum_planes(Call& call, const Operand& x, const Operand& y, bool accumulate) {
+  constexpr unsigned kCoalescedPacks = 16;
+  constexpr Size kLeastSlotRows = 16;
+  constexpr Size kSlotRowsInAChunk = 32;
+  const Size n = x.shape[1];
+  with_storage(call, [&]<class T>() {
+    const Size packs_per_row = ceil_div(y.cols, kPackSize<T>);
+    const unsigned side_by_side =
+        std::bit_ceil(static_cast<unsigned>(std::min<Size>(packs_per_row, kCoalescedPacks)));
+    const unsigned slots = std::bit_floor(
+        static_cast<unsigned>(std::clamp<Size>(n / kLeastSlotRows, 1, kThreads / side_by_side)));
+    const unsigned lanes = kThreads / slots;
+    const Size bands = ceil_div(y.rows * packs_per_row, lanes);
+    run_in_chunks(call, n, slots * kSlotRowsInAChunk, y, accumulate,
+                  [&](Size length, Size chunks, const Sums& sums) {
+                    call.launch(in_whole_packs({x}, kPackBytes) ? down_planes<T, true>
+                                                                : down_planes<T, false>,
+                                {bands * chunks, lanes, slots}, x,
+                                {y.rows, n, y.cols, Divisor(packs_per_row)}, length,
+                                static_cast<unsigned>(bands), sums);
+                  });
+  });
+}
+
+void sum_axis(const kassay_sum_axis_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
+  const Size n = x.shape[1];
+  const Operand y = call.output("y", args.y, {x.shape[0], x.cols}, {.type = Type::f32});
+  if (x.cols != 1) return sum_planes(call, x, y, args.accumulate != 0);
+  Operand rows = x;
+  rows.rows = y.rows;
+  rows.cols = n;
+  rows.stride = n * x.stride;
+  sum_rows(call, rows, x.stride, {}, y, args.accumulate != 0);
+}
+
+void row_dot(const kassay_row_dot_args& args, Call& call) {
+  const Operand a = call.input("a", args.a, {kAny, kAny});
+  const Operand b = call.input("b", args.b, {a.rows, a.cols}, {.optional = true});
+  Operand y = call.output("y", args.y, {a.rows}, {.type = Type::f32});
+  y.rows = a.rows;
+  y.cols = y.stride = 1;
+  sum_rows(call, a, 1, b, y, args.accumulate != 0);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(sum_axis)
+KASSAY_EXPORT(row_dot)
