@@ -7,6 +7,7 @@
 
 #include "bench/timing.hpp"
 #include "bench/workload.hpp"
+#include "compare/base/error.hpp"
 #include "compare/case/evaluate.hpp"
 #include "compare/checks/judge.hpp"
 #include "compare/checks/trial.hpp"
@@ -83,6 +84,8 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
                           const std::vector<std::string>& workloads, std::uint64_t seed,
                           bool has_gpu) {
   std::vector<Planned> planned;
+  std::map<std::string, std::exception_ptr> misfits;
+  std::set<std::string> fitting;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
     const bool on_gpu = has_gpu && !std::holds_alternative<CpuCode>(candidate.code);
@@ -91,7 +94,15 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
       // The baseline is f32 whatever the storage, so without a kernel one dtype says it all.
       for (const DType dtype :
            std::span(candidate.dtypes).first(on_gpu ? candidate.dtypes.size() : 1)) {
-        const Recipe recipe = workload_recipe(workload, candidate, dtype, seed);
+        Recipe recipe;
+        try {
+          recipe = workload_recipe(workload, candidate, dtype, seed);
+        } catch (const InputError&) {
+          // A family holds ops of many shapes, and a workload needs to fit only one of them.
+          misfits.try_emplace(workload, std::current_exception());
+          continue;
+        }
+        fitting.insert(workload);
         // A binding may change what is run, and so make two workloads the same.
         const auto same = [&](const Planned& other) {
           return other.candidate == index && other.measurement.recipe == recipe;
@@ -109,6 +120,9 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
               .flops = as_real(candidate.contract->flops.evaluate(recipe.settings))}});
       }
     }
+  }
+  for (const auto& [workload, error] : misfits) {
+    if (workloads.empty() || !fitting.contains(workload)) std::rethrow_exception(error);
   }
   return planned;
 }

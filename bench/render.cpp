@@ -53,6 +53,8 @@ void to_json(nlohmann::ordered_json& json, const Benchmarks& benchmarks) {
                                  {"bytes", m.bytes},
                                  {"flops", m.flops},
                                  {"failed", m.failed}};
+    for (const Operand* operand : m.recipe.present())
+      entry["shapes"][operand->name] = m.recipe.shape(operand->name);
     for (const auto& [key, seconds] :
          {std::pair("kernel_us", m.kernel), {"floor_us", m.floor}, {"cpu_us", m.cpu}}) {
       if (seconds > 0) entry[key] = seconds * kMicroseconds;

@@ -18,4 +18,6 @@ set_target_properties(kassay PROPERTIES
 # Everything that the command needs in order to run.
 add_custom_target(kassay_product DEPENDS kassay kassay_kernels kassay_cudart)
 
+add_custom_target(ops_page COMMAND kassay ops-page > ${PROJECT_SOURCE_DIR}/docs/ops.md)
+
 install(TARGETS kassay RUNTIME DESTINATION bin)

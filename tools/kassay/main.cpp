@@ -123,6 +123,7 @@ int run(int argc, char** argv) {
                  "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
 
   // Internal, and so without a group in the help.
+  const CLI::App& page_command = *app.add_subcommand("ops-page")->group("");
   CLI::App& listed_command = *app.add_subcommand("run-listed")->group("");
   listed_command.add_option("OP", options.ops)->required();
   add_repeatable(listed_command, "--list", options.cases, "FILE", "")->required();
@@ -139,6 +140,7 @@ int run(int argc, char** argv) {
 
   if (list_command.parsed()) return list(as_json);
   if (describe_command.parsed()) return describe(op);
+  if (page_command.parsed()) return print_ops_page();
   if (check_command.parsed()) return check(options);
   if (fuzz_command.parsed()) return fuzz(options);
   if (replay_command.parsed()) return replay(options);

@@ -1,4 +1,4 @@
-// The commands that only read contracts: list and describe.
+// The commands that only read contracts: list, describe, and the page docs/ops.md.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -70,6 +70,16 @@ std::string remarks_on(const Operand& operand) {
     remarks.push_back(operand.when_absent ? "absent means " + operand.when_absent->text()
                                           : "optional");
   if (operand.content == Operand::Content::logits) remarks.emplace_back("may hold -inf");
+  if (operand.content == Operand::Content::lengths)
+    remarks.push_back("lengths up to " + operand.longest->text());
+  if (operand.content >= Operand::Content::indices) {
+    remarks.push_back(fmt::format("{}indices up to {}",
+                                  operand.content == Operand::Content::indices ? "" : "distinct ",
+                                  operand.longest->text()));
+  }
+  if (operand.range)
+    remarks.push_back(fmt::format("from {} to {}", operand.range->low, operand.range->high));
+  if (operand.any_value) remarks.emplace_back("may hold NaN and inf");
   if (!operand.over.empty())
     remarks.push_back(fmt::format("may replace {}", fmt::join(operand.over, " or ")));
   if (!operand.needed_for.empty())
@@ -91,6 +101,64 @@ std::vector<std::string> row_of(const Parameter& parameter) {
     case Parameter::Kind::integer: break;
   }
   return {parameter.name, "= " + parameter.fallback.text(), parameter.domain.text()};
+}
+
+std::vector<std::string> row_of(const Dimension& dimension) {
+  std::vector<std::string> remarks;
+  if (dimension.multiple_of > 1)
+    remarks.push_back(fmt::format("a multiple of {}", dimension.multiple_of));
+  if (dimension.passed) remarks.emplace_back("a field of the C struct");
+  return {dimension.name, fmt::format(">= {}", dimension.least),
+          fmt::to_string(fmt::join(remarks, "; "))};
+}
+
+std::vector<std::string> dtype_names(const Contract& contract) {
+  std::vector<std::string> names;
+  for (const DType type : contract.dtypes) names.push_back(name_of(type));
+  return names;
+}
+
+std::string section(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : fmt::format("\n{}\n{}", title, body);
+}
+
+constexpr const char* kBudgetSymbols =
+    "Rounding to the output type and a floor for underflow come on top. u is the unit roundoff of "
+    "the arithmetic, 2^-24 for f32; c is 8 plus the longest chain of additions.";
+
+// Up to the budget's words.
+std::string description(const Contract& contract) {
+  Rows operands;
+  for (const Operand& operand : contract.operands) {
+    operands.push_back({operand.name,
+                        !operand.is_output() ? "in"
+                        : operand.is_input() ? "in, out"
+                                             : "out",
+                        operand.type          ? name_of(*operand.type)
+                        : operand.second_type ? "second"
+                                              : "storage",
+                        shapes_of(operand), remarks_on(operand)});
+  }
+  const bool has_second = std::ranges::any_of(contract.operands, &Operand::second_type);
+  Rows settings;
+  for (const Dimension& dimension : contract.dimensions) settings.push_back(row_of(dimension));
+  for (const Parameter& parameter : contract.parameters) settings.push_back(row_of(parameter));
+  std::string domain = contract.domain ? paragraph(contract.domain->words) : "";
+  for (const Expression& condition : contract.needs) domain += paragraph(condition.text());
+  Rows assumptions;
+  for (const Assumption& assumption : contract.assumptions)
+    assumptions.push_back({assumption.name, assumption.words});
+
+  return fmt::format("{} ({}): {}\n{}", contract.name, contract.family, signature(contract),
+                     paragraph(contract.meaning)) +
+         section(fmt::format("Operands (storage: {}{})", fmt::join(dtype_names(contract), ", "),
+                             has_second ? "; second: any one of those" : ""),
+                 indented(table(operands))) +
+         section("Dimensions and parameters", indented(table(settings))) +
+         section("Domain", domain) + section("A binding may assume", indented(table(assumptions))) +
+         section("Claims of our kernel",
+                 paragraph(fmt::to_string(fmt::join(claim_names(contract), ", ")))) +
+         section("Budget", paragraph(contract.budget.words));
 }
 
 // Flags and choices are left out, and so keep their defaults.
@@ -140,7 +208,7 @@ int list(bool as_json) {
                     {"dimensions", names_of(contract->dimensions)},
                     {"operands", names_of(contract->operands)},
                     {"parameters", names_of(contract->parameters)},
-                    {"dtypes", {"f32", "f16", "bf16"}},
+                    {"dtypes", dtype_names(*contract)},
                     {"claims", claim_names(*contract)}});
   }
   fmt::print("{}", as_json ? json_text(json) : table(rows));
@@ -149,41 +217,38 @@ int list(bool as_json) {
 
 int describe(const std::string& op) {
   const Contract& contract = find_contract(op);
-  const auto section = [](const std::string& title, const std::string& body) {
-    if (!body.empty()) fmt::print("\n{}\n{}", title, body);
-  };
-  fmt::print("{} ({}): {}\n{}", contract.name, contract.family, signature(contract),
-             paragraph(contract.meaning));
+  fmt::print(
+      "{}{}{}{}", description(contract), paragraph(kBudgetSymbols),
+      section("Benchmark workloads", indented(fmt::to_string(fmt::join(contract.workloads, "\n")))),
+      section("A binding to start from\n", starter_binding(contract)));
+  return kPassed;
+}
 
-  Rows operands;
-  for (const Operand& operand : contract.operands) {
-    operands.push_back({operand.name, operand.is_output() ? "out" : "in",
-                        operand.type ? name_of(*operand.type) : "storage", shapes_of(operand),
-                        remarks_on(operand)});
+int print_ops_page() {
+  std::string index;
+  std::string entries;
+  for (std::string family; const Contract* contract : catalogue()) {
+    if (std::exchange(family, contract->family) != contract->family) {
+      index += fmt::format("{}| {} |", index.empty() ? "" : " |\n", family);
+      entries += fmt::format("\n## The {} family\n", family);
+    }
+    index += fmt::format(" [`{0}`](#{0})", contract->name);
+    entries += fmt::format("\n### {}\n\n```text\n{}```\n", contract->name, description(*contract));
   }
-  section("Operands (storage is f32, f16 or bf16)", indented(table(operands)));
+  fmt::print(R"(# Ops
 
-  Rows settings;
-  for (const Dimension& dimension : contract.dimensions)
-    settings.push_back({dimension.name, fmt::format(">= {}", dimension.least)});
-  for (const Parameter& parameter : contract.parameters) settings.push_back(row_of(parameter));
-  section("Dimensions and parameters", indented(table(settings)));
+Generated from the contracts by `cmake --build build --target ops_page`. `kassay describe OP` shows
+the same, with the op's benchmark workloads and a binding to start from.
 
-  section(
-      "Budget",
-      paragraph(contract.budget.words) +
-          paragraph(
-              "Rounding to the output type and a floor for underflow come on top. u is the unit "
-              "roundoff of the arithmetic, 2^-24 for f32; c is 8 plus the longest chain of "
-              "additions."));
-  Rows assumptions;
-  for (const Assumption& assumption : contract.assumptions)
-    assumptions.push_back({assumption.name, assumption.words});
-  section("A binding may assume", indented(table(assumptions)));
-  section("Claims of our kernel",
-          paragraph(fmt::to_string(fmt::join(claim_names(contract), ", "))));
-  section("Benchmark workloads", indented(fmt::to_string(fmt::join(contract.workloads, "\n"))));
-  section("A binding to start from\n", starter_binding(contract));
+Tensors are row-major, and `?` marks an optional operand. `accumulate` makes an op add to its outputs.
+A budget bounds each output element.
+{}
+
+| Family | Ops |
+|---|---|
+{} |
+{})",
+             kBudgetSymbols, index, entries);
   return kPassed;
 }
 

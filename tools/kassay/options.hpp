@@ -34,6 +34,7 @@ struct Options {
 // Each returns the exit code, or throws an InputError.
 int list(bool as_json);
 int describe(const std::string& op);
+int print_ops_page();
 int check(const Options& options);
 int fuzz(const Options& options);
 int replay(const Options& options);
