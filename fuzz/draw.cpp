@@ -79,9 +79,11 @@ void draw_layouts(const Candidate& candidate, Recipe& recipe, Random& random) {
 }
 
 // Everything but the sizes, which `recipe` has.
-Recipe complete(const Candidate& candidate, Recipe recipe, Random random) {
+Recipe complete(const Candidate& candidate, const Wish& wish, Recipe recipe, Random random) {
   for (const Parameter& parameter : recipe.contract->case_parameters) {
     Number value = draw_parameter(parameter, recipe.settings, random);
+    if (wish.parameters.contains(parameter.name))
+      value = wish.parameters.at(parameter.name).evaluate(recipe.settings);
     if (candidate.defaulted.contains(parameter.name))
       value = parameter.fallback.evaluate(recipe.settings);
     if (candidate.fixed.contains(parameter.name)) value = candidate.fixed.at(parameter.name);
@@ -160,10 +162,10 @@ std::vector<Size> neighbours(Size size, const Expression& where) {
 }
 
 // Moves the dimensions in `movable` until the candidate accepts the case, as few as will do.
-std::optional<Recipe> fit(const Candidate& candidate, Recipe sized,
+std::optional<Recipe> fit(const Candidate& candidate, const Wish& wish, Recipe sized,
                           const std::vector<std::string>& movable, const Random& random) {
   const auto attempt = [&](const Recipe& sizes) -> std::optional<Recipe> {
-    Recipe recipe = complete(candidate, sizes, random);
+    Recipe recipe = complete(candidate, wish, sizes, random);
     if (recipe.flaw() || recipe.work() > kMostForcedWork || candidate.objection(recipe))
       return std::nullopt;
     return recipe;
@@ -225,7 +227,7 @@ std::optional<Recipe> draw_recipe(const Candidate& candidate, DType dtype, const
     sized.data = wish.data.value_or(
         random.pick(std::array{Data::normal, Data::normal, Data::integers, any}));
     sized.seed = random.bits() >> 32U;
-    if (auto recipe = fit(candidate, sized, movable, random.branch("rest"))) return recipe;
+    if (auto recipe = fit(candidate, wish, sized, movable, random.branch("rest"))) return recipe;
   }
   return std::nullopt;
 }

@@ -12,6 +12,7 @@ struct Wish {
   Size most_work = 0;   // the other dimensions shrink until the case is within it
   Size least_size = 1;  // of the other dimensions, where the work allows
   std::optional<Data> data;
+  ByName<Expression> parameters;  // unless the candidate has no say in them
 };
 
 // The kinds of data that mean something to the op and are in the candidate's domain.

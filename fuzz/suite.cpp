@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <sstream>
 
 #include "compare/checks/judge.hpp"
 #include "fuzz/draw.hpp"
@@ -14,6 +15,8 @@ constexpr Size kPastGridLimit = 65536;
 // Enough elements for a kernel with a fixed number of blocks to go round its loop again.
 constexpr Size kBulkWork = 1'150'000;
 constexpr Size kBulkLength = 8456;
+// Of each workload.
+constexpr int kMiniatures = 10;
 
 // Kernels change their method with the length of what they reduce or tile, so it is tried on both
 // sides of every power of two, and in each band between at a whole number of vectors and not.
@@ -66,9 +69,34 @@ Wish bulk(const Contract& contract, DType dtype) {
     names.erase(names.end() - static_cast<std::ptrdiff_t>(turn));
     rest /= kBulkLength;
   }
-  const auto side =
-      static_cast<Size>(std::pow(rest, 1.0 / static_cast<double>(names.size()))) / 8 * 8;
-  for (const std::string& name : names) wish.sizes[name] = side;
+  const auto side = static_cast<Size>(std::pow(rest, 1.0 / static_cast<double>(names.size())));
+  for (const std::string& name : names) wish.sizes[name] = side < 8 ? side : side / 8 * 8;
+  return wish;
+}
+
+// Kernels have code of their own for common settings, such as a 3 × 3 window with stride 2, which
+// independent draws would seldom meet together. This is a small case with a workload's integer
+// parameters, if it sets any, and with widths that are as divisible as the workload's.
+std::optional<Wish> miniature(const Contract& contract, const std::string& workload,
+                              Random& random) {
+  constexpr Size kDivisibility = 16;
+  Wish wish{.most_work = 8192, .least_size = 2};
+  std::istringstream words(workload);
+  for (std::string word; words >> word;) {
+    const std::string name = word.substr(0, word.find('='));
+    const Parameter* parameter = contract.parameter(name);
+    const Dimension* dimension = find_named(contract.dimensions, name);
+    if (parameter != nullptr && parameter->kind == Parameter::Kind::integer)
+      wish.parameters.emplace(name, word.substr(name.size() + 1));
+    if (dimension == nullptr || dimension->outer) continue;
+    const Size size = Expression(word.substr(name.size() + 1)).integer({});
+    wish.sizes[name] = std::min(size, size % kDivisibility + kDivisibility * random.between(1, 4));
+  }
+  if (wish.parameters.empty()) return std::nullopt;
+  for (const Parameter& parameter : contract.parameters) {
+    if (parameter.kind == Parameter::Kind::integer)
+      wish.parameters.emplace(parameter.name, parameter.fallback);
+  }
   return wish;
 }
 
@@ -85,6 +113,11 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
   }
   add_ladders(candidate, wishes, random);
   wishes.push_back(bulk(*candidate.contract, dtype));
+  for (const std::string& workload : candidate.contract->workloads) {
+    for (int count = 0; count < kMiniatures; ++count) {
+      if (auto wish = miniature(*candidate.contract, workload, random)) wishes.push_back(*wish);
+    }
+  }
 
   std::vector<Recipe> recipes;
   for (std::size_t index = 0; index < wishes.size(); ++index) {
@@ -109,6 +142,11 @@ std::optional<Recipe> random_recipe(const Candidate& candidate, std::uint64_t se
   size = std::max(size, dimension.least);
 
   Wish wish{.sizes = {{dimension.name, size}}, .most_work = 16 + size + up_to(kThoroughWork)};
+  if (const auto& workloads = candidate.contract->workloads; !workloads.empty()) {
+    Random own = random.branch("miniature");
+    if (own.chance(0.2))
+      wish = miniature(*candidate.contract, own.pick(workloads), own).value_or(wish);
+  }
   wish.data = random.pick(data_kinds(candidate));
   return draw_recipe(candidate, candidate.dtypes[index % candidate.dtypes.size()], wish, random);
 }

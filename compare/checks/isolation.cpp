@@ -22,7 +22,7 @@ void poison_neighbours(Trial& trial, const Independence& independence) {
   if (items.count() < 2) return;
   const Size parity = static_cast<Size>(trial.subject.seed % 2);
   const auto is_poisoned = [&](const ItemAxis& axis, Size index) {
-    return axis.coordinate(index) / items.length() % 2 == parity;
+    return axis.item_of(index) % 2 == parity;
   };
 
   Case poisoned = trial.subject;

@@ -11,9 +11,11 @@ namespace kassay {
 struct ItemAxis {
   Size size = 0;
   Size stride = 1;  // in a packed tensor
-  Size step = 1;    // positions that one entry serves: `seg` for a per-segment operand
+  Size length = 1;  // entries that a whole item has
+  Size shared = 1;  // items that have the same entries: `seg` rows, for a per-segment operand
 
-  [[nodiscard]] Size coordinate(Size index) const { return index / stride % size; }
+  // The first item that an element belongs to.
+  [[nodiscard]] Size item_of(Size index) const { return index / stride % size / length * shared; }
 };
 
 class Items {
@@ -29,8 +31,9 @@ class Items {
   template <class Element>
   Storage<Element> slice(const ItemAxis& axis, const Storage<Element>& all, Size item,
                          Size width = 1) const {
-    const Size first = item * length_ / axis.step * axis.stride * width;
-    const Size count = (extent_of(item) + axis.step - 1) / axis.step * axis.stride * width;
+    const Size entry = item / axis.shared * axis.length;
+    const Size first = entry * axis.stride * width;
+    const Size count = std::min(axis.length, axis.size - entry) * axis.stride * width;
     Storage<Element> part;
     for (Size start = first; start < std::ssize(all); start += axis.size * axis.stride * width) {
       part.insert(part.end(), all.begin() + start, all.begin() + start + count);

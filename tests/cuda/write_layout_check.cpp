@@ -38,7 +38,8 @@ int main(void) {
         field(name, "int64_t", std::to_string(find_named(contract->dimensions, name)->least));
       } else if (parameter->kind == Parameter::Kind::real) {
         field(name, "double", parameter->fallback.text());
-      } else if (parameter->kind == Parameter::Kind::integer) {
+      } else if (parameter->kind == Parameter::Kind::integer ||
+                 parameter->kind == Parameter::Kind::flag) {
         field(name, "int64_t",
               parameter->fallback.names().empty() ? parameter->fallback.text() : "-1");
       } else {
