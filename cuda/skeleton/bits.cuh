@@ -21,6 +21,12 @@ __device__ Bits element_of(const Words<Bits, N>& words, int index) {
   return static_cast<Bits>(words.word[index * sizeof(Bits) / 4] >> (index * sizeof(Bits) % 4 * 8));
 }
 
+template <class T>
+__device__ float value_of(BitsOf<T> bits) {
+  if constexpr (std::is_same_v<T, __half>) return __half2float(__ushort_as_half(bits));
+  return __uint_as_float(std::uint32_t{bits} << (32 - 8 * sizeof(T)));
+}
+
 // The pack whose element i is make(i).
 template <class Bits, int N, class Make>
 __device__ Words<Bits, N> assemble(Make make) {

@@ -97,3 +97,16 @@ BOOST_AUTO_TEST_CASE(shrinking_finds_the_edge_of_a_fault) {
   }
   BOOST_TEST(smallest.describe() == "rows=1 cols=33 eps=1e-05, beta present, normal values");
 }
+
+// Kernels have code of their own for them, and independent draws would seldom meet them.
+BOOST_AUTO_TEST_CASE(the_settings_of_workloads_are_tried_on_small_cases) {
+  const Expression common(
+      "kernel_h == 3 && kernel_w == 3 && stride_h == 2 && stride_w == 2 && padding_h == 1 && "
+      "padding_w == 1 && dilation_h * dilation_w == 1 && width % 16 == 0 && batch * channels > 0");
+  for (const DType dtype : kStorageTypes) {
+    const auto recipes = suite(cpu_candidate(find_contract("max_pool2d")), dtype, 0);
+    BOOST_TEST(std::ranges::count_if(recipes, [&](const Recipe& recipe) {
+                 return common.holds(recipe.settings);
+               }) >= 8);
+  }
+}

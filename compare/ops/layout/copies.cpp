@@ -1,6 +1,6 @@
 #include "reference/layout/copies.hpp"
 
-#include "compare/ops/layout/copying.hpp"
+#include "compare/ops/copying.hpp"
 
 namespace kassay::ops {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "compare/ops/layout/copying.hpp"
+#include "compare/ops/copying.hpp"
 #include "reference/layout/copies.hpp"
 
 namespace kassay::ops {

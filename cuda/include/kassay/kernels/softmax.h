@@ -2,6 +2,22 @@
 
 #include "kassay/kernels/abi.h"
 
+typedef struct kassay_mask_causal_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* mask; /* [queries, keys] */
+  const DLTensor* y;    /* [batch, heads, queries, keys] */
+  double fill;
+} kassay_mask_causal_args;
+KASSAY_OP(mask_causal, args.fill = -1e9)
+
+typedef struct kassay_mask_padding_args {
+  KASSAY_ARGS_HEAD;
+  const DLTensor* mask; /* [batch, keys] */
+  const DLTensor* y;    /* [batch, heads, queries, keys] */
+  double fill;
+} kassay_mask_padding_args;
+KASSAY_OP(mask_padding, args.fill = -1e9)
+
 typedef struct kassay_softmax_args {
   KASSAY_ARGS_HEAD;
   const DLTensor* x;       /* [rows, cols] */

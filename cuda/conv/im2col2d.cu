@@ -1,0 +1,154 @@
+// Unfold and fold on the window skeleton. The window with kernels of its own is 3 × 3 with stride 1
+// and padding 1, where each tap's plane is the image moved by at most one element.
+
+#include "cuda/conv/shapes.hpp"
+#include "cuda/skeleton/window.cuh"
+#include "kassay/kernels/conv.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kSide = 3;
+
+// The unfolded tensor has a row for each tap of each plane, and a column for each window.
+__device__ Size window_number(const Windows& w, int row, int col) {
+  return Size{row} * w.across.out + col;
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kWindowThreads)
+    unfold_kernel(Windows w, Spots<kPlanes> spots, Planes<const Bits> x, Planes<Bits> y) {
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const Size window = window_number(w, spot.row, spot.col);
+  Size tap = 0;
+#pragma unroll 1
+  for (int i = 0; i < w.down.kernel; ++i) {
+    const int row = w.down.first(spot.row) + i * w.down.dilation;
+#pragma unroll 1
+    for (int j = 0; j < w.across.kernel; ++j) {
+      const int col = w.across.first(spot.col) + j * w.across.dilation;
+      const bool inside = row >= 0 && row < w.down.size && col >= 0 && col < w.across.size;
+      y.store(spot, tap++, window, x.load({spot.plane, inside ? spot.planes : 0}, row, col));
+    }
+  }
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kWindowThreads)
+    unfold_3x3_kernel(Windows w, Spots<1> spots, Planes<const Bits> x, Planes<Bits> y) {
+  constexpr int N = kPackSize<Bits>;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const int col = spot.col * N;
+  const auto strips = generate<kSide>([&](int i) {
+    const int row = spot.row + i - 1;
+    return Strip<Bits, N>(x.at(spot.plane, row, col), row >= 0 && row < w.down.size, col > 0,
+                          col + N < w.across.size);
+  });
+  Bits* const to = y.at(spot.plane, 0, window_number(w, spot.row, col));
+#pragma unroll
+  for (int tap = 0; tap < kSide * kSide; ++tap) {
+    assemble<Bits, N>([&](int c) {
+      return strips[tap / kSide][c + tap % kSide - 1];
+    }).store(to + tap * y.stride);
+  }
+}
+
+template <class T>
+struct GiveTap {
+  Planes<const T> x;
+
+  __device__ void operator()(Floats<kPlanes>& sums, const Windows& w, const Spot& spot,
+                             const Tap& tap) const {
+    const auto terms =
+        x.load(spot, Size{tap.i} * w.across.kernel + tap.j, window_number(w, tap.row, tap.col));
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) sums[k] += static_cast<float>(terms[k]);
+  }
+};
+
+template <class T>
+__global__ void __launch_bounds__(kWindowThreads)
+    fold_3x3_kernel(Windows w, Spots<1> spots, Planes<const T> x, Planes<T> y, bool accumulate) {
+  constexpr int N = kPackSize<T>;
+  constexpr int kTaps = kSide * kSide;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const int col = spot.col * N;
+  // The window k of those over an element lies k / 3 - 1 rows and k % 3 - 1 columns from it, and
+  // has it as tap 8 - k.
+  const auto strips = generate<kTaps>([&](int k) {
+    const int row = spot.row + k / kSide - 1;
+    return Strip<BitsOf<T>, N>(x.at(spot.plane, kTaps - 1 - k, window_number(w, row, col)),
+                               row >= 0 && row < w.down.out, k % kSide == 0 && col > 0,
+                               k % kSide == 2 && col + N < w.across.out);
+  });
+  Array<Floats<N>, 1> sums{};
+#pragma unroll
+  for (int k = 0; k < kTaps; ++k) {
+#pragma unroll
+    for (int c = 0; c < N; ++c) sums[0][c] += value_of<T>(strips[k][c + k % kSide - 1]);
+  }
+  store_sums(y.at(spot.plane, spot.row, col), 0, 1, sums, accumulate);
+}
+
+struct Unfolding {
+  template <class Args>
+  Unfolding(const Args& args, const Operand& images)
+      : windows(images, {args.kernel_h, args.stride_h, args.padding_h, args.dilation_h},
+                {args.kernel_w, args.stride_w, args.padding_w, args.dilation_w}),
+        taps(Size{windows.down.kernel} * windows.across.kernel),
+        cols(Size{windows.down.out} * windows.across.out) {
+    if (__builtin_mul_overflow(images.shape[1], taps, &rows))
+      refuse("%s has too many channels for kernel_h and kernel_w", images.name);
+  }
+
+  [[nodiscard]] bool is_3x3(const Operand& x, const Operand& y) const {
+    return windows.are_squares(kSide, 1, 1) && in_whole_packs({x, y}, kPackBytes);
+  }
+  [[nodiscard]] Spots<1> packs(int pack_size) const {
+    return {windows.planes, windows.down.size, windows.across.size / pack_size};
+  }
+
+  Windows windows;
+  Size taps;
+  Size rows = 0, cols;  // of an unfolded image
+};
+
+void im2col2d(const kassay_im2col2d_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny, kAny});
+  const Unfolding u(args, x);
+  const Operand y = call.output("y", args.y, {x.shape[0], u.rows, u.cols});
+  if (!call.ready()) return;
+  const Windows& w = u.windows;
+  with_bits(x, [&]<class Bits>() {
+    const auto launch = [&](auto kernel, const auto& spots) {
+      call.launch(kernel, spots.launch(), w, spots, {x, w.down.size}, {y, u.taps});
+    };
+    if (u.is_3x3(x, y)) return launch(unfold_3x3_kernel<Bits>, u.packs(kPackSize<Bits>));
+    launch(unfold_kernel<Bits>, Spots<kPlanes>(w.planes, w.down.out, w.across.out));
+  });
+}
+
+void col2im2d(const kassay_col2im2d_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
+  const Operand y = call.output("y", args.y, {x.shape[0], kAny, kAny, kAny});
+  const Unfolding u(args, y);
+  require_shape(x, {y.shape[0], u.rows, u.cols}, y);
+  if (!call.ready()) return;
+  const Windows& w = u.windows;
+  const bool accumulate = args.accumulate != 0;
+  with_storage(call, [&]<class T>() {
+    if (!u.is_3x3(x, y)) return run_fold<T>(call, w, GiveTap<T>{{x, u.taps}}, y, accumulate);
+    const Spots<1> spots = u.packs(kPackSize<T>);
+    call.launch(fold_3x3_kernel<T>, spots.launch(), w, spots, {x, u.taps}, {y, w.down.size},
+                accumulate);
+  });
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(im2col2d)
+KASSAY_EXPORT(col2im2d)

@@ -1,0 +1,163 @@
+// Pooling on the window skeleton. The three kinds differ only in how they take in an element.
+
+#include "cuda/conv/pooling.cuh"
+#include "kassay/kernels/conv.h"
+
+namespace kassay::cuda {
+namespace {
+
+enum class Pooling { maximum, indexed_maximum, average };
+
+template <Pooling How>
+struct Running {
+  float value = How == Pooling::average ? 0 : -kInfinity;
+  std::uint32_t index;  // starts at the window's first element, for when all are -inf
+
+  __device__ void take(float element, std::uint32_t at) {
+    if constexpr (How == Pooling::average) {
+      value += element;
+    } else {
+      if (How == Pooling::indexed_maximum && (element > value || element != element)) index = at;
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(element));
+    }
+  }
+};
+
+// The bits of an element that taking in changes nothing.
+template <class T, Pooling How>
+constexpr BitsOf<T> kNeutral = How == Pooling::average     ? 0
+                               : std::is_same_v<T, float>  ? 0xff800000
+                               : std::is_same_v<T, __half> ? 0xfc00
+                                                           : 0xff80;
+
+template <class T>
+struct Problem {
+  Windows w;
+  Planes<const T> x;
+  Planes<T> y;
+  Planes<std::uint32_t> indices;
+  Averaging averaging;
+
+  __device__ std::uint32_t index_of(int row, int col) const {
+    return static_cast<std::uint32_t>(row) * w.across.size + col;
+  }
+};
+
+template <class T, Pooling How>
+__global__ void __launch_bounds__(kWindowThreads) pool_kernel(Problem<T> p, Spots<kPlanes> spots) {
+  const Windows& w = p.w;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const Span rows = w.down.taps_of(spot.row);
+  const Span cols = w.across.taps_of(spot.col);
+  const bool is_empty = rows.begin >= rows.end || cols.begin >= cols.end;
+  const std::uint32_t first =
+      is_empty ? p.index_of(w.down.size, 0) : p.index_of(rows.begin, cols.begin);
+  auto running = generate<kPlanes>([&](int) { return Running<How>{.index = first}; });
+#pragma unroll 1
+  for (int row = rows.begin; row < rows.end; row += w.down.dilation) {
+#pragma unroll 1
+    for (int col = cols.begin; col < cols.end; col += w.across.dilation) {
+      const auto elements = p.x.load(spot, row, col);
+#pragma unroll
+      for (int k = 0; k < kPlanes; ++k) running[k].take(elements[k], p.index_of(row, col));
+    }
+  }
+  auto values = generate<kPlanes>([&](int k) { return running[k].value; });
+  if constexpr (How == Pooling::average) {
+    const float share = p.averaging.share(w, spot.row, spot.col);
+    values = generate<kPlanes>([&](int k) { return values[k] * share; });
+  }
+  p.y.store(spot, spot.row, spot.col, values);
+  if constexpr (How == Pooling::indexed_maximum) {
+    p.indices.store(spot, spot.row, spot.col,
+                    generate<kPlanes>([&](int k) { return running[k].index; }));
+  }
+}
+
+template <class T, Pooling How, int Side>
+__global__ void __launch_bounds__(kWindowThreads) halving_kernel(Problem<T> p, Spots<1> spots) {
+  constexpr int N = kPackSize<T>;
+  constexpr int kWindows = N / 2;
+  constexpr int kPadding = Side - 2;
+  const Windows& w = p.w;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const int first_row = spot.row * kHalvingRows;
+  const int first_col = spot.col * kWindows;
+  const int top = 2 * first_row - kPadding;
+  const int left = 2 * first_col - kPadding;
+  const T* const from = p.x.at(spot.plane, top, 2 * first_col);
+  const auto strips = generate<2 * kHalvingRows + kPadding>([&](int r) {
+    return Strip<BitsOf<T>, N>(from + r * p.x.stride, top + r >= 0 && top + r < w.down.size,
+                               kPadding > 0 && left >= 0, false, kNeutral<T, How>);
+  });
+
+#pragma unroll
+  for (int r = 0; r < kHalvingRows; ++r) {
+    if (first_row + r >= w.down.out) break;
+    const auto results = generate<kWindows>([&](int c) {
+      Running<How> running{.index = p.index_of(max(top + 2 * r, 0), max(left + 2 * c, 0))};
+#pragma unroll
+      for (int tap = 0; tap < Side * Side; ++tap) {
+        const int i = 2 * r + tap / Side;
+        const int j = 2 * c + tap % Side;
+        running.take(value_of<T>(strips[i][j - kPadding]), p.index_of(top + i, left) + j);
+      }
+      if constexpr (How == Pooling::average)
+        running.value *= p.averaging.template halving_share<Side>(w, first_row + r, first_col, c);
+      return running;
+    });
+    Words<T, kWindows>::round(generate<kWindows>([&](int c) {
+      return results[c].value;
+    })).store(p.y.at(spot.plane, first_row + r, first_col));
+    if constexpr (How == Pooling::indexed_maximum) {
+      assemble<std::uint32_t, kWindows>([&](int c) {
+        return results[c].index;
+      }).store(p.indices.at(spot.plane, first_row + r, first_col));
+    }
+  }
+}
+
+template <Pooling How>
+void launch(const Call& call, const Windows& w, const Operand& x, const Operand& y,
+            const Operand& indices, Averaging averaging = {}) {
+  with_storage(call, [&]<class T>() {
+    const Problem<T> problem{
+        w, {x, w.down.size}, {y, w.down.out}, {indices, w.down.out}, averaging};
+    if (const int side = halving_side(w, x, y, indices); side > 0) {
+      const Spots<1> spots(w.planes, ceil_div(w.down.out, kHalvingRows), x.cols / kPackSize<T>);
+      call.launch(side == 2 ? halving_kernel<T, How, 2> : halving_kernel<T, How, 3>, spots.launch(),
+                  problem, spots);
+    } else {
+      const Spots<kPlanes> spots(w.planes, w.down.out, w.across.out);
+      call.launch(pool_kernel<T, How>, spots.launch(), problem, spots);
+    }
+  });
+}
+
+void max_pool2d(const kassay_max_pool2d_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny, kAny});
+  const Windows w = pooling_windows(args, x, args.dilation_h, args.dilation_w);
+  const Shape pooled{x.shape[0], x.shape[1], w.down.out, w.across.out};
+  const Operand y = call.output("y", args.y, pooled);
+  const Operand indices =
+      call.output("indices", args.indices, pooled, {.type = Type::u32, .optional = true});
+  if (indices.present) require_indexable(x);
+  if (!call.ready()) return;
+  if (indices.present) return launch<Pooling::indexed_maximum>(call, w, x, y, indices);
+  launch<Pooling::maximum>(call, w, x, y, {});
+}
+
+void avg_pool2d(const kassay_avg_pool2d_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny, kAny});
+  const Windows w = pooling_windows(args, x);
+  const Operand y = call.output("y", args.y, {x.shape[0], x.shape[1], w.down.out, w.across.out});
+  if (call.ready()) launch<Pooling::average>(call, w, x, y, {}, {args.count_include_pad != 0});
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(max_pool2d)
+KASSAY_EXPORT(avg_pool2d)

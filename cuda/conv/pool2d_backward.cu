@@ -1,0 +1,125 @@
+// Pooling's backward as a gather, with no atomics: each element of dx asks the windows over it.
+
+#include "cuda/conv/pooling.cuh"
+#include "cuda/conv/shapes.hpp"
+#include "kassay/kernels/conv.h"
+
+namespace kassay::cuda {
+namespace {
+
+// What a window gives back: dy to the element that its index names, or a share of dy to all.
+template <class T, bool Averages>
+struct Gradient {
+  Planes<const T> dy;
+  Planes<const std::uint32_t> indices;
+  Averaging averaging;
+
+  __device__ static void add(float& sum, float upstream, float share, bool is_named) {
+    if (Averages) sum = fmaf(upstream, share, sum);
+    if (!Averages && is_named) sum += upstream;
+  }
+
+  __device__ void operator()(Floats<kPlanes>& sums, const Windows& w, const Spot& spot,
+                             const Tap& tap) const {
+    const auto upstream = dy.load(spot, tap.row, tap.col);
+    const auto named = indices.load({spot.plane, Averages ? 0 : spot.planes}, tap.row, tap.col);
+    const std::uint32_t own = static_cast<std::uint32_t>(spot.row) * w.across.size + spot.col;
+    const float share = Averages ? averaging.share(w, tap.row, tap.col) : 0;
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) add(sums[k], upstream[k], share, named[k] == own);
+  }
+};
+
+// With padding, the windows of the next row and column reach back into a thread's elements.
+template <class T, bool Averages, int Side>
+__global__ void __launch_bounds__(kWindowThreads)
+    doubling_kernel(Windows w, Spots<1> spots, Gradient<T, Averages> g, Planes<T> dx,
+                    bool accumulate) {
+  constexpr int N = kPackSize<T>;
+  constexpr int kWindows = N / 2;
+  constexpr int kPadding = Side - 2;
+  constexpr int kRows = 2 * kHalvingRows;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const int first_row = spot.row * kHalvingRows;
+  const int first_col = spot.col * kWindows;
+  const auto load = [&]<class Element>(const Planes<const Element>& pooled, bool wanted) {
+    const Element* const from = pooled.at(spot.plane, first_row, first_col);
+    return generate<kHalvingRows + kPadding>([&](int r) {
+      return Strip<BitsOf<Element>, kWindows>(from + r * pooled.stride,
+                                              wanted && first_row + r < w.down.out, false,
+                                              kPadding > 0 && first_col + kWindows < w.across.out);
+    });
+  };
+  const auto upstream = load(g.dy, true);
+  const auto named = load(g.indices, !Averages);
+
+  const std::uint32_t corner = 2U * first_row * w.across.size + 2 * first_col;
+  Array<Floats<N>, kRows> sums{};
+#pragma unroll
+  for (int r = 0; r < kHalvingRows + kPadding; ++r) {
+#pragma unroll
+    for (int c = 0; c < kWindows + kPadding; ++c) {
+      const float share =
+          Averages ? g.averaging.template halving_share<Side>(w, first_row + r, first_col, c) : 0;
+#pragma unroll
+      for (int tap = 0; tap < Side * Side; ++tap) {
+        const int i = 2 * r - kPadding + tap / Side;
+        const int j = 2 * c - kPadding + tap % Side;
+        if (i < 0 || i >= kRows || j < 0 || j >= N) continue;
+        g.add(sums[i][j], value_of<T>(upstream[r][c]), share,
+              named[r][c] - (corner + static_cast<std::uint32_t>(i) * w.across.size) == j);
+      }
+    }
+  }
+  store_sums(dx.at(spot.plane, 2 * first_row, 2 * first_col), dx.stride,
+             w.down.size - 2 * first_row, sums, accumulate);
+}
+
+template <bool Averages>
+void launch(const Call& call, const Windows& w, const Operand& dy, const Operand& indices,
+            const Operand& dx, bool accumulate, Averaging averaging = {}) {
+  with_storage(call, [&]<class T>() {
+    const Gradient<T, Averages> gradient{{dy, w.down.out}, {indices, w.down.out}, averaging};
+    const int side = halving_side(w, dx, dy, indices);
+    if (side == 0) return run_fold<T>(call, w, gradient, dx, accumulate);
+    const Spots<1> spots(w.planes, ceil_div(w.down.size, 2 * kHalvingRows), dx.cols / kPackSize<T>);
+    call.launch(side == 2 ? doubling_kernel<T, Averages, 2> : doubling_kernel<T, Averages, 3>,
+                spots.launch(), w, spots, gradient, {dx, w.down.size}, accumulate);
+  });
+}
+
+Operand gradient_of_images(Call& call, const DLTensor* tensor, const Operand& dy) {
+  return call.output("dx", tensor, {dy.shape[0], dy.shape[1], kAny, kAny}, {.optional = true});
+}
+
+void require_pooled(const Operand& dy, const Windows& w, const Operand& dx) {
+  if (dx.present) require_shape(dy, {dx.shape[0], dx.shape[1], w.down.out, w.across.out}, dx);
+}
+
+void max_pool2d_backward(const kassay_max_pool2d_backward_args& args, Call& call) {
+  const Operand indices =
+      call.input("indices", args.indices, {kAny, kAny, kAny, kAny}, {.type = Type::u32});
+  const Operand dy = call.input(
+      "dy", args.dy, {indices.shape[0], indices.shape[1], indices.shape[2], indices.cols});
+  const Operand dx = gradient_of_images(call, args.dx, dy);
+  const Windows w = pooling_windows(args, dx, args.dilation_h, args.dilation_w);
+  require_pooled(dy, w, dx);
+  require_indexable(dx);
+  if (call.ready()) launch<false>(call, w, dy, indices, dx, args.accumulate != 0);
+}
+
+void avg_pool2d_backward(const kassay_avg_pool2d_backward_args& args, Call& call) {
+  const Operand dy = call.input("dy", args.dy, {kAny, kAny, kAny, kAny});
+  const Operand dx = gradient_of_images(call, args.dx, dy);
+  const Windows w = pooling_windows(args, dx);
+  require_pooled(dy, w, dx);
+  if (call.ready())
+    launch<true>(call, w, dy, {}, dx, args.accumulate != 0, {args.count_include_pad != 0});
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(max_pool2d_backward)
+KASSAY_EXPORT(avg_pool2d_backward)

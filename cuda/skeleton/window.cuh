@@ -1,0 +1,264 @@
+// Windows over NCHW images; a plane is one channel of one image. Each op has two kinds of kernel.
+//
+// The general kind takes any window and layout. A thread has one position in each of eight planes,
+// so that all its bounds and offsets serve eight elements, and a warp's accesses are neighbours.
+//
+// The commonest windows have kernels of their own for rows of whole packs, where a thread holds
+// strips of a few rows in registers. Both kinds take a window's elements row by row, and the
+// windows over an element row by row, so they give the same bits.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "cuda/skeleton/bits.cuh"
+
+namespace kassay::cuda {
+
+inline constexpr int kWindowThreads = 256;
+inline constexpr int kPlanes = 8;
+
+// Exact division of numbers from 0 to 2^31 - 1, by a multiplication and a shift.
+class SmallDivisor {
+ public:
+  explicit SmallDivisor(Size divisor)
+      : shift_(31 + std::bit_width(static_cast<std::uint64_t>(divisor - 1))),
+        multiplier_(ceil_div(Size{1} << shift_, divisor)) {}
+
+  __device__ int divide(int dividend) const {
+    return static_cast<int>(std::uint64_t{multiplier_} * static_cast<unsigned>(dividend) >> shift_);
+  }
+
+ private:
+  int shift_;
+  std::uint32_t multiplier_;
+};
+
+struct Span {
+  int begin, end;
+};
+
+// The settings of one axis, as a caller gave them.
+struct SlideArgs {
+  Size kernel, stride, padding, dilation;
+};
+
+// How windows lie along one axis: `out` of them over `size` positions.
+struct Slide {
+  // So that every position fits 31 bits.
+  static constexpr Size kLongest = Size{1} << 28;
+
+  // `axis` is the end of the settings' names.
+  Slide(const std::string& axis, Size length, const SlideArgs& given, bool round_up)
+      : size(static_cast<int>(length)),
+        kernel(setting(("kernel" + axis).c_str(), given.kernel, 1, kLongest)),
+        stride(setting(("stride" + axis).c_str(), given.stride, 1, kLongest)),
+        padding(setting(("padding" + axis).c_str(), given.padding, 0, kLongest)),
+        dilation(setting(("dilation" + axis).c_str(), given.dilation, 1, kLongest / kernel)),
+        reach(dilation * (kernel - 1)),
+        per_stride(stride),
+        per_dilation(dilation) {
+    const int room = size + 2 * padding - reach - 1 + (round_up ? stride - 1 : 0);
+    out = size == 0 || room < 0 ? 0 : room / stride + 1;
+    if (round_up && first(out - 1) >= size) --out;
+  }
+
+  __host__ __device__ int first(int window) const { return window * stride - padding; }
+
+  // The positions of a window's taps that lie in the image, `dilation` apart.
+  __device__ Span taps_of(int window) const {
+    const int start = first(window);
+    const int skipped = per_dilation.divide(max(-start, 0) + dilation - 1);
+    return {start + skipped * dilation, min(start + reach + 1, size)};
+  }
+
+  // The windows that reach over a position.
+  __device__ Span windows_over(int position) const {
+    return {per_stride.divide(max(position + padding - reach, 0) + stride - 1),
+            min(per_stride.divide(position + padding) + 1, out)};
+  }
+
+  // Which tap of such a window lies on the position; -1 if dilation steps over it.
+  __device__ int tap_on(int window, int position) const {
+    const int tap = per_dilation.divide(position - first(window));
+    return first(window) + tap * dilation == position ? tap : -1;
+  }
+
+  int size, out, kernel, stride, padding, dilation;
+  int reach;  // from a window's first tap to its last
+  SmallDivisor per_stride, per_dilation;
+};
+
+struct Windows {
+  Windows(const Operand& images, const SlideArgs& vertical, const SlideArgs& horizontal,
+          bool round_up = false)
+      : planes(images.shape[0] * images.shape[1]),
+        down("_h", side_of(images, 2), vertical, round_up),
+        across("_w", side_of(images, 3), horizontal, round_up) {}
+
+  // Whether they are these undilated squares, and a row has one for each `stride` of its elements.
+  [[nodiscard]] bool are_squares(int kernel, int stride, int padding) const {
+    const auto matches = [&](const Slide& s) {
+      return s.kernel == kernel && s.stride == stride && s.padding == padding && s.dilation == 1;
+    };
+    return matches(down) && matches(across) && across.out * stride == across.size;
+  }
+
+  Size planes;
+  Slide down, across;
+
+ private:
+  static Size side_of(const Operand& images, int axis) {
+    if (images.shape.at(axis) > Slide::kLongest)
+      refuse("%s has more than 2^28 rows or columns to an image", images.name);
+    return images.shape.at(axis);
+  }
+};
+
+// A thread's place in a grid of rows and columns for each group of planes.
+struct Spot {
+  Size plane;  // its first
+  int planes;  // 0 for a thread past the last
+  int row, col;
+};
+
+template <int Planes>
+class Spots {
+ public:
+  Spots(Size planes, Size rows, Size cols)
+      : planes_(planes),
+        count_(ceil_div(planes, Planes) * rows * cols),
+        per_row_(cols),
+        per_plane_(rows) {}
+
+  [[nodiscard]] Launch launch() const { return {ceil_div(count_, kWindowThreads), kWindowThreads}; }
+
+  __device__ Spot own() const {
+    const auto [line, col] = per_row_.divide(Size{blockIdx.x} * kWindowThreads + threadIdx.x);
+    const auto [group, row] = per_plane_.divide(line);
+    return {group * Planes, pack_count<Planes>(planes_ - group * Planes), static_cast<int>(row),
+            static_cast<int>(col)};
+  }
+
+ private:
+  Size planes_, count_;
+  Divisor per_row_, per_plane_;
+};
+
+// A tensor as planes of `rows` rows.
+template <class T>
+struct Planes {
+  Planes(const Operand& operand, Size rows)
+      : data(static_cast<T*>(operand.data)), stride(operand.stride), pitch(rows * operand.stride) {}
+
+  __device__ T* at(Size plane, Size row, Size col) const {
+    return data + plane * pitch + row * stride + col;
+  }
+
+  // The element at one place in each of a thread's planes; zeros for the planes that it lacks.
+  __device__ auto load(const Spot& spot, Size row, Size col) const {
+    T* next = at(spot.plane, row, col);
+    return generate<kPlanes>([&](int k) {
+      T* const from = anchored(next);
+      next = from + pitch;
+      return k < spot.planes ? *from : std::remove_const_t<T>{};
+    });
+  }
+
+  template <class Values>
+  __device__ void store(const Spot& spot, Size row, Size col, const Values& values) const {
+    T* to = at(spot.plane, row, col);
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) {
+      if (k < spot.planes) *to = static_cast<T>(values[k]);
+      to = anchored(to + pitch);
+    }
+  }
+
+  T* data;
+  Size stride, pitch;
+};
+
+// An aligned pack and the elements on either side of it, as bits. What is not read holds `fill`.
+template <class Bits, int N>
+class Strip {
+ public:
+  __device__ Strip(const void* from, bool reads, bool reads_before, bool reads_after, Bits fill = 0)
+      : words_(assemble<Bits, N>([=](int) { return fill; })), before_(fill), after_(fill) {
+    const auto* const elements = static_cast<const Bits*>(from);
+    if (reads) words_ = Words<Bits, N>::template load<Reuse::possible>(elements);
+    if (reads && reads_before) before_ = elements[-1];
+    if (reads && reads_after) after_ = elements[N];
+  }
+
+  // From -1 to N.
+  __device__ Bits operator[](int index) const {
+    return index < 0 ? before_ : index == N ? after_ : element_of(words_, index);
+  }
+
+ private:
+  Words<Bits, N> words_;
+  Bits before_, after_;
+};
+
+// Writes a whole aligned pack of sums in each of the first `rows` rows.
+template <class T, int Rows, int N>
+__device__ void store_sums(T* to, Size stride, int rows, Array<Floats<N>, Rows> sums,
+                           bool accumulate) {
+  if (accumulate) {
+    const auto old =
+        generate<Rows>([&](int r) { return Pack<T, N, true>(to + r * stride, r < rows ? N : 0); });
+#pragma unroll
+    for (int r = 0; r < Rows; ++r)
+      sums[r] = generate<N>([&](int i) { return sums[r][i] + old[r][i]; });
+  }
+#pragma unroll
+  for (int r = 0; r < Rows; ++r) {
+    if (r < rows) Words<T, N>::round(sums[r]).store(to + r * stride);
+  }
+}
+
+// A tap of a window.
+struct Tap {
+  int row, col;  // the window's
+  int i, j;
+};
+
+// Each element of the images is the sum of what the windows over it give back, which
+// `give(sums, windows, spot, tap)` adds.
+template <class T, class Give>
+__global__ void __launch_bounds__(kWindowThreads)
+    fold_kernel(Windows w, Spots<kPlanes> spots, Give give, Planes<T> images, bool accumulate) {
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const Span rows = w.down.windows_over(spot.row);
+  const Span cols = w.across.windows_over(spot.col);
+  Floats<kPlanes> sums{};
+#pragma unroll 1
+  for (int row = rows.begin; row < rows.end; ++row) {
+    const int i = w.down.tap_on(row, spot.row);
+    if (i < 0) continue;
+#pragma unroll 1
+    for (int col = cols.begin; col < cols.end; ++col) {
+      const int j = w.across.tap_on(col, spot.col);
+      if (j >= 0) give(sums, w, spot, Tap{row, col, i, j});
+    }
+  }
+  if (accumulate) {
+    const auto old = images.load(spot, spot.row, spot.col);
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) sums[k] += static_cast<float>(old[k]);
+  }
+  images.store(spot, spot.row, spot.col, sums);
+}
+
+template <class T, class Give>
+void run_fold(const Call& call, const Windows& w, const Give& give, const Operand& images,
+              bool accumulate) {
+  const Spots<kPlanes> spots(w.planes, w.down.size, w.across.size);
+  call.launch(fold_kernel<T, Give>, spots.launch(), w, spots, give, {images, w.down.size},
+              accumulate);
+}
+
+}  // namespace kassay::cuda

@@ -1,0 +1,49 @@
+#include "tests/faults/bindings.hpp"
+#include "tests/faults/fixture.hpp"
+
+namespace {
+
+std::string copy(int fault, const std::string& more = "") {
+  return faults::table("copy_cols", "copy_halves",
+                       "'x', 'i64:x.stride0', 'y', 'i64:y.stride0', 'i64:rows', 'i64:cols'", fault,
+                       "dtypes = ['bf16']\nfixed = { cols = 46 }\n" + more);
+}
+
+std::string scatter_add(int fault, const std::string& more = "") {
+  return faults::table("scatter_add_rows", "scatter_add",
+                       "'x', 'index', 'y', 'i64:rows', 'i64:cols', 'i64:table_rows'", fault,
+                       "fixed = { accumulate = true }\n" + more);
+}
+
+std::string strided(int fault, const std::string& more = "") {
+  return faults::table(
+      "strided_copy", "strided",
+      "'x', 'y', 'i64:count', 'i32:8', "
+      "'i32[]:size0, size1, size2, size3, size4, size5, size6, size7', "
+      "'i32[]:stride0, stride1, stride2, stride3, stride4, stride5, stride6, stride7', 'i64:start'",
+      fault, more);
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(layout_faults_are_caught, Faults)
+
+BOOST_AUTO_TEST_CASE(sound_twins_pass) {
+  caught(copy(0, kEveryClaim), {});
+  caught(scatter_add(0, kEveryClaim), {});
+  caught(strided(0, "claims = ['repeatable', 'layout_invariant', 'graph_safe']"), {});
+}
+
+BOOST_AUTO_TEST_CASE(a_copy_checks_only_the_alignment_of_its_source) {
+  caught(copy(1), {"memory"}, false);
+}
+
+BOOST_AUTO_TEST_CASE(a_scatter_keeps_one_of_its_duplicates) { caught(scatter_add(1), {"value"}); }
+BOOST_AUTO_TEST_CASE(a_scatter_adds_without_atomics) {
+  caught(scatter_add(2), {"race", "value"}, false);
+}
+
+BOOST_AUTO_TEST_CASE(strides_are_taken_as_unsigned) { caught(strided(1), {"memory"}); }
+BOOST_AUTO_TEST_CASE(a_stride_of_zero_is_taken_as_packed) { caught(strided(2), {"value"}, false); }
+
+BOOST_AUTO_TEST_SUITE_END()
