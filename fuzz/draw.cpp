@@ -36,7 +36,8 @@ void draw_presence(const Candidate& candidate, Recipe& recipe, Random& random) {
   const Operand* last_open_output = nullptr;
   for (const Operand& operand : recipe.contract->case_operands) {
     const auto forced = candidate.presence.find(operand.name);
-    const bool drawn = random.chance(0.65);
+    const Parameter* flag = recipe.contract->presence_flag(operand.name);
+    const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(0.65);
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;
     if (!operand.optional || (is_open ? drawn : forced->second)) {

@@ -234,7 +234,8 @@ class KernelReader {
       candidate_.fixed[entry.key()] = fixed_value(entry);
     }
     for (const Parameter& parameter : contract_.parameters) {
-      if (!told_.contains(parameter.name) && !candidate_.fixed.contains(parameter.name)) {
+      if (!told_.contains(parameter.name) && !candidate_.fixed.contains(parameter.name) &&
+          parameter.presence_of.empty()) {
         candidate_.defaulted.insert(parameter.name);
       }
     }
@@ -269,6 +270,16 @@ class KernelReader {
     }
   }
 
+  void fix_presence(const std::string& operand, bool present) {
+    candidate_.presence[operand] = present;
+    const Parameter* flag = contract_.presence_flag(operand);
+    if (flag == nullptr) return;
+    const Number value = Size{present ? 1 : 0};
+    if (candidate_.fixed.try_emplace(flag->name, value).first->second == value) return;
+    kernel_.require("args").fail(fmt::format("{} come together, just when {} is true",
+                                             fmt::join(flag->presence_of, " and "), flag->name));
+  }
+
   void read_operand_coverage() {
     const TomlValue arguments = kernel_.require("args");
     const auto receives = [&](const std::string& name) {
@@ -281,8 +292,7 @@ class KernelReader {
     }
     for (const Operand& operand : contract_.operands) {
       if (operand.optional) {
-        if (!nullable_.contains(operand.name))
-          candidate_.presence[operand.name] = receives(operand.name);
+        if (!nullable_.contains(operand.name)) fix_presence(operand.name, receives(operand.name));
       } else if (!receives(operand.name) && (operand.needed_for.empty() ||
                                              std::ranges::any_of(operand.needed_for, receives))) {
         arguments.fail(
@@ -337,6 +347,20 @@ class KernelReader {
   Candidate candidate_;
 };
 
+// `equivalent` holds a kernel against those of the contract's other ops in the same file.
+void find_partners(Candidate& candidate, const std::vector<Candidate>& in_file,
+                   const TomlValue& claims) {
+  const Equivalence& form = *candidate.contract->equivalent;
+  for (const Candidate& other : in_file) {
+    if (contains(form.ops, other.contract->name)) candidate.partners.push_back(other);
+  }
+  for (const std::string& op : form.ops) {
+    if (!candidate.partners_for(op).empty()) continue;
+    claims.fail(fmt::format("equivalent compares {} with {}, and this file binds no kernel to {}",
+                            candidate.contract->name, fmt::join(form.ops, " and "), op));
+  }
+}
+
 }  // namespace
 
 std::vector<Candidate> load_binding(const std::filesystem::path& path) {
@@ -351,6 +375,12 @@ std::vector<Candidate> load_binding(const std::filesystem::path& path) {
   for (const TomlValue& kernel : kernels->items()) {
     kernel.allow_keys("key", kKernelKeys);
     candidates.push_back(KernelReader(file, kernel).read());
+  }
+  const std::vector<Candidate> in_file = candidates;
+  for (std::size_t index = 0; const TomlValue& kernel : kernels->items()) {
+    Candidate& candidate = candidates[index++];
+    if (contains(candidate.claims, Check::equivalent))
+      find_partners(candidate, in_file, kernel.require("claims"));
   }
   return candidates;
 }

@@ -11,14 +11,6 @@ Candidate taking_every_case(const Contract& contract, const char* name) {
   return candidate;
 }
 
-DType second_type_of(const Recipe& recipe) {
-  for (const Operand* operand : recipe.present()) {
-    const DType type = recipe.slots.at(operand->name).type;
-    if (operand->second_type && contains(kStorageTypes, type)) return type;
-  }
-  return recipe.dtype;
-}
-
 std::optional<std::string> objection_to_operand(const Candidate& candidate, const Recipe& recipe,
                                                 const Operand& operand) {
   const std::string& name = operand.name;
@@ -29,7 +21,7 @@ std::optional<std::string> objection_to_operand(const Candidate& candidate, cons
   if (!recipe.has(name)) return std::nullopt;
 
   const Slot& slot = recipe.slots.at(name);
-  const DType type = candidate.type_of(operand, recipe.dtype, second_type_of(recipe));
+  const DType type = candidate.type_of(operand, recipe.dtype, recipe.second_type());
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
@@ -70,6 +62,15 @@ bool Candidate::takes_stream() const {
                                             &Argument::kind) != bound->arguments.end();
 }
 
+std::vector<const Candidate*> Candidate::partners_for(const std::string& op) const {
+  if (op == contract->name) return {this};
+  std::vector<const Candidate*> found;
+  for (const Candidate& partner : partners) {
+    if (partner.contract->name == op) found.push_back(&partner);
+  }
+  return found;
+}
+
 DType Candidate::type_of(const Operand& operand, DType storage, DType second) const {
   if (const auto found = stored_as.find(operand.name); found != stored_as.end())
     return found->second;
@@ -86,6 +87,7 @@ Precision Candidate::precision(const Recipe& recipe) const {
     case Compute::f16: result = {0x1p-11, 0x1p-24, info(DType::f16).largest, fast_math}; break;
   }
   if (fast_math) result.tiny = info(compute == Compute::f16 ? DType::f16 : DType::f32).least_normal;
+  result.storage = recipe.dtype;
   if (chain) result.chain = std::max<Size>(chain->integer(recipe.scope()), 0);
   return result;
 }
@@ -122,6 +124,11 @@ Candidate native_candidate(const Contract& contract, const std::filesystem::path
   candidate.code = NativeCode{library};
   candidate.chain = contract.chain;
   candidate.claims = contract.claims();
+  if (!contract.equivalent) return candidate;
+  for (const std::string& op : contract.equivalent->ops) {
+    candidate.partners.push_back(taking_every_case(find_contract(op), "kassay"));
+    candidate.partners.back().code = candidate.code;
+  }
   return candidate;
 }
 

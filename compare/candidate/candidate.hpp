@@ -76,12 +76,15 @@ struct Candidate {
   bool fast_math = false;
   Compute compute = Compute::f32;
   std::vector<Check> claims;
+  std::vector<Candidate> partners;  // the kernels of other ops that `equivalent` holds it against
   std::vector<KnownFailure> expect;
 
   [[nodiscard]] bool is_bound() const { return std::holds_alternative<BoundCode>(code); }
   // Whether the operand's memory is handed to the code at all.
   [[nodiscard]] bool receives(const Operand& operand) const;
   [[nodiscard]] bool takes_stream() const;
+  // The kernels that may take a step of its `equivalent` chain. For its own op, that is itself.
+  [[nodiscard]] std::vector<const Candidate*> partners_for(const std::string& op) const;
   // `second` is the wish for operands of the second type, which a binding does not grant.
   [[nodiscard]] DType type_of(const Operand& operand, DType storage, DType second) const;
   // The fewest elements that an operand can be moved by and stay aligned enough.

@@ -19,14 +19,14 @@ Contender Rig::load(const Candidate& candidate) {
   std::unique_ptr<Launcher>& launcher = launchers_[&candidate];
   if (std::holds_alternative<CpuCode>(candidate.code)) {
     if (!launcher) launcher = make_cpu_launcher();
-    return {candidate, *host_, *launcher};
+    return {candidate, *host_, *launcher, *this};
   }
   if (!launcher) {
     const auto* native = std::get_if<NativeCode>(&candidate.code);
     launcher = native != nullptr ? make_native_launcher(cuda(), *candidate.contract, *native)
                                  : make_bound_launcher(cuda(), candidate);
   }
-  return {candidate, cuda(), *launcher};
+  return {candidate, cuda(), *launcher, *this};
 }
 
 bool Rig::usable() const { return !cuda_ || cuda_->usable(); }

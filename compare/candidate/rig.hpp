@@ -10,6 +10,7 @@
 namespace kassay {
 
 struct Probe;
+class Rig;
 
 // Where CUDA code runs.
 struct Platform {
@@ -23,6 +24,7 @@ struct Contender {
   const Candidate& candidate;
   Device& device;
   const Launcher& launcher;
+  Rig& rig;                // which loads its partners
   Probe* probe = nullptr;  // if any
 };
 

@@ -99,6 +99,14 @@ bool Recipe::accumulates() const {
   return settings.contains("accumulate") && integer("accumulate") != 0;
 }
 
+DType Recipe::second_type() const {
+  for (const Operand* operand : present()) {
+    const DType type = slots.at(operand->name).type;
+    if (operand->second_type && contains(kStorageTypes, type)) return type;
+  }
+  return dtype;
+}
+
 std::vector<const Operand*> Recipe::present() const {
   std::vector<const Operand*> operands;
   for (const Operand& operand : contract->operands) {
@@ -155,6 +163,9 @@ std::optional<std::string> Recipe::flaw() const {
   if (auto found = flaw_in_settings(*this)) return found;
   for (const Operand& operand : contract->operands) {
     if (!operand.optional && !has(operand.name)) return operand.name + " is missing";
+    const Parameter* flag = contract->presence_flag(operand.name);
+    if (flag != nullptr && has(operand.name) != (integer(flag->name) != 0))
+      return fmt::format("{} must be present just when {} is true", operand.name, flag->name);
   }
   for (const auto& [name, slot] : slots) {
     if (auto found = flaw_in_slot(*this, name, slot)) return found;

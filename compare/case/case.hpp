@@ -60,6 +60,8 @@ struct Recipe {
   }
   [[nodiscard]] bool has(const std::string& operand) const { return slots.contains(operand); }
   [[nodiscard]] bool accumulates() const;
+  // The storage type of its operands of the second type.
+  [[nodiscard]] DType second_type() const;
   // The operands of the op itself that are present, in the contract's order.
   [[nodiscard]] std::vector<const Operand*> present() const;
   [[nodiscard]] Shape shape(const std::string& operand) const;

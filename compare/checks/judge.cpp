@@ -79,6 +79,7 @@ Verdict judge(const Contender& contender, const Case& subject) {
     check_gradient(trial);
     check_layout_invariant(trial);
     check_graph_safe(trial);
+    check_equivalent(trial);
     check_refusals(trial);
   }
   return trial.verdict;

@@ -62,5 +62,6 @@ void check_repeatable(Trial& trial);
 void check_batch_invariant(Trial& trial);
 void check_layout_invariant(Trial& trial);
 void check_graph_safe(Trial& trial);
+void check_equivalent(Trial& trial);
 
 }  // namespace kassay

@@ -15,6 +15,7 @@ Budget::Budget(const Contract& contract, const Values<double>& truth,
       olds_(olds),
       tiny_in_sums_(std::max(tiny, info(DType::f32).least_normal)),
       chain_(precision.chain),
+      storage_(precision.storage),
       light_tailed_(light_tailed) {
   for (const Operand& operand : contract.operands) {
     if (operand.is_output()) bounds.own(operand.name, Tensor(truth.tensor(operand.name).shape, 0));

@@ -17,6 +17,7 @@ struct Precision {
   double largest = 0x1p128;  // where it overflows
   bool fast = false;         // approximate intrinsics
   std::optional<Size> chain;
+  DType storage = DType::f32;
 };
 
 class Budget {
@@ -39,6 +40,11 @@ class Budget {
   // The error of a sum of `terms`, whose absolute values add up to `magnitude`.
   [[nodiscard]] double sum_error(Size terms, double magnitude) const {
     return c(terms) * (u * magnitude + tiny_in_sums_);
+  }
+
+  // What a value of up to `magnitude` loses where a fused op rounds it to the storage type.
+  [[nodiscard]] double storing_error(double magnitude) const {
+    return spacing(storage_, magnitude) / 2;
   }
 
   // Bounds an output whose elements are sums of `terms` products of input elements: c·u·Σ|terms|,
@@ -70,6 +76,7 @@ class Budget {
   // Adding with atomics is sound, and a GPU's f32 atomics flush subnormals under any compiler flag.
   double tiny_in_sums_;
   std::optional<Size> chain_;
+  DType storage_;
   bool light_tailed_;
   std::optional<Values<double>> magnitudes_;
   ByName<double> old_value_factors_;

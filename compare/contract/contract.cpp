@@ -52,13 +52,21 @@ const Parameter* Contract::parameter(std::string_view name) const {
   return find_named(parameters, name);
 }
 
+const Parameter* Contract::presence_flag(const std::string& operand) const {
+  const auto found = std::ranges::find_if(case_parameters, [&](const Parameter& parameter) {
+    return contains(parameter.presence_of, operand);
+  });
+  return found == case_parameters.end() ? nullptr : &*found;
+}
+
 std::vector<std::string> Contract::passed_settings() const {
   std::vector<std::string> names;
   for (const Dimension& dimension : dimensions) {
     if (dimension.passed) names.push_back(dimension.name);
   }
   for (const Parameter& parameter : parameters) {
-    if (parameter.kind != Parameter::Kind::derived) names.push_back(parameter.name);
+    if (parameter.kind != Parameter::Kind::derived && parameter.presence_of.empty())
+      names.push_back(parameter.name);
   }
   return names;
 }
@@ -66,6 +74,7 @@ std::vector<std::string> Contract::passed_settings() const {
 std::vector<Check> Contract::claims() const {
   std::vector<Check> claims{Check::repeatable, Check::layout_invariant, Check::graph_safe};
   if (!independent.empty()) claims.insert(claims.begin() + 1, Check::batch_invariant);
+  if (equivalent) claims.push_back(Check::equivalent);
   return claims;
 }
 

@@ -16,6 +16,7 @@ namespace kassay {
 template <class Real>
 class Values;
 class Budget;
+class Chain;
 
 struct Dimension {
   std::string name;
@@ -43,6 +44,7 @@ struct Parameter {
   std::vector<Expression> tried_integers;  // integer: the same, from the settings before it
   std::vector<std::string> choices;        // choice: the words, whose values count from 0
   std::string divides;                     // segment: the dimension that it cuts up
+  std::vector<std::string> presence_of;  // flag: the operands that are present just when it is set
 };
 
 struct Interval {
@@ -114,6 +116,13 @@ struct BudgetRule {
   std::function<void(Budget&)> apply;
 };
 
+// Other calls that must give the op's bits: unfused for fused, or resumed for whole.
+struct Equivalence {
+  std::string words;
+  std::vector<std::string> ops;     // that it calls; the op itself may be one
+  std::function<void(Chain&)> run;  // see chain.hpp
+};
+
 struct Contract {
   std::string name;
   std::string family;
@@ -136,6 +145,7 @@ struct Contract {
   // Writes NaN over the input elements that may not reach any result.
   std::function<void(Values<double>&)> poison_ignored;
   std::vector<Assumption> assumptions;  // those that a binding may `assume`
+  std::optional<Equivalence> equivalent;
   // The longest serial chain of additions in a kernel with our interface.
   std::optional<Expression> chain;
   Expression flops = "0";
@@ -151,6 +161,8 @@ struct Contract {
   // Null when the op has none of that name.
   [[nodiscard]] const Operand* operand(std::string_view name) const;
   [[nodiscard]] const Parameter* parameter(std::string_view name) const;
+  // The flag that says whether the operand is present; null when it has none.
+  [[nodiscard]] const Parameter* presence_flag(const std::string& operand) const;
   // The settings that the C struct holds, in its order.
   [[nodiscard]] std::vector<std::string> passed_settings() const;
   // What every kernel with our interface promises.

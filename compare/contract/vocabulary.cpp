@@ -106,6 +106,12 @@ Parameter flag(const char* name) {
   return {.name = own, .kind = Parameter::Kind::flag, .domain = own + " == 0 || " + own + " == 1"};
 }
 
+Parameter presence_of(const char* name, std::initializer_list<const char*> operands) {
+  Parameter parameter = flag(name);
+  parameter.presence_of.assign(operands.begin(), operands.end());
+  return parameter;
+}
+
 Parameter choice(const char* name, std::initializer_list<const char*> words) {
   const std::string own = name;
   return {.name = own,

@@ -79,6 +79,9 @@ Parameter integer(const char* name, const char* fallback, const char* domain,
 Parameter derived(const char* name, const char* value, const char* domain = "1");
 // False by default.
 Parameter flag(const char* name);
+// A flag that says whether these optional operands, which come together, are present. It is never
+// passed.
+Parameter presence_of(const char* name, std::initializer_list<const char*> operands);
 Parameter choice(const char* name, std::initializer_list<const char*> words);
 // `seg`: positions of `dimension` to an item, the last item possibly short. By default, all.
 Parameter segments_of(const char* dimension);

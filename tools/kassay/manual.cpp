@@ -158,6 +158,8 @@ std::string description(const Contract& contract) {
          section("Domain", domain) + section("A binding may assume", indented(table(assumptions))) +
          section("Claims of our kernel",
                  paragraph(fmt::to_string(fmt::join(claim_names(contract), ", ")))) +
+         section("Equivalent to",
+                 contract.equivalent ? paragraph(contract.equivalent->words) : "") +
          section("Budget", paragraph(contract.budget.words));
 }
 
