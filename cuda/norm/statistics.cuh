@@ -1,4 +1,4 @@
-// A row's mean and reciprocal deviation, as layer norm and its backward share them.
+// A row's mean and reciprocal deviation, as the norms and their backward ops share them.
 #pragma once
 
 #include "cuda/skeleton/row.cuh"

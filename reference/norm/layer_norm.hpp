@@ -29,4 +29,14 @@ void layer_norm_backward(Matrix<Real> x, Matrix<Real> gamma, Matrix<Real> mean, 
   sum_terms(dbeta, x.rows(), [&](Array<Real>& sum, Index r) { sum += dy.row(r); });
 }
 
+template <class Real>
+void layer_norm_backward_from_output(Matrix<Real> y, Matrix<Real> rstd, Matrix<Real> dy,
+                                     Matrix<Real> dx) {
+  const auto cols = static_cast<Real>(y.cols());
+  for_each_row(y, [&](Index r) {
+    const auto g = dy.row(r);
+    dx.row(r) = rstd(r) * (g - g.sum() / cols - y.row(r) * ((g * y.row(r)).sum() / cols));
+  });
+}
+
 }  // namespace kassay::reference

@@ -1,74 +1,67 @@
 #include "reference/norm/layer_norm.hpp"
 
-#include "compare/contract/vocabulary.hpp"
+#include "compare/ops/norm/normalised.hpp"
 
 namespace kassay::ops {
 namespace {
 
 using reference::Index;
-using Row = reference::Array<double>;
+using Row = Normalised::Row;
 
-// A row's z = (x − mean)·rstd, and how far off a sound algorithm may compute it.
-struct Normalised {
-  Normalised(const Budget& b, Index r) {
-    const auto x = b.truth["x"];
-    const double rstd = b.truth["rstd"](r);
-    const double magnitude = x.row(r).abs().sum() / x.cols();
-    mean_error = b.sum_error(x.cols(), magnitude);
-    // The mean's error shifts every z by δ, and enters the variance squared. Running updates of the
-    // variance (Welford's) also round at the size of the mean: the term in 4K.
-    const double delta = mean_error * rstd;
-    rho = (b.c(x.cols()) + 4 * magnitude * rstd) * b.u + delta * delta / 2;
-    z = ((x.row(r) - b.truth["mean"](r)) * rstd).abs();
-    z_error = delta + z * rho + b.tiny;
-  }
+double mean_magnitude(const Budget& b, Index r) {
+  const auto x = b.truth["x"];
+  return x.row(r).abs().sum() / x.cols();
+}
 
-  double mean_error;
-  double rho;  // relative, of rstd
-  Row z;       // absolute values
-  Row z_error;
-};
+// A row's z = (x − mean)·rstd.
+Normalised normalised(const Budget& b, Index r) {
+  const auto x = b.truth["x"];
+  const double rstd = b.truth["rstd"](r);
+  const double magnitude = mean_magnitude(b, r);
+  // The mean's error shifts every z by δ, and enters the variance squared. Running updates of the
+  // variance (Welford's) also round at the size of the mean: the term in 4K.
+  const double delta = b.sum_error(x.cols(), magnitude) * rstd;
+  const double rho = (b.c(x.cols()) + 4 * magnitude * rstd) * b.u + delta * delta / 2;
+  const Row z = ((x.row(r) - b.truth["mean"](r)) * rstd).abs();
+  return {rstd, rho, z, delta + z * rho + b.tiny};
+}
 
 void forward_budget(Budget& b) {
   const Row gamma = b.truth["gamma"].abs();
   const Row beta = b.truth["beta"].abs();
   for_each_row(b.truth["x"], [&](Index r) {
-    const Normalised n(b, r);
-    b.bounds["y"].row(r) = gamma * n.z_error + 2 * (b.u * (gamma * n.z + beta) + b.tiny);
+    const Normalised n = normalised(b, r);
+    b.bounds["y"].row(r) = n.scaled_error(b, gamma, beta);
     // An empty row has no statistics.
-    b.bounds["mean"](r) = gamma.size() == 0 ? kInfinity : n.mean_error;
-    b.bounds["rstd"](r) = gamma.size() == 0 ? kInfinity : n.rho * b.truth["rstd"](r);
+    const Index cols = gamma.size();
+    b.bounds["mean"](r) = cols == 0 ? kInfinity : b.sum_error(cols, mean_magnitude(b, r));
+    b.bounds["rstd"](r) = cols == 0 ? kInfinity : n.rho * n.rstd;
   });
 }
 
-// Every factor of dx = rstd·(g − mean(g) − z·mean(g·z)) brings its own error.
 void backward_budget(Budget& b) {
   const auto dy = b.truth["dy"];
-  const Index rows = dy.rows();
-  const Index cols = dy.cols();
   for_each_row(dy, [&](Index r) {
-    const Normalised n(b, r);
-    const Row g = (dy.row(r) * b.truth["gamma"]).abs();
-    const double mean_g = g.sum() / cols;
-    const double mean_gz = (g * n.z).sum() / cols;
-    const double mean_gz_error =
-        b.sum_error(cols, mean_gz) + ((g + b.tiny) * n.z_error).sum() / cols;
-    b.bounds["dx"].row(r) = b.truth["rstd"](r) * ((n.rho + 4 * b.u) * (g + mean_g + n.z * mean_gz) +
-                                                  b.sum_error(cols, mean_g) + n.z_error * mean_gz +
-                                                  (n.z + n.z_error) * mean_gz_error) +
-                            b.tiny;
+    b.bounds["dx"].row(r) =
+        normalised(b, r).gradient_error(b, (dy.row(r) * b.truth["gamma"]).abs(), true);
   });
-  const double summing = b.c(rows) * b.u;
-  sum_terms(b.bounds["dgamma"], rows, [&](Row& sum, Index r) {
-    const Normalised n(b, r);
-    sum += dy.row(r).abs() * (summing * n.z + n.z_error) + b.tiny * (2 + n.z);
+  sum_terms(b.bounds["dgamma"], dy.rows(), [&](Row& sum, Index r) {
+    sum += normalised(b, r).term_error(b, dy.row(r).abs(), dy.rows());
   });
-  b.summed_into("dgamma", rows);
-  b.sum_of_products("dbeta", rows);
+  b.summed_into("dgamma", dy.rows());
+  b.sum_of_products("dbeta", dy.rows());
 }
 
-// Without eps, a constant row has no finite rstd.
-const Parameter eps = real("eps", "1e-5", "eps > 0", {1e-6, 1e-12, 0.1});
+// z and rstd are given, so only the formula's own arithmetic rounds.
+void from_output_budget(Budget& b) {
+  const auto y = b.truth["y"];
+  for_each_row(y, [&](Index r) {
+    const Normalised given{b.truth["rstd"](r), 0, y.row(r).abs(), Row::Zero(1, y.cols())};
+    b.bounds["dx"].row(r) = given.gradient_error(b, b.truth["dy"].row(r).abs(), true);
+  });
+}
+
+const Parameter eps = norm_eps("1e-5", 1e-6);
 
 const Contract& layer_norm = declare({
     .name = "layer_norm",
@@ -123,6 +116,27 @@ const Contract& layer_norm_backward = declare({
     .workloads = {"rows=65536 cols=1024 gamma mean rstd dx dgamma dbeta",
                   "rows=8192 cols=8192 gamma mean rstd dx dgamma dbeta",
                   "rows=65536 cols=1023 gamma mean rstd dx dgamma dbeta"},
+});
+
+const Contract& layer_norm_backward_from_output = declare({
+    .name = "layer_norm_backward_from_output",
+    .forward = &layer_norm,
+    .without = {"gamma", "beta"},
+    .meaning =
+        "dx = rstd * (dy - mean(dy) - y * mean(dy y)) in each row, for the y of a layer_norm "
+        "without gamma and beta.",
+    .operands = {saved("y", "rows, cols"), saved("rstd", "rows").f32(), in("dy", "rows, cols"),
+                 gradient("dx", "rows, cols").over({"dy"})},
+    .parameters = {accumulate()},
+    .reference =
+        [](auto& v) {
+          reference::layer_norm_backward_from_output(v["y"], v["rstd"], v["dy"], v["dx"]);
+        },
+    .budget = {"u rstd (4 |dy| + (c + 4) (mean|dy| + |y| mean|dy y|)), over `cols` terms.",
+               from_output_budget},
+    .chain = "24 + cols / 4096",
+    .flops = "7 * rows * cols",
+    .workloads = {"rows=65536 cols=1024 dx accumulate=1"},
 });
 
 }  // namespace

@@ -1,5 +1,6 @@
-// All three gradients from one read of x and dy. A thread holds both rows and its columns' sums
-// for dgamma and dbeta, which is why it takes half the elements that the forward does.
+// The backward of layer norm, and of RMS norm, which is the same without the two means of x and g.
+// All gradients come from one read of x and dy. A thread holds both rows and its columns' sums for
+// dgamma and dbeta, which is why it takes half the elements that the forward does.
 
 #include "cuda/norm/statistics.cuh"
 #include "cuda/skeleton/row_column_reduce.cuh"
@@ -9,7 +10,7 @@ namespace kassay::cuda {
 namespace {
 
 template <class T>
-struct LayerNormBackward {
+struct NormBackward {
   static constexpr int kHeldElements = 16;
   static constexpr int kMostThreads = 512;
 
@@ -17,6 +18,8 @@ struct LayerNormBackward {
   View<const float> saved_mean, saved_rstd;
   View<T> dx;
   float eps;
+  float inverse_cols;
+  bool centres;
   bool accumulate;
 
   template <class Row, class Sums>
@@ -27,7 +30,7 @@ struct LayerNormBackward {
     float mean = row.load_statistic(saved_mean);
     float rstd = row.load_statistic(saved_rstd);
 
-    if (!saved_mean) mean = row_mean(row, values);
+    if (centres && !saved_mean) mean = row_mean(row, values);
     const auto centred = each([=](float value) { return value - mean; }, values);
     if (!saved_rstd) rstd = row_rstd(row, centred, eps);
     const auto z = row.keep(each([=](float value) { return value * rstd; }, centred));
@@ -37,31 +40,43 @@ struct LayerNormBackward {
 
     const auto g = row.keep(each(times, upstream, row.stream(gamma, 1.0F)));
     const Floats<2> sums = row.sums(g, each(times, g, z));
-    const float mean_g = sums[0] / static_cast<float>(row.cols());
-    const float mean_gz = sums[1] / static_cast<float>(row.cols());
+    const float mean_g = centres ? sums[0] * inverse_cols : 0.0F;
+    const float mean_gz = sums[1] * inverse_cols;
     row.store(dx,
               each([=](float g, float z) { return rstd * fmaf(-z, mean_gz, g - mean_g); }, g, z),
               accumulate);
   }
 };
 
-void layer_norm_backward(const kassay_layer_norm_backward_args& args, Call& call) {
+// RMS norm has no mean and no dbeta.
+template <class Args>
+void backward(const Args& args, Call& call, bool centres, const DLTensor* saved_mean,
+              const DLTensor* bias_gradient) {
   constexpr Rule kOptionalF32{.type = Type::f32, .optional = true};
   const Operand x = call.input("x", args.x, {kAny, kAny});
   const Operand gamma = call.input("gamma", args.gamma, {x.cols}, {.optional = true});
-  const Operand mean = call.input("mean", args.mean, {x.rows}, kOptionalF32);
+  const Operand mean = call.input("mean", saved_mean, {x.rows}, kOptionalF32);
   const Operand rstd = call.input("rstd", args.rstd, {x.rows}, kOptionalF32);
   const Operand dy = call.input("dy", args.dy, {x.rows, x.cols});
   const Operand dx = call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true});
   const Operand dgamma = call.output("dgamma", args.dgamma, {x.cols}, kOptionalF32);
-  const Operand dbeta = call.output("dbeta", args.dbeta, {x.cols}, kOptionalF32);
+  const Operand dbeta = call.output("dbeta", bias_gradient, {x.cols}, kOptionalF32);
   const bool accumulate = args.accumulate != 0;
-  run_rows_and_columns<LayerNormBackward>(call, {x, gamma, dy, dx}, dgamma, dbeta, accumulate, x,
-                                          gamma, dy, mean, rstd, dx, validated_eps(args.eps),
-                                          accumulate);
+  run_rows_and_columns<NormBackward>(call, {x, gamma, dy, dx}, dgamma, dbeta, accumulate, x, gamma,
+                                     dy, mean, rstd, dx, validated_eps(args.eps),
+                                     1.0F / static_cast<float>(x.cols), centres, accumulate);
+}
+
+void layer_norm_backward(const kassay_layer_norm_backward_args& args, Call& call) {
+  backward(args, call, true, args.mean, args.dbeta);
+}
+
+void rms_norm_backward(const kassay_rms_norm_backward_args& args, Call& call) {
+  backward(args, call, false, nullptr, nullptr);
 }
 
 }  // namespace
 }  // namespace kassay::cuda
 
 KASSAY_EXPORT(layer_norm_backward)
+KASSAY_EXPORT(rms_norm_backward)

@@ -1,0 +1,49 @@
+// Layer norm's dx from its output, on the row skeleton. With no column sums to keep, a block takes
+// its rows once and leaves.
+
+#include "cuda/skeleton/row_reduce.cuh"
+#include "kassay/kernels/norm.h"
+
+namespace kassay::cuda {
+namespace {
+
+template <class T>
+struct BackwardFromOutput {
+  static constexpr int kHeldElements = 16;
+  static constexpr int kMostThreads = 1024;
+
+  View<const T> y, dy;
+  View<const float> saved_rstd;
+  View<T> dx;
+  float inverse_cols;
+  bool accumulate;
+
+  template <class Row>
+  __device__ void operator()(const Row& row) const {
+    const auto z = row.load(y);
+    const auto g = row.load(dy);
+    const float rstd = row.load_statistic(saved_rstd);
+    const Floats<2> sums = row.sums(g, each([](float g, float z) { return g * z; }, g, z));
+    const float mean_g = sums[0] * inverse_cols;
+    const float mean_gz = sums[1] * inverse_cols;
+    row.store(dx,
+              each([=](float g, float z) { return rstd * fmaf(-z, mean_gz, g - mean_g); }, g, z),
+              accumulate);
+  }
+};
+
+void layer_norm_backward_from_output(const kassay_layer_norm_backward_from_output_args& args,
+                                     Call& call) {
+  const Operand y = call.input("y", args.y, {kAny, kAny});
+  const Operand rstd = call.input("rstd", args.rstd, {y.rows}, {.type = Type::f32});
+  const Operand dy = call.input("dy", args.dy, {y.rows, y.cols});
+  const Operand dx =
+      call.output("dx", args.dx, {y.rows, y.cols}, {.optional = true, .over = {&dy}});
+  run_rows<BackwardFromOutput>(call, {dx, y, dy}, y, dy, rstd, dx,
+                               1.0F / static_cast<float>(y.cols), args.accumulate != 0);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(layer_norm_backward_from_output)

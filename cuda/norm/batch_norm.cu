@@ -1,0 +1,208 @@
+// Batch norm, on the walks of planes.cuh.
+//
+// The statistics read x once: a tile takes its squares about its own mean, from registers, and the
+// merge adds what the tiles' means differ by. The backward sums first, and then writes dx.
+
+#include "cuda/norm/planes.cuh"
+#include "cuda/norm/statistics.cuh"
+#include "kassay/kernels/norm.h"
+
+namespace kassay::cuda {
+namespace {
+
+struct Moments {
+  float count, sum;
+  float squares;  // about sum / count
+};
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kPlaneThreads)
+    moments_kernel(Planes planes, View<const T> x, Moments* partials) {
+  const Tile<T, Aligned> tile(planes);
+  const auto values = tile.load(x);
+  Team team;
+  const Floats<2> sums =
+      team.reduce(Plus{}, Floats<2>{tile.own_sum([](int, int) { return 1.0F; }),
+                                    tile.own_sum([&](int k, int i) { return values[k][i]; })});
+  const float mean = sums[1] / sums[0];
+  const Floats<1> squares = team.reduce(Plus{}, Floats<1>{tile.own_sum([&](int k, int i) {
+                                          return (values[k][i] - mean) * (values[k][i] - mean);
+                                        })});
+  if (tile.exists && threadIdx.x == 0) partials[team_index()] = {sums[0], sums[1], squares[0]};
+}
+
+__global__ void __launch_bounds__(kPlaneThreads)
+    merge_moments_kernel(Planes planes, const Moments* partials, View<float> means,
+                         View<float> variances) {
+  Team team;
+  const auto average = [&](auto term) {
+    return merge_tiles(team, planes, partials,
+                       [&](Moments tile) { return Floats<1>{term(tile)}; })[0] /
+           planes.values_of_channel();
+  };
+  const float mean = average([](Moments tile) { return tile.sum; });
+  const float variance = average([&](Moments tile) {
+    const float shift = tile.sum / tile.count - mean;
+    return fmaf(tile.count * shift, shift, tile.squares);
+  });
+  if (team_index() >= planes.channels || threadIdx.x != 0) return;
+  means[team_index()] = mean;
+  variances[team_index()] = variance;
+}
+
+struct Statistics {
+  View<const float> mean, variance;
+  float eps;
+
+  __device__ float rstd(Size channel) const { return rsqrtf(variance[channel] + eps); }
+};
+
+template <class T>
+__device__ float entry(View<const T> view, Size channel, float when_absent) {
+  return view ? static_cast<float>(view[channel]) : when_absent;
+}
+
+template <class T>
+struct Normalise {
+  View<const T> x, gamma, beta;
+  Statistics statistics;
+
+  template <class Place>
+  __device__ auto operator()(const Place& place, Size channel) const {
+    const auto values = place.load(x);
+    const float mean = statistics.mean[channel];
+    const float gain = statistics.rstd(channel) * entry(gamma, channel, 1.0F);
+    const float bias = entry(beta, channel, kNothing);
+    return generate<Place::N>([&](int i) { return fmaf(values[i] - mean, gain, bias); });
+  }
+};
+
+// The sums of dy·z and of dy, in that order.
+using GradientSums = Floats<2>;
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kPlaneThreads)
+    gradient_sums_kernel(Planes planes, View<const T> x, View<const T> dy, Statistics statistics,
+                         GradientSums* partials) {
+  const Tile<T, Aligned> tile(planes);
+  const auto values = tile.load(x);
+  const auto upstream = tile.load(dy);
+  const Size channel = tile.exists ? tile.channel : 0;
+  const float mean = statistics.mean[channel];
+  const float rstd = statistics.rstd(channel);
+  const GradientSums own{
+      tile.own_sum([&](int k, int i) { return upstream[k][i] * ((values[k][i] - mean) * rstd); }),
+      tile.own_sum([&](int k, int i) { return upstream[k][i]; })};
+  const GradientSums sums = Team().reduce(Plus{}, own);
+  if (tile.exists && threadIdx.x == 0) partials[team_index()] = sums;
+}
+
+__global__ void __launch_bounds__(kPlaneThreads)
+    merge_gradient_sums_kernel(Planes planes, const GradientSums* partials, GradientSums* means,
+                               View<float> dgamma, View<float> dbeta, bool accumulate) {
+  Team team;
+  const GradientSums sums =
+      merge_tiles(team, planes, partials, [](GradientSums tile) { return tile; });
+  const Size channel = team_index();
+  if (channel >= planes.channels || threadIdx.x != 0) return;
+  means[channel] = {sums[0] / planes.values_of_channel(), sums[1] / planes.values_of_channel()};
+  if (dgamma) dgamma[channel] = sums[0] + (accumulate ? dgamma[channel] : kNothing);
+  if (dbeta) dbeta[channel] = sums[1] + (accumulate ? dbeta[channel] : kNothing);
+}
+
+template <class T>
+struct InputGradient {
+  View<const T> x, gamma, dy, dx;
+  Statistics statistics;
+  const GradientSums* means;  // null when the statistics are frozen
+  bool accumulate;
+
+  template <class Place>
+  __device__ auto operator()(const Place& place, Size channel) const {
+    const auto values = place.load(x, means != nullptr);
+    const auto upstream = place.load(dy);
+    const auto old = place.load(dx, accumulate, kNothing);
+    const float mean = statistics.mean[channel];
+    const float rstd = statistics.rstd(channel);
+    const float gain = rstd * entry(gamma, channel, 1.0F);
+    const GradientSums own = means != nullptr ? means[channel] : GradientSums{};
+    const float slope = rstd * own[0];
+    return generate<Place::N>([&](int i) {
+      return fmaf(fmaf(mean - values[i], slope, upstream[i] - own[1]), gain, old[i]);
+    });
+  }
+};
+
+template <class Partial>
+Partial* claim(Call& call, Size count) {
+  return reinterpret_cast<Partial*>(call.scratch(count * (sizeof(Partial) / sizeof(float))));
+}
+
+constexpr Rule kF32{.type = Type::f32};
+
+Statistics statistics_of(Call& call, const auto& args, Size channels) {
+  return {call.input("mean", args.mean, {channels}, kF32),
+          call.input("variance", args.variance, {channels}, kF32), validated_eps(args.eps)};
+}
+
+void batch_norm_stats(const kassay_batch_norm_stats_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
+  const Planes planes(x);
+  const Operand mean = call.output("mean", args.mean, {planes.channels}, kF32);
+  const Operand variance = call.output("variance", args.variance, {planes.channels}, kF32);
+  auto* const partials = claim<Moments>(call, planes.channels * planes.tiles);
+  if (!call.ready()) return;
+  with_storage(call, [&]<class T>() {
+    call.launch(
+        in_whole_packs({x}, kPackBytes) ? moments_kernel<T, true> : moments_kernel<T, false>,
+        planes.over_tiles(), planes, x, partials);
+  });
+  call.launch(merge_moments_kernel, planes.over_channels(), planes, partials, mean, variance);
+}
+
+void batch_norm(const kassay_batch_norm_args& args, Call& call) {
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
+  const Size channels = x.shape[1];
+  const Statistics statistics = statistics_of(call, args, channels);
+  const Operand gamma = call.input("gamma", args.gamma, {channels}, {.optional = true});
+  const Operand beta = call.input("beta", args.beta, {channels}, {.optional = true});
+  const Operand y = call.output("y", args.y, {x.shape[0], channels, x.cols}, {.over = {&x}});
+  if (call.ready()) run_planes<Normalise>(call, {y, x}, x, gamma, beta, statistics);
+}
+
+void batch_norm_backward(const kassay_batch_norm_backward_args& args, Call& call) {
+  constexpr Rule kOptionalF32{.type = Type::f32, .optional = true};
+  const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
+  const Planes planes(x);
+  const Shape image{planes.batch, planes.channels, planes.pixels};
+  const Statistics statistics = statistics_of(call, args, planes.channels);
+  const Operand gamma = call.input("gamma", args.gamma, {planes.channels}, {.optional = true});
+  const Operand dy = call.input("dy", args.dy, image);
+  const Operand dx = call.output("dx", args.dx, image, {.optional = true, .over = {&dy}});
+  const Operand dgamma = call.output("dgamma", args.dgamma, {planes.channels}, kOptionalF32);
+  const Operand dbeta = call.output("dbeta", args.dbeta, {planes.channels}, kOptionalF32);
+  const bool frozen = args.frozen != 0;
+  const bool accumulate = args.accumulate != 0;
+  auto* const partials = claim<GradientSums>(call, planes.channels * planes.tiles);
+  auto* const means = claim<GradientSums>(call, planes.channels);
+  if (!call.ready()) return;
+
+  if (dgamma.present || dbeta.present || !frozen) {
+    with_storage(call, [&]<class T>() {
+      call.launch(in_whole_packs({x, dy}, kPackBytes) ? gradient_sums_kernel<T, true>
+                                                      : gradient_sums_kernel<T, false>,
+                  planes.over_tiles(), planes, x, dy, statistics, partials);
+    });
+    call.launch(merge_gradient_sums_kernel, planes.over_channels(), planes, partials, means, dgamma,
+                dbeta, accumulate);
+  }
+  run_planes<InputGradient>(call, {dx, x, dy}, x, gamma, dy, dx, statistics,
+                            frozen ? nullptr : means, accumulate);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(batch_norm_stats)
+KASSAY_EXPORT(batch_norm)
+KASSAY_EXPORT(batch_norm_backward)

@@ -1,0 +1,206 @@
+// qk_norm_rope_cache and qkv_norm_rope as one kernel, with a team for each head of each token.
+//
+// The team is the one that rms_norm gives a row of that length, and sums the squares in the same
+// order. That does not leave both halves of a pair with one thread, so the rotation reads the head
+// again, from L1. Each intermediate is rounded to storage, as the unfused ops would store it.
+
+#include "cuda/norm/rms.cuh"
+#include "cuda/rope/rotation.cuh"
+#include "cuda/skeleton/row_reduce.cuh"
+#include "kassay/kernels/rope.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr unsigned kBlockThreads = 128;
+
+// An output whose type is only known at run time.
+struct Target {
+  Target(const Operand& operand)
+      : data(static_cast<char*>(operand.data)),
+        row_bytes(operand.stride * operand.element_bytes),
+        type(operand.type) {}
+
+  template <int N, class Values>
+  __device__ void store(Size row, Size col, const Values& values) const {
+    char* const start = data + row * row_bytes;
+    switch (type) {
+      case Type::f16: return store_as<N>(reinterpret_cast<__half*>(start) + col, values);
+      case Type::bf16: return store_as<N>(reinterpret_cast<__nv_bfloat16*>(start) + col, values);
+      default: return store_as<N>(reinterpret_cast<float*>(start) + col, values);
+    }
+  }
+
+  template <int N, class T, class Values>
+  __device__ static void store_as(T* to, const Values& values) {
+    if constexpr (N == 1) {
+      *to = static_cast<T>(values[0]);
+    } else {
+      constexpr int kWidth = N < kPackSize<T> ? N : kPackSize<T>;
+#pragma unroll
+      for (int first = 0; first < N; first += kWidth) {
+        Words<T, kWidth>::round(generate<kWidth>([&](int i) {
+          return values[first + i];
+        })).store(to + first);
+      }
+    }
+  }
+
+  char* data;
+  Size row_bytes;
+  Type type;
+};
+
+template <class T>
+struct Operands {
+  View<const T> qkv, q_gamma, k_gamma;
+  Tables tables;
+  Target q, k_cache, v_cache;
+};
+
+struct Geometry {
+  Size tokens, heads, kv_heads, head_size;
+  Divisor all_heads;
+  Size prefix;
+  Size positions;  // that the tables and the caches both have
+};
+
+// N neighbouring pairs of a head, with all that they need but rstd.
+template <class T, int N, bool Aligned>
+struct Pairs {
+  Pack<T, N, Aligned> a, b, a_gain, b_gain;
+  Rotation<N> rotation;
+
+  __device__ auto normalised(const Pack<T, N, Aligned>& values, const Pack<T, N, Aligned>& gains,
+                             float rstd) const {
+    return as_stored<T, N>(
+        generate<N>([&](int i) { return rms_scaled(values[i], rstd, gains[i]); }));
+  }
+};
+
+// `position` is null for qkv_norm_rope.
+template <class T, int Packs, bool Aligned>
+__global__ void __launch_bounds__(RmsTuning::kMostThreads)
+    norm_rope_kernel(Geometry geometry, Operands<T> operands, const std::uint32_t* position,
+                     float eps) {
+  using HeadRow = Row<T, Packs, Aligned>;
+  using Index = HeadRow::Index;
+  constexpr int N = Aligned ? kPackSize<T> : 1;
+  const Divisor::Result place =
+      geometry.all_heads.divide(Size{blockIdx.x} * blockDim.y + threadIdx.y);
+  const Size token = place.quotient;
+  const Size head = place.remainder;
+  const bool is_query = head < geometry.heads;
+  const bool is_value = head >= geometry.heads + geometry.kv_heads;
+  const Size table_row = position != nullptr ? *position : token;
+  const bool in_range = table_row < geometry.positions;
+  const Index half = token < geometry.tokens ? geometry.head_size / 2 : 0;
+
+  View<const T> x;
+  x.data = anchored(operands.qkv.at(token, head * geometry.head_size));
+  const T* const gamma = is_query ? operands.q_gamma.data : operands.k_gamma.data;
+  const auto load = [&](Index col) {
+    const int count = col < half ? N : 0;
+    const int gains = gamma != nullptr && !is_value ? count : 0;
+    return Pairs<T, N, Aligned>{{x.data + col, count},
+                                {x.data + half + col, count},
+                                {gamma + col, gains, 1.0F},
+                                {gamma + half + col, gains, 1.0F},
+                                operands.tables.template load<N, Aligned>(
+                                    table_row, col, in_range && !is_value ? count : 0)};
+  };
+  // The first pairs, which are all of a common head's, are on their way during the sum.
+  Index col = threadIdx.x * N;
+  auto pairs = load(col);
+  Team team;
+  const HeadRow row(team, 0, 1, is_value ? 0 : 2 * half, 0);
+  const float own_rstd = row_rstd(row, row.load(x), eps);
+  if (!in_range && !is_query) return;
+  const float rstd = in_range ? own_rstd : __builtin_nanf("");
+
+  const Target target = is_query ? operands.q : is_value ? operands.v_cache : operands.k_cache;
+  const Size target_row = is_query ? token : geometry.prefix + table_row;
+  const Size heads_before = is_query ? 0 : geometry.heads + (is_value ? geometry.kv_heads : 0);
+  const Size target_col = (head - heads_before) * geometry.head_size;
+  while (col < half) {
+    auto first = as_stored<T, N>(pairs.a);
+    auto second = as_stored<T, N>(pairs.b);
+    if (!is_value) {
+      const auto a = pairs.normalised(pairs.a, pairs.a_gain, rstd);
+      const auto b = pairs.normalised(pairs.b, pairs.b_gain, rstd);
+      first = as_stored<T, N>(pairs.rotation.first(a, b));
+      second = as_stored<T, N>(pairs.rotation.second(a, b));
+    }
+    target.store<N>(target_row, target_col + col, first);
+    target.store<N>(target_row, target_col + half + col, second);
+    col += blockDim.x * N;
+    if (col < half) pairs = load(col);
+  }
+}
+
+// What both ops take, validated.
+struct Inputs {
+  Size heads, kv_heads, head_size;
+  Operand qkv, q_gamma, k_gamma, cos, sin;
+};
+
+template <class Args>
+Inputs inputs_of(const Args& args, Call& call, const Operand& qkv, Size table_rows) {
+  const Size heads = setting("heads", args.heads, 1);
+  const Size kv_heads = setting("kv_heads", args.kv_heads, 1);
+  const Size head_size = head_size_of(qkv, heads + 2 * kv_heads);
+  const Operand q_gamma = call.input("q_gamma", args.q_gamma, {head_size}, {.optional = true});
+  const Operand k_gamma = call.input("k_gamma", args.k_gamma, {head_size}, {.optional = true});
+  const Operand cos = call.input("cos", args.cos, {table_rows, head_size / 2}, {.type = Type::f32});
+  const Operand sin = call.input("sin", args.sin, {cos.rows, head_size / 2}, {.type = Type::f32});
+  return {heads, kv_heads, head_size, qkv, q_gamma, k_gamma, cos, sin};
+}
+
+template <class Args>
+void run(const Args& args, Call& call, const Inputs& in, const Operand& position, const Operand& q,
+         Size prefix) {
+  const Size width = in.kv_heads * in.head_size;
+  const Operand k_cache = call.output("k_cache", args.k_cache, {kAny, width}, {Type::second});
+  const Operand v_cache =
+      call.output("v_cache", args.v_cache, {k_cache.rows, width}, {Type::second});
+  if (!position.present) require_rows(k_cache, prefix + in.qkv.rows);
+  const float eps = validated_eps(args.eps);
+  if (!call.ready() || in.head_size == 0) return;
+
+  const Size all_heads = in.heads + 2 * in.kv_heads;
+  with_storage(call, [&]<class T>() {
+    const RowPlan<RmsTuning, T> plan(in.head_size, kBlockThreads);
+    const bool aligned =
+        in.head_size / 2 % kPackSize<T> == 0 &&
+        in_whole_packs({in.qkv, in.q_gamma, in.k_gamma, in.cos, in.sin, q, k_cache, v_cache},
+                       kPackBytes);
+    // A streamed row sums in the order of a held one.
+    const auto kernel = !aligned                       ? norm_rope_kernel<T, kStreamed, false>
+                        : plan.packs == kShortRowPacks ? norm_rope_kernel<T, kShortRowPacks, true>
+                                                       : norm_rope_kernel<T, kStreamed, true>;
+    call.launch(kernel, {ceil_div(in.qkv.rows * all_heads, plan.teams), plan.team, plan.teams},
+                {in.qkv.rows, in.heads, in.kv_heads, in.head_size, Divisor(all_heads), prefix,
+                 std::min(in.cos.rows, k_cache.rows)},
+                {in.qkv, in.q_gamma, in.k_gamma, {in.cos, in.sin}, q, k_cache, v_cache},
+                static_cast<const std::uint32_t*>(position.data), eps);
+  });
+}
+
+void qk_norm_rope_cache(const kassay_qk_norm_rope_cache_args& args, Call& call) {
+  const Inputs in = inputs_of(args, call, call.input("qkv", args.qkv, {kAny}), kAny);
+  const Operand position = call.input("position", args.position, {1}, {Type::u32});
+  run(args, call, in, position, call.output("q", args.q, {in.heads * in.head_size}), 0);
+}
+
+void qkv_norm_rope(const kassay_qkv_norm_rope_args& args, Call& call) {
+  const Operand qkv = call.input("qkv", args.qkv, {kAny, kAny});
+  const Inputs in = inputs_of(args, call, qkv, qkv.rows);
+  const Operand q = call.output("q", args.q, {qkv.rows, in.heads * in.head_size}, {Type::second});
+  run(args, call, in, {}, q, setting("prefix", args.prefix, 0));
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(qk_norm_rope_cache)
+KASSAY_EXPORT(qkv_norm_rope)

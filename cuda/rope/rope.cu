@@ -1,0 +1,124 @@
+// RoPE and its backward, which is the same with the sines negated. A thread takes a pack of pairs
+// through a few heads of one row: the angles are the same in each, and cost more than the rotation.
+
+#include <cmath>
+#include <numbers>
+
+#include "cuda/rope/rotation.cuh"
+#include "kassay/kernels/rope.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kHeads = 4;  // to a thread
+
+struct Geometry {
+  Size rows, heads, half;
+  Divisor packs;   // to half a head
+  Divisor groups;  // of heads, to a row
+  Divisor seg;
+  Size start;
+};
+
+// Pair i has the frequency 2^(i·exponent), which is `ratio` times that of the pair before.
+struct Frequencies {
+  double exponent, ratio;
+
+  // In f32 an angle near 10^6 is only good to 0.06. So whole turns are taken off in f64, and the
+  // result has f32's accuracy at any position.
+  template <int N>
+  __device__ Rotation<N> rotation(Size position, Size first_pair) const {
+    double turns = static_cast<double>(position) * (std::numbers::inv_pi / 2) *
+                   exp2(static_cast<double>(first_pair) * exponent);
+    Rotation<N> result;
+#pragma unroll
+    for (int i = 0; i < N; ++i, turns *= ratio)
+      sincospif(2.0F * static_cast<float>(turns - rint(turns)), &result.sin[i], &result.cos[i]);
+    return result;
+  }
+};
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads)
+    rope_kernel(Geometry geometry, View<const T> x, Tables tables, Frequencies frequencies,
+                float sign, View<T> y, bool accumulate) {
+  constexpr int N = kPackSize<T>;
+  const Divisor::Result pack = geometry.packs.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  const Divisor::Result group = geometry.groups.divide(pack.quotient);
+  const Size row = group.quotient;
+  const Size pair = pack.remainder * N;
+  const int pairs = row >= geometry.rows ? 0 : Aligned ? N : pack_count<N>(geometry.half - pair);
+  const int heads = pack_count<kHeads>(geometry.heads - group.remainder * kHeads);
+  const Size col = group.remainder * kHeads * 2 * geometry.half + pair;
+
+  // Pack k lies in half k of the thread's heads, so 2h and 2h + 1 hold the pairs of head h.
+  const auto count = [&](int k) { return k / 2 < heads ? pairs : 0; };
+  const auto values = generate<2 * kHeads>([&, from = anchored(x.at(row, col))](int k) {
+    return Pack<T, N, Aligned>(from + k * geometry.half, count(k));
+  });
+  const Size position = geometry.start + geometry.seg.divide(row).remainder;
+  Rotation<N> rotation = tables.cos ? tables.load<N, Aligned>(position, pair, pairs)
+                                    : frequencies.rotation<N>(position, pair);
+#pragma unroll
+  for (float& sine : rotation.sin.items) sine *= sign;
+
+  T* const first = anchored(y.at(row, col));
+#pragma unroll
+  for (int k = 0; k < 2 * kHeads; ++k) {
+    T* const to = first + k * geometry.half;
+    Floats<N> turned = k % 2 == 0 ? rotation.first(values[k], values[k ^ 1])
+                                  : rotation.second(values[k ^ 1], values[k]);
+    if (accumulate) {
+      const Pack<T, N, Aligned> old(to, count(k));
+      turned = generate<N>([&](int i) { return turned[i] + old[i]; });
+    }
+    store_pack<Aligned, N>(to, turned, count(k), pair > 0);
+  }
+}
+
+template <class Args>
+void rotate(const Args& args, Call& call, const char* input, const DLTensor* given,
+            const char* output, const DLTensor* wanted, bool backward) {
+  const Operand x = call.input(input, given, {kAny, kAny});
+  const Size heads = setting("heads", args.heads, 1);
+  const Size half = head_size_of(x, heads) / 2;
+  const Size seg = segment_rows(args.seg, x.rows);
+  const Size start = setting("start", args.start, 0);
+  const double base = static_cast<float>(args.base);
+  if (!(base >= 1) || std::isinf(base))
+    refuse("base is %g, and must be an f32 from 1 on", args.base);
+  const Rule table{.type = Type::f32, .optional = args.cos == nullptr && args.sin == nullptr};
+  const Operand cos = call.input("cos", args.cos, {kAny, half}, table);
+  const Operand sin = call.input("sin", args.sin, {cos.rows, half}, table);
+  if (cos.present && x.rows > 0) require_rows(cos, start + seg);
+  const Operand y =
+      call.output(output, wanted, {x.rows, x.cols}, {.optional = backward, .over = {&x}});
+  if (!call.ready() || y.cols == 0) return;
+
+  const double exponent = -std::log2(base) / static_cast<double>(half);
+  with_storage(call, [&]<class T>() {
+    const Size packs = ceil_div(half, kPackSize<T>);
+    const Size groups = ceil_div(heads, kHeads);
+    const bool aligned = half % kPackSize<T> == 0 && in_whole_packs({x, y, cos, sin}, kPackBytes);
+    call.launch(aligned ? rope_kernel<T, true> : rope_kernel<T, false>,
+                {ceil_div(x.rows * groups * packs, kThreads), kThreads},
+                {x.rows, heads, half, Divisor(packs), Divisor(groups), Divisor(seg), start}, x,
+                {cos, sin}, {exponent, std::exp2(exponent)}, backward ? -1.0F : 1.0F, y,
+                args.accumulate != 0);
+  });
+}
+
+void rope(const kassay_rope_args& args, Call& call) {
+  rotate(args, call, "x", args.x, "y", args.y, false);
+}
+
+void rope_backward(const kassay_rope_backward_args& args, Call& call) {
+  rotate(args, call, "dy", args.dy, "dx", args.dx, true);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(rope)
+KASSAY_EXPORT(rope_backward)

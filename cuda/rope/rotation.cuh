@@ -1,0 +1,57 @@
+// What rope shares with the ops that fuse it, and must give its bits.
+#pragma once
+
+#include <cinttypes>
+
+#include "cuda/common/pack.cuh"
+
+namespace kassay::cuda {
+
+// The angles of N neighbouring pairs.
+template <int N>
+struct Rotation {
+  Floats<N> cos, sin;
+
+  // The first and the second halves of the pairs (a[i], b[i]), turned.
+  template <class Values>
+  __device__ Floats<N> first(const Values& a, const Values& b) const {
+    return generate<N>([&](int i) { return fmaf(a[i], cos[i], -(b[i] * sin[i])); });
+  }
+  template <class Values>
+  __device__ Floats<N> second(const Values& a, const Values& b) const {
+    return generate<N>([&](int i) { return fmaf(b[i], cos[i], a[i] * sin[i]); });
+  }
+};
+
+struct Tables {
+  View<const float> cos, sin;
+
+  // Reads the first `count` of N angles.
+  template <int N, bool Aligned>
+  __device__ Rotation<N> load(Size row, Size col, int count) const {
+    constexpr int kWidth = N < kPackSize<float> ? N : kPackSize<float>;
+    const auto entries = [&](View<const float> table) {
+      const auto packs = generate<N / kWidth>([&](int k) {
+        return Pack<float, kWidth, Aligned>(table.at(row, col) + k * kWidth, count - k * kWidth);
+      });
+      return generate<N>([&](int i) { return packs[i / kWidth][i % kWidth]; });
+    };
+    return {entries(cos), entries(sin)};
+  }
+};
+
+// The size of each of `heads` that lie side by side in the operand's rows.
+inline Size head_size_of(const Operand& operand, Size heads) {
+  if (operand.cols % (2 * heads) != 0) {
+    refuse("%s has %" PRId64 " columns, which are not %" PRId64 " heads of an even size",
+           operand.name, operand.cols, heads);
+  }
+  return operand.cols / heads;
+}
+
+inline void require_rows(const Operand& operand, Size least) {
+  if (operand.rows < least)
+    refuse("%s has %" PRId64 " rows, and needs %" PRId64, operand.name, operand.rows, least);
+}
+
+}  // namespace kassay::cuda

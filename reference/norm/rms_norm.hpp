@@ -1,0 +1,39 @@
+#pragma once
+
+#include "reference/matrix.hpp"
+
+namespace kassay::reference {
+
+template <class Row, class Real>
+Real reciprocal_rms(const Row& x, Real eps) {
+  return 1 / std::sqrt(x.square().sum() / static_cast<Real>(x.size()) + eps);
+}
+
+template <class Real>
+void rms_norm(Matrix<Real> x, Matrix<Real> gamma, Real eps, Matrix<Real> y, Matrix<Real> rstd) {
+  for_each_row(x, [&](Index r) {
+    rstd(r) = reciprocal_rms(x.row(r), eps);
+    y.row(r) = x.row(r) * rstd(r) * gamma;
+  });
+}
+
+template <class Real>
+void add_rms_norm(Matrix<Real> x, Matrix<Real> update, Matrix<Real> gamma, Real eps,
+                  Matrix<Real> residual, Matrix<Real> y, Matrix<Real> rstd) {
+  for_each_row(x, [&](Index r) { residual.row(r) = x.row(r) + update.row(r); });
+  rms_norm(residual, gamma, eps, y, rstd);
+}
+
+template <class Real>
+void rms_norm_backward(Matrix<Real> x, Matrix<Real> gamma, Matrix<Real> rstd, Matrix<Real> dy,
+                       Matrix<Real> dx, Matrix<Real> dgamma) {
+  const auto cols = static_cast<Real>(x.cols());
+  const auto z = [&](Index r) { return x.row(r) * rstd(r); };
+  for_each_row(x, [&](Index r) {
+    const auto g = dy.row(r) * gamma;
+    dx.row(r) = rstd(r) * (g - z(r) * ((g * z(r)).sum() / cols));
+  });
+  sum_terms(dgamma, x.rows(), [&](Array<Real>& sum, Index r) { sum += dy.row(r) * z(r); });
+}
+
+}  // namespace kassay::reference

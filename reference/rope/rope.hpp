@@ -1,0 +1,56 @@
+#pragma once
+
+#include "reference/matrix.hpp"
+
+namespace kassay::reference {
+
+// A row that holds heads side by side, as [heads, head_size].
+template <class Real>
+Matrix<Real> heads_of(Matrix<Real> x, Index r, Index head_size) {
+  return {x.data() + r * x.cols(), head_size > 0 ? x.cols() / head_size : 0, head_size};
+}
+
+// Turns each pair (x[i], x[i + half]) of each head by the i-th angle. y may be x.
+template <class Real>
+void rotate(Matrix<Real> x, const Array<Real>& cos, const Array<Real>& sin, Matrix<Real> y) {
+  const Index half = x.cols() / 2;
+  for (Index h = 0; h < x.rows(); ++h) {
+    for (Index i = 0; i < half; ++i) {
+      const Real a = x(h, i);
+      const Real b = x(h, i + half);
+      y(h, i) = a * cos(i) - b * sin(i);
+      y(h, i + half) = b * cos(i) + a * sin(i);
+    }
+  }
+}
+
+template <class Real>
+struct Angles {
+  Index head_size, seg, start;
+  Real base;
+  bool tables;
+  Matrix<Real> cos_table, sin_table;
+
+  [[nodiscard]] Index position(Index r) const { return start + r % seg; }
+  [[nodiscard]] Real frequency(Index i) const {
+    return std::pow(base, static_cast<Real>(-2 * i) / static_cast<Real>(head_size));
+  }
+};
+
+// `sign` is 1, or -1 for the transposed rotation, which is the backward.
+template <class Real>
+void rope(Matrix<Real> x, const Angles<Real>& angles, int sign, Matrix<Real> y) {
+  for_each_row(x, [&](Index r) {
+    const Index position = angles.position(r);
+    Array<Real> cos(1, angles.head_size / 2);
+    Array<Real> sin(1, angles.head_size / 2);
+    for (Index i = 0; i < cos.size(); ++i) {
+      const Real angle = static_cast<Real>(position) * angles.frequency(i);
+      cos(i) = angles.tables ? angles.cos_table(position, i) : std::cos(angle);
+      sin(i) = sign * (angles.tables ? angles.sin_table(position, i) : std::sin(angle));
+    }
+    rotate(heads_of(x, r, angles.head_size), cos, sin, heads_of(y, r, angles.head_size));
+  });
+}
+
+}  // namespace kassay::reference
