@@ -1,10 +1,12 @@
 // Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
-// registers the exponentials replace x, so each is computed once. A longer row is read twice: each
-// thread keeps a running maximum, and rescales its sum when that grows.
+// registers the exponentials replace x, so each is computed once. Longer rows go to staged.cu, and
+// those too long for that are read twice: each thread keeps a running maximum, and rescales its sum
+// when that grows.
 
 #include <cmath>
 
 #include "cuda/skeleton/row_reduce.cuh"
+#include "cuda/softmax/problem.cuh"
 #include "kassay/kernels/softmax.h"
 
 namespace kassay::cuda {
@@ -15,59 +17,42 @@ struct Softmax {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 1024;
 
-  View<const T> x;
-  View<const std::uint32_t> key_len;
-  View<T> y;
-  Divisor seg;
-  float scale_log2;  // scale·log2(e)
-  View<const std::uint32_t> target;
-  View<float> loss;
+  SoftmaxProblem<T> p;
 
   template <class Row>
   __device__ void operator()(const Row& row) const {
-    Size live = row.cols();
-    if (key_len && live > 0) live = min(live, Size{key_len[seg.divide(row.index()).quotient]});
-    const auto logits = row.load_prefix(x, live, -kInfinity);
-    const bool scores = loss && threadIdx.x == 0 && live > 0;
-    const Size label = scores ? target[row.index()] : live;
-    const float chosen = label < live ? static_cast<float>(*x.at(row.index(), label)) : 0.0F;
+    const Size live = p.live_columns(row.index(), row.cols());
+    const auto logits = row.load_prefix(p.x, live, -kInfinity);
+    const bool scores = p.loss && threadIdx.x == 0 && live > 0;
+    const Size label = scores ? p.target[row.index()] : live;
+    const float chosen = label < live ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
     // In place, another lane of this warp is about to write over that logit.
     __syncwarp();
 
     const auto finish = [&](float largest, float total, const auto& powers) {
-      // A row with no live entry comes out as zeros.
-      const bool dead = total == 0.0F;
-      if (scores) loss[row.index()] = dead || label >= live ? 0.0F : largest - chosen + logf(total);
-      const float inverse = dead ? 0.0F : 1.0F / total;
-      if (y) row.store(y, each([=](float power) { return power * inverse; }, powers));
+      if (scores) p.loss[row.index()] = p.loss_of(label < live, chosen, largest, total);
+      const float inverse = p.inverse_of(total);
+      if (p.y) row.store(p.y, each([=](float power) { return power * inverse; }, powers));
     };
     if constexpr (Row::kHeld) {
       const float largest = row.max(logits);
-      const auto powers = row.keep(each(below(largest), logits));
+      const auto powers = row.keep(each(p.below(largest), logits));
       finish(largest, row.sum(powers), powers);
     } else {
       float own_largest = -kInfinity;
       float own_total = 0.0F;
       row.template visit<4>(logits, [&](Size, const auto& pack) {
         const float grown = fmaxf(own_largest, fold<Row::N>(Larger{}, pack));
-        const auto power = below(grown);
+        const auto power = p.below(grown);
         own_total =
             fmaf(own_total, power(own_largest),
                  fold<Row::N>(Plus{}, generate<Row::N>([&](int i) { return power(pack[i]); })));
         own_largest = grown;
       });
       const float largest = row.reduce(Larger{}, own_largest);
-      finish(largest, row.reduce(Plus{}, own_total * below(largest)(own_largest)),
-             each(below(largest), logits));
+      finish(largest, row.reduce(Plus{}, own_total * p.below(largest)(own_largest)),
+             each(p.below(largest), logits));
     }
-  }
-
-  // exp(scale·(logit − largest)). The scale is positive, so it can wait until after the
-  // subtraction, which is then exact for the entries that matter.
-  __device__ auto below(float largest) const {
-    return [shift = largest == -kInfinity ? 0.0F : largest, scale = scale_log2](float logit) {
-      return exp2f((logit - shift) * scale);
-    };
   }
 };
 
@@ -101,14 +86,25 @@ float validated_scale(double scale, double factor) {
   return product;
 }
 
+// Past this, a team in registers is so large that nothing overlaps its loads and stores.
+constexpr Size kLongestHeldRow = 8192;
+
+void run_softmax(Call& call, const SoftmaxOperands& operands) {
+  if (!call.ready() || (operands.x.cols > kLongestHeldRow && run_staged(call, operands))) return;
+  run_rows<Softmax>(call, {operands.x, operands.y}, operands);
+}
+
 void softmax(const kassay_softmax_args& args, Call& call) {
   const Operand x = call.input("x", args.x, {kAny, kAny});
   const Size seg = segment_rows(args.seg, x.rows);
   const Operand key_len = call.input("key_len", args.key_len, {ceil_div(x.rows, seg)},
                                      {.type = Type::u32, .optional = true});
   const Operand y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
-  run_rows<Softmax>(call, {x, y}, x, key_len, y, Divisor(seg), validated_scale(args.scale, kLog2E),
-                    Operand{}, Operand{});
+  run_softmax(call, {.x = x,
+                     .key_len = key_len,
+                     .y = y,
+                     .seg = seg,
+                     .scale_log2 = validated_scale(args.scale, kLog2E)});
 }
 
 void cross_entropy(const kassay_cross_entropy_args& args, Call& call) {
@@ -118,8 +114,8 @@ void cross_entropy(const kassay_cross_entropy_args& args, Call& call) {
   const Operand loss = call.output("loss", args.loss, {logits.rows}, {.type = Type::f32});
   const Operand probs = call.output("probs", args.probs, {logits.rows, logits.cols},
                                     {.optional = true, .over = {&logits}});
-  run_rows<Softmax>(call, {logits, probs}, logits, Operand{}, probs, Divisor(1), float{kLog2E},
-                    target, loss);
+  run_softmax(
+      call, {.x = logits, .y = probs, .target = target, .loss = loss, .scale_log2 = float{kLog2E}});
 }
 
 void softmax_backward(const kassay_softmax_backward_args& args, Call& call) {

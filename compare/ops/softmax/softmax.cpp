@@ -172,8 +172,8 @@ const Contract& cross_entropy = declare({
     .assumptions = {{"live_rows", "every row has an entry that is not -inf", revive_logits}},
     .chain = "24 + cols / 4096",
     .flops = "5 * rows * cols",
-    .workloads = {"rows=2048 cols=32768 probs", "rows=2048 cols=50304",
-                  "rows=1024 cols=50304 probs"},
+    .workloads = {"rows=2048 cols=32768 probs", "rows=2048 cols=50257",
+                  "rows=1024 cols=50257 probs"},
 });
 
 const Contract& cross_entropy_backward = declare({

@@ -1,0 +1,131 @@
+// Softmax of rows as long as a vocabulary. A block copies its row to shared memory, at the same
+// offset from a 16-byte boundary, so an odd width costs nothing. Only the sum depends on order:
+// thread t adds columns t, t + 512, ... wherever the row lies.
+
+#include "cuda/common/team.cuh"
+#include "cuda/softmax/problem.cuh"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kThreads = 512;
+constexpr int kRunningSums = 8;
+constexpr int kOtherSharedBytes = 1024;  // the team's buffers
+
+// A row cut at the 16-byte boundaries of its address.
+template <class T>
+struct Cuts {
+  static constexpr int N = kPackSize<T>;
+  int lead;        // elements between the boundary and column 0
+  int begin, end;  // of the columns in whole packs
+  int cols;
+
+  __device__ Cuts(const T* row, int cols)
+      : lead(reinterpret_cast<std::uintptr_t>(row) / sizeof(T) % N),
+        begin(min((N - lead) % N, cols)),
+        end(begin + (cols - begin) / N * N),
+        cols(cols) {}
+
+  // Deals the whole packs out to the block, and then the single columns at both ends.
+  template <class Whole, class Single>
+  __device__ void deal(Whole whole, Single single) const {
+#pragma unroll 2
+    for (int col = begin + threadIdx.x * N; col < end; col += kThreads * N) whole(col);
+    const int col = threadIdx.x < begin ? threadIdx.x : end + threadIdx.x - begin;
+    if (col < cols) single(col);
+  }
+};
+
+template <class T>
+__device__ Array<T, kPackSize<T>> read_whole(const T* shared) {
+  return __builtin_bit_cast(Array<T, kPackSize<T>>, *reinterpret_cast<const uint4*>(shared));
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, int cols) {
+  constexpr int N = kPackSize<T>;
+  extern __shared__ uint4 memory[];
+  const Size row = blockIdx.x;
+  const T* const from = p.x.at(row, 0);
+  const int live = static_cast<int>(p.live_columns(row, cols));
+  const Cuts<T> cuts(from, live);
+  T* const logits = reinterpret_cast<T*>(memory) + cuts.lead;
+  cuts.deal(
+      [&](int col) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+                         static_cast<unsigned>(__cvta_generic_to_shared(logits + col))),
+                     "l"(from + col)
+                     : "memory");
+      },
+      [&](int col) { logits[col] = from[col]; });
+  const bool scores = p.loss && threadIdx.x == 0;
+  const Size label = scores ? p.target[row] : live;
+  asm volatile("cp.async.wait_all;" ::: "memory");
+
+  // Each thread reads back what it copied. The reduction's barrier then shows it to the others.
+  float largest = -kInfinity;
+  cuts.deal(
+      [&](int col) {
+        const auto pack = read_whole(logits + col);
+        largest = fmaxf(largest, fold<N>(Larger{}, pack));
+      },
+      [&](int col) { largest = fmaxf(largest, logits[col]); });
+  Team team;
+  largest = team.reduce(Larger{}, Floats<1>{largest})[0];
+  const auto power = p.below(largest);
+
+  Floats<kRunningSums> sums{};
+  int first = threadIdx.x;
+  for (; first + (kRunningSums - 1) * kThreads < live; first += kRunningSums * kThreads) {
+#pragma unroll
+    for (int k = 0; k < kRunningSums; ++k) sums[k] += power(logits[first + k * kThreads]);
+  }
+#pragma unroll
+  for (int k = 0; k < kRunningSums - 1; ++k) {
+    if (first + k * kThreads < live) sums[k] += power(logits[first + k * kThreads]);
+  }
+  const float total = team.reduce(Plus{}, Floats<1>{fold<kRunningSums>(Plus{}, sums)})[0];
+  if (scores)
+    p.loss[row] = p.loss_of(label < live, label < live ? static_cast<float>(logits[label]) : 0.0F,
+                            largest, total);
+  if (!p.y) return;
+
+  T* const to = p.y.at(row, 0);
+  const Cuts<T> output(to, cols);
+  const float inverse = p.inverse_of(total);
+  const auto result = [&](int col) { return col < live ? power(logits[col]) * inverse : 0.0F; };
+  output.deal(
+      [&](int col) {
+        if (output.lead == cuts.lead && col + N <= live) {
+          const auto pack = read_whole(logits + col);
+          Words<T, N>::round(generate<N>([&](int i) {
+            return power(pack[i]) * inverse;
+          })).store(to + col);
+        } else {
+          Words<T, N>::round(generate<N>([&](int i) { return result(col + i); })).store(to + col);
+        }
+      },
+      [&](int col) { to[col] = static_cast<T>(result(col)); });
+}
+
+}  // namespace
+
+bool run_staged(const Call& call, const SoftmaxOperands& operands) {
+  const Operand& x = operands.x;
+  int device = 0;
+  int most = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  most -= kOtherSharedBytes;
+  const Size bytes = x.cols * x.element_bytes + kPackBytes;
+  if (bytes > most) return false;
+  with_storage(call, [&]<class T>() {
+    // Always the same value, so that calls from several threads do not undo each other's.
+    cudaFuncSetAttribute(staged_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+    call.launch(staged_kernel<T>, {x.rows, kThreads, 1, static_cast<std::size_t>(bytes)}, operands,
+                static_cast<int>(x.cols));
+  });
+  return true;
+}
+
+}  // namespace kassay::cuda
