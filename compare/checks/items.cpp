@@ -51,6 +51,10 @@ std::optional<ItemAxis> Items::axis_of(const std::string& operand) const {
     const std::vector<std::string> names = axes[axis].names();
     const bool counts_segments = length_ == 1 && names.size() > 1 &&
                                  is_kind(recipe_, names.back(), Parameter::Kind::segment);
+    // An axis with entries of no item, as a cache has in its prefix, counts as shared.
+    if (!counts_segments &&
+        axes[axis].integer(with(recipe_, dimension_, 2 * length_)) != 2 * length)
+      return std::nullopt;
     return ItemAxis{shape[axis], stride, length,
                     counts_segments ? recipe_.integer(names.back()) : 1};
   }
