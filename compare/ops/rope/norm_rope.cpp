@@ -32,8 +32,8 @@ Placing after_prefix(const Scope& settings) {
   return {std::get<Size>(settings.at("rows")), 0, std::get<Size>(settings.at("prefix"))};
 }
 
-// rms_norm's error goes through the rotation. The unfused ops round each result to storage, so a
-// result of the second type may be rounded twice.
+// rms_norm's error goes through the rotation, whose products may underflow before rstd scales them.
+// The unfused ops round each result to storage, so one of the second type may be rounded twice.
 Row head_error(const Budget& b, const Row& x, const Row& gamma, Index table_row, bool twice) {
   const auto stored = [&](const Row& size, const Row& error) -> Row {
     return error + (size + error).unaryExpr([&](double most) { return b.storing_error(most); });
@@ -48,7 +48,8 @@ Row head_error(const Budget& b, const Row& x, const Row& gamma, Index table_row,
   const Row normed = n.z * gamma.abs();
   const Row normed_error = stored(normed, rms_scaled_error(b, n, gamma));
   const Row size = cos * normed + sin * swapped(normed);
-  const Row error = cos * normed_error + sin * swapped(normed_error) + 4 * (b.u * size + b.tiny);
+  const Row error =
+      cos * normed_error + sin * swapped(normed_error) + 4 * (b.u * size + b.tiny * (1 + n.rstd));
   return twice ? stored(size, error) : error;
 }
 
