@@ -40,7 +40,9 @@ struct Problem {
 // Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastBlocks = Does != kConvolve ? 3 : (Aligned && sizeof(T) == 2 ? 5 : 4);
+constexpr int kLeastBlocks =
+    (Does == kConvolve ? 4 : 3) +
+    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
@@ -51,29 +53,37 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
   const Size band_col = Size{blockIdx.x % p.bands} * kBandPacks * kChannels;
   const Size own_tap = kConvolves ? 0 : Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
   const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
-  const Size col = band_col + threadIdx.x * kChannels;
-  const int count = pack_count<kChannels>(p.channels - col);
+  const Columns<T, kChannels, Aligned> columns(band_col, p.channels);
 
   Array<Floats<kChannels>, kTapGroup> sums{};
   Size start = chunk * p.chunk_tiles;
   const Size end = min(start + p.chunk_tiles, p.tiling.count());
   do {
     const Tile tile = p.tiling[start + threadIdx.y];
-    const auto other = load_window<kTileRows, kChannels, Aligned>(p.other, tile, 0, kTileRows, col,
-                                                                  kCorrelates ? count : 0);
+    const auto other =
+        load_window<kTileRows>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
+    // So few warps fit a multiprocessor that memory would idle while they compute.
+    if (kCorrelates && start + kSlots < end) {
+      const Size ahead = tile.row + kSlots * kTileRows;
+      prefetch_tile<kChannels>(p.signal, ahead, p.tiling.rows(), band_col, p.channels);
+      prefetch_tile<kChannels>(p.other, ahead, p.tiling.rows(), band_col, p.channels);
+    }
     Array<Floats<kChannels>, kTileRows> out{};
 
     Size first = own_tap;
     do {
       const int taps = pack_count<kTapGroup>(p.taps - first);
-      const auto packs = load_window<kWindowRows, kChannels, Aligned>(
-          p.signal, tile, first - p.reach, kTileRows + taps - 1, col, count);
-      const T* weights = p.weights.at(p.tap(first), col);
+      const auto packs =
+          load_window<kWindowRows>(p.signal, tile, first - p.reach, kTileRows + taps - 1, columns);
+      // Each tap's weights are loaded while the tap before is worked on.
+      const T* weights = p.weights.at(p.tap(first), columns.first);
+      auto next = columns.load(weights, kConvolves);
 #pragma unroll
       for (int j = 0; j < kTapGroup; ++j) {
         if (j >= taps) break;
-        const Pack<T, kChannels, Aligned> weight(weights, kConvolves ? count : 0);
+        const auto weight = next;
         weights = anchored(weights + (p.flipped ? -p.weights.stride : p.weights.stride));
+        next = columns.load(weights, kConvolves && j + 1 < min(taps, kTapGroup));
 #pragma unroll
         for (int r = 0; r < kTileRows; ++r) {
 #pragma unroll
@@ -88,8 +98,7 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
 
     if constexpr (kConvolves) {
       if (p.accumulate) {
-        const auto old =
-            load_window<kTileRows, kChannels, Aligned>(p.out, tile, 0, kTileRows, col, count);
+        const auto old = load_window<kTileRows>(p.out, tile, 0, kTileRows, columns);
 #pragma unroll
         for (int r = 0; r < kTileRows; ++r) {
 #pragma unroll
@@ -97,10 +106,10 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
         }
       }
       const int rows = pack_count<kTileRows>(tile.left);
-      T* to = p.out.at(tile.row, col);
+      T* to = p.out.at(tile.row, columns.first);
 #pragma unroll
       for (int r = 0; r < kTileRows; ++r) {
-        store_pack<Aligned, kChannels>(to, out[r], r < rows ? count : 0, threadIdx.x > 0);
+        columns.store(to, out[r], r < rows);
         to = anchored(to + p.out.stride);
       }
     }
@@ -112,7 +121,7 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
     for (int j = 0; j < kTapGroup; ++j) {
       if (own_tap + j >= p.taps) break;
       float* const row = p.sums + (chunk * p.taps + p.tap(own_tap + j)) * p.channels;
-      write_band_sums<kSlots>(sums[j], row + band_col, p.channels - band_col);
+      write_band_sums<kSlots, !Aligned>(sums[j], row + band_col, p.channels - band_col);
     }
   }
 }

@@ -25,14 +25,16 @@ struct Chunks {
 };
 
 // Adds the slots' sums for a band, and writes the first `count` columns from `to` on. The whole
-// block calls it together.
-template <int Slots, int N>
+// block calls it together. A thread has a pack of the band, or if `Spread`, every kBandPacks-th
+// column.
+template <int Slots, bool Spread = false, int N>
 __device__ void write_band_sums(const Floats<N>& sums, float* to, Size count) {
   constexpr int kWidth = kBandPacks * N;
   static_assert(kWidth <= kBandPacks * Slots, "a thread for each column");
   __shared__ float of_slots[Slots][kWidth];
 #pragma unroll
-  for (int i = 0; i < N; ++i) of_slots[threadIdx.y][threadIdx.x * N + i] = sums[i];
+  for (int i = 0; i < N; ++i)
+    of_slots[threadIdx.y][Spread ? i * kBandPacks + threadIdx.x : threadIdx.x * N + i] = sums[i];
   __syncthreads();
   const int col = threadIdx.y * kBandPacks + threadIdx.x;
   if (col < kWidth && col < count) {

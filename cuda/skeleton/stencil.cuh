@@ -3,7 +3,7 @@
 // rows, and the rest counts as zero.
 #pragma once
 
-#include "cuda/common/pack.cuh"
+#include "cuda/skeleton/column.cuh"
 
 namespace kassay::cuda {
 
@@ -25,6 +25,8 @@ class Tiling {
 
   __host__ __device__ Size count() const { return count_; }
 
+  __device__ Size rows() const { return rows_; }
+
   __device__ Tile operator[](Size index) const {
     if (index >= count_) return {};
     const auto [segment, tile] = per_segment_.divide(index);
@@ -37,22 +39,75 @@ class Tiling {
   Divisor per_segment_;
 };
 
+// The N columns of a band that a thread takes. Aligned, they are one pack. Otherwise each is an
+// access of its own in any case, so they lie kBandPacks apart: neighbouring lanes then read and
+// write neighbouring elements. Columns never mix, so which thread has one changes no bit.
+template <class T, int N, bool Aligned>
+struct Columns {
+  static constexpr int kApart = Aligned ? 1 : kBandPacks;
+
+  struct Spread {
+    Array<T, N> elements;
+    __device__ float operator[](int index) const { return elements[index]; }
+  };
+
+  __device__ Columns(Size band_col, Size cols)
+      : first(band_col + threadIdx.x * (Aligned ? N : 1)),
+        count(Aligned ? (first < cols ? N : 0) : pack_count<N>(ceil_div(cols - first, kApart))) {}
+
+  // `from` and `to` point at the first. What is not read is zero.
+  __device__ auto load(const T* from, bool reads) const {
+    const int wanted = reads ? count : 0;
+    if constexpr (Aligned) {
+      return Pack<T, N, true>(from, wanted);
+    } else {
+      return Spread{generate<N>([=](int i) { return i < wanted ? from[i * kApart] : T{}; })};
+    }
+  }
+
+  __device__ void store(T* to, const Floats<N>& values, bool writes) const {
+    const int wanted = writes ? count : 0;
+    if constexpr (Aligned) {
+      store_pack<true, N>(to, values, wanted, false);
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (i < wanted) to[i * kApart] = static_cast<T>(values[i]);
+      }
+    }
+  }
+
+  Size first;
+  int count;
+};
+
+// Asks L2 for a band's part of the tile from `row` on. Four lanes share a sector or two, so each
+// asks for a quarter of the rows.
+template <int N, class T>
+__device__ void prefetch_tile(View<T> view, Size row, Size rows, Size band_col, Size cols) {
+  constexpr int kEach = kTileRows / 4;
+  const Size first = row + threadIdx.x % 4 * kEach;
+  const Size col = band_col + threadIdx.x * N;
+  if (first + kEach > rows || col >= cols) return;
+#pragma unroll
+  for (int r = 0; r < kEach; ++r)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(view.at(first + r, col)));
+}
+
 // Up to `Rows` packs from `shift` rows below the tile's first: the first `wanted`, as far as they
 // lie in its segment. The others hold zeros.
-template <int Rows, int N, bool Aligned, class T>
-__device__ auto load_window(View<T> view, const Tile& tile, Size shift, int wanted, Size col,
-                            int count) {
+template <int Rows, class T, class Own>
+__device__ auto load_window(View<T> view, const Tile& tile, Size shift, int wanted,
+                            const Own& columns) {
   const int begin = pack_count<Rows>(-tile.before - shift);
   const int end = min(pack_count<Rows>(tile.left - shift), wanted);
   // Bit i says whether row i is read.
-  const unsigned live = count > 0 ? ((1U << end) - 1) >> begin << begin : 0;
-  const T* next = view.at(tile.row + shift, col);
+  const unsigned live = columns.count > 0 ? ((1U << end) - 1) >> begin << begin : 0;
+  const T* next = view.at(tile.row + shift, columns.first);
   return generate<Rows>([&](int i) {
     const T* const from = anchored(next);
     next = from + view.stride;
-    return Pack<std::remove_const_t<T>, N, Aligned>(from, (live >> i & 1) == 0 ? 0
-                                                          : Aligned            ? N
-                                                                               : count);
+    return columns.load(from, (live >> i & 1) != 0);
   });
 }
 
