@@ -109,6 +109,8 @@ __global__ void __launch_bounds__(kThreads) col2im1d_kernel(Folding f, View<cons
   const A* from = x.at(segment * u.out_seg + source, col);
   const Size step = f.channels - u.dilation * x.stride;
   Floats<N> sum{};
+
+#pragma unroll 1
   for (int left = static_cast<int>(u.taps); left > 0; left -= kTapsInFlight) {
     const auto terms = generate<kTapsInFlight>([&](int k) {
       const bool exists = k < left && static_cast<std::uint64_t>(source) < length;

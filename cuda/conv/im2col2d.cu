@@ -1,5 +1,6 @@
 // Unfold and fold on the window skeleton. The window with kernels of its own is 3 × 3 with stride 1
-// and padding 1, where each tap's plane is the image moved by at most one element.
+// and padding 1 on rows of whole packs, where each tap's plane is the image moved by at most one
+// element.
 
 #include "cuda/conv/shapes.hpp"
 #include "cuda/skeleton/window.cuh"
@@ -11,16 +12,16 @@ namespace {
 constexpr int kSide = 3;
 
 // The unfolded tensor has a row for each tap of each plane, and a column for each window.
-__device__ Size window_number(const Windows& w, int row, int col) {
-  return Size{row} * w.across.out + col;
+__device__ int window_number(const Windows& w, int row, int col) {
+  return row * w.across.out + col;
 }
 
 template <class Bits>
 __global__ void __launch_bounds__(kWindowThreads)
-    unfold_kernel(Windows w, Spots<kPlanes> spots, Planes<const Bits> x, Planes<Bits> y) {
+    unfold_kernel(Spots<kPlanes> spots, Windows w, Planes<const Bits> x, Planes<Bits> y) {
   const Spot spot = spots.own();
   if (spot.planes == 0) return;
-  const Size window = window_number(w, spot.row, spot.col);
+  const int window = window_number(w, spot.row, spot.col);
   Size tap = 0;
 #pragma unroll 1
   for (int i = 0; i < w.down.kernel; ++i) {
@@ -36,15 +37,15 @@ __global__ void __launch_bounds__(kWindowThreads)
 
 template <class Bits>
 __global__ void __launch_bounds__(kWindowThreads)
-    unfold_3x3_kernel(Windows w, Spots<1> spots, Planes<const Bits> x, Planes<Bits> y) {
+    unfold_3x3_kernel(Spots<1> spots, Windows w, Planes<const Bits> x, Planes<Bits> y) {
   constexpr int N = kPackSize<Bits>;
   const Spot spot = spots.own();
   if (spot.planes == 0) return;
   const int col = spot.col * N;
   const auto strips = generate<kSide>([&](int i) {
     const int row = spot.row + i - 1;
-    return Strip<Bits, N>(x.at(spot.plane, row, col), row >= 0 && row < w.down.size, col > 0,
-                          col + N < w.across.size);
+    return Strip<Bits, N>(x.at(spot.plane, row, col), row >= 0 && row < w.down.size,
+                          {N, col > 0, col + N < w.across.size});
   });
   Bits* const to = y.at(spot.plane, 0, window_number(w, spot.row, col));
 #pragma unroll
@@ -70,7 +71,7 @@ struct GiveTap {
 
 template <class T>
 __global__ void __launch_bounds__(kWindowThreads)
-    fold_3x3_kernel(Windows w, Spots<1> spots, Planes<const T> x, Planes<T> y, bool accumulate) {
+    fold_3x3_kernel(Spots<1> spots, Windows w, Planes<const T> x, Planes<T> y, bool accumulate) {
   constexpr int N = kPackSize<T>;
   constexpr int kTaps = kSide * kSide;
   const Spot spot = spots.own();
@@ -80,9 +81,10 @@ __global__ void __launch_bounds__(kWindowThreads)
   // has it as tap 8 - k.
   const auto strips = generate<kTaps>([&](int k) {
     const int row = spot.row + k / kSide - 1;
-    return Strip<BitsOf<T>, N>(x.at(spot.plane, kTaps - 1 - k, window_number(w, row, col)),
-                               row >= 0 && row < w.down.out, k % kSide == 0 && col > 0,
-                               k % kSide == 2 && col + N < w.across.out);
+    return Strip<BitsOf<T>, N>(
+        x.at(spot.plane, kTaps - 1 - k, Size{row} * w.across.out + col),
+        row >= 0 && row < w.down.out,
+        {N, k % kSide == 0 && col > 0, k % kSide == 2 && col + N < w.across.out});
   });
   Array<Floats<N>, 1> sums{};
 #pragma unroll
@@ -90,7 +92,7 @@ __global__ void __launch_bounds__(kWindowThreads)
 #pragma unroll
     for (int c = 0; c < N; ++c) sums[0][c] += value_of<T>(strips[k][c + k % kSide - 1]);
   }
-  store_sums(y.at(spot.plane, spot.row, col), 0, 1, sums, accumulate);
+  store_sums<true>(y.at(spot.plane, spot.row, col), 0, 1, N, false, sums, accumulate);
 }
 
 struct Unfolding {
@@ -107,9 +109,6 @@ struct Unfolding {
   [[nodiscard]] bool is_3x3(const Operand& x, const Operand& y) const {
     return windows.are_squares(kSide, 1, 1) && in_whole_packs({x, y}, kPackBytes);
   }
-  [[nodiscard]] Spots<1> packs(int pack_size) const {
-    return {windows.planes, windows.down.size, windows.across.size / pack_size};
-  }
 
   Windows windows;
   Size taps;
@@ -123,11 +122,13 @@ void im2col2d(const kassay_im2col2d_args& args, Call& call) {
   if (!call.ready()) return;
   const Windows& w = u.windows;
   with_bits(x, [&]<class Bits>() {
-    const auto launch = [&](auto kernel, const auto& spots) {
-      call.launch(kernel, spots.launch(), w, spots, {x, w.down.size}, {y, u.taps});
-    };
-    if (u.is_3x3(x, y)) return launch(unfold_3x3_kernel<Bits>, u.packs(kPackSize<Bits>));
-    launch(unfold_kernel<Bits>, Spots<kPlanes>(w.planes, w.down.out, w.across.out));
+    if (u.is_3x3(x, y)) {
+      launch_spots(call, unfold_3x3_kernel<Bits>, w.planes, w.down.out,
+                   w.across.out / kPackSize<Bits>, w, {x, w.down.size}, {y, u.taps});
+    } else {
+      launch_spots(call, unfold_kernel<Bits>, w.planes, w.down.out, w.across.out, w,
+                   {x, w.down.size}, {y, u.taps});
+    }
   });
 }
 
@@ -141,9 +142,8 @@ void col2im2d(const kassay_col2im2d_args& args, Call& call) {
   const bool accumulate = args.accumulate != 0;
   with_storage(call, [&]<class T>() {
     if (!u.is_3x3(x, y)) return run_fold<T>(call, w, GiveTap<T>{{x, u.taps}}, y, accumulate);
-    const Spots<1> spots = u.packs(kPackSize<T>);
-    call.launch(fold_3x3_kernel<T>, spots.launch(), w, spots, {x, u.taps}, {y, w.down.size},
-                accumulate);
+    launch_spots(call, fold_3x3_kernel<T>, w.planes, w.down.size, w.across.size / kPackSize<T>, w,
+                 {x, u.taps}, {y, w.down.size}, accumulate);
   });
 }
 

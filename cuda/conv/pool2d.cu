@@ -44,7 +44,7 @@ struct Problem {
 };
 
 template <class T, Pooling How>
-__global__ void __launch_bounds__(kWindowThreads) pool_kernel(Problem<T> p, Spots<kPlanes> spots) {
+__global__ void __launch_bounds__(kWindowThreads) pool_kernel(Spots<kPlanes> spots, Problem<T> p) {
   const Windows& w = p.w;
   const Spot spot = spots.own();
   if (spot.planes == 0) return;
@@ -75,27 +75,36 @@ __global__ void __launch_bounds__(kWindowThreads) pool_kernel(Problem<T> p, Spot
   }
 }
 
-template <class T, Pooling How, int Side>
-__global__ void __launch_bounds__(kWindowThreads) halving_kernel(Problem<T> p, Spots<1> spots) {
+// Blocks to a multiprocessor. Left to itself, the compiler saves registers by waiting for one row
+// before it loads the next.
+template <Pooling How, bool Aligned>
+constexpr int kLeastBlocks = (Aligned ? 5 : 4) - (How == Pooling::indexed_maximum ? 1 : 0);
+
+template <class T, Pooling How, int Side, bool Aligned>
+__global__ void __launch_bounds__(kWindowThreads, kLeastBlocks<How, Aligned>)
+    halving_kernel(Spots<1> spots, Problem<T> p) {
   constexpr int N = kPackSize<T>;
   constexpr int kWindows = N / 2;
   constexpr int kPadding = Side - 2;
   const Windows& w = p.w;
   const Spot spot = spots.own();
-  if (spot.planes == 0) return;
+  const bool live = spot.planes > 0;
+  if (Aligned && !live) return;
   const int first_row = spot.row * kHalvingRows;
   const int first_col = spot.col * kWindows;
   const int top = 2 * first_row - kPadding;
   const int left = 2 * first_col - kPadding;
   const T* const from = p.x.at(spot.plane, top, 2 * first_col);
+  const Reach reach{Aligned ? N : pack_count<N>(w.across.size - 2 * first_col),
+                    kPadding > 0 && left >= 0};
   const auto strips = generate<2 * kHalvingRows + kPadding>([&](int r) {
-    return Strip<BitsOf<T>, N>(from + r * p.x.stride, top + r >= 0 && top + r < w.down.size,
-                               kPadding > 0 && left >= 0, false, kNeutral<T, How>);
+    return Strip<BitsOf<T>, N, Aligned>(from + r * p.x.stride,
+                                        live && top + r >= 0 && top + r < w.down.size, reach,
+                                        kNeutral<T, How>);
   });
 
 #pragma unroll
   for (int r = 0; r < kHalvingRows; ++r) {
-    if (first_row + r >= w.down.out) break;
     const auto results = generate<kWindows>([&](int c) {
       Running<How> running{.index = p.index_of(max(top + 2 * r, 0), max(left + 2 * c, 0))};
 #pragma unroll
@@ -105,16 +114,22 @@ __global__ void __launch_bounds__(kWindowThreads) halving_kernel(Problem<T> p, S
         running.take(value_of<T>(strips[i][j - kPadding]), p.index_of(top + i, left) + j);
       }
       if constexpr (How == Pooling::average)
-        running.value *= p.averaging.template halving_share<Side>(w, first_row + r, first_col, c);
+        running.value *=
+            p.averaging.template halving_share<Side, Aligned>(w, first_row + r, first_col, c);
       return running;
     });
-    Words<T, kWindows>::round(generate<kWindows>([&](int c) {
-      return results[c].value;
-    })).store(p.y.at(spot.plane, first_row + r, first_col));
+    const int count = !live || first_row + r >= w.down.out ? 0
+                      : Aligned                            ? kWindows
+                                : pack_count<kWindows>(w.across.out - first_col);
+    store_pack<Aligned, kWindows>(p.y.at(spot.plane, first_row + r, first_col),
+                                  generate<kWindows>([&](int c) { return results[c].value; }),
+                                  count, first_col > 0);
     if constexpr (How == Pooling::indexed_maximum) {
-      assemble<std::uint32_t, kWindows>([&](int c) {
-        return results[c].index;
-      }).store(p.indices.at(spot.plane, first_row + r, first_col));
+      // A pack of f32 is stored bit for bit.
+      store_pack<Aligned, kWindows>(
+          reinterpret_cast<float*>(p.indices.at(spot.plane, first_row + r, first_col)),
+          generate<kWindows>([&](int c) { return __uint_as_float(results[c].index); }), count,
+          first_col > 0);
     }
   }
 }
@@ -125,14 +140,13 @@ void launch(const Call& call, const Windows& w, const Operand& x, const Operand&
   with_storage(call, [&]<class T>() {
     const Problem<T> problem{
         w, {x, w.down.size}, {y, w.down.out}, {indices, w.down.out}, averaging};
-    if (const int side = halving_side(w, x, y, indices); side > 0) {
-      const Spots<1> spots(w.planes, ceil_div(w.down.out, kHalvingRows), x.cols / kPackSize<T>);
-      call.launch(side == 2 ? halving_kernel<T, How, 2> : halving_kernel<T, How, 3>, spots.launch(),
-                  problem, spots);
-    } else {
-      const Spots<kPlanes> spots(w.planes, w.down.out, w.across.out);
-      call.launch(pool_kernel<T, How>, spots.launch(), problem, spots);
-    }
+    const bool halved = with_halving(w, x, y, indices, [&]<int Side, bool Aligned>() {
+      launch_spots(call, halving_kernel<T, How, Side, Aligned>, w.planes,
+                   ceil_div(w.down.out, kHalvingRows), ceil_div(w.across.out, kPackSize<T> / 2),
+                   problem);
+    });
+    if (!halved)
+      launch_spots(call, pool_kernel<T, How>, w.planes, w.down.out, w.across.out, problem);
   });
 }
 
@@ -143,7 +157,7 @@ void max_pool2d(const kassay_max_pool2d_args& args, Call& call) {
   const Operand y = call.output("y", args.y, pooled);
   const Operand indices =
       call.output("indices", args.indices, pooled, {.type = Type::u32, .optional = true});
-  if (indices.present) require_indexable(x);
+
   if (!call.ready()) return;
   if (indices.present) return launch<Pooling::indexed_maximum>(call, w, x, y, indices);
   launch<Pooling::maximum>(call, w, x, y, {});

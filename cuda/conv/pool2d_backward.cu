@@ -31,24 +31,26 @@ struct Gradient {
 };
 
 // With padding, the windows of the next row and column reach back into a thread's elements.
-template <class T, bool Averages, int Side>
+template <class T, bool Averages, int Side, bool Aligned>
 __global__ void __launch_bounds__(kWindowThreads)
-    doubling_kernel(Windows w, Spots<1> spots, Gradient<T, Averages> g, Planes<T> dx,
+    doubling_kernel(Spots<1> spots, Windows w, Gradient<T, Averages> g, Planes<T> dx,
                     bool accumulate) {
   constexpr int N = kPackSize<T>;
   constexpr int kWindows = N / 2;
   constexpr int kPadding = Side - 2;
   constexpr int kRows = 2 * kHalvingRows;
   const Spot spot = spots.own();
-  if (spot.planes == 0) return;
+  const bool live = spot.planes > 0;
+  if (Aligned && !live) return;
   const int first_row = spot.row * kHalvingRows;
   const int first_col = spot.col * kWindows;
+  const Reach reach{Aligned ? kWindows : pack_count<kWindows>(w.across.out - first_col), false,
+                    kPadding > 0 && first_col + kWindows < w.across.out};
   const auto load = [&]<class Element>(const Planes<const Element>& pooled, bool wanted) {
     const Element* const from = pooled.at(spot.plane, first_row, first_col);
     return generate<kHalvingRows + kPadding>([&](int r) {
-      return Strip<BitsOf<Element>, kWindows>(from + r * pooled.stride,
-                                              wanted && first_row + r < w.down.out, false,
-                                              kPadding > 0 && first_col + kWindows < w.across.out);
+      return Strip<BitsOf<Element>, kWindows, Aligned>(
+          from + r * pooled.stride, wanted && live && first_row + r < w.down.out, reach);
     });
   };
   const auto upstream = load(g.dy, true);
@@ -60,8 +62,9 @@ __global__ void __launch_bounds__(kWindowThreads)
   for (int r = 0; r < kHalvingRows + kPadding; ++r) {
 #pragma unroll
     for (int c = 0; c < kWindows + kPadding; ++c) {
-      const float share =
-          Averages ? g.averaging.template halving_share<Side>(w, first_row + r, first_col, c) : 0;
+      const float share = Averages ? g.averaging.template halving_share<Side, Aligned>(
+                                         w, first_row + r, first_col, c)
+                                   : 0;
 #pragma unroll
       for (int tap = 0; tap < Side * Side; ++tap) {
         const int i = 2 * r - kPadding + tap / Side;
@@ -72,8 +75,10 @@ __global__ void __launch_bounds__(kWindowThreads)
       }
     }
   }
-  store_sums(dx.at(spot.plane, 2 * first_row, 2 * first_col), dx.stride,
-             w.down.size - 2 * first_row, sums, accumulate);
+  store_sums<Aligned>(dx.at(spot.plane, 2 * first_row, 2 * first_col), dx.stride,
+                      live ? w.down.size - 2 * first_row : 0,
+                      Aligned ? N : pack_count<N>(w.across.size - 2 * first_col), first_col > 0,
+                      sums, accumulate);
 }
 
 template <bool Averages>
@@ -81,11 +86,12 @@ void launch(const Call& call, const Windows& w, const Operand& dy, const Operand
             const Operand& dx, bool accumulate, Averaging averaging = {}) {
   with_storage(call, [&]<class T>() {
     const Gradient<T, Averages> gradient{{dy, w.down.out}, {indices, w.down.out}, averaging};
-    const int side = halving_side(w, dx, dy, indices);
-    if (side == 0) return run_fold<T>(call, w, gradient, dx, accumulate);
-    const Spots<1> spots(w.planes, ceil_div(w.down.size, 2 * kHalvingRows), dx.cols / kPackSize<T>);
-    call.launch(side == 2 ? doubling_kernel<T, Averages, 2> : doubling_kernel<T, Averages, 3>,
-                spots.launch(), w, spots, gradient, {dx, w.down.size}, accumulate);
+    const bool doubled = with_halving(w, dx, dy, indices, [&]<int Side, bool Aligned>() {
+      launch_spots(call, doubling_kernel<T, Averages, Side, Aligned>, w.planes,
+                   ceil_div(w.down.size, 2 * kHalvingRows), ceil_div(w.across.size, kPackSize<T>),
+                   w, gradient, {dx, w.down.size}, accumulate);
+    });
+    if (!doubled) run_fold<T>(call, w, gradient, dx, accumulate);
   });
 }
 
@@ -105,7 +111,7 @@ void max_pool2d_backward(const kassay_max_pool2d_backward_args& args, Call& call
   const Operand dx = gradient_of_images(call, args.dx, dy);
   const Windows w = pooling_windows(args, dx, args.dilation_h, args.dilation_w);
   require_pooled(dy, w, dx);
-  require_indexable(dx);
+
   if (call.ready()) launch<false>(call, w, dy, indices, dx, args.accumulate != 0);
 }
 

@@ -23,19 +23,21 @@ Windows pooling_windows(const Args& args, const Operand& images, Size dilation_h
   return w;
 }
 
-inline void require_indexable(const Operand& images) {
-  if (images.shape[2] * images.shape[3] > UINT32_MAX)
-    refuse("%s has too many elements in a plane for u32 indices", images.name);
-}
-
-// The side of the halving window, where its kernels can run, and otherwise 0.
-inline int halving_side(const Windows& w, const Operand& images, const Operand& pooled,
-                        const Operand& indices) {
+// Calls `body.operator()<Side, Aligned>()` if the windows are halving ones, and says whether it
+// did.
+template <class Body>
+bool with_halving(const Windows& w, const Operand& images, const Operand& pooled,
+                  const Operand& indices, Body body) {
   const Size pooled_pack = kPackBytes / 2 / images.element_bytes;
-  if (!in_whole_packs({images}, kPackBytes) || !in_whole_packs({pooled}, kPackBytes / 2) ||
-      !in_whole_packs({indices}, pooled_pack * sizeof(std::uint32_t)))
-    return 0;
-  return w.are_squares(2, 2, 0) ? 2 : w.are_squares(3, 2, 1) ? 3 : 0;
+  const bool aligned = 2 * w.across.out == w.across.size && in_whole_packs({images}, kPackBytes) &&
+                       in_whole_packs({pooled}, kPackBytes / 2) &&
+                       in_whole_packs({indices}, pooled_pack * sizeof(std::uint32_t));
+  const auto tried = [&]<int Side>() {
+    if (!w.are_squares(Side, 2, Side - 2)) return false;
+    aligned ? body.template operator()<Side, true>() : body.template operator()<Side, false>();
+    return true;
+  };
+  return tried.template operator()<2>() || tried.template operator()<3>();
 }
 
 // One over the number of elements that an average counts.
@@ -45,19 +47,24 @@ struct Averaging {
   __device__ int count(const Slide& slide, int window) const {
     const int margin = counts_padding ? slide.padding : 0;
     const int first = slide.first(window);
-    return max(min(first + slide.kernel, slide.size + margin) - max(first, -margin), 1);
-  }
-  __device__ static float share(int rows, int cols) {
-    return __frcp_rn(static_cast<float>(rows) * static_cast<float>(cols));
+    return min(first + slide.kernel, slide.size + margin) - max(first, -margin);
   }
   __device__ float share(const Windows& w, int row, int col) const {
-    return share(count(w.down, row), count(w.across, col));
+    return __frcp_rn(static_cast<float>(count(w.down, row) * Size{count(w.across, col)}));
   }
-  // For window `c` of a halving thread's, which start at `col`: only a row's first can be cut
-  // short.
-  template <int Side>
+
+  // The same from constants, for window `c` of a halving thread's, which start at `col`. It is
+  // finite for a window that does not exist.
+  template <int Side, bool Aligned>
   __device__ float halving_share(const Windows& w, int row, int col, int c) const {
-    return share(count(w.down, row), c == 0 && Side > 2 ? count(w.across, col) : Side);
+    const auto pick = [](int count, float of_one, float of_two, float of_three) {
+      return count == 1 ? of_one : count == 2 || Side == 2 ? of_two : of_three;
+    };
+    const int rows = count(w.down, row);
+    // In rows of whole packs, only padding cuts a window short.
+    const int cols = Aligned && (c > 0 || Side == 2) ? Side : count(w.across, col + c);
+    return pick(cols, pick(rows, 1, 1.0F / 2, 1.0F / 3), pick(rows, 1.0F / 2, 1.0F / 4, 1.0F / 6),
+                pick(rows, 1.0F / 3, 1.0F / 6, 1.0F / 9));
   }
 };
 

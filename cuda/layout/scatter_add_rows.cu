@@ -17,6 +17,8 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int kRowsInFlight = 8;
+// Left to itself, the compiler saves registers by waiting for one row before it loads the next.
+constexpr int kLeastBlocks = 7;
 constexpr int kLeastChunkShift = 5;
 // Chunks' sums are f32 in rows of whole packs, for any storage type.
 constexpr int kSumsMultiple = 8;
@@ -89,7 +91,8 @@ __device__ void find_start(const Problem<T>& p, Size key) {
 // The first `searching` blocks find the runs, and the others sum the chunks. Both mostly wait for
 // memory, so they share a launch.
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads) prepare_kernel(Problem<T> p, Size searching) {
+__global__ void __launch_bounds__(kThreads, kLeastBlocks)
+    prepare_kernel(Problem<T> p, Size searching) {
   constexpr int N = kPackSize<T>;
   const Size thread = Size{blockIdx.x} * kThreads + threadIdx.x;
   if (blockIdx.x < searching) return find_start(p, thread);
@@ -108,7 +111,7 @@ __global__ void __launch_bounds__(kThreads) prepare_kernel(Problem<T> p, Size se
 }
 
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads) add_runs_kernel(Problem<T> p) {
+__global__ void __launch_bounds__(kThreads, kLeastBlocks) add_runs_kernel(Problem<T> p) {
   constexpr int N = kPackSize<T>;
   const auto [row, pack] = p.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   const Size col = pack * N;

@@ -1,5 +1,5 @@
 // Move: copies rows from where a locator finds them to where it sends them. A few lanes share a
-// row, and each takes two packs of it, so one look-up serves two loads in flight.
+// row, and each takes two or four packs of it, so one look-up serves several loads in flight.
 //
 // Nothing is summed along a row, so packs can be cut at the destination's vector boundaries: off
 // alignment, only the loads and the two ends of a row go element by element.
@@ -46,13 +46,18 @@ struct Unchanged {
 namespace move_detail {
 
 constexpr int kThreads = 256;
-constexpr int kPacks = 2;
+
 // Neighbouring lanes cover at least 64 bytes in one access.
 constexpr Size kLaneMultiple = 4;
 
 template <class Change>
 constexpr int kElements =
     std::min(kPackSize<typename Change::From>, kPackSize<typename Change::To>);
+
+// To a thread. Two leave registers for a full multiprocessor. The moves that change their packs
+// read less than they write, or write half packs, and so have fewer instructions to spend on each.
+template <class Change>
+constexpr int kPacksOf = std::is_same_v<Change, Unchanged<typename Change::To>> ? 2 : 4;
 
 // Loads the elements of a pack whose bits are set in `live`; the others are zeros.
 template <int N, bool Aligned, class Bits>
@@ -80,6 +85,7 @@ __global__ void __launch_bounds__(kThreads)
                 typename Change::To* target) {
   using To = typename Change::To;
   constexpr int N = kElements<Change>;
+  constexpr int kPacks = kPacksOf<Change>;
   constexpr unsigned kWhole = (1U << N) - 1;
   const auto [row, lane] = g.per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   if (row >= g.rows) return;
@@ -133,7 +139,8 @@ void run_move(const Call& call, const Move& move, const Locate& locate, const Ch
   const bool aligned = move.step == 1 && std::gcd(move.unit, move.cols) % N == 0 &&
                        starts_a_pack(move.from) && starts_a_pack(move.to);
   const Size packs = ceil_div(move.cols + (aligned ? 0 : N - 1), N);
-  const Size lanes = std::min(packs, ceil_div(packs, kPacks * kLaneMultiple) * kLaneMultiple);
+  const Size lanes =
+      std::min(packs, ceil_div(packs, kPacksOf<Change> * kLaneMultiple) * kLaneMultiple);
   call.launch(
       aligned ? move_kernel<true, Locate, Change> : move_kernel<false, Locate, Change>,
       {ceil_div(move.rows * lanes, kThreads), kThreads}, locate, change,

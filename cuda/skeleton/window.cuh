@@ -3,9 +3,9 @@
 // The general kind takes any window and layout. A thread has one position in each of eight planes,
 // so that all its bounds and offsets serve eight elements, and a warp's accesses are neighbours.
 //
-// The commonest windows have kernels of their own for rows of whole packs, where a thread holds
-// strips of a few rows in registers. Both kinds take a window's elements row by row, and the
-// windows over an element row by row, so they give the same bits.
+// The commonest windows have kernels of their own, where a thread holds strips of a few rows in
+// registers. Both kinds take a window's elements row by row, and the windows over an element row by
+// row, so they give the same bits.
 #pragma once
 
 #include <algorithm>
@@ -95,14 +95,16 @@ struct Windows {
           bool round_up = false)
       : planes(images.shape[0] * images.shape[1]),
         down("_h", side_of(images, 2), vertical, round_up),
-        across("_w", side_of(images, 3), horizontal, round_up) {}
+        across("_w", side_of(images, 3), horizontal, round_up) {
+    if (std::max(Size{down.size} * across.size, Size{down.out} * across.out) > INT32_MAX)
+      refuse("%s has 2^31 or more elements or windows in one plane", images.name);
+  }
 
-  // Whether they are these undilated squares, and a row has one for each `stride` of its elements.
   [[nodiscard]] bool are_squares(int kernel, int stride, int padding) const {
     const auto matches = [&](const Slide& s) {
       return s.kernel == kernel && s.stride == stride && s.padding == padding && s.dilation == 1;
     };
-    return matches(down) && matches(across) && across.out * stride == across.size;
+    return matches(down) && matches(across);
   }
 
   Size planes;
@@ -123,28 +125,40 @@ struct Spot {
   int row, col;
 };
 
+// The threads of one launch, few enough to find their spots in 32 bits.
 template <int Planes>
-class Spots {
- public:
-  Spots(Size planes, Size rows, Size cols)
-      : planes_(planes),
-        count_(ceil_div(planes, Planes) * rows * cols),
-        per_row_(cols),
-        per_plane_(rows) {}
-
-  [[nodiscard]] Launch launch() const { return {ceil_div(count_, kWindowThreads), kWindowThreads}; }
+struct Spots {
+  Size first_plane, planes;
+  int count, rows, cols;
+  SmallDivisor per_row, per_group;
 
   __device__ Spot own() const {
-    const auto [line, col] = per_row_.divide(Size{blockIdx.x} * kWindowThreads + threadIdx.x);
-    const auto [group, row] = per_plane_.divide(line);
-    return {group * Planes, pack_count<Planes>(planes_ - group * Planes), static_cast<int>(row),
-            static_cast<int>(col)};
+    const unsigned index = blockIdx.x * kWindowThreads + threadIdx.x;
+    const bool live = index < count;
+    const int line = per_row.divide(index);
+    const int group = per_group.divide(line);
+    const Size plane = first_plane + Size{group} * Planes;
+    return {plane,
+            !live         ? 0
+            : Planes == 1 ? 1
+                          : pack_count<Planes>(planes - plane),
+            line - group * rows, static_cast<int>(index - line * cols)};
   }
-
- private:
-  Size planes_, count_;
-  Divisor per_row_, per_plane_;
 };
+
+// Runs a thread for each of `rows` × `cols` spots in each group of planes.
+template <int Planes, class... Parameters>
+void launch_spots(const Call& call, void (*kernel)(Spots<Planes>, Parameters...), Size planes,
+                  int rows, int cols, std::type_identity_t<Parameters>... arguments) {
+  if (rows == 0 || cols == 0) return;
+  const Size most_groups = INT32_MAX / (rows * cols);
+  for (Size first = 0; first < planes; first += most_groups * Planes) {
+    const int count = std::min(most_groups, ceil_div(planes - first, Planes)) * rows * cols;
+    call.launch(kernel, {ceil_div(count, kWindowThreads), kWindowThreads},
+                {first, planes, count, rows, cols, SmallDivisor(cols), SmallDivisor(rows)},
+                arguments...);
+  }
+}
 
 // A tensor as planes of `rows` rows.
 template <class T>
@@ -180,43 +194,59 @@ struct Planes {
   Size stride, pitch;
 };
 
-// An aligned pack and the elements on either side of it, as bits. What is not read holds `fill`.
-template <class Bits, int N>
+// Which elements of a strip are read.
+struct Reach {
+  int count;  // of its pack; aligned, that is all or none
+  bool before = false;
+  bool after = false;
+};
+
+// A pack and the elements on either side of it, as bits. What is not read holds `fill`.
+template <class Bits, int N, bool Aligned = true>
 class Strip {
  public:
-  __device__ Strip(const void* from, bool reads, bool reads_before, bool reads_after, Bits fill = 0)
-      : words_(assemble<Bits, N>([=](int) { return fill; })), before_(fill), after_(fill) {
-    const auto* const elements = static_cast<const Bits*>(from);
-    if (reads) words_ = Words<Bits, N>::template load<Reuse::possible>(elements);
-    if (reads && reads_before) before_ = elements[-1];
-    if (reads && reads_after) after_ = elements[N];
+  __device__ Strip(const void* from, bool exists, const Reach& reach, Bits fill = 0) {
+    const auto* const elements = anchored(static_cast<const Bits*>(from));
+    const int count = exists ? reach.count : 0;
+    if constexpr (Aligned) {
+      pack_ = assemble<Bits, N>([=](int) { return fill; });
+      if (count > 0) pack_ = Words<Bits, N>::template load<Reuse::possible>(elements);
+    } else {
+      pack_ = generate<N>([=](int i) { return i < count ? elements[i] : fill; });
+    }
+    before_ = exists && reach.before ? elements[-1] : fill;
+    after_ = exists && reach.after ? elements[N] : fill;
   }
 
   // From -1 to N.
   __device__ Bits operator[](int index) const {
-    return index < 0 ? before_ : index == N ? after_ : element_of(words_, index);
+    if (index < 0 || index == N) return index < 0 ? before_ : after_;
+    if constexpr (Aligned) {
+      return element_of(pack_, index);
+    } else {
+      return pack_[index];
+    }
   }
 
  private:
-  Words<Bits, N> words_;
+  std::conditional_t<Aligned, Words<Bits, N>, Array<Bits, N>> pack_;
   Bits before_, after_;
 };
 
-// Writes a whole aligned pack of sums in each of the first `rows` rows.
-template <class T, int Rows, int N>
-__device__ void store_sums(T* to, Size stride, int rows, Array<Floats<N>, Rows> sums,
-                           bool accumulate) {
+// Writes the first `count` sums in each of the first `rows` rows, as store_pack() does.
+template <bool Aligned, class T, int Rows, int N>
+__device__ void store_sums(T* to, Size stride, int rows, int count, bool follows,
+                           Array<Floats<N>, Rows> sums, bool accumulate) {
   if (accumulate) {
-    const auto old =
-        generate<Rows>([&](int r) { return Pack<T, N, true>(to + r * stride, r < rows ? N : 0); });
+    const auto old = generate<Rows>(
+        [&](int r) { return Pack<T, N, Aligned>(to + r * stride, r < rows ? count : 0); });
 #pragma unroll
     for (int r = 0; r < Rows; ++r)
       sums[r] = generate<N>([&](int i) { return sums[r][i] + old[r][i]; });
   }
 #pragma unroll
-  for (int r = 0; r < Rows; ++r) {
-    if (r < rows) Words<T, N>::round(sums[r]).store(to + r * stride);
-  }
+  for (int r = 0; r < Rows; ++r)
+    store_pack<Aligned, N>(to + r * stride, sums[r], r < rows ? count : 0, follows);
 }
 
 // A tap of a window.
@@ -229,7 +259,7 @@ struct Tap {
 // `give(sums, windows, spot, tap)` adds.
 template <class T, class Give>
 __global__ void __launch_bounds__(kWindowThreads)
-    fold_kernel(Windows w, Spots<kPlanes> spots, Give give, Planes<T> images, bool accumulate) {
+    fold_kernel(Spots<kPlanes> spots, Windows w, Give give, Planes<T> images, bool accumulate) {
   const Spot spot = spots.own();
   if (spot.planes == 0) return;
   const Span rows = w.down.windows_over(spot.row);
@@ -256,9 +286,8 @@ __global__ void __launch_bounds__(kWindowThreads)
 template <class T, class Give>
 void run_fold(const Call& call, const Windows& w, const Give& give, const Operand& images,
               bool accumulate) {
-  const Spots<kPlanes> spots(w.planes, w.down.size, w.across.size);
-  call.launch(fold_kernel<T, Give>, spots.launch(), w, spots, give, {images, w.down.size},
-              accumulate);
+  launch_spots(call, fold_kernel<T, Give>, w.planes, w.down.size, w.across.size, w, give,
+               {images, w.down.size}, accumulate);
 }
 
 }  // namespace kassay::cuda

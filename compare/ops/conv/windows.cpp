@@ -147,7 +147,7 @@ const Contract& max_pool2d = declare({
     .budget = {"Exact, with either sign of zero. A window with no element may have any index.",
                maximum_budget},
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2, " indices"),
-                  workload(64, 111, 3, 2)},
+                  workload(64, 111, 3, 2), workload(64, 112, 3, 3)},
 });
 
 const Contract& max_pool2d_backward = declare({
