@@ -11,6 +11,7 @@ namespace {
 template <class T>
 struct MaskedTerm {
   static constexpr bool kOneRow = false;
+  static constexpr bool kWrites = true;
   static constexpr int N = kPackSize<T>;
 
   View<const T> x, target, weight;
@@ -46,6 +47,7 @@ struct MaskedTerm {
 template <class T>
 struct BinaryCrossEntropyTerm {
   static constexpr bool kOneRow = true;
+  static constexpr bool kWrites = true;
   static constexpr int N = kPackSize<T>;
 
   View<const T> x, target;

@@ -45,7 +45,7 @@ void run_in_chunks(Call& call, Size steps, Size unit, const Operand& y, bool acc
 }
 
 // Along the last axis. A team owns a chunk of a row, and thread t adds packs t, t + team, ...
-// `step` is the distance between the elements of a; only the general variant heeds it.
+// `step` is the distance between the elements of a; any but 1 needs the general variant, and no b.
 template <class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads)
     along_rows(View<const T> a, Size step, View<const T> b, Size rows, Size cols, Size chunk_cols,
@@ -57,28 +57,30 @@ __global__ void __launch_bounds__(kThreads)
   const Size end = row < rows ? min(cols, (chunk + 1) * chunk_cols) : 0;
   const int gap = blockDim.x * N;
 
+  // Packs that load element by element take a register for each, so fewer are in flight.
+  constexpr int kPacks = Aligned ? kInFlight : kInFlight * kPackSize<float> / N;
   Floats<N> running{};
-  for (Size col = chunk * chunk_cols + threadIdx.x * N; col < end; col += kInFlight * gap) {
-    const int left = pack_count<kInFlight * kThreads * N>(end - col);
-    const T* const from_a = anchored(a.at(row, Aligned ? col : col * step));
-    const T* const from_b = anchored(b.at(row, col));
-    const auto add = [&](const auto& firsts) {
-      const auto seconds = generate<kInFlight>(
-          [&](int k) { return Loaded(from_b + k * gap, b ? left - k * gap : 0, 1.0F); });
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-#pragma unroll
-        for (int i = 0; i < N; ++i) running[i] = fmaf(firsts[k][i], seconds[k][i], running[i]);
-      }
+  Size col = chunk * chunk_cols + threadIdx.x * N;
+  for (; col < end && (Aligned || step == 1); col += kPacks * gap) {
+    const int left = pack_count<kPacks * kThreads * N>(end - col);
+    const auto load = [&](View<const T> view, float fill) {
+      return generate<kPacks>([&, from = anchored(view.at(row, col))](int k) {
+        return Loaded(from + k * gap, view ? left - k * gap : 0, fill);
+      });
     };
-    if (Aligned || step == 1) {
-      add(generate<kInFlight>([&](int k) { return Loaded(from_a + k * gap, left - k * gap); }));
-    } else {
-      add(generate<kInFlight>([&](int k) {
-        return generate<N>([&](int i) {
-          return k * gap + i < left ? static_cast<float>(from_a[(k * gap + i) * step]) : 0.0F;
-        });
-      }));
+    const auto firsts = load(a, 0.0F);
+    const auto seconds = load(b, 1.0F);
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) running[i] = fmaf(firsts[k][i], seconds[k][i], running[i]);
+    }
+  }
+#pragma unroll 1
+  for (; !Aligned && col < end; col += gap) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (col + i < end) running[i] += static_cast<float>(*a.at(row, (col + i) * step));
     }
   }
   const float sum = Team().reduce(Plus{}, Floats<1>{fold<N>(Plus{}, running)})[0];

@@ -11,6 +11,7 @@ namespace {
 template <class T>
 struct Squares {
   static constexpr bool kOneRow = true;
+  static constexpr bool kWrites = false;
   View<const T> x;
 
   template <bool Aligned>
@@ -25,6 +26,7 @@ struct Squares {
 template <class T>
 struct Products {
   static constexpr bool kOneRow = false;
+  static constexpr bool kWrites = false;
   View<const T> a, b;
 
   template <bool Aligned>

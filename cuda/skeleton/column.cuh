@@ -58,6 +58,8 @@ __global__ void __launch_bounds__(kBandPacks* kSlots)
     column_kernel(Step step, Size rows, Size cols, Size chunk_rows, unsigned bands, float* partials,
                   Views... inputs) {
   constexpr int N = kPackSize<T>;
+  // Dropping lines early measured slower once there is as much to read as two f32 inputs.
+  constexpr Reuse kReuse = sizeof...(Views) * sizeof(T) < 8 ? Reuse::none : Reuse::possible;
   const Size chunk = blockIdx.x / bands;
   const Size band_col = Size{blockIdx.x % bands} * kBandPacks * N;
   const Size col = band_col + threadIdx.x * N;
@@ -69,7 +71,7 @@ __global__ void __launch_bounds__(kBandPacks* kSlots)
     const auto load = [&](const View<const T>& input) {
       return generate<kRowsInFlight>([&](int k) {
         const Size at = row + k * kSlots;
-        return Pack<T, N, Aligned>(input.at(at, col), at < end ? count : 0);
+        return Pack<T, N, Aligned, kReuse>(input.at(at, col), at < end ? count : 0);
       });
     };
     [&](const auto&... packs) {

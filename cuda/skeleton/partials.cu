@@ -9,7 +9,7 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kTotalThreads = 160;
+
 constexpr int kMostSlots = 32;
 constexpr int kLoadsInFlight = 8;
 
@@ -48,15 +48,13 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // Every load is in flight at once, since nothing else hides their latency.
-__global__ void __launch_bounds__(kTotalThreads)
+__global__ void __launch_bounds__(kMostTotalParts / kLoadsInFlight)
     total_kernel(const float* parts, int count, Total result) {
-  constexpr int kShare = 8;
-  static_assert(kShare * kTotalThreads >= kMostTotalParts);
-  const auto terms = generate<kShare>([&](int k) {
-    const int part = k * kTotalThreads + threadIdx.x;
+  const auto terms = generate<kLoadsInFlight>([&](int k) {
+    const int part = k * blockDim.x + threadIdx.x;
     return part < count ? parts[part] : 0.0F;
   });
-  const float sum = Team().reduce(Plus{}, Floats<1>{fold<kShare>(Plus{}, terms)})[0];
+  const float sum = Team().reduce(Plus{}, Floats<1>{fold<kLoadsInFlight>(Plus{}, terms)})[0];
   if (threadIdx.x == 0) result.write(0, sum);
 }
 
@@ -78,7 +76,8 @@ Partials::Partials(Call& call, const Operand& output, Size parts, bool accumulat
 }
 
 void finish(const Call& call, const float* parts, Size count, const Total& result) {
-  call.launch(total_kernel, {1, kTotalThreads}, parts, static_cast<int>(count), result);
+  const auto threads = static_cast<unsigned>(ceil_div(count, kLoadsInFlight * kWarp) * kWarp);
+  call.launch(total_kernel, {1, threads}, parts, static_cast<int>(count), result);
 }
 
 void finish(const Call& call, const Partials& first, const Partials& second) {

@@ -32,8 +32,7 @@ struct Total {
   }
 };
 
-inline constexpr int kMostTotalParts =
-    1056;  // the blocks of 256 threads that an H100 holds at once
+inline constexpr int kMostTotalParts = 8192;
 
 // Adds up the parts of a single sum.
 void finish(const Call& call, const float* parts, Size count, const Total& result);

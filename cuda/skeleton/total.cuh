@@ -4,7 +4,8 @@
 //
 // A term is a struct template over the storage type. Its fetch<Aligned>(row, col, count) issues the
 // loads of one pack, and returns what adds that pack to a Floats<N>; the whole warp calls both
-// together, with a count of 0 past the end. kOneRow says that the matrix never has more.
+// together, with a count of 0 past the end. kOneRow says that the matrix never has more, and
+// kWrites that adding also stores something.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +17,8 @@ namespace kassay::cuda {
 namespace total_detail {
 
 constexpr int kThreads = 256;
-constexpr int kPacksInFlight = 4;
+constexpr int kTilePacks = 4;           // of a thread
+constexpr Size kResidentBlocks = 1056;  // on an H100
 constexpr Size kLeastBlockElements = 8192;
 
 // For each position of its packs, a thread sums a tile and then adds that to a running sum.
@@ -24,13 +26,15 @@ template <class Term, class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads)
     total_kernel(Term term, Size packs, Size cols, Divisor packs_per_row, Total result) {
   constexpr int N = kPackSize<T>;
-  constexpr int kTile = kPacksInFlight * kThreads;
+  constexpr int kTile = kTilePacks * kThreads;
+  // Registers limit it: terms that write need many, as do halves that load one by one.
+  constexpr int kInFlight = kTilePacks / (Term::kWrites ? 2 : 1) / (Aligned || N == 4 ? 1 : 2);
   Floats<N> running{};
   for (Size start = Size{blockIdx.x} * kTile; start < packs; start += Size{gridDim.x} * kTile) {
     const Size first = start + threadIdx.x;
     const int left =
         Term::kOneRow ? pack_count<kTile * N>(cols - first * N) : pack_count<kTile>(packs - first);
-    const auto pending = generate<kPacksInFlight>([&](int k) {
+    const auto fetch = [&](int k) {
       Divisor::Result place{0, first + k * kThreads};
       int count = left - k * kThreads * N;
       if constexpr (!Term::kOneRow) {
@@ -38,10 +42,14 @@ __global__ void __launch_bounds__(kThreads)
         count = k * kThreads >= left ? 0 : Aligned ? N : pack_count<N>(cols - place.remainder * N);
       }
       return term.template fetch<Aligned>(place.quotient, place.remainder * N, count);
-    });
+    };
     Floats<N> of_tile{};
+#pragma unroll 1
+    for (int batch = 0; batch < kTilePacks; batch += kInFlight) {
+      const auto pending = generate<kInFlight>([&](int k) { return fetch(batch + k); });
 #pragma unroll
-    for (const auto& add_to : pending.items) add_to(of_tile);
+      for (const auto& add_to : pending.items) add_to(of_tile);
+    }
 #pragma unroll
     for (int i = 0; i < N; ++i) running[i] += of_tile[i];
   }
@@ -57,8 +65,9 @@ void run_total(Call& call, Total result, std::initializer_list<Operand> packed,
                const Fields&... fields) {
   using namespace total_detail;
   const Operand& shape = *packed.begin();
-  const Size blocks =
-      std::clamp<Size>(ceil_div(shape.rows * shape.cols, kLeastBlockElements), 1, kMostTotalParts);
+  // Stores drain best from short-lived blocks, and a pure sum is quickest to finish from few.
+  const Size blocks = std::clamp<Size>(ceil_div(shape.rows * shape.cols, kLeastBlockElements), 1,
+                                       Term<float>::kWrites ? kMostTotalParts : kResidentBlocks);
   const Total of_blocks = blocks > 1 ? Total{call.scratch(blocks)} : result;
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {

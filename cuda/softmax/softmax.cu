@@ -87,7 +87,7 @@ float validated_scale(double scale, double factor) {
 }
 
 // Past this, a team in registers is so large that nothing overlaps its loads and stores.
-constexpr Size kLongestHeldRow = 8192;
+constexpr Size kLongestHeldRow = 12288;
 
 void run_softmax(Call& call, const SoftmaxOperands& operands) {
   if (!call.ready() || (operands.x.cols > kLongestHeldRow && run_staged(call, operands))) return;
