@@ -252,6 +252,11 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
   if (contract.forward != nullptr && contract.forward->domain)
     impose(*contract.forward, *contract.forward->domain, result);
   for (const Assumption* condition : conditions_on(candidate)) impose(contract, *condition, result);
+  // An updated operand that lies over an input starts with that input's values.
+  for (auto& [name, tensor] : result.tensors) {
+    const std::string& over = recipe.slots.at(name).over;
+    if (!over.empty()) tensor = result.tensors.at(over);
+  }
 
   std::optional<Values<double>> forward;
   for (const Operand* operand : recipe.present()) {

@@ -116,7 +116,8 @@ bool overlap(const Operand& first, const Operand& second) {
 }
 
 bool same_elements(const Operand& a, const Operand& b) {
-  return a.data == b.data && a.rows == b.rows && a.cols == b.cols && a.stride == b.stride;
+  return a.data == b.data && a.element_bytes == b.element_bytes && a.rows == b.rows &&
+         a.cols == b.cols && a.stride == b.stride;
 }
 
 }  // namespace

@@ -88,6 +88,8 @@ class Pack {
     if (count > 0) words_ = Words<T, N>::template load<Expected>(from);
   }
 
+  __device__ explicit Pack(const Words<T, N>& words) : words_(words) {}
+
   __device__ void splat(const T* from) { words_ = filled(*from); }
 
   __device__ float operator[](int index) const {

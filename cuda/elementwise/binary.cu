@@ -1,11 +1,54 @@
-// Binary ops with broadcasting, on the map skeleton.
+// Binary ops with broadcasting, and the power with a fixed exponent.
 
 #include <cinttypes>
 
-#include "cuda/skeleton/map.cuh"
+#include "cuda/common/approximate.cuh"
+#include "cuda/elementwise/unary.cuh"
 
 namespace kassay::cuda {
 namespace {
+
+struct Minus {
+  __device__ float operator()(float a, float b) const { return a - b; }
+};
+
+struct Times {
+  __device__ float operator()(float a, float b) const { return a * b; }
+};
+
+struct Quotient {
+  __device__ float operator()(float a, float b) const { return a / b; }
+};
+
+struct QuickQuotient {
+  __device__ float operator()(float a, float b) const { return quick_quotient(a, b); }
+};
+
+struct Power {
+  __device__ float operator()(float a, float b) const { return powf(a, b); }
+};
+
+// 2^(b·log2|a|), with the signs and the special cases of C's pow.
+struct QuickPower {
+  __device__ float operator()(float a, float b) const {
+    // 0 for an even b, ½ for an odd one, and NaN for an infinite one, which counts as even.
+    const float parity = fabsf(0.5F * b - rintf(0.5F * b));
+    const bool is_one = (b == 0.0F) | (a == 1.0F) | ((a == -1.0F) & isinf(b));
+    const float magnitude = exp2f(is_one ? 0.0F : b * __log2f(fabsf(a)));
+    if (parity == 0.5F) return copysignf(magnitude, a);
+    return (parity > 0.0F) & (a < 0.0F) & (a > -kInfinity) ? nanf("") : magnitude;
+  }
+};
+
+template <class Function>
+struct ToThe {
+  float exponent;
+  __device__ float operator()(float x) const { return Function{}(x, exponent); }
+};
+
+struct Square {
+  __device__ float operator()(float x) const { return x * x; }
+};
 
 // The output's sizes, as far as the inputs seen so far decide them.
 struct Extent {
@@ -47,7 +90,33 @@ void run_binary(const Args& args, Call& call) {
 
 void add(const kassay_add_args& args, Call& call) { run_binary<Plus>(args, call); }
 
+void sub(const kassay_sub_args& args, Call& call) { run_binary<Minus>(args, call); }
+
+void mul(const kassay_mul_args& args, Call& call) { run_binary<Times>(args, call); }
+
+void div(const kassay_div_args& args, Call& call) {
+  run_binary<ByStorage<Quotient, QuickQuotient>>(args, call);
+}
+
+void pow(const kassay_pow_args& args, Call& call) {
+  run_binary<ByStorage<Power, QuickPower>>(args, call);
+}
+
+void pow_scalar(const kassay_pow_scalar_args& args, Call& call) {
+  const auto exponent = static_cast<float>(args.value);
+  if (exponent == 2.0F) {
+    run_unary(args, call, Square{});
+  } else {
+    run_unary(args, call, ByStorage<ToThe<Power>, ToThe<QuickPower>>{{exponent}, {exponent}});
+  }
+}
+
 }  // namespace
 }  // namespace kassay::cuda
 
 KASSAY_EXPORT(add)
+KASSAY_EXPORT(sub)
+KASSAY_EXPORT(mul)
+KASSAY_EXPORT(div)
+KASSAY_EXPORT(pow)
+KASSAY_EXPORT(pow_scalar)

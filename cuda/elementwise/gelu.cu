@@ -1,7 +1,7 @@
 // GELU as x·σ(2w), which equals ½x(1 + tanh w) and takes one exponential and one reciprocal. That
 // is cheap enough to keep the half types at memory speed.
 
-#include "cuda/skeleton/map.cuh"
+#include "cuda/elementwise/unary.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -28,18 +28,10 @@ struct GeluBackward {
   }
 };
 
-void gelu(const kassay_gelu_args& args, Call& call) {
-  const Operand x = call.input("x", args.x, {kAny, kAny});
-  const Operand y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
-  run_map(call, Gelu{}, y, false, x);
-}
+void gelu(const kassay_gelu_args& args, Call& call) { run_unary(args, call, Gelu{}); }
 
 void gelu_backward(const kassay_gelu_backward_args& args, Call& call) {
-  const Operand x = call.input("x", args.x, {kAny, kAny});
-  const Operand dy = call.input("dy", args.dy, {x.rows, x.cols});
-  const Operand dx =
-      call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true, .over = {&x, &dy}});
-  run_map(call, GeluBackward{}, dx, args.accumulate != 0, x, dy);
+  run_unary_backward(args, call, GeluBackward{});
 }
 
 }  // namespace

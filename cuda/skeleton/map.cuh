@@ -1,105 +1,253 @@
-// Map: out = function(inputs...), element by element. The matrix is one flat run of packs, row
+// Map: outputs = function(inputs...), element by element. The matrix is one flat run of packs, row
 // after row, with a thread for each. More packs to a thread measured no faster on an H100.
 #pragma once
 
-#include "cuda/common/pack.cuh"
+#include <algorithm>
+#include <tuple>
+
+#include "cuda/skeleton/map_access.cuh"
 #include "kassay/kernels/elementwise.h"
 
 namespace kassay::cuda {
 
+// An input that may be broadcast, and what it reads as when absent.
 struct MapInput {
   Operand operand;
   kassay_broadcast shape = KASSAY_FULL;
+  float absent = 0.0F;
+};
+
+template <class T, class Port>
+struct StoredAs {
+  Port port;
+};
+
+// An input or output whose type is not the call's storage type.
+template <class T, class Port>
+StoredAs<T, Port> stored_as(const Port& port) {
+  return {port};
+}
+
+// An input that is element(row, col), of any type.
+template <class Element>
+map_detail::Computed<Element, false> by_position(Element element) {
+  return {element};
+}
+
+struct FlatIndex {
+  Size cols;
+  __device__ Size operator()(Size row, Size col) const { return row * cols + col; }
+};
+
+// An input that counts the elements of `matrix`, row after row.
+inline map_detail::Computed<FlatIndex, true> flat_index(const Operand& matrix) {
+  return {{matrix.cols}};
+}
+
+// Two forms of one function. Half types have half the time for each element, and their rounding
+// hides the last bits that the form for f32 pays for.
+template <class ForF32, class ForHalves>
+struct ByStorage {
+  ForF32 for_f32;
+  ForHalves for_halves;
 };
 
 namespace map_detail {
 
 constexpr int kThreads = 256;
-
-template <class T>
-struct Source {
-  const T* data;
-  Size stride;
-  bool splat;  // one element serves a whole row
-};
+// With more inputs and outputs than this, packs of four halves already keep memory busy.
+constexpr int kMostPortsForWidePacks = 6;
 
 struct Geometry {
   Size rows, cols;
+  Size packs;
   Divisor packs_per_row;
 };
 
-template <class T, bool Aligned, class Function, class... Sources>
+template <int N, bool Aligned, class Outputs>
+__device__ Place locate(const Geometry& geometry, const Outputs& sinks) {
+  const Size index = Size{blockIdx.x} * kThreads + threadIdx.x;
+  const auto [row, pack] =
+      geometry.rows == 1 ? Divisor::Result{0, index} : geometry.packs_per_row.divide(index);
+  const bool exists = index < geometry.packs;
+  if constexpr (Aligned) return {row, pack * N, exists ? N : 0};
+  const Size start = pack * N - sinks.template skew<N>(row);
+  const Size col = max(start, Size{0});
+  const int count = pack_count<N>(min(start + N, geometry.cols) - col);
+  return {row, col, exists ? count : 0, col >= N && col + 2 * N <= geometry.cols};
+}
+
+__device__ inline Floats<1> as_results(float result) { return {{result}}; }
+template <int K>
+__device__ Floats<K> as_results(const Floats<K>& results) {
+  return results;
+}
+
+template <int N, bool Aligned, class Function, class Outputs, class... Sources>
 __global__ void __launch_bounds__(kThreads)
-    map_kernel(Function function, Geometry geometry, View<T> out, bool accumulate,
-               Sources... sources) {
-  constexpr int N = kPackSize<T>;
-  const Divisor::Result place =
-      geometry.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
-  const Size row = place.quotient;
-  const Size col = place.remainder * N;
-  const int count = row >= geometry.rows ? 0 : Aligned ? N : pack_count<N>(geometry.cols - col);
-  const auto load = [&](const Source<T>& source) {
-    const T* start = source.data + row * source.stride;
-    Pack<T, N, Aligned> pack(start + col, source.splat ? 0 : count);
-    if (source.splat && count > 0) pack.splat(start);
-    return pack;
-  };
-  const Pack<T, N, Aligned> old(out.at(row, col), accumulate ? count : 0, kNothing);
-  [&](const auto&... packs) {
-    const auto values = generate<N>([&](int i) { return function(packs[i]...) + old[i]; });
-    store_pack<Aligned, N>(out.at(row, col), values, count, col > 0);
-  }(load(sources)...);
+    map_kernel(Function function, Geometry geometry, Outputs sinks, Sources... sources) {
+  const Place place = locate<N, Aligned>(geometry, sinks);
+  if (Aligned && place.count == 0) return;
+  [&](auto... loads) {
+    if (Aligned || (place.count == N && (loads.can_fetch() && ...))) {
+      (loads.fetch(), ...);
+      (loads.settle(), ...);
+    } else {
+      (loads.gather(), ...);
+    }
+    sinks.template store<N, Aligned>(
+        place, generate<N>([&](int i) { return as_results(function(loads[i]...)); }));
+  }(typename Sources::template Load<N, Aligned>{sources, place}...);
 }
 
-inline bool is_splat(const MapInput& input) {
-  return input.shape == KASSAY_COL || input.shape == KASSAY_SCALAR;
-}
+// The function, plus the old values of its outputs, which come before its own arguments.
+template <class Function, class... Outputs>
+struct Accumulating {
+  Function function;
 
-// Whether the operand reads the same when all rows are joined into one.
-inline bool is_packed(const MapInput& input) {
-  return input.shape == KASSAY_SCALAR ||
-         (input.shape == KASSAY_FULL && input.operand.stride == input.operand.cols);
-}
+  template <class... Arguments>
+  __device__ auto operator()(std::conditional_t<true, float, Outputs>... olds, Arguments... arguments) const {
+    auto results = as_results(function(arguments...));
+    int k = 0;
+    ((results[k++] += olds), ...);
+    return results;
+  }
+};
 
-inline Operand joined(Operand operand) {
-  operand.cols *= operand.rows;
-  operand.stride = operand.cols;
-  operand.rows = 1;
-  return operand;
+
+
+// From what a launcher passes to what the kernel takes, T being the storage type.
+
+template <class T, class Function>
+Function form_for(const Function& function) {
+  return function;
+}
+template <class T, class ForF32, class ForHalves>
+auto form_for(const ByStorage<ForF32, ForHalves>& forms) {
+  return std::get < sizeof(T) == sizeof(float) ? 0
+                                               : 1 > (std::tie(forms.for_f32, forms.for_halves));
 }
 
 template <class T>
-Source<T> source(const MapInput& input) {
+Source<T, false> source(const Operand& operand) {
+  const View<const T> view(operand);
+  return {view.data, view.stride};
+}
+template <class T>
+Source<T, true> source(const MapInput& input) {
   const View<const T> view(input.operand);
-  return {view.data, input.shape == KASSAY_COL ? 1 : view.stride, is_splat(input)};
+  return {view.data, input.shape == KASSAY_COL ? 1 : view.stride, input.absent,
+          view.data != nullptr && (input.shape == KASSAY_COL || input.shape == KASSAY_SCALAR)};
+}
+template <class, class T, class Port>
+auto source(const StoredAs<T, Port>& input) {
+  return source<T>(input.port);
+}
+template <class, class Element, bool Flat>
+auto source(const Computed<Element, Flat>& input) {
+  return input;
 }
 
-template <class Function, class... Inputs>
-void launch(Call& call, Function function, Operand out, bool accumulate, Inputs... inputs) {
-  // Joined rows have one ragged end in all, where rows of an odd width have one each.
-  if (is_packed({out}) && (is_packed(inputs) && ...)) {
-    out = joined(out);
-    ((inputs.operand = joined(inputs.operand)), ...);
+template <class T>
+StoredAs<T, Operand> sink(const Operand& operand) {
+  return {operand};
+}
+template <class, class T>
+StoredAs<T, Operand> sink(const StoredAs<T, Operand>& output) {
+  return output;
+}
+
+template <class T>
+Source<T, false> old_values(const StoredAs<T, Operand>& output, bool accumulate) {
+  Source<T, false> old = source<T>(accumulate ? output.port : Operand{});
+  old.absent = kNothing;
+  return old;
+}
+
+template <class Function, class... Ts, class... Sources>
+void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Operand>...>& typed,
+            Sources... sources) {
+  constexpr bool kWide = sizeof...(Ts) + sizeof...(Sources) <= kMostPortsForWidePacks;
+  constexpr int kWidest = std::max({static_cast<int>(sizeof(Ts))..., Sources::kElementBytes...});
+  constexpr int N = kWide ? kPackBytes / kWidest : kPackSize<float>;
+  const std::array outputs =
+      std::apply([](const auto&... output) { return std::array{output.port...}; }, typed);
+
+  Sinks<Ts...> sinks;
+  Size rows = 0;
+  Size cols = 0;
+  bool packed = true;
+  for (int k = 0; const Operand& output : outputs) {
+    sinks.views.items[k++] = output;
+    if (!output.present) continue;
+    rows = output.rows;
+    cols = output.cols;
+    packed &= output.stride == cols;
+    (sources.note_output(output.data), ...);
   }
-  const bool aligned =
-      in_whole_packs({out, (is_splat(inputs) ? Operand{} : inputs.operand)...}, kPackBytes);
-  with_storage(call, [&]<class T>() {
-    const Size packs_per_row = ceil_div(out.cols, kPackSize<T>);
-    call.launch(aligned ? map_kernel<T, true, Function, decltype(source<T>(inputs))...>
-                        : map_kernel<T, false, Function, decltype(source<T>(inputs))...>,
-                {ceil_div(out.rows * packs_per_row, kThreads), kThreads}, function,
-                {out.rows, out.cols, Divisor(packs_per_row)}, out, accumulate,
-                source<T>(inputs)...);
-  });
+  // Joined rows have one ragged end in all, where rows of an odd width have one each.
+  if (packed && (sources.joins_rows(cols) && ...)) cols *= std::exchange(rows, 1);
+  if (rows == 0 || cols == 0) return;
+
+  int k = 0;
+  const auto is_aligned = [&]<class T>(View<T> view) {
+    return rows_are_aligned<N>(view.data, view.stride, rows);
+  };
+  const bool aligned = cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
+                       (sources.template is_aligned<N>(rows) && ...);
+  const Size packs_per_row = ceil_div(aligned ? cols : cols + N - 1, N);
+  call.launch(aligned ? map_kernel<N, true, Function, Sinks<Ts...>, Sources...>
+                      : map_kernel<N, false, Function, Sinks<Ts...>, Sources...>,
+              {ceil_div(rows * packs_per_row, kThreads), kThreads}, function,
+              {rows, cols, rows * packs_per_row, Divisor(packs_per_row)}, sinks, sources...);
+}
+
+template <class T, class Output>
+auto sinks_of(const Output& output) {
+  return std::tuple(sink<T>(output));
+}
+template <class T, class... Outputs>
+auto sinks_of(const std::tuple<Outputs...>& outputs) {
+  return std::apply([](const auto&... output) { return std::tuple(sink<T>(output)...); }, outputs);
+}
+
+template <class Function, class... Ts, class... Sources>
+void launch_accumulating(Call& call, Function function,
+                         const std::tuple<StoredAs<Ts, Operand>...>& outputs, bool accumulate,
+                         Sources... sources) {
+  std::apply(
+      [&](const auto&... output) {
+        launch(call, Accumulating<Function, Ts...>{function}, outputs,
+               old_values(output, accumulate)..., sources...);
+      },
+      outputs);
 }
 
 }  // namespace map_detail
 
-// Each input is an Operand of out's shape, or a MapInput.
-template <class Function, class... Inputs>
-void run_map(Call& call, Function function, const Operand& out, bool accumulate,
+// `outputs` is one Operand, for a function that returns a float, or a std::tuple of K, for one that
+// returns Floats<K>. Absent ones are skipped, and one that is updated is also listed as an input.
+// An input is an Operand of the outputs' shape or one row, which reads as 0 when absent, or any of
+// the kinds above.
+template <class Function, class Outputs, class... Inputs>
+void run_map(Call& call, Function function, const Outputs& outputs, const Inputs&... inputs) {
+  using namespace map_detail;
+  if (!call.ready()) return;
+  with_storage(call, [&]<class T>() {
+    launch(call, form_for<T>(function), sinks_of<T>(outputs), source<T>(inputs)...);
+  });
+}
+
+// The same, for an op that takes `accumulate`.
+template <class Function, class Outputs, class... Inputs>
+void run_map(Call& call, Function function, const Outputs& outputs, bool accumulate,
              const Inputs&... inputs) {
-  if (call.ready()) map_detail::launch(call, function, out, accumulate, MapInput{inputs}...);
+  using namespace map_detail;
+  if (!call.ready()) return;
+  with_storage(call, [&]<class T>() {
+    launch_accumulating(call, form_for<T>(function), sinks_of<T>(outputs), accumulate,
+                        source<T>(inputs)...);
+  });
 }
 
 }  // namespace kassay::cuda

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "reference/matrix.hpp"
 
 namespace kassay::reference {
@@ -26,9 +24,10 @@ class Broadcast {
   Index row_step_, col_step_;
 };
 
-template <class Real>
-void add(Matrix<Real> a, Index a_shape, Matrix<Real> b, Index b_shape, Matrix<Real> y) {
-  for_each_element(y, std::plus<Real>(), Broadcast(a, a_shape), Broadcast(b, b_shape));
+template <class Real, class Function>
+void binary(Function function, Matrix<Real> a, Index a_shape, Matrix<Real> b, Index b_shape,
+            Matrix<Real> y) {
+  for_each_element(y, function, Broadcast(a, a_shape), Broadcast(b, b_shape));
 }
 
 }  // namespace kassay::reference

@@ -24,9 +24,10 @@ void backward_budget(Budget& b) {
 const Contract& gelu = declare({
     .name = "gelu",
     .family = "elementwise",
-    .meaning = "y = x/2 * (1 + tanh(w)), with w = sqrt(2/pi) * (x + 0.044715 x^3).",
+    .meaning = "y = x/2 * (1 + tanh(w)), with w = sqrt(2/pi) * (x + 0.044715 x^3). At -inf it is "
+               "unspecified.",
     .dimensions = {{"rows"}, {"cols"}},
-    .operands = {in("x", "rows, cols"), out("y", "rows, cols").over({"x"})},
+    .operands = {in("x", "rows, cols").any_value(), out("y", "rows, cols").over({"x"})},
     .independent = {{"rows"}, {"cols"}},
     .reference = [](auto& v) { reference::gelu(v["x"], v["y"]); },
     .budget = {"8u |x|. Fast math adds 2^-11 |x| for an approximate tanh.", forward_budget},
@@ -37,8 +38,8 @@ const Contract& gelu = declare({
 const Contract& gelu_backward = declare({
     .name = "gelu_backward",
     .forward = &gelu,
-    .meaning = "dx = dy * gelu'(x).",
-    .operands = {in("x", "rows, cols"), in("dy", "rows, cols"),
+    .meaning = "dx = dy * gelu'(x). At an infinite x it is unspecified.",
+    .operands = {in("x", "rows, cols").any_value(), in("dy", "rows, cols"),
                  gradient("dx", "rows, cols").over({"x", "dy"})},
     .parameters = {accumulate()},
     .reference = [](auto& v) { reference::gelu_backward(v["x"], v["dy"], v["dx"]); },
