@@ -18,7 +18,8 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kRowsInFlight = 8;
 // Left to itself, the compiler saves registers by waiting for one row before it loads the next.
-constexpr int kLeastBlocks = 7;
+template <bool Aligned>
+constexpr int kLeastBlocks = Aligned ? 7 : 5;
 constexpr int kLeastChunkShift = 5;
 // Chunks' sums are f32 in rows of whole packs, for any storage type.
 constexpr int kSumsMultiple = 8;
@@ -40,12 +41,15 @@ template <bool Aligned, class T, int N>
 __device__ void add_rows(Floats<N>& sum, const Problem<T>& p, unsigned begin, unsigned end,
                          Size col, int count) {
   const T* const column = anchored(p.x.data + col);
-  for (; begin < end; begin += kRowsInFlight) {
-    const auto rows = generate<kRowsInFlight>(
-        [&](int k) { return begin + k < end ? p.sorted[begin + k].position : 0; });
+  const auto rows_from = [&](unsigned first) {
+    return generate<kRowsInFlight>(
+        [&](int k) { return first + k < end ? p.sorted[first + k].position : 0; });
+  };
+  for (auto rows = rows_from(begin); begin < end; begin += kRowsInFlight) {
     const auto packs = generate<kRowsInFlight>([&](int k) {
       return Pack<T, N, Aligned>(column + rows[k] * p.x.stride, begin + k < end ? count : 0);
     });
+    rows = rows_from(begin + kRowsInFlight);
 #pragma unroll
     for (int k = 0; k < kRowsInFlight; ++k) {
 #pragma unroll
@@ -73,25 +77,30 @@ __device__ void add_chunks(Floats<N>& sum, const Problem<T>& p, unsigned begin, 
   }
 }
 
+// A search by eighths, since seven probes at once take no longer than one.
 template <class T>
 __device__ void find_start(const Problem<T>& p, Size key) {
+  constexpr int kWaysShift = 3;
   if (key > p.table_rows) return;
-  unsigned low = 0;
-  for (auto high = static_cast<unsigned>(p.rows); low < high;) {
-    const unsigned middle = low + (high - low) / 2;
-    if (p.sorted[middle].key < key) {
-      low = middle + 1;
-    } else {
-      high = middle;
+  Size smaller = 0;  // keys known to be
+  for (int shift = (63 - __clzll(p.rows | 1)) / kWaysShift * kWaysShift; shift >= 0;
+       shift -= kWaysShift) {
+    int parts = 0;
+#pragma unroll
+    for (Size way = 1; way < 1 << kWaysShift; ++way) {
+      const Size count = smaller + (way << shift);
+      const Size last = count <= p.rows ? p.sorted[count - 1].key : UINT32_MAX;
+      parts += count <= p.rows && last < key ? 1 : 0;
     }
+    smaller += Size{parts} << shift;
   }
-  p.starts[key] = low;
+  p.starts[key] = static_cast<std::uint32_t>(smaller);
 }
 
 // The first `searching` blocks find the runs, and the others sum the chunks. Both mostly wait for
 // memory, so they share a launch.
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks)
+__global__ void __launch_bounds__(kThreads, kLeastBlocks<Aligned>)
     prepare_kernel(Problem<T> p, Size searching) {
   constexpr int N = kPackSize<T>;
   const Size thread = Size{blockIdx.x} * kThreads + threadIdx.x;
@@ -111,7 +120,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks)
 }
 
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks) add_runs_kernel(Problem<T> p) {
+__global__ void __launch_bounds__(kThreads, kLeastBlocks<Aligned>) add_runs_kernel(Problem<T> p) {
   constexpr int N = kPackSize<T>;
   const auto [row, pack] = p.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   const Size col = pack * N;

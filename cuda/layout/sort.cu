@@ -21,6 +21,7 @@ constexpr int kRounds = 8;
 constexpr unsigned kTile = kThreads * kRounds;
 // Every block reads the counts of all.
 constexpr Size kMostBlocks = 256;
+constexpr int kCountsInFlight = 32;
 
 struct Pass {
   const std::uint32_t* index;
@@ -32,13 +33,16 @@ struct Pass {
   __device__ unsigned end() const { return min(begin() + share, count); }
   __device__ unsigned digit(const SortEntry& entry) const { return (entry.key >> shift) % kDigits; }
 
-  // A warp's entries of a tile start at `first`; in each round its lanes take the next 32.
-  __device__ auto load(unsigned first) const {
-    return generate<kRounds>([&](int round) {
-      const unsigned at = first + round * kWarp + threadIdx.x % kWarp;
-      if (at >= end()) return SortEntry{};
-      return entries != nullptr ? entries[at] : SortEntry{min(index[at], limit), at};
-    });
+  // A warp's entries of a tile start at `first`; in each round its lanes take the next 32. Lanes
+  // past the end take the last again, so that no branch keeps the loads from being in flight
+  // together.
+  __device__ Array<SortEntry, kRounds> load(unsigned first) const {
+    const auto at = [&](int round) {
+      return min(first + round * kWarp + threadIdx.x % kWarp, count - 1);
+    };
+    if (entries != nullptr) return generate<kRounds>([&](int round) { return entries[at(round)]; });
+    return generate<kRounds>(
+        [&](int round) { return SortEntry{min(index[at(round)], limit), at(round)}; });
   }
 };
 
@@ -68,11 +72,16 @@ __device__ unsigned first_place(const Pass& pass) {
   __shared__ unsigned of_warps[kWarps];
   unsigned total = 0;
   unsigned earlier = 0;
-#pragma unroll 16
-  for (unsigned block = 0; block < gridDim.x; ++block) {
-    const unsigned count = pass.counts[block * kDigits + threadIdx.x];
-    total += count;
-    earlier += block < blockIdx.x ? count : 0;
+#pragma unroll 1
+  for (unsigned first = 0; first < gridDim.x; first += kCountsInFlight) {
+    const auto counts = generate<kCountsInFlight>([&](int k) {
+      return first + k < gridDim.x ? pass.counts[(first + k) * kDigits + threadIdx.x] : 0;
+    });
+#pragma unroll
+    for (int k = 0; k < kCountsInFlight; ++k) {
+      total += counts[k];
+      earlier += first + k < blockIdx.x ? counts[k] : 0;
+    }
   }
   unsigned through = total;
 #pragma unroll
@@ -82,7 +91,10 @@ __device__ unsigned first_place(const Pass& pass) {
   }
   if (threadIdx.x % kWarp == kWarp - 1) of_warps[threadIdx.x / kWarp] = through;
   __syncthreads();
-  for (int warp = 0; warp < threadIdx.x / kWarp; ++warp) through += of_warps[warp];
+
+#pragma unroll
+  for (int warp = 0; warp < kWarps; ++warp)
+    through += warp < threadIdx.x / kWarp ? of_warps[warp] : 0;
   return through - total + earlier;
 }
 
@@ -98,7 +110,7 @@ __device__ unsigned peers_of(unsigned digit, bool live) {
   return peers;
 }
 
-__global__ void __launch_bounds__(kThreads) place_kernel(Pass pass, SortEntry* sorted) {
+__global__ void __launch_bounds__(kThreads, 2) place_kernel(Pass pass, SortEntry* sorted) {
   // For each warp and digit: first its count in the tile, then the place of its first entry.
   __shared__ unsigned tally[kWarps][kDigits];
   unsigned* const own = tally[threadIdx.x / kWarp];
@@ -106,6 +118,7 @@ __global__ void __launch_bounds__(kThreads) place_kernel(Pass pass, SortEntry* s
   auto entries = pass.load(first_of_warp(pass.begin()));
   unsigned place = first_place(pass);
 
+#pragma unroll 1
   for (unsigned tile = pass.begin(); tile < pass.end(); tile += kTile) {
     const unsigned first = first_of_warp(tile);
     const auto is_live = [&](int round) { return first + round * kWarp + lane < pass.end(); };

@@ -38,6 +38,37 @@ __device__ Words<Bits, N> assemble(Make make) {
   return words;
 }
 
+// A bit for each element of a pack from `begin` to before `end`.
+__device__ inline unsigned elements_within(int begin, int end) {
+  return ((1U << end) - 1) >> begin << begin;
+}
+
+// Loads the elements of a pack whose bits are set in `live`; the others are zeros.
+template <int N, bool Aligned, class Bits>
+__device__ auto fetch(const Bits* from, Size step, unsigned live) {
+  if constexpr (Aligned) {
+    Words<Bits, N> words{};
+    if (live != 0) words = Words<Bits, N>::template load<Reuse::possible>(from);
+    return words;
+  } else {
+    const Bits* const start = anchored(from);
+    return assemble<Bits, N>([=](int i) -> Bits { return live >> i & 1 ? start[i * step] : 0; });
+  }
+}
+
+// Stores the elements whose bits are set in `live`. `to` starts a vector, so a whole pack is one.
+template <bool Aligned, class Bits, int N>
+__device__ void put(Bits* to, const Words<Bits, N>& words, unsigned live) {
+  if (live == elements_within(0, N)) {
+    words.store(to);
+  } else if (!Aligned && live != 0) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (live >> i & 1) to[i] = element_of(words, i);
+    }
+  }
+}
+
 // The sums of the elements in two words, each rounded once.
 template <class Bits>
 __device__ std::uint32_t add_bits(Type type, std::uint32_t a, std::uint32_t b) {

@@ -59,19 +59,6 @@ constexpr int kElements =
 template <class Change>
 constexpr int kPacksOf = std::is_same_v<Change, Unchanged<typename Change::To>> ? 2 : 4;
 
-// Loads the elements of a pack whose bits are set in `live`; the others are zeros.
-template <int N, bool Aligned, class Bits>
-__device__ auto fetch(const Bits* from, Size step, unsigned live) {
-  if constexpr (Aligned) {
-    Words<Bits, N> words{};
-    if (live != 0) words = Words<Bits, N>::template load<Reuse::possible>(from);
-    return words;
-  } else {
-    const Bits* const start = anchored(from);
-    return assemble<Bits, N>([=](int i) -> Bits { return live >> i & 1 ? start[i * step] : 0; });
-  }
-}
-
 struct Geometry {
   Size rows, cols, step, lanes;
   Divisor per_row;
@@ -86,7 +73,7 @@ __global__ void __launch_bounds__(kThreads)
   using To = typename Change::To;
   constexpr int N = kElements<Change>;
   constexpr int kPacks = kPacksOf<Change>;
-  constexpr unsigned kWhole = (1U << N) - 1;
+
   const auto [row, lane] = g.per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   if (row >= g.rows) return;
   const Route route = locate(row);
@@ -97,11 +84,10 @@ __global__ void __launch_bounds__(kThreads)
 
   const auto cols =
       generate<kPacks>([&, lane = lane](int k) { return (lane + k * g.lanes) * N - lead; });
-  // Bit i says whether element i of a pack lies in the row.
+
   const auto live = generate<kPacks>([&](int k) {
-    if (Aligned) return cols[k] < g.cols ? kWhole : 0;
-    const int begin = k == 0 && cols[k] < 0 ? lead : 0;
-    return ((1U << pack_count<N>(g.cols - cols[k])) - 1) >> begin << begin;
+    if (Aligned) return elements_within(0, cols[k] < g.cols ? N : 0);
+    return elements_within(k == 0 && cols[k] < 0 ? lead : 0, pack_count<N>(g.cols - cols[k]));
   });
   auto packs = generate<kPacks>([&](int k) {
     return change(
@@ -113,16 +99,7 @@ __global__ void __launch_bounds__(kThreads)
       add_to(packs[k], g.type, fetch<N, Aligned>(to + cols[k], 1, live[k]));
   }
 #pragma unroll
-  for (int k = 0; k < kPacks; ++k) {
-    if (live[k] == kWhole) {
-      packs[k].store(to + cols[k]);
-    } else if (!Aligned && live[k] != 0) {
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (live[k] >> i & 1) to[cols[k] + i] = element_of(packs[k], i);
-      }
-    }
-  }
+  for (int k = 0; k < kPacks; ++k) put<Aligned>(to + cols[k], packs[k], live[k]);
 }
 
 }  // namespace move_detail

@@ -11,7 +11,10 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kTile = 64;
+// The tile for any alignment: columns of the source, and bytes of a row of the destination.
+constexpr int kTileCols = 64;
+constexpr int kTileBytes = 256;
+constexpr int kSectorBytes = 32;
 // Along a shorter axis most of a tile would be idle.
 constexpr Size kLeastTransposed = 8;
 
@@ -64,49 +67,53 @@ __global__ void __launch_bounds__(kThreads)
   for (int c = 0; c < N; ++c) turned[c].store(to + c * t.to_stride);
 }
 
-// Element by element through shared memory, for any address and size. threadIdx.x runs along the
-// source's rows and then along the destination's.
+// For any address and size: elements are loaded one by one into shared memory, and leave it in
+// packs. A sector that two blocks each wrote a part of would cost far more than a second read. So
+// every row of the destination is cut at its own sector boundaries, up to a sector before the
+// tile's edges, and a tile also loads that many rows of the source before its own.
 template <class Bits>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     transpose_elements_kernel(Transposition t, const Bits* source, Bits* target) {
-  constexpr int kSlots = kThreads / kTile;
-  constexpr int kEach = kTile / kSlots;
+  constexpr int N = kPackSize<Bits>;
+  constexpr int kRows = kTileBytes / sizeof(Bits);
+  constexpr int kBefore = kSectorBytes / sizeof(Bits);
+  constexpr int kLoads = (kBefore + kRows) * kTileCols / kThreads;
   // One word of padding puts a column's elements in different banks.
-  __shared__ Bits tile[kTile][kTile + 4 / sizeof(Bits)];
+  __shared__ Bits tile[kBefore + kRows][kTileCols + 4 / sizeof(Bits)];
   const TilePlace place = place_of_block(t);
-  const Size row = place.row_tile * kTile;
-  const Size col = place.col_tile * kTile;
-  const int rows = pack_count<kTile>(t.rows - row);
-  const int cols = pack_count<kTile>(t.cols - col);
-  const int lane = threadIdx.x;
-  const int first = threadIdx.y * kEach;
-  const auto load_column = [](const Bits* next, Size stride, int count) {
-    return generate<kEach>([&](int k) -> Bits {
-      const Bits* const from = anchored(next);
-      next = from + stride;
-      return k < count ? *from : 0;
-    });
-  };
+  const Size top = place.row_tile * kRows - kBefore;
+  const Size left = place.col_tile * kTileCols;
+  const int cols = pack_count<kTileCols>(t.cols - left);
+  // The rows of `tile` that the source has.
+  const int begin = top < 0 ? kBefore : 0;
+  const int end = pack_count<kBefore + kRows>(t.rows - top);
 
-  const auto read =
-      load_column(source + place.route.from + (row + first) * t.from_stride + col + lane,
-                  t.from_stride, lane < cols ? rows - first : 0);
+  const int first = threadIdx.y * kLoads;
+  const unsigned live = threadIdx.x < cols ? max(end - begin, 0) : 0;
+  const Bits* next = source + place.route.from + (top + first) * t.from_stride + left + threadIdx.x;
+  const auto elements = generate<kLoads>([&](int k) -> Bits {
+    const Bits* const from = anchored(next);
+    next = from + t.from_stride;
+    return static_cast<unsigned>(first + k - begin) < live ? *from : 0;
+  });
 #pragma unroll
-  for (int k = 0; k < kEach; ++k) tile[first + k][lane] = read[k];
+  for (int k = 0; k < kLoads; ++k) tile[first + k][threadIdx.x] = elements[k];
   __syncthreads();
 
-  Bits* to = target + place.route.to + (col + first) * t.to_stride + row + lane;
-  const int count = lane < rows ? cols - first : 0;
-  auto turned = generate<kEach>([&](int k) { return tile[lane][first + k]; });
-  if (t.accumulate) {
-    const auto old = load_column(to, t.to_stride, count);
+  // Four lanes share a row of the destination, and write two sectors of it at a time.
+  constexpr int kLanes = kThreads / kTileCols;
+  const int thread = threadIdx.y * kTileCols + threadIdx.x;
+  const int col = thread / kLanes;
+  if (col >= cols) return;
+  Bits* const to = target + place.route.to + (left + col) * t.to_stride + top;
+  const int lead = reinterpret_cast<std::uintptr_t>(to) / sizeof(Bits) % kBefore;
 #pragma unroll
-    for (int k = 0; k < kEach; ++k) turned[k] = add_bits<Bits>(t.type, turned[k], old[k]);
-  }
-#pragma unroll
-  for (int k = 0; k < kEach; ++k) {
-    if (k < count) *to = turned[k];
-    to = anchored(to + t.to_stride);
+  for (int k = 0; k < kRows / N / kLanes; ++k) {
+    const int row = kBefore - lead + (k * kLanes + thread % kLanes) * N;
+    const unsigned written = elements_within(pack_count<N>(begin - row), pack_count<N>(end - row));
+    auto pack = assemble<Bits, N>([&](int i) { return tile[row + i][col]; });
+    if (t.accumulate) add_to(pack, t.type, fetch<N, false>(to + row, 1, written));
+    put<false>(to + row, pack, written);
   }
 }
 
@@ -124,10 +131,12 @@ void transpose(const Call& call, const Operand& from, const Operand& to, const W
       return std::bit_ceil(static_cast<unsigned>(std::min<Size>(axis.size / N, most)));
     };
     // Eight packs by 32, unless one side has fewer and leaves its lanes to the other.
-    const unsigned width = aligned ? lanes_for(rows, kThreads / lanes_for(cols, kWarp)) : kTile;
-    const unsigned height = aligned ? lanes_for(cols, kThreads / width) : kThreads / kTile;
-    const Size row_tiles = ceil_div(rows.size, aligned ? width * N : kTile);
-    const Size col_tiles = ceil_div(cols.size, aligned ? height * N : kTile);
+    const unsigned width = aligned ? lanes_for(rows, kThreads / lanes_for(cols, kWarp)) : kTileCols;
+    const unsigned height = aligned ? lanes_for(cols, kThreads / width) : kThreads / kTileCols;
+    const Size row_tiles =
+        aligned ? ceil_div(rows.size, width * N)
+                : ceil_div((rows.size - 1) * to.element_bytes + kSectorBytes, kTileBytes);
+    const Size col_tiles = ceil_div(cols.size, aligned ? height * N : kTileCols);
     call.launch(aligned ? transpose_packs_kernel<Bits> : transpose_elements_kernel<Bits>,
                 {batch.positions() * row_tiles * col_tiles, width, height},
                 {batch, rows.size, cols.size, rows.from, cols.to, Divisor(row_tiles),
