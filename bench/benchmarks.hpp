@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "fuzz/campaign.hpp"
+#include "fuzz/options.hpp"
 
 namespace kassay {
 

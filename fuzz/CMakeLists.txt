@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kassay_fuzz STATIC ${sources})
 kassay_folder(kassay_fuzz)
 kassay_precompile(kassay_fuzz <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)

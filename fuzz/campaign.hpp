@@ -1,47 +1,44 @@
-// Runs cases on candidates in worker processes, shrinks and saves what fails, and reports.
+// Takes cases for candidates, has them judged, and gathers the verdicts into a report.
 #pragma once
 
-#include <chrono>
-#include <filesystem>
-#include <functional>
-
-#include "compare/candidate/rig.hpp"
-#include "compare/report/report.hpp"
+#include "fuzz/activity.hpp"
+#include "fuzz/crew.hpp"
 
 namespace kassay {
 
-struct CampaignOptions {
-  Platform platform;
-  int jobs = 1;
-  std::chrono::duration<double> timeout{60};  // for one case
-  int sanitizer_jobs = 1;
-  std::vector<Check> required;
-  // Set to run the cases under compute-sanitizer too. Gives the shell command that calls
-  // run_listed_cases() on the candidate and the list.
-  std::function<std::string(const Candidate&, const std::filesystem::path& list)> sanitized_command;
-  std::filesystem::path findings;  // the folder for failing cases
-  std::function<std::string(const Candidate&, const std::filesystem::path& saved)> replay_command;
-  std::function<void(std::size_t done, std::size_t total, const std::string& doing)> progress;
-};
+inline constexpr const char* kNoCaseApplied = "no case was of a kind that it applies to";
 
-// When a fuzzing run ends: at the first of these.
-struct FuzzLimits {
-  std::optional<std::uint64_t> cases;  // for each candidate
-  std::optional<std::chrono::duration<double>> time;
-  std::function<bool()> interrupted;
-};
+class Campaign {
+ public:
+  // Both must outlive it.
+  Campaign(const std::vector<Candidate>& candidates, const CampaignOptions& options);
 
-// Each throws an InputError, before any case runs, for a candidate that cannot be loaded.
-std::vector<Result> run_suite(const std::vector<Candidate>& candidates, std::uint64_t seed,
-                              const CampaignOptions& options);
-// First the saved cases that some candidate can take, then random ones.
-std::vector<Result> run_fuzzing(const std::vector<Candidate>& candidates,
-                                const std::vector<std::filesystem::path>& corpus,
-                                std::uint64_t seed, const FuzzLimits& limits,
-                                const CampaignOptions& options);
-// Each candidate gets the cases of its op that it can take.
-std::vector<Result> replay_cases(const std::vector<Candidate>& candidates,
-                                 const std::vector<std::filesystem::path>& files,
-                                 const CampaignOptions& options);
+  Tally& tally(std::size_t candidate) { return tallies_.at(candidate); }
+
+  void add(std::size_t candidate, const Recipe& recipe, const std::filesystem::path& file = {});
+  // Gives a saved case to each candidate that can take it. Returns the objections if none can.
+  std::optional<std::string> offer(const std::filesystem::path& file);
+
+  // Says whether to begin the job at a position among those waiting, and shows the progress.
+  using Proceed =
+      std::function<bool(std::size_t position, std::size_t waiting, const std::string& doing)>;
+  // Judges the waiting jobs and hands them back; without `proceed`, all unless interrupted.
+  std::vector<Job> judge_added(const Proceed& proceed = {});
+  void judge_large(std::uint64_t seed, int offset_bits);
+
+  // Shrinks and saves what failed.
+  Report finish(bool whole_suite);
+
+ private:
+  void record(const Job& job);
+
+  const std::vector<Candidate>& candidates_;
+  const CampaignOptions& options_;
+  Crew crew_;
+  std::vector<Tally> tallies_;
+  ActivityLog activity_;
+  std::vector<Job> jobs_;  // those not yet judged
+  std::size_t added_ = 0;
+};
 
 }  // namespace kassay

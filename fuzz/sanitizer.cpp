@@ -47,6 +47,53 @@ Outcome run_once(const SanitizerTool& tool, const Candidate& candidate,
   return read_sanitizer_log(tool, read_file(log, kLargestFile));
 }
 
+// The outcomes of `cases`, up to the first on which the tool finds something.
+std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
+                                   std::span<const Witness> cases, const CampaignOptions& options) {
+  if (!options.platform.is_gpu()) return {{Outcome::Kind::unsupported, "--sanitize needs a GPU"}};
+  Outcome outcome = run_once(tool, candidate, cases, options);
+  if (outcome.kind == Outcome::Kind::unsupported) return {outcome};
+  if (outcome.kind == Outcome::Kind::passed) return {cases.size(), outcome};
+
+  // The log does not say which case it was, so bisect: the first is among [clean, end).
+  std::size_t clean = 0;
+  for (std::size_t end = cases.size(); end - clean > 1;) {
+    const std::size_t middle = (clean + end) / 2;
+    const Outcome of_half =
+        run_once(tool, candidate, cases.subspan(clean, middle - clean), options);
+    if (of_half.kind == Outcome::Kind::failed) outcome = of_half;
+    (of_half.kind == Outcome::Kind::failed ? end : clean) = middle;
+  }
+  std::vector<Outcome> outcomes(clean, {Outcome::Kind::passed});
+  outcomes.push_back(outcome);
+  return outcomes;
+}
+
+// One tool on one candidate's cases, the smallest first.
+struct Pass {
+  const Candidate* candidate;
+  const SanitizerTool* tool;
+  std::vector<Job*> jobs;
+};
+
+std::vector<Pass> plan_passes(std::vector<Job>& jobs, const std::vector<Candidate>& candidates) {
+  std::vector<Pass> passes;
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (std::holds_alternative<CpuCode>(candidates[index].code)) continue;
+    std::vector<Job*> clean;
+    for (Job& job : jobs) {
+      if (job.candidate == index && job.verdict.passed(Check::status) &&
+          !job.verdict.failed(Check::memory))
+        clean.push_back(&job);
+    }
+    if (clean.empty()) continue;
+    std::ranges::sort(clean, {}, [](const Job* job) { return job->about.rank(); });
+    for (const SanitizerTool& tool : kSanitizerTools)
+      passes.push_back({&candidates[index], &tool, clean});
+  }
+  return passes;
+}
+
 }  // namespace
 
 Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
@@ -81,25 +128,32 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
           fmt::format("{} did not finish{}{}", name, finding.empty() ? "" : ": ", finding)};
 }
 
-std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
-                                   std::span<const Witness> cases, const CampaignOptions& options) {
-  if (!options.platform.is_gpu()) return {{Outcome::Kind::unsupported, "--sanitize needs a GPU"}};
-  Outcome outcome = run_once(tool, candidate, cases, options);
-  if (outcome.kind == Outcome::Kind::unsupported) return {outcome};
-  if (outcome.kind == Outcome::Kind::passed) return {cases.size(), outcome};
-
-  // The log does not say which case it was, so bisect: the first is among [clean, end).
-  std::size_t clean = 0;
-  for (std::size_t end = cases.size(); end - clean > 1;) {
-    const std::size_t middle = (clean + end) / 2;
-    const Outcome of_half =
-        run_once(tool, candidate, cases.subspan(clean, middle - clean), options);
-    if (of_half.kind == Outcome::Kind::failed) outcome = of_half;
-    (of_half.kind == Outcome::Kind::failed ? end : clean) = middle;
-  }
-  std::vector<Outcome> outcomes(clean, {Outcome::Kind::passed});
-  outcomes.push_back(outcome);
-  return outcomes;
+void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
+              const CampaignOptions& options) {
+  const std::vector<Pass> passes = plan_passes(jobs, candidates);
+  // The sanitizer has a time limit of its own, which grows with the list.
+  Workers workers(options.sanitizer_jobs, std::chrono::hours(24),
+                  [&](const json& request, bool&) -> json {
+                    const Pass& pass = passes.at(request);
+                    std::vector<Witness> cases(pass.jobs.size());
+                    std::ranges::transform(pass.jobs, cases.begin(), &Job::about);
+                    return run_sanitizer(*pass.tool, *pass.candidate, cases, options);
+                  });
+  std::size_t next = 0;
+  workers.run([&]() -> std::optional<Workers::Request> {
+    if (next == passes.size() || options.interrupted()) return std::nullopt;
+    const Pass& pass = passes[next];
+    options.progress(next, passes.size(),
+                     fmt::format("{} {}", pass.tool->name, pass.candidate->contract->name));
+    const auto note = [&pass](const json& outcomes) {
+      for (std::size_t index = 0; index < outcomes.size(); ++index)
+        pass.jobs[index]->verdict.note(pass.tool->check, outcomes[index].get<Outcome>());
+    };
+    return Workers::Request{next++, note, [note](const Loss& loss) {
+                              note(std::vector<Outcome>{{Outcome::Kind::unsupported,
+                                                         "a sanitizer's worker " + loss.message}});
+                            }};
+  });
 }
 
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {

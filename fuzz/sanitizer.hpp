@@ -4,8 +4,7 @@
 #include <array>
 #include <span>
 
-#include "compare/report/tally.hpp"
-#include "fuzz/campaign.hpp"
+#include "fuzz/crew.hpp"
 
 namespace kassay {
 
@@ -19,9 +18,9 @@ inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{{{"memcheck", Chec
                                                                {"racecheck", Check::race},
                                                                {"synccheck", Check::race}}};
 
-// The outcomes of `cases`, up to the first on which the tool finds something.
-std::vector<Outcome> run_sanitizer(const SanitizerTool& tool, const Candidate& candidate,
-                                   std::span<const Witness> cases, const CampaignOptions& options);
+// Adds to the verdicts. Each tool gets the jobs that ran to their end without a memory fault.
+void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
+              const CampaignOptions& options);
 
 // The first finding in a tool's output; passed when it ends by counting none.
 Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log);

@@ -60,10 +60,7 @@ void Shrinker::accept(const Recipe& failing) {
   proposals_ = simpler_than(failing, candidate_);
   // Shrinking into a known failure would show the user the wrong fault.
   std::erase_if(proposals_, [&](const Recipe& recipe) {
-    return recipe.flaw() || candidate_.objection(recipe) ||
-           std::ranges::any_of(candidate_.expect, [&](const KnownFailure& known) {
-             return known.check == check_ && known.covers(recipe);
-           });
+    return recipe.flaw() || candidate_.objection(recipe) || candidate_.expects(check_, recipe);
   });
   std::ranges::reverse(proposals_);
 }

@@ -252,22 +252,24 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
   if (contract.forward != nullptr && contract.forward->domain)
     impose(*contract.forward, *contract.forward->domain, result);
   for (const Assumption* condition : conditions_on(candidate)) impose(contract, *condition, result);
-  // An updated operand that lies over an input starts with that input's values.
-  for (auto& [name, tensor] : result.tensors) {
-    const std::string& over = recipe.slots.at(name).over;
-    if (!over.empty()) tensor = result.tensors.at(over);
-  }
+  derive_inputs(result);
+  return result;
+}
 
+void derive_inputs(Case& subject) {
+  for (auto& [name, tensor] : subject.tensors) {
+    const std::string& over = subject.slots.at(name).over;
+    if (!over.empty()) tensor = subject.tensors.at(over);
+  }
   std::optional<Values<double>> forward;
-  for (const Operand* operand : recipe.present()) {
+  for (const Operand* operand : subject.present()) {
     if (operand->role != Operand::Role::saved) continue;
-    if (!forward) forward.emplace(evaluate<double>(*contract.forward, result));
-    Tensor& saved = result.tensors[operand->name] = std::move(forward->tensor(operand->name));
-    const DType type = recipe.slots.at(operand->name).type;
+    if (!forward) forward.emplace(evaluate<double>(*subject.contract->forward, subject));
+    Tensor& saved = subject.tensors[operand->name] = std::move(forward->tensor(operand->name));
+    const DType type = subject.slots.at(operand->name).type;
     for_each_index(saved.size(),
                    [&](Size index) { saved.values[index] = round_to(type, saved.values[index]); });
   }
-  return result;
 }
 
 std::optional<std::string> objection_to_saved(const Case& subject, const Candidate& candidate) {

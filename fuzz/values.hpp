@@ -7,6 +7,10 @@ namespace kassay {
 // Draws a recipe's values, within what the candidate assumes and can compute with.
 Case realise(const Recipe& recipe, const Candidate& candidate);
 
+// Sets the values that follow from others: what a backward op gets from its forward, and an updated
+// operand that lies over an input.
+void derive_inputs(Case& subject);
+
 // Why the candidate cannot be given a saved case, if it cannot: its objection to the recipe, or
 // values that it would never have been drawn.
 std::optional<std::string> objection_to_saved(const Case& subject, const Candidate& candidate);

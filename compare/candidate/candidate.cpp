@@ -55,6 +55,12 @@ bool Candidate::receives(const Operand& operand) const {
          });
 }
 
+bool Candidate::expects(Check check, const Recipe& recipe) const {
+  return std::ranges::any_of(expect, [&](const KnownFailure& known) {
+    return known.check == check && known.covers(recipe);
+  });
+}
+
 bool Candidate::takes_stream() const {
   const auto* bound = std::get_if<BoundCode>(&code);
   if (bound == nullptr) return std::holds_alternative<NativeCode>(code);

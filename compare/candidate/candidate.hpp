@@ -95,6 +95,8 @@ struct Candidate {
   // Sets the parameters that are derived, or that it is not told, whose defaults may follow the
   // sizes.
   void restore_defaults(Recipe& recipe) const;
+  // Whether an entry of `expect` says that the check fails on the case.
+  [[nodiscard]] bool expects(Check check, const Recipe& recipe) const;
   // Why it cannot be given the case, if it cannot.
   [[nodiscard]] std::optional<std::string> objection(const Recipe& recipe) const;
 };

@@ -3,6 +3,7 @@
 
 #include "compare/base/random.hpp"
 #include "compare/checks/items.hpp"
+#include "compare/checks/judge.hpp"
 #include "compare/checks/trial.hpp"
 
 namespace kassay {
@@ -29,8 +30,14 @@ Case alone(const Candidate& candidate, const Case& subject, const Items& items,
   return part;
 }
 
-bool accepts(const Candidate& candidate, const Case& subject) {
-  return !subject.flaw() && !candidate.objection(subject);
+bool accepts(const Candidate& candidate, const Recipe& recipe) {
+  return !recipe.flaw() && !candidate.objection(recipe);
+}
+
+bool is_packed(const Recipe& recipe) {
+  return std::ranges::all_of(recipe.slots, [](const auto& slot) {
+    return slot.second.offset == 0 && slot.second.padding == 0;
+  });
 }
 
 }  // namespace
@@ -74,14 +81,12 @@ void check_batch_invariant(Trial& trial) {
                    fmt::format("with item {} of {} on its own", item, items.count()));
 }
 
-void check_layout_invariant(Trial& trial) {
-  if (!trial.claims(Check::layout_invariant) || !trial.contender.device.usable()) return;
-  const Candidate& candidate = trial.contender.candidate;
-  // A packed case is moved as little as the candidate allows, and any other is packed.
-  const bool packed = std::ranges::all_of(trial.subject.slots, [](const auto& slot) {
-    return slot.second.offset == 0 && slot.second.padding == 0;
-  });
-  Case moved = trial.subject;
+// A packed case is moved as little as the candidate allows, and any other is packed.
+std::optional<Recipe> other_layout(const Candidate& candidate, const Recipe& recipe) {
+  if (!contains(candidate.claims, Check::layout_invariant) || !is_thorough(recipe))
+    return std::nullopt;
+  const bool packed = is_packed(recipe);
+  Recipe moved = recipe;
   for (const Operand* operand : moved.present()) {
     Slot& slot = moved.slots.at(operand->name);
     slot.offset = packed ? candidate.least_displacement(slot.type) : 0;
@@ -90,12 +95,20 @@ void check_layout_invariant(Trial& trial) {
             ? slot.offset
             : 0;
   }
-  if (!accepts(candidate, moved)) return;
+  if (!accepts(candidate, moved)) return std::nullopt;
+  return moved;
+}
+
+void check_layout_invariant(Trial& trial) {
+  const std::optional<Recipe> other = other_layout(trial.contender.candidate, trial.subject);
+  if (!other || !trial.contender.device.usable()) return;
+  const Case moved{*other, trial.subject.tensors};
   Stage stage(trial.contender, moved);
   const auto run = trial.rerun(Check::layout_invariant, stage);
   if (run)
-    expect_same_bits(trial, Check::layout_invariant, *run, trial.first,
-                     packed ? "with the operands moved" : "with the operands packed");
+    expect_same_bits(
+        trial, Check::layout_invariant, *run, trial.first,
+        is_packed(trial.subject) ? "with the operands moved" : "with the operands packed");
 }
 
 void check_graph_safe(Trial& trial) {

@@ -90,7 +90,7 @@ class PartnerChain final : public Chain {
     if (!trial_.first.outputs.contains(output)) return;
     const Stored& stored = trial_.first.outputs.at(output);
     const Tensor wanted = stored_as(stored.type, stored.shape, values);
-    const Wanted& contracted = trial_.expectation.of(output);
+    const Wanted& contracted = trial_.expectation().of(output);
     bool compared = false;
     for (Size index = 0; index < wanted.size(); ++index) {
       if (!contracted.is_specified(index)) continue;

@@ -120,7 +120,7 @@ void check_gradient(Trial& trial) {
 
   Random random = Random(subject.seed).branch("gradient");
   for (const auto& [name, stored] : trial.first.outputs) {
-    const Wanted& wanted = trial.expectation.of(name);
+    const Wanted& wanted = trial.expectation().of(name);
     const Tensor* old = old_values(subject, *contract.operand(name));
     const Size size = wanted.values.size();
     for (int sample = 0; sample < std::min<Size>(size, kSampledElements); ++sample) {

@@ -21,10 +21,13 @@ void pass_watched_checks(Trial& trial) {
 }
 
 void check_value(Trial& trial) {
-  const Deviation deviation = trial.expectation.compare(trial.first);
+  const Deviation deviation = trial.expectation().compare(trial.first);
   trial.verdict.budget_used = deviation.budget_used;
-  if (!deviation.message.empty() || trial.expectation.is_evidence()) {
-    trial.verdict.settle(Check::value, deviation.message);
+  if (!deviation.message.empty()) {
+    trial.verdict.fail(Check::value, deviation.message, {},
+                       std::isinf(deviation.budget_used) ? "not finite" : "inaccurate");
+  } else if (trial.expectation().is_evidence()) {
+    trial.verdict.pass(Check::value);
   } else {
     trial.verdict.skip(Check::value,
                        "an output of all zeros would pass too; for a long sum, declare `chain`");
@@ -67,12 +70,10 @@ Verdict verdict_without_run(const Candidate& candidate, const Outcome& status) {
   return verdict;
 }
 
-Verdict judge(const Contender& contender, const Case& subject) {
-  Trial trial(contender, subject);
-  if (!judge_first_run(trial)) return trial.verdict;
+void judge_further_runs(Trial& trial) {
   check_repeatable(trial);
   check_batch_invariant(trial);
-  if (subject.work() <= kThoroughWork) {
+  if (is_thorough(trial.subject)) {
     check_fills(trial);
     check_stream(trial);
     check_isolation(trial);
@@ -82,6 +83,11 @@ Verdict judge(const Contender& contender, const Case& subject) {
     check_equivalent(trial);
     check_refusals(trial);
   }
+}
+
+Verdict judge(const Contender& contender, const Case& subject) {
+  Trial trial(contender, subject);
+  if (judge_first_run(trial)) judge_further_runs(trial);
   return trial.verdict;
 }
 

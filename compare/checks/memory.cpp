@@ -17,7 +17,7 @@ void check_fills(Trial& trial) {
   const std::optional<Run> run = trial.rerun(Check::memory, trial.stage, {.fill = kNanFill});
   if (!run) return;
   const Selection specified = [&](const std::string& output, Size index) {
-    return trial.expectation.of(output).is_specified(index);
+    return trial.expectation().of(output).is_specified(index);
   };
   const Selection unwritten = [&](const std::string& output, Size index) {
     return specified(output, index) &&

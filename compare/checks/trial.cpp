@@ -26,31 +26,50 @@ bool is_memory_error(const std::string& error) {
          error.find("cudaErrorMisalignedAddress") != std::string::npos;
 }
 
+// What two messages share when they differ only in sizes and positions.
+std::string without_numbers(std::string message) {
+  std::erase_if(message,
+                [](unsigned char letter) { return std::isdigit(letter) != 0 || letter == '-'; });
+  return message;
+}
+
 }  // namespace
 
 Trial::Trial(const Contender& contender, const Case& subject)
     : contender(contender),
       subject(subject),
-      expectation(subject, contender.candidate.precision(subject)),
+
       stage(contender, subject),
       first(observe(Check::status, stage, {})) {}
 
+const Expectation& Trial::expectation() {
+  if (!expectation_) expectation_.emplace(subject, contender.candidate.precision(subject));
+  return *expectation_;
+}
+
 Run Trial::observe(Check check, Stage& on_stage, const RunOptions& options) {
   Run run = on_stage.run(options);
+  note_faults(verdict, check, run);
+  return run;
+}
+
+void note_faults(Verdict& verdict, Check check, const Run& run) {
   const Execution& execution = run.execution;
   for (const emulator::Finding& finding : execution.observed.findings) {
     if (finding.fault == Fault::unsupported) {
       verdict.note(check, {Outcome::Kind::unsupported, finding.message, finding.source});
     } else {
-      verdict.fail(check_of(finding.fault), finding.message, finding.source);
+      verdict.fail(check_of(finding.fault), finding.message, finding.source,
+                   fmt::format("fault {}", fmt::underlying(finding.fault)));
     }
   }
-  if (!run.stray_write.empty()) verdict.fail(Check::memory, run.stray_write);
+  if (!run.stray_write.empty())
+    verdict.fail(Check::memory, run.stray_write, {}, without_numbers(run.stray_write));
   // When a finding stopped the launch, the error only repeats it.
   if (!execution.error.empty() && execution.observed.completed) {
-    verdict.fail(is_memory_error(execution.error) ? Check::memory : check, execution.error);
+    verdict.fail(is_memory_error(execution.error) ? Check::memory : check, execution.error, {},
+                 without_numbers(execution.error));
   }
-  return run;
 }
 
 std::optional<Run> Trial::rerun(Check check, Stage& on_stage, const RunOptions& options) {
@@ -83,7 +102,7 @@ void Trial::expect_no_effect(Check check, const Run& run, const std::string& cha
   std::string complaint = bit_difference(run, first, selection);
   if (!complaint.empty() && !bits_repeat()) {
     if (verdict.failed(Check::value)) return;
-    complaint = expectation.compare(run, selection).message;
+    complaint = expectation().compare(run, selection).message;
   }
   verdict.settle(check, complaint.empty() ? "" : fmt::format("with {}, {}", change, complaint));
 }

@@ -15,10 +15,11 @@ class Trial {
   const Contender contender;
   const Case& subject;
   Verdict verdict;
-  const Expectation expectation;
   Stage stage;
   const Run first;
 
+  // Computed when it is first needed.
+  const Expectation& expectation();
   [[nodiscard]] bool claims(Check claim) const {
     return contains(contender.candidate.claims, claim);
   }
@@ -37,8 +38,13 @@ class Trial {
   Run observe(Check check, Stage& on_stage, const RunOptions& options);
   bool bits_repeat();
 
+  std::optional<Expectation> expectation_;
   std::optional<bool> bits_repeat_;
 };
+
+// Gives what the emulator and the guard bands saw to the checks that it belongs to, and any other
+// failure of the run to `check`.
+void note_faults(Verdict& verdict, Check check, const Run& run);
 
 struct Difference {
   std::string name;  // "y[1, 2]"

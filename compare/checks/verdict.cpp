@@ -4,21 +4,32 @@
 
 namespace kassay {
 
+std::set<Symptom> Verdict::symptoms() const {
+  std::set<Symptom> found;
+  for (const auto& [check, outcome] : outcomes) {
+    if (failed(check)) found.insert(outcome.symptom(check));
+  }
+  return found;
+}
+
 void to_json(nlohmann::json& json, const Outcome& outcome) {
-  json = std::tie(outcome.kind, outcome.message, outcome.source);
+  json = std::tie(outcome.kind, outcome.message, outcome.source, outcome.cause);
 }
 
 void from_json(const nlohmann::json& json, Outcome& outcome) {
-  outcome = {json.at(0).get<Outcome::Kind>(), json.at(1), json.at(2)};
+  outcome = {json.at(0).get<Outcome::Kind>(), json.at(1), json.at(2), json.at(3)};
 }
 
 void to_json(nlohmann::json& json, const Verdict& verdict) {
-  json = {{"outcomes", verdict.outcomes}, {"budget_used", verdict.budget_used}};
+  json = {{"outcomes", verdict.outcomes},
+          {"budget_used", verdict.budget_used},
+          {"coverage", verdict.coverage}};
 }
 
 void from_json(const nlohmann::json& json, Verdict& verdict) {
   json.at("outcomes").get_to(verdict.outcomes);
   json.at("budget_used").get_to(verdict.budget_used);
+  json.at("coverage").get_to(verdict.coverage);
 }
 
 }  // namespace kassay

@@ -3,11 +3,26 @@
 
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <set>
 #include <string>
 
 #include "compare/contract/check.hpp"
+#include "compare/device/coverage.hpp"
 
 namespace kassay {
+
+// What tells one way of failing from another, whatever the case and the dtype.
+struct Symptom {
+  Check check = Check::value;
+  std::string cause;
+  std::string source;
+
+  friend bool operator==(const Symptom&, const Symptom&) = default;
+  friend bool operator<(const Symptom& one, const Symptom& other) {
+    return std::tie(one.check, one.cause, one.source) <
+           std::tie(other.check, other.cause, other.source);
+  }
+};
 
 struct Outcome {
   // A later kind outweighs an earlier one. `unsupported`: a tool could not look at the code.
@@ -16,16 +31,21 @@ struct Outcome {
   Kind kind = Kind::not_run;
   std::string message;  // what failed, or why it did not run
   std::string source;   // the kernel's "file:line", when known
+  std::string cause;    // the kind of fault, where a check has several; compared, and never shown
+
+  [[nodiscard]] Symptom symptom(Check check) const { return {check, cause, source}; }
 };
 
 struct Verdict {
   // A check that does not apply to the case has no entry.
   std::map<Check, Outcome> outcomes;
   double budget_used = 0;
+  Coverage coverage;
 
   void pass(Check check) { note(check, {Outcome::Kind::passed}); }
-  void fail(Check check, const std::string& message, const std::string& source = {}) {
-    note(check, {Outcome::Kind::failed, message, source});
+  void fail(Check check, const std::string& message, const std::string& source = {},
+            const std::string& cause = {}) {
+    note(check, {Outcome::Kind::failed, message, source, cause});
   }
   void skip(Check check, const std::string& reason) {
     note(check, {Outcome::Kind::not_run, reason});
@@ -40,6 +60,8 @@ struct Verdict {
   }
   [[nodiscard]] bool passed(Check check) const { return is(check, Outcome::Kind::passed); }
   [[nodiscard]] bool failed(Check check) const { return is(check, Outcome::Kind::failed); }
+  // Those of the checks that failed.
+  [[nodiscard]] std::set<Symptom> symptoms() const;
 
   void note(Check check, const Outcome& outcome) {
     Outcome& kept = outcomes.try_emplace(check, outcome).first->second;

@@ -4,22 +4,19 @@
 
 namespace kassay {
 
-bool Coverage::add(const std::string& kernel, const std::vector<bool>& reached) {
-  auto [entry, is_new] = kernels.try_emplace(kernel, reached);
-  if (is_new) return true;
+void Coverage::add(const std::string& kernel, const std::vector<bool>& reached) {
+  const auto [entry, is_new] = kernels.try_emplace(kernel, reached);
   std::vector<bool>& known = entry->second;
+  if (is_new) return;
   // Two source files may each have a kernel of one name.
   known.resize(std::max(known.size(), reached.size()));
   for (std::size_t index = 0; index < reached.size(); ++index) {
-    if (reached[index] && !known[index]) known[index] = is_new = true;
+    if (reached[index]) known[index] = true;
   }
-  return is_new;
 }
 
-bool Coverage::add(const Coverage& other) {
-  bool is_new = false;
-  for (const auto& [kernel, reached] : other.kernels) is_new = add(kernel, reached) || is_new;
-  return is_new;
+void Coverage::add(const Coverage& other) {
+  for (const auto& [kernel, reached] : other.kernels) add(kernel, reached);
 }
 
 bool Coverage::reaches(const std::string& kernel, std::size_t instruction) const {

@@ -13,9 +13,8 @@ struct Coverage {
   // For each kernel that was launched, by its name in the PTX: whether each instruction ran.
   ByName<std::vector<bool>> kernels;
 
-  // Both say whether anything was new.
-  bool add(const std::string& kernel, const std::vector<bool>& reached);
-  bool add(const Coverage& other);
+  void add(const std::string& kernel, const std::vector<bool>& reached);
+  void add(const Coverage& other);
 
   [[nodiscard]] bool reaches(const std::string& kernel, std::size_t instruction) const;
 };

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <system_error>
 
 #include "compare/base/error.hpp"
@@ -25,21 +26,35 @@ void require(bool succeeded, const char* call) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
 }
 
+// Calls move(first, count) until all the bytes have gone, since Ctrl-C cuts a long transfer short.
+template <class Move>
+bool transfer(std::span<std::byte> bytes, Move move) {
+  while (!bytes.empty()) {
+    const ssize_t moved = move(bytes.data(), bytes.size());
+    if (moved <= 0) return false;
+    bytes = bytes.subspan(moved);
+  }
+  return true;
+}
+
 // A message is its length and then CBOR, which carries infinities and any bytes in a string. When
 // the other end has gone, sending does nothing and receiving gives none.
 void send_message(int socket, const json& message) {
-  const std::vector<std::uint8_t> bytes = json::to_cbor(message);
-  const std::uint64_t length = bytes.size();
-  send(socket, &length, sizeof length, MSG_NOSIGNAL);
-  send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  const auto move = [&](const void* first, std::size_t count) {
+    return send(socket, first, count, MSG_NOSIGNAL);
+  };
+  std::vector<std::uint8_t> bytes = json::to_cbor(message);
+  std::uint64_t length = bytes.size();
+  transfer(as_writable_bytes(std::span(&length, 1)), move);
+  transfer(as_writable_bytes(std::span(bytes)), move);
 }
 
 std::optional<json> receive_message(int socket) {
+  const auto move = [&](void* first, std::size_t count) { return recv(socket, first, count, 0); };
   std::uint64_t length = 0;
-  if (recv(socket, &length, sizeof length, MSG_WAITALL) != sizeof length) return std::nullopt;
+  if (!transfer(as_writable_bytes(std::span(&length, 1)), move)) return std::nullopt;
   std::vector<std::uint8_t> bytes(length);
-  if (recv(socket, bytes.data(), length, MSG_WAITALL) != static_cast<ssize_t>(length))
-    return std::nullopt;
+  if (!transfer(as_writable_bytes(std::span(bytes)), move)) return std::nullopt;
   return json::from_cbor(bytes);
 }
 
@@ -90,12 +105,20 @@ class Workers::Worker {
     close(socket);
   }
 
+  void begin(Request next) {
+    send_message(socket, next.message);
+    request = std::move(next);
+    started = Clock::now();
+  }
+
   // Says how the process ended.
   std::string stop() {
     if (process_ == 0) return {};
     int status = 0;
     kill(process_, SIGKILL);
     waitpid(std::exchange(process_, 0), &status, 0);
+    was_killed =
+        WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
     return WIFSIGNALED(status)
                ? fmt::format("crashed ({})", strsignal(WTERMSIG(status)))
                : fmt::format("ended the process with exit code {}", WEXITSTATUS(status));
@@ -104,6 +127,8 @@ class Workers::Worker {
   int socket = -1;
   std::optional<Request> request;
   Clock::time_point started;
+  bool is_second_try = false;
+  bool was_killed = false;  // by a signal that comes from outside, and not from a fault
 
  private:
   pid_t process_ = 0;
@@ -122,9 +147,8 @@ void Workers::run(const Source& source) {
       if (!worker || !worker->request) {
         if (std::optional<Request> request = source()) {
           if (!worker) worker = std::make_unique<Worker>(serve_);
-          send_message(worker->socket, request->message);
-          worker->request = std::move(request);
-          worker->started = Clock::now();
+          worker->begin(std::move(*request));
+          worker->is_second_try = false;
         }
       }
       waiting.push_back({worker && worker->request ? worker->socket : -1, POLLIN, 0});
@@ -140,7 +164,14 @@ void Workers::run(const Source& source) {
       const std::optional<json> reply = ready ? receive_message(worker->socket) : std::nullopt;
       if (!reply) {
         const std::string ending = worker->stop();
+        const bool try_again = ready && worker->was_killed && !worker->is_second_try;
         worker.reset();
+        if (try_again) {
+          worker = std::make_unique<Worker>(serve_);
+          worker->begin(request);
+          worker->is_second_try = true;
+          continue;
+        }
         request.on_loss({!ready, ready ? ending
                                        : fmt::format("did not finish within {:g} s (see --timeout)",
                                                      timeout_.count())});

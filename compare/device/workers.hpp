@@ -1,5 +1,6 @@
 // Worker processes. Candidates only ever run in these, so a crash, a hang or a dead CUDA context
-// costs the one request that was in hand.
+// costs the one request that was in hand. A worker that is killed from outside, as when memory is
+// short, costs nothing: its request gets a second try.
 #pragma once
 
 #include <chrono>

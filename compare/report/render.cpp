@@ -5,7 +5,7 @@
 #include <map>
 
 #include "compare/base/text.hpp"
-#include "compare/report/report.hpp"
+#include "compare/report/findings.hpp"
 
 namespace kassay {
 namespace {
@@ -53,22 +53,6 @@ std::string overview(const Report& report) {
   return table(rows, "<<<>>");
 }
 
-std::string details(const Result& result) {
-  const Failure& failure = result.failure.value();
-  std::string text = fmt::format("\nFAIL {}: {}", name_of(result.check), label(result));
-  if (result.failed_cases > 0)
-    text += fmt::format(", on {} of {} cases", result.failed_cases, result.cases);
-  text += "\n";
-  const auto line = [&](const char* name, const std::string& value) {
-    if (!value.empty()) text += fmt::format("  {:<8}{}\n", name, printable(value));
-  };
-  line("case", failure.smallest_case);
-  line("found", failure.message);
-  line("source", failure.source);
-  line("replay", failure.replay);
-  return text;
-}
-
 // One line for each reason, however many results share it.
 std::string notes(const Report& report) {
   constexpr std::size_t kMostNamed = 3;
@@ -92,12 +76,14 @@ std::string notes(const Report& report) {
 
 std::string render(const Report& report) {
   std::string text = overview(report) + notes(report);
-  for (const Result& result : report.results) {
-    if (result.status == Status::failed) text += details(result);
-  }
-  return text + fmt::format("\n{} passed, {} failed, {} expected, {} not run\n",
-                            report.count(Status::passed), report.count(Status::failed),
-                            report.count(Status::expected), report.count(Status::not_run));
+  if (!report.activities.empty()) text += "\n" + render(report.activities);
+  text += render_findings(report);
+  text += fmt::format("\n{} passed, {} failed, {} expected, {} not run",
+                      report.count(Status::passed), report.count(Status::failed),
+                      report.count(Status::expected), report.count(Status::not_run));
+  if (report.findings > 0)
+    text += fmt::format("; {} finding{}", report.findings, report.findings > 1 ? "s" : "");
+  return text + (report.interrupted ? "; interrupted\n" : "\n");
 }
 
 }  // namespace kassay

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "compare/report/findings.hpp"
+
 namespace kassay {
 namespace {
 
@@ -15,6 +17,16 @@ constexpr std::array kStatuses{Status::passed, Status::failed, Status::expected,
 
 void put_unless_empty(Json& json, const char* key, const std::string& text) {
   if (!text.empty()) json[key] = text;
+}
+
+Json json_of(const Failure& failure) {
+  Json json{{"message", failure.message}, {"finding", failure.finding}};
+  put_unless_empty(json, "source", failure.source);
+  put_unless_empty(json, "case", failure.smallest_case);
+  put_unless_empty(json, "inputs", failure.inputs);
+  put_unless_empty(json, "case_file", failure.case_file);
+  put_unless_empty(json, "replay", failure.replay);
+  return json;
 }
 
 Json json_of(const Result& result) {
@@ -29,12 +41,12 @@ Json json_of(const Result& result) {
   if (result.budget_used)
     json["budget_used"] = std::min(*result.budget_used, std::numeric_limits<double>::max());
   put_unless_empty(json, "reason", result.reason);
-  if (result.failure) {
-    Json& failure = json["failure"] = {{"message", result.failure->message}};
-    put_unless_empty(failure, "source", result.failure->source);
-    put_unless_empty(failure, "case", result.failure->smallest_case);
-    put_unless_empty(failure, "case_file", result.failure->case_file);
-    put_unless_empty(failure, "replay", result.failure->replay);
+  for (const Failure& failure : result.failures) {
+    if (json.contains("failure")) {
+      json["other_failures"].push_back(json_of(failure));
+    } else {
+      json["failure"] = json_of(failure);
+    }
   }
   return json;
 }
@@ -44,6 +56,11 @@ Json json_of(const Result& result) {
 std::string name_of(Status status) {
   constexpr std::array kNames{"passed", "failed", "expected", "not_run"};
   return kNames.at(static_cast<std::size_t>(status));
+}
+
+void Report::add(std::vector<Result> of_candidate) {
+  findings = number_findings(of_candidate, findings);
+  std::ranges::move(of_candidate, std::back_inserter(results));
 }
 
 Size Report::count(Status status) const {
@@ -67,6 +84,9 @@ std::vector<std::string> Report::gaps(const std::vector<Check>& required) const 
       found.push_back(name_of(check) + " is required, and applies to nothing that was selected");
     }
   }
+  const auto lacks_large = [](const Activity& one) { return one.large && one.large->cases == 0; };
+  if (!activities.empty() && std::ranges::all_of(activities, lacks_large))
+    found.push_back("no large case ran: " + activities.front().large->obstacle);
   return found;
 }
 
@@ -80,6 +100,8 @@ void to_json(Json& json, const Report& report) {
   for (const Status status : kStatuses) json["summary"][name_of(status)] = report.count(status);
   json["results"] = Json::array();
   for (const Result& result : report.results) json["results"].push_back(json_of(result));
+  if (!report.activities.empty()) json["coverage"] = report.activities;
+  if (report.interrupted) json["interrupted"] = true;
 }
 
 std::string json_text(const Json& json) {

@@ -21,6 +21,7 @@ void Tally::expect_dtype(DType dtype, const std::string& reason) {
 
 void Tally::add(const Witness& about, const Verdict& verdict) {
   Witness with_outcome = about;
+  with_outcome.symptoms = verdict.symptoms();
   for (const auto& [check, outcome] : verdict.outcomes) {
     if (!contains(checks_, check)) continue;
     with_outcome.outcome = outcome;
@@ -28,6 +29,10 @@ void Tally::add(const Witness& about, const Verdict& verdict) {
   }
   double& budget_used = entries_.at({about.recipe.dtype, Check::value}).budget_used;
   budget_used = std::max(budget_used, verdict.budget_used);
+}
+
+void Tally::cut_short(const std::string& reason) {
+  for (auto& [dtype, kept] : reasons_) kept = reason;
 }
 
 void Tally::add(const Witness& about, Check check) {
@@ -53,14 +58,23 @@ void Tally::add(const Witness& about, Check check) {
       known_[index].passed_in.insert(about.recipe.dtype);
     }
   }
-  if (failed && !is_known && (!entry.witness || about.rank() < entry.witness->rank()))
-    entry.witness = about;
+  if (!failed || is_known) return;
+  auto cause = std::ranges::find(entry.causes, about.outcome.symptom(check), [&](const Cause& one) {
+    return one.witness.outcome.symptom(check);
+  });
+  if (cause == entry.causes.end()) cause = entry.causes.insert(cause, {about});
+  if (about.rank() < cause->witness.rank()) cause->witness = about;
+  ++cause->cases;
 }
 
 std::vector<std::pair<Check, Witness*>> Tally::witnesses() {
+  // Each costs a search, and a kernel with more faults than this needs another run anyway.
+  constexpr std::size_t kMostCauses = 8;
   std::vector<std::pair<Check, Witness*>> found;
   for (auto& [key, entry] : entries_) {
-    if (entry.witness) found.emplace_back(key.second, &*entry.witness);
+    std::ranges::sort(entry.causes, {}, [](const Cause& cause) { return cause.witness.rank(); });
+    entry.causes.resize(std::min(entry.causes.size(), kMostCauses));
+    for (Cause& cause : entry.causes) found.emplace_back(key.second, &cause.witness);
   }
   return found;
 }
@@ -73,8 +87,14 @@ std::vector<Result> Tally::results(bool whole_suite, const Explain& explain) con
                   entry.passed + entry.failed, entry.failed};
     if (check == Check::value && result.cases > 0) result.budget_used = entry.budget_used;
 
-    if (entry.witness) {
-      result.failure = explain(check, *entry.witness);
+    for (const auto& [witness, cases] : entry.causes) {
+      Failure& failure = result.failures.emplace_back(explain(check, witness));
+      failure.cases = cases;
+      failure.symptom = witness.outcome.symptom(check);
+      failure.symptoms = witness.symptoms;
+    }
+    if (!entry.causes.empty()) {
+      result.status = Status::failed;
     } else if (entry.known) {
       result.status = Status::expected;
       result.reason = candidate_.expect[*entry.known].reason;
@@ -85,15 +105,18 @@ std::vector<Result> Tally::results(bool whole_suite, const Explain& explain) con
       if (is_claim(check) && !contains(candidate_.claims, check))
         result.reason = "the candidate does not claim it";
     }
-    for (std::size_t index = 0; whole_suite && !result.failure && index < known_.size(); ++index) {
+    for (std::size_t index = 0; whole_suite && result.failures.empty() && index < known_.size();
+         ++index) {
       const KnownFailure& known = candidate_.expect[index];
       if (known.check != check || known_[index].failed || !known_[index].passed_in.contains(dtype))
         continue;
-      result.failure = {
-          fmt::format("a known failure no longer shows, so remove it from `expect` at {}: {}",
-                      candidate_.origin, known.reason)};
+      result.status = Status::failed;
+      result.failures.push_back(
+          {.message =
+               fmt::format("a known failure no longer shows, so remove it from `expect` at {}: {}",
+                           candidate_.origin, known.reason),
+           .symptom = {check, known.reason}});
     }
-    if (result.failure) result.status = Status::failed;
     results.push_back(result);
   }
   return results;

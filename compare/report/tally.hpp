@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "compare/candidate/candidate.hpp"
 #include "compare/checks/verdict.hpp"
@@ -15,6 +16,9 @@ struct Witness {
   std::filesystem::path file;  // where its values are, unless they come from the recipe
   std::size_t order = 0;       // breaks ties between cases of one size
   Outcome outcome;
+  std::set<Symptom> symptoms;          // all that the case has
+  std::shared_ptr<const Case> values;  // once they have been edited
+  bool is_large = false;               // too large to be shrunk or saved
 
   // Smaller cases come first.
   [[nodiscard]] std::pair<Size, std::size_t> rank() const { return {recipe.work(), order}; }
@@ -25,11 +29,16 @@ class Tally {
   // Required claims that the candidate does not make are listed as not run.
   Tally(const Candidate& candidate, const std::vector<Check>& required);
 
+  [[nodiscard]] const Candidate& candidate() const { return candidate_; }
+
   // Lists the dtype even if no case of it follows; `reason` then says why.
   void expect_dtype(DType dtype, const std::string& reason);
   void add(const Witness& about, const Verdict& verdict);
+  // Gives the reason for every check that has had no case by now.
+  void cut_short(const std::string& reason);
 
-  // The smallest witness of each failed check, which the caller may replace by a smaller one.
+  // Call it after the last add(). The smallest witness of each way in which a check failed, which
+  // the caller may replace by a smaller one.
   std::vector<std::pair<Check, Witness*>> witnesses();
 
   using Explain = std::function<Failure(Check, const Witness&)>;
@@ -37,11 +46,15 @@ class Tally {
   [[nodiscard]] std::vector<Result> results(bool whole_suite, const Explain& explain) const;
 
  private:
+  struct Cause {
+    Witness witness;
+    Size cases = 0;
+  };
   struct Entry {
     Size passed = 0;
     Size failed = 0;
     double budget_used = 0;
-    std::optional<Witness> witness;
+    std::vector<Cause> causes;
     std::optional<std::size_t> known;  // the first entry of `expect` that a failure matched
     std::optional<Witness> gap;        // the weightiest reason why it did not run on some case
   };

@@ -27,6 +27,11 @@ inline std::string add(int fault, const std::string& more = "") {
                "fixed = { b_shape = 'scalar' }\n" + more);
 }
 
+inline std::string rare_add(int fault, const std::string& more = "") {
+  return table("add", "rare_add", "'a', 'b', 'y', 'i64:rows', 'i64:cols', 'i32:dtype'", fault,
+               more);
+}
+
 inline std::string layer_norm(int fault, const std::string& more = "") {
   return table("layer_norm", "layer_norm", "'x', 'y', 'i64:rows', 'i64:cols'", fault, more);
 }

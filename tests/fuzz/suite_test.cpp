@@ -4,6 +4,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "fuzz/shrink.hpp"
+#include "fuzz/shrink_values.hpp"
 #include "fuzz/values.hpp"
 
 using namespace kassay;
@@ -64,6 +65,7 @@ BOOST_AUTO_TEST_CASE(every_op_meets_each_option_both_ways) {
                [&](const Recipe& recipe) { return slot(recipe).over == input; });
     }
     for (const Parameter& parameter : contract->parameters) {
+      if (parameter.kind == Parameter::Kind::derived) continue;
       varies(parameter.name, [&](const Recipe& recipe) {
         return recipe.settings.at(parameter.name) == parameter.fallback.evaluate(recipe.settings);
       });
@@ -109,4 +111,33 @@ BOOST_AUTO_TEST_CASE(the_settings_of_workloads_are_tried_on_small_cases) {
                  return common.holds(recipe.settings);
                }) >= 8);
   }
+}
+
+BOOST_AUTO_TEST_CASE(shrunk_values_stay_in_the_domain_and_saved_inputs_follow_them) {
+  const auto plainest = [](const Candidate& candidate, const char* operand) {
+    const std::vector<Recipe> recipes = suite(candidate, DType::f32, 0);
+    Case smallest =
+        realise(*std::ranges::find_if(recipes,
+                                      [&](const Recipe& recipe) {
+                                        return recipe.has(operand) && recipe.data == Data::normal &&
+                                               recipe.integer("cols") > 1 &&
+                                               recipe.integer("rows") > 0 && recipe.work() < 64;
+                                      }),
+                candidate);
+    ValueShrinker shrinker(candidate, Check::value, smallest);
+    while (const auto proposal = shrinker.propose()) shrinker.accept(smallest = *proposal);
+    BOOST_TEST((smallest.data == Data::integers));
+    const auto& values = smallest.tensors.at(operand).values;
+    return std::set<double>(values.begin(), values.end());
+  };
+  Candidate softmax = cpu_candidate(find_contract("softmax"));
+  softmax.assume = {"live_rows"};
+  BOOST_TEST(plainest(softmax, "key_len") == std::set<double>{1});
+  // All zeros would give all zeros, which any kernel gets right.
+  BOOST_TEST(plainest(cpu_candidate(find_contract("gelu")), "x") == (std::set<double>{0, 1}));
+
+  // With x all zeros, each row's rstd is that of eps alone.
+  Candidate backward = cpu_candidate(find_contract("layer_norm_backward"));
+  backward.fixed["eps"] = 0.25;
+  BOOST_TEST(plainest(backward, "rstd") == std::set<double>{2});
 }

@@ -15,7 +15,9 @@ set_target_properties(example_static_runtime PROPERTIES CUDA_RUNTIME_LIBRARY Sta
 add_library(example_no_ptx SHARED ${example})
 target_compile_options(example_no_ptx PRIVATE -gencode=arch=compute_90,code=sm_90)
 
-kassay_test(tools_test SOURCES check_test.cpp fuzz_test.cpp usage_test.cpp LIBRARIES kassay_test_command)
+kassay_test(tools_test 
+    SOURCES check_test.cpp findings_test.cpp fuzz_test.cpp mutate_test.cpp usage_test.cpp
+    LIBRARIES kassay_test_command)
 add_dependencies(tools_test example_gelu example_static_runtime example_no_ptx)
 target_compile_definitions(tools_test PRIVATE
     BUILD_DIR="${PROJECT_BINARY_DIR}"

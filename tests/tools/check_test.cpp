@@ -70,7 +70,7 @@ BOOST_AUTO_TEST_CASE(reports_every_check_and_says_which_device_it_took) {
 }
 
 BOOST_AUTO_TEST_CASE(json_on_standard_output_stands_alone) {
-  const Outcome outcome = kassay("check --candidate cpu --dtype f32 --json - 'sum_*'");
+  const Outcome outcome = kassay("check --candidate cpu --dtype f32 --json - 'sum_sq*'");
   BOOST_TEST(nlohmann::json::parse(outcome.out)["results"][0]["op"] == "sum_squares");
 }
 
@@ -87,7 +87,7 @@ BOOST_AUTO_TEST_CASE(a_failure_is_shrunk_saved_and_replayed_by_its_printed_comma
                                       "--save 'my findings'");
   BOOST_REQUIRE(outcome.exit_code == 1);
   const nlohmann::json failure = outcome.result("memory").at("failure");
-  BOOST_TEST(failure["case"] == "rows=1 cols=1, normal values");
+  BOOST_TEST(failure["case"] == "rows=1 cols=1, integers values");
   BOOST_TEST(has(failure["source"], "elementwise.cu:"));
   BOOST_TEST(std::filesystem::is_regular_file(folder / failure["case_file"].get<std::string>()));
   BOOST_TEST(!has(outcome.out, "\x1b"));

@@ -36,6 +36,26 @@ BOOST_AUTO_TEST_CASE(a_corpus_brings_back_a_rare_finding) {
   BOOST_TEST(fuzz(fails_at_seven, "--cases 1 --corpus corpus").checks("failed").contains("status"));
 }
 
+BOOST_AUTO_TEST_CASE(guidance_reaches_a_branch_that_chance_does_not) {
+  const std::string hidden = faults::rare_add(4, "where = 'rows * cols <= 12000'");
+  // The fault lies behind five nested conditions on the sizes and the layout.
+  const auto seeds_that_find_it = [&](const std::string& options) {
+    int count = 0;
+    for (const char* seed : {"0", "1", "2"})
+      count += fuzz(hidden, options + " --cases 1500 --seed " + seed).checks("failed").size();
+    return count;
+  };
+  BOOST_TEST(seeds_that_find_it("") == 0);
+  BOOST_TEST(seeds_that_find_it("--guided") > 0);
+}
+
+BOOST_AUTO_TEST_CASE(guidance_does_not_depend_on_the_jobs_and_needs_the_emulator) {
+  const std::string kernel = faults::rare_add(4, "where = 'rows * cols <= 2000'");
+  BOOST_TEST(fuzz(kernel, "--cases 150 --guided --jobs 1").report ==
+             fuzz(kernel, "--cases 150 --guided --jobs 3").report);
+  expect_refusal(kassay("fuzz gelu --guided --device gpu"), "use --device emulator");
+}
+
 BOOST_AUTO_TEST_CASE(an_interrupt_loses_no_finding) {
   // This fault sends the interrupt itself, to the command and its worker, after wrong results.
   const Outcome outcome = fuzz(faults::gelu(18), "--time 1h --jobs 1");

@@ -1,38 +1,22 @@
-// The commands that run candidates: check, fuzz, replay and bench.
+// The commands that run candidates: check, fuzz, replay, mutate and bench.
 #include <fmt/format.h>
 #include <omp.h>
 
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmarks.hpp"
 #include "compare/base/error.hpp"
-#include "compare/base/files.hpp"
-#include "compare/base/text.hpp"
 #include "compare/case/case_file.hpp"
-#include "fuzz/campaign.hpp"
+#include "fuzz/mutation/run.hpp"
+#include "fuzz/runs.hpp"
 #include "fuzz/sanitizer.hpp"
-#include "tools/kassay/progress.hpp"
-#include "tools/kassay/selection.hpp"
+#include "tools/kassay/session.hpp"
 
 namespace kassay::cli {
 namespace {
 
-// Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
-// the host, and each of its processes holds a context.
-constexpr int kGpuJobs = 1;
-constexpr int kMostSanitizerJobs = 8;
-
-volatile std::sig_atomic_t interrupted = 0;
-
-// The first Ctrl-C ends the run as its limit would, with the findings saved. A second one kills.
-void on_interrupt(int /*signal*/) {
-  interrupted = 1;
-  std::signal(SIGINT, SIG_DFL);
-}
-
-std::vector<std::filesystem::path> saved_cases_in(const std::string& folder) {
-  std::vector<std::filesystem::path> files;
+Files saved_cases_in(const std::string& folder) {
+  Files files;
   if (folder.empty()) return files;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.path().extension() == ".safetensors") files.push_back(entry.path());
@@ -41,133 +25,86 @@ std::vector<std::filesystem::path> saved_cases_in(const std::string& folder) {
   return files;
 }
 
-class Session {
- public:
-  explicit Session(const Options& options) : options_(options) {
-    for (const std::string& name : options.required) required_.push_back(parse_check(name));
-    if (std::filesystem::is_directory(options.json))
-      throw InputError(fmt::format("--json needs a file, and {} is a folder", options.json));
-    candidates = select_candidates(options);
-    device = choose_device(options, candidates);
-  }
+int incomplete(const char* reason) {
+  fmt::print(stderr, "kassay: {}\n", reason);
+  return kIncomplete;
+}
 
-  // The text for people goes to standard error when standard output carries the JSON.
-  void say(const std::string& text) const {
-    std::FILE* const stream = options_.json == "-" ? stderr : stdout;
-    fmt::print(stream, "{}", text);
-    std::fflush(stream);
-  }
-
-  // Calls work(options), with progress showing.
-  template <class Work>
-  auto run(int default_jobs, Work work) const {
-    Progress progress;
-    return work(CampaignOptions{
-        .platform = device.platform,
-        .jobs = options_.jobs > 0 ? options_.jobs : default_jobs,
-        .timeout = std::chrono::duration<double>(options_.timeout),
-        .sanitizer_jobs =
-            options_.jobs > 0 ? options_.jobs : std::min(omp_get_num_procs(), kMostSanitizerJobs),
-        .required = required_,
-        .sanitized_command = sanitized_command(),
-        .findings = options_.findings,
-        .replay_command =
-            [this](const Candidate& candidate, const std::filesystem::path& saved) {
-              return replay_command(candidate, saved);
-            },
-        .progress = [&](std::size_t done, std::size_t total,
-                        const std::string& doing) { progress.show(done, total, doing); }});
-  }
-
-  template <class Work>
-  int judge(Work work) const {
-    say(fmt::format("Running on {}.\n\n", device.announcement));
-
-    const Report report{device.environment,
-                        run(device.platform.is_gpu() ? kGpuJobs : omp_get_num_procs(), work)};
-    say(render(report));
-    write_json(report);
-    if (report.count(Status::failed) > 0) return kFinding;
-    const std::vector<std::string> gaps = report.gaps(required_);
-    for (const std::string& gap : gaps) fmt::print(stderr, "kassay: {}\n", printable(gap));
-    return gaps.empty() ? kPassed : kIncomplete;
-  }
-
-  void write_json(const nlohmann::ordered_json& json) const {
-    if (options_.json == "-") {
-      fmt::print("{}", json_text(json));
-    } else if (!options_.json.empty()) {
-      write_file(options_.json, json_text(json));
-    }
-  }
-
-  std::vector<Candidate> candidates;
-  DeviceChoice device;
-
- private:
-  // The options that select this candidate again.
-  [[nodiscard]] std::string selecting(const Candidate& candidate) const {
-    std::string words;
-    const auto add = [&](const char* option, const std::string& value) {
-      words +=
-          fmt::format(" {}{}{}", option, value.starts_with('-') ? "=" : " ", shell_word(value));
-    };
-    for (const std::string& binding : options_.bindings) add("--bind", binding);
-    if (!options_.library.empty()) add("--library", options_.library);
-    add("--candidate", candidate.name);
-    if (device.environment.device != "cpu") add("--device", device.environment.device);
-    return words;
-  }
-
-  [[nodiscard]] std::string replay_command(const Candidate& candidate,
-                                           const std::filesystem::path& saved) const {
-    return fmt::format("{} replay {}{}{}", shell_word(options_.program), shell_word(saved.string()),
-                       selecting(candidate), options_.sanitize ? " --sanitize" : "");
-  }
-
-  [[nodiscard]] decltype(CampaignOptions::sanitized_command) sanitized_command() const {
-    if (!options_.sanitize) return {};
-    return [this](const Candidate& candidate, const std::filesystem::path& list) {
-      return fmt::format("{} run-listed {} --list {}{}",
-                         shell_word(std::filesystem::canonical("/proc/self/exe").string()),
-                         candidate.contract->name, shell_word(list.string()), selecting(candidate));
-    };
-  }
-
-  const Options& options_;
-  std::vector<Check> required_;
-};
+// For a run of fixed cases, which is no pass unless it ran them all.
+int exit_code_of_whole(const Session& session, const Report& report) {
+  if (report.interrupted && report.count(Status::failed) == 0)
+    return incomplete("interrupted before every case had run");
+  return session.exit_code(report);
+}
 
 }  // namespace
 
 int check(const Options& options) {
+  catch_interrupts();
   const Session session(options);
-  return session.judge([&](const CampaignOptions& campaign) {
-    return run_suite(session.candidates, options.seed, campaign);
-  });
+  SuitePlan plan{options.seed, saved_cases_in(options.corpus)};
+  if (options.large) plan.offset_bits = options.offset_bits;
+  if (plan.offset_bits == kOffsetBits && !session.device.platform.is_gpu())
+    throw InputError("--large needs a GPU, and this would run on " + session.device.announcement);
+  return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
+    return run_suite(session.candidates, plan, campaign);
+  }));
 }
 
 int fuzz(const Options& options) {
-  std::signal(SIGINT, on_interrupt);
+  const auto refuse_guidance = [&](bool on_gpu) {
+    if (options.guided && on_gpu)
+      throw InputError(
+          "--guided follows PTX instructions, which a GPU does not show: use --device emulator");
+  };
+  catch_interrupts();
+  refuse_guidance(options.device == "gpu");
   const Session session(options);
-  FuzzLimits limits{.interrupted = [] { return interrupted != 0; }};
-  if (options.fuzz_cases > 0) limits.cases = options.fuzz_cases;
-  if (options.fuzz_seconds > 0) limits.time.emplace(options.fuzz_seconds);
-  if (!limits.cases && !limits.time) limits.time = std::chrono::minutes(1);
-  return session.judge([&](const CampaignOptions& campaign) {
-    return run_fuzzing(session.candidates, saved_cases_in(options.corpus), options.seed, limits,
-                       campaign);
-  });
+  refuse_guidance(session.device.platform.is_gpu());
+  FuzzPlan plan{options.seed, saved_cases_in(options.corpus), options.guided};
+  if (options.fuzz_cases > 0) plan.cases = options.fuzz_cases;
+  if (options.fuzz_seconds > 0) plan.time.emplace(options.fuzz_seconds);
+  if (!plan.cases && !plan.time) plan.time = std::chrono::minutes(1);
+  return session.exit_code(session.judge([&](const CampaignOptions& campaign) {
+    return run_fuzzing(session.candidates, plan, campaign);
+  }));
 }
 
 int replay(const Options& options) {
+  catch_interrupts();
   Options narrowed = options;
   for (const std::string& file : options.cases)
     narrowed.ops.push_back(load_case(file).contract->name);
   const Session session(narrowed);
-  return session.judge([&](const CampaignOptions& campaign) {
+  return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
     return replay_cases(session.candidates, {options.cases.begin(), options.cases.end()}, campaign);
-  });
+  }));
+}
+
+int mutate(const Options& options) {
+  if (options.device == "gpu")
+    throw InputError("faults are planted in PTX as the emulator runs it: leave out --device gpu");
+  if (contains(options.candidates, "cpu"))
+    throw InputError("the candidate cpu has no PTX to plant faults in");
+  catch_interrupts();
+  Options emulated = options;
+  emulated.device = "emulator";
+  const Session session(emulated);
+  session.say(fmt::format("Running on {}.\n\n", session.device.announcement));
+  const MutationReport report =
+      session.run(omp_get_num_procs(), [&](const CampaignOptions& campaign) {
+        return run_mutation(session.candidates, {options.seed, options.sample, options.longer},
+                            campaign);
+      });
+  session.say(render(report));
+  nlohmann::ordered_json json =
+      Report{.environment = session.device.environment, .interrupted = report.interrupted};
+  json["mutation"] = report;
+  session.write_json(json);
+  if (report.interrupted) return incomplete("interrupted before every mutant was judged");
+  if (report.mutants.empty())
+    return incomplete("no kernel ran that has a mutant: see `kassay check`");
+  return kPassed;
 }
 
 int run_listed(const Options& options) {

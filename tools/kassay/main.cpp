@@ -59,6 +59,7 @@ std::string unused(const CLI::App& app) {
   std::vector<std::string> known;
   if (word.starts_with('-')) {
     for (const CLI::Option* option : command.get_options()) {
+      if (option->get_group().empty()) continue;
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
     return unknown("option", word.substr(0, word.find('=')), known);
@@ -99,7 +100,15 @@ int run(int argc, char** argv) {
         ->add_option("--save", options.findings,
                      "Folder for failing cases (default kassay-findings)")
         ->type_name("DIR");
+    command->add_option("--corpus", options.corpus, "First run the saved cases in this folder")
+        ->check(CLI::ExistingDirectory);
   }
+  check_command.add_flag("--large", options.large,
+                         "On a GPU, also run cases of more than 2^31 elements");
+  // Internal, and so without a group in the help.
+  check_command.add_option("--offset-bits", options.offset_bits)
+      ->check(CLI::Range(12, kOffsetBits))
+      ->group("");
   fuzz_command.add_option("--time", options.fuzz_seconds, "How long, as in 90s, 10m or 2h")
       ->transform(
           CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
@@ -108,12 +117,21 @@ int run(int argc, char** argv) {
       ->type_name("TIME");
   fuzz_command.add_option("--cases", options.fuzz_cases, "How many cases for each candidate")
       ->check(CLI::Range(1.0, 1e18).description(""));
-  fuzz_command.add_option("--corpus", options.corpus, "First run the saved cases in this folder")
-      ->check(CLI::ExistingDirectory);
+  fuzz_command.add_flag("--guided", options.guided,
+                        "On the emulator, vary the cases that reach new PTX instructions");
 
   CLI::App& replay_command = *app.add_subcommand("replay", "Run saved cases");
   replay_command.add_option("CASE", options.cases, "Case files")->required();
   add_judging_options(replay_command, options);
+
+  CLI::App& mutate_command = *app.add_subcommand(
+      "mutate", "Plant faults in kernels, and count those that the suite catches");
+  mutate_command.add_option("OP", options.ops, op_help);
+  add_common_options(mutate_command, options);
+  mutate_command.add_option("--sample", options.sample, "How many mutants in all (default 200)")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+  mutate_command.add_flag("--longer", options.longer,
+                          "Give those not caught ten times as many cases, drawn at random");
 
   CLI::App& bench_command =
       *app.add_subcommand("bench", "Time kernels against the floor and the CPU baseline");
@@ -144,6 +162,7 @@ int run(int argc, char** argv) {
   if (check_command.parsed()) return check(options);
   if (fuzz_command.parsed()) return fuzz(options);
   if (replay_command.parsed()) return replay(options);
+  if (mutate_command.parsed()) return mutate(options);
   if (bench_command.parsed()) return bench(options);
   if (listed_command.parsed()) return run_listed(options);
   fmt::print(stderr, "{}", app.help());

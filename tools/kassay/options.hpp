@@ -9,6 +9,9 @@ namespace kassay::cli {
 
 enum ExitCode { kPassed = 0, kFinding = 1, kBadInput = 2, kIncomplete = 3 };
 
+// The width of the offsets that --large overflows. Tests choose a narrower one, to need no GPU.
+inline constexpr int kOffsetBits = 32;
+
 struct Options {
   std::string program;  // as typed, for replay commands
   std::vector<std::string> ops;
@@ -23,7 +26,12 @@ struct Options {
   std::string corpus;
   std::uint64_t fuzz_cases = 0;  // 0 for no limit
   double fuzz_seconds = 0;       // likewise
+  bool guided = false;
   bool sanitize = false;
+  bool large = false;
+  int offset_bits = kOffsetBits;
+  std::size_t sample = 200;  // mutants
+  bool longer = false;
   std::uint64_t seed = 0;
   int jobs = 0;         // 0 leaves it to the device
   double timeout = 60;  // seconds
@@ -38,6 +46,7 @@ int print_ops_page();
 int check(const Options& options);
 int fuzz(const Options& options);
 int replay(const Options& options);
+int mutate(const Options& options);
 int bench(const Options& options);
 // What --sanitize runs under compute-sanitizer: one candidate, on the list in `cases`.
 int run_listed(const Options& options);

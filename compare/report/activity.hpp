@@ -1,0 +1,39 @@
+// What really ran for one candidate: the `coverage` of a report.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/base/tensor.hpp"
+
+namespace kassay {
+
+struct KernelActivity {
+  std::string name;
+  Size instructions = 0;
+  Size reached = 0;
+  Size cases = 0;  // that launched it
+};
+
+struct LargeCases {
+  Size cases = 0;
+  std::string obstacle;  // why one could not be run; empty if all were
+};
+
+struct Activity {
+  std::string op;
+  std::string candidate;
+  Size cases = 0;
+  Size most_elements = 0;               // in one operand
+  std::optional<LargeCases> large;      // if they were asked for
+  std::vector<KernelActivity> kernels;  // only on the emulator
+  std::vector<std::string> idle_kernels;
+};
+
+void to_json(nlohmann::ordered_json& json, const Activity& activity);
+// A line for each, and a note on what did not run.
+std::string render(const std::vector<Activity>& activities);
+
+}  // namespace kassay

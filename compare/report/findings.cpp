@@ -1,0 +1,118 @@
+#include "compare/report/findings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "compare/base/text.hpp"
+#include "compare/contract/contract.hpp"
+
+namespace kassay {
+namespace {
+
+// Whether a case that has `cause` should be expected to have `effect` too. No chain of these comes
+// back to its start.
+bool explains(const Symptom& cause, const Symptom& effect) {
+  switch (cause.check) {
+    case Check::race:
+      if (effect.check == Check::memory)
+        return effect.source.empty() || effect.source == cause.source;
+      [[fallthrough]];
+    case Check::memory:
+      return !contains(std::array{Check::race, Check::memory, Check::stream}, effect.check) &&
+             (effect.source.empty() || effect.source == cause.source);
+    case Check::value: return effect.check == Check::gradient;
+    case Check::stream: return effect.check == Check::graph_safe;
+    case Check::repeatable: return effect.check > Check::repeatable;
+    default: return false;
+  }
+}
+
+// The symptom that `failure` goes back to: its own, unless its smallest case has a deeper one.
+const Symptom& root_of(const Failure& failure, DType dtype, const std::vector<Result>& results) {
+  for (const Result& result : results) {
+    for (const Failure& other : result.failures) {
+      if (result.dtype == dtype && failure.symptoms.contains(other.symptom) &&
+          explains(other.symptom, failure.symptom))
+        return root_of(other, dtype, results);
+    }
+  }
+  return failure.symptom;
+}
+
+struct Member {
+  const Result* result;
+  const Failure* failure;
+};
+
+// The first member leads.
+std::string render_finding(const std::vector<Member>& members) {
+  const auto [result, failure] = members.front();
+  std::vector<std::string> checks;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> effects;
+  Size failed = 0;
+  Size cases = 0;
+  for (const Member& member : members) {
+    const std::string check = name_of(member.result->check);
+    if (!contains(checks, check)) {
+      checks.push_back(check);
+      if (member.result != result) effects.push_back(check + ": " + member.failure->message);
+    }
+    if (!contains(dtypes, name_of(member.result->dtype)))
+      dtypes.push_back(name_of(member.result->dtype));
+    if (member.result->check != result->check) continue;
+    failed += member.failure->cases;
+    cases += member.result->cases;
+  }
+
+  std::string text = fmt::format("\nFAIL {}: {} ({}, {})", fmt::join(checks, ", "), result->op,
+                                 printable(result->candidate), fmt::join(dtypes, " "));
+  if (failed > 0) text += fmt::format(", on {} of {} cases", failed, cases);
+  text += "\n";
+  const auto line = [&](const char* name, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<8}{}\n", name, printable(value));
+  };
+  if (!failure->smallest_case.empty()) {
+    line("case", failure->smallest_case +
+                     (dtypes.size() > 1 ? ", in " + name_of(result->dtype) : std::string()));
+  }
+  line("inputs", failure->inputs);
+  line("found", failure->message);
+  line("source", failure->source);
+  for (const std::string& effect : effects) line("also", effect);
+  line("replay", failure->replay);
+  return text;
+}
+
+}  // namespace
+
+int number_findings(std::vector<Result>& results, int last) {
+  std::map<Symptom, int> numbers;
+  for (Result& result : results) {
+    for (Failure& failure : result.failures) {
+      const Symptom& root = root_of(failure, result.dtype, results);
+      const auto [entry, is_new] = numbers.try_emplace(root, last + 1);
+      if (is_new) ++last;
+      failure.finding = entry->second;
+      failure.is_effect = root != failure.symptom;
+    }
+  }
+  return last;
+}
+
+std::string render_findings(const Report& report) {
+  std::map<int, std::vector<Member>> findings;
+  for (const Result& result : report.results) {
+    for (const Failure& failure : result.failures)
+      findings[failure.finding].push_back({&result, &failure});
+  }
+  std::string text;
+  for (auto& [number, members] : findings) {
+    std::ranges::stable_partition(members,
+                                  [](const Member& one) { return !one.failure->is_effect; });
+    text += render_finding(members);
+  }
+  return text;
+}
+
+}  // namespace kassay

@@ -1,0 +1,62 @@
+// Worker processes that run candidates.
+#pragma once
+
+#include "compare/base/error.hpp"
+#include "compare/device/workers.hpp"
+#include "compare/report/tally.hpp"
+#include "fuzz/options.hpp"
+
+namespace kassay {
+
+// A candidate that hangs on everything would otherwise take the timeout for every case.
+inline constexpr int kMostTimeouts = 3;
+
+// One case for one candidate.
+struct Job {
+  std::size_t candidate = 0;
+  Witness about;
+  Verdict verdict;  // empty until it is judged
+};
+
+class Crew {
+ public:
+  // Throws an InputError for a candidate that cannot be loaded.
+  Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options);
+
+  // Has the case judged. A worker that is lost gives a verdict too.
+  Workers::Request request(std::size_t candidate, const Witness& about,
+                           const std::function<void(const Verdict&)>& then);
+  void run(const Workers::Source& source) { workers_.run(source); }
+  [[nodiscard]] int timeouts(std::size_t candidate) const { return timeouts_.at(candidate); }
+
+ private:
+  nlohmann::json serve(const nlohmann::json& request, bool& retire);
+
+  const std::vector<Candidate>& candidates_;
+  Rig rig_;  // used by workers only, each in its own copy
+  Workers workers_;
+  std::vector<int> timeouts_;
+};
+
+// The verdict on a case whose worker was lost.
+Verdict verdict_on(const Loss& loss, const Candidate& candidate);
+
+// One answer for each candidate, from a process that loads no other, since libraries may have
+// kernels of one name. It is null when that process was lost, or the run interrupted.
+std::vector<nlohmann::json> ask_each(
+    const std::vector<Candidate>& candidates, const CampaignOptions& options,
+    const std::string& doing,
+    const std::function<nlohmann::json(std::size_t candidate, Rig&)>& question);
+
+// Names the binding in a complaint about it.
+template <class Body>
+auto on_behalf_of(const Candidate& candidate, Body body) {
+  try {
+    return body();
+  } catch (const InputError& error) {
+    if (candidate.origin.empty()) throw;
+    throw InputError(candidate.origin + ": " + error.what());
+  }
+}
+
+}  // namespace kassay

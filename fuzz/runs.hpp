@@ -1,0 +1,36 @@
+// The runs that judge candidates. Each throws an InputError, before any case runs, for a candidate
+// that cannot be loaded, and leaves the report's environment to its caller.
+#pragma once
+
+#include "compare/report/report.hpp"
+#include "fuzz/options.hpp"
+
+namespace kassay {
+
+using Files = std::vector<std::filesystem::path>;
+
+struct SuitePlan {
+  std::uint64_t seed = 0;
+  Files corpus;  // saved cases, each run first by the candidates that can take it
+  // Set to add the large cases, which overflow an offset of this many bits.
+  std::optional<int> offset_bits;
+};
+
+struct FuzzPlan {
+  std::uint64_t seed = 0;
+  Files corpus;
+  bool guided = false;  // only on the emulator
+  // It ends at the first of these.
+  std::optional<std::uint64_t> cases;  // for each candidate
+  std::optional<std::chrono::duration<double>> time;
+};
+
+Report run_suite(const std::vector<Candidate>& candidates, const SuitePlan& plan,
+                 const CampaignOptions& options);
+Report run_fuzzing(const std::vector<Candidate>& candidates, const FuzzPlan& plan,
+                   const CampaignOptions& options);
+// Each candidate gets the cases of its op that it can take.
+Report replay_cases(const std::vector<Candidate>& candidates, const Files& files,
+                    const CampaignOptions& options);
+
+}  // namespace kassay

@@ -1,0 +1,114 @@
+#include "tools/kassay/session.hpp"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "compare/base/error.hpp"
+#include "compare/base/files.hpp"
+#include "compare/base/text.hpp"
+
+namespace kassay::cli {
+namespace {
+
+// Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
+// the host, and each of its processes holds a context.
+constexpr int kGpuJobs = 1;
+constexpr int kMostSanitizerJobs = 8;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+void on_interrupt(int /*signal*/) {
+  interrupted = 1;
+  std::signal(SIGINT, SIG_DFL);
+}
+
+}  // namespace
+
+void catch_interrupts() { std::signal(SIGINT, on_interrupt); }
+
+Session::Session(const Options& options) : options_(options) {
+  for (const std::string& name : options.required) required_.push_back(parse_check(name));
+  if (std::filesystem::is_directory(options.json))
+    throw InputError(fmt::format("--json needs a file, and {} is a folder", options.json));
+  candidates = select_candidates(options);
+  device = choose_device(options, candidates);
+}
+
+void Session::say(const std::string& text) const {
+  std::FILE* const stream = options_.json == "-" ? stderr : stdout;
+  fmt::print(stream, "{}", text);
+  std::fflush(stream);
+}
+
+void Session::write_json(const nlohmann::ordered_json& json) const {
+  if (options_.json == "-") {
+    fmt::print("{}", json_text(json));
+  } else if (!options_.json.empty()) {
+    write_file(options_.json, json_text(json));
+  }
+}
+
+Report Session::judge(const std::function<Report(const CampaignOptions&)>& work) const {
+  say(fmt::format("Running on {}.\n\n", device.announcement));
+  Report report = run(device.platform.is_gpu() ? kGpuJobs : omp_get_num_procs(), work);
+  report.environment = device.environment;
+  say(render(report));
+  write_json(report);
+  return report;
+}
+
+int Session::exit_code(const Report& report) const {
+  if (report.count(Status::failed) > 0) return kFinding;
+  const std::vector<std::string> gaps = report.gaps(required_);
+  for (const std::string& gap : gaps) fmt::print(stderr, "kassay: {}\n", printable(gap));
+  return gaps.empty() ? kPassed : kIncomplete;
+}
+
+std::string Session::selecting(const Candidate& candidate) const {
+  std::string words;
+  const auto add = [&](const char* option, const std::string& value) {
+    words += fmt::format(" {}{}{}", option, value.starts_with('-') ? "=" : " ", shell_word(value));
+  };
+  for (const std::string& binding : options_.bindings) add("--bind", binding);
+  if (!options_.library.empty()) add("--library", options_.library);
+  add("--candidate", candidate.name);
+  if (device.environment.device != "cpu") add("--device", device.environment.device);
+  return words;
+}
+
+CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) const {
+  const auto jobs = [&](int fallback) { return options_.jobs > 0 ? options_.jobs : fallback; };
+  CampaignOptions campaign{
+      .platform = device.platform,
+      .jobs = jobs(default_jobs),
+      .timeout = std::chrono::duration<double>(options_.timeout),
+      .sanitizer_jobs = jobs(std::min(omp_get_num_procs(), kMostSanitizerJobs)),
+      .required = required_,
+      .findings = options_.findings,
+      .progress = std::bind_front(&Progress::show, &progress),
+      .interrupted = [] { return interrupted != 0; }};
+  campaign.replay_command = [this](const Candidate& candidate, const std::filesystem::path& saved) {
+    return fmt::format("{} replay {}{}{}", shell_word(options_.program), shell_word(saved.string()),
+                       selecting(candidate), options_.sanitize ? " --sanitize" : "");
+  };
+  campaign.large_command = [this](const Candidate& candidate, DType dtype) {
+    const int bits = options_.offset_bits;
+    return fmt::format("{} check {} --large{} --dtype {} --seed {}{}", shell_word(options_.program),
+                       candidate.contract->name,
+                       bits == kOffsetBits ? "" : fmt::format(" --offset-bits {}", bits),
+                       name_of(dtype), options_.seed, selecting(candidate));
+  };
+  if (!options_.sanitize) return campaign;
+  campaign.sanitized_command = [this](const Candidate& candidate,
+                                      const std::filesystem::path& list) {
+    return fmt::format("{} run-listed {} --list {}{}",
+                       shell_word(std::filesystem::canonical("/proc/self/exe").string()),
+                       candidate.contract->name, shell_word(list.string()), selecting(candidate));
+  };
+  return campaign;
+}
+
+}  // namespace kassay::cli
