@@ -37,23 +37,31 @@ struct Problem {
   __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
 };
 
-// Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
+// The width of a band, in threads. Halves that are written one by one fill whole sectors only when
+// a whole warp is in one row.
+template <class T, bool Aligned, unsigned Does>
+constexpr int kLanes = sizeof(T) == 2 && !Aligned && Does == kConvolve ? kWarp : kBandPacks;
+
+// Threads to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastBlocks =
-    (Does == kConvolve ? 4 : 3) +
-    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
+constexpr int kLeastThreads =
+    (Does == kConvolve ? 512 : 384) +
+    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 128 : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
-__global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, Does>)
-    depthwise_kernel(Problem<T> p) {
+__global__ void __launch_bounds__(kLanes<T, Aligned, Does>* kSlots,
+                                  kLeastThreads<T, Aligned, Does> / kLanes<T, Aligned, Does> /
+                                      kSlots) depthwise_kernel(Problem<T> p) {
   constexpr bool kConvolves = (Does & kConvolve) != 0;
   constexpr bool kCorrelates = (Does & kCorrelate) != 0;
-  const Size band_col = Size{blockIdx.x % p.bands} * kBandPacks * kChannels;
+  constexpr int kWidth = kLanes<T, Aligned, Does>;
+  constexpr Reuse kReuse = kConvolves || sizeof(T) == 4 ? Reuse::possible : Reuse::none;
+  const Size band_col = Size{blockIdx.x % p.bands} * kWidth * kChannels;
   const Size own_tap = kConvolves ? 0 : Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
   const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
-  const Columns<T, kChannels, Aligned> columns(band_col, p.channels);
+  const Columns<T, kChannels, kWidth, Aligned> columns(band_col, p.channels);
 
   Array<Floats<kChannels>, kTapGroup> sums{};
   Size start = chunk * p.chunk_tiles;
@@ -61,29 +69,20 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
   do {
     const Tile tile = p.tiling[start + threadIdx.y];
     const auto other =
-        load_window<kTileRows>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
-    // So few warps fit a multiprocessor that memory would idle while they compute.
-    if (kCorrelates && start + kSlots < end) {
-      const Size ahead = tile.row + kSlots * kTileRows;
-      prefetch_tile<kChannels>(p.signal, ahead, p.tiling.rows(), band_col, p.channels);
-      prefetch_tile<kChannels>(p.other, ahead, p.tiling.rows(), band_col, p.channels);
-    }
+        load_window<kTileRows, kReuse>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
     Array<Floats<kChannels>, kTileRows> out{};
 
     Size first = own_tap;
     do {
       const int taps = pack_count<kTapGroup>(p.taps - first);
-      const auto packs =
-          load_window<kWindowRows>(p.signal, tile, first - p.reach, kTileRows + taps - 1, columns);
-      // Each tap's weights are loaded while the tap before is worked on.
+      const auto packs = load_window<kWindowRows, kReuse>(p.signal, tile, first - p.reach,
+                                                          kTileRows + taps - 1, columns);
       const T* weights = p.weights.at(p.tap(first), columns.first);
-      auto next = columns.load(weights, kConvolves);
 #pragma unroll
       for (int j = 0; j < kTapGroup; ++j) {
         if (j >= taps) break;
-        const auto weight = next;
+        const auto weight = columns.load(weights, kConvolves);
         weights = anchored(weights + (p.flipped ? -p.weights.stride : p.weights.stride));
-        next = columns.load(weights, kConvolves && j + 1 < min(taps, kTapGroup));
 #pragma unroll
         for (int r = 0; r < kTileRows; ++r) {
 #pragma unroll
@@ -121,7 +120,7 @@ __global__ void __launch_bounds__(kBandPacks* kSlots, kLeastBlocks<T, Aligned, D
     for (int j = 0; j < kTapGroup; ++j) {
       if (own_tap + j >= p.taps) break;
       float* const row = p.sums + (chunk * p.taps + p.tap(own_tap + j)) * p.channels;
-      write_band_sums<kSlots, !Aligned>(sums[j], row + band_col, p.channels - band_col);
+      write_band_sums<kSlots, kWidth, !Aligned>(sums[j], row + band_col, p.channels - band_col);
     }
   }
 }
@@ -137,7 +136,7 @@ template <unsigned Does>
 void launch(const Call& call, const Operands& o, const Tiling& tiling) {
   const Size taps = o.weights.rows;
   const Size pad = (taps - 1) / 2;
-  const Size bands = ceil_div(o.signal.cols, kBandPacks * kChannels);
+
   const Size tap_groups = Does == kConvolve ? 1 : ceil_div(taps, kTapGroup);
   const Chunks chunks(tiling.count(), kLeastChunkTiles);
   const Size chunk_tiles = Does == kConvolve ? kSlots : chunks.length;
@@ -145,8 +144,10 @@ void launch(const Call& call, const Operands& o, const Tiling& tiling) {
   with_storage(call, [&]<class T>() {
     const bool aligned =
         in_whole_packs({o.signal, o.weights, o.other, o.out}, kChannels * sizeof(T));
+    const unsigned lanes = aligned ? kLanes<T, true, Does> : kLanes<T, false, Does>;
+    const Size bands = ceil_div(o.signal.cols, lanes * kChannels);
     call.launch(aligned ? depthwise_kernel<T, true, Does> : depthwise_kernel<T, false, Does>,
-                {bands * tap_groups * chunk_count, kBandPacks, kSlots},
+                {bands * tap_groups * chunk_count, lanes, kSlots},
                 {o.signal, o.weights, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
                  o.flipped ? taps - 1 - pad : pad, chunk_tiles, static_cast<unsigned>(bands),
                  static_cast<unsigned>(tap_groups), o.flipped, o.accumulate});

@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kThreads) col2im1d_kernel(Folding f, View<cons
   for (int left = static_cast<int>(u.taps); left > 0; left -= kTapsInFlight) {
     const auto terms = generate<kTapsInFlight>([&](int k) {
       const bool exists = k < left && static_cast<std::uint64_t>(source) < length;
-      const Pack<A, N, Aligned> term(from, exists ? count : 0);
+      const Pack<A, N, Aligned, Reuse::none> term(from, exists ? count : 0);
       from = anchored(from + step);
       source -= u.dilation;
       return term;

@@ -86,13 +86,15 @@ __global__ void __launch_bounds__(kWindowThreads)
         row >= 0 && row < w.down.out,
         {N, k % kSide == 0 && col > 0, k % kSide == 2 && col + N < w.across.out});
   });
-  Array<Floats<N>, 1> sums{};
+  T* const to = y.at(spot.plane, spot.row, col);
+  const Pack<T, N, true> old(to, accumulate ? N : 0);
+  Floats<N> sums{};
 #pragma unroll
   for (int k = 0; k < kTaps; ++k) {
 #pragma unroll
-    for (int c = 0; c < N; ++c) sums[0][c] += value_of<T>(strips[k][c + k % kSide - 1]);
+    for (int c = 0; c < N; ++c) sums[c] += value_of<T>(strips[k][c + k % kSide - 1]);
   }
-  store_sums<true>(y.at(spot.plane, spot.row, col), 0, 1, N, false, sums, accumulate);
+  Words<T, N>::round(generate<N>([&](int c) { return sums[c] + old[c]; })).store(to);
 }
 
 struct Unfolding {
@@ -123,10 +125,11 @@ void im2col2d(const kassay_im2col2d_args& args, Call& call) {
   const Windows& w = u.windows;
   with_bits(x, [&]<class Bits>() {
     if (u.is_3x3(x, y)) {
-      launch_spots(call, unfold_3x3_kernel<Bits>, w.planes, w.down.out,
-                   w.across.out / kPackSize<Bits>, w, {x, w.down.size}, {y, u.taps});
+      launch_spots(call, unfold_3x3_kernel<Bits>,
+                   {w.planes, w.down.out, w.across.out / kPackSize<Bits>}, w, {x, w.down.size},
+                   {y, u.taps});
     } else {
-      launch_spots(call, unfold_kernel<Bits>, w.planes, w.down.out, w.across.out, w,
+      launch_spots(call, unfold_kernel<Bits>, {w.planes, w.down.out, w.across.out}, w,
                    {x, w.down.size}, {y, u.taps});
     }
   });
@@ -142,7 +145,7 @@ void col2im2d(const kassay_col2im2d_args& args, Call& call) {
   const bool accumulate = args.accumulate != 0;
   with_storage(call, [&]<class T>() {
     if (!u.is_3x3(x, y)) return run_fold<T>(call, w, GiveTap<T>{{x, u.taps}}, y, accumulate);
-    launch_spots(call, fold_3x3_kernel<T>, w.planes, w.down.size, w.across.size / kPackSize<T>, w,
+    launch_spots(call, fold_3x3_kernel<T>, {w.planes, w.down.size, w.across.size / kPackSize<T>}, w,
                  {x, u.taps}, {y, w.down.size}, accumulate);
   });
 }

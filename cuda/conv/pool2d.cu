@@ -141,12 +141,13 @@ void launch(const Call& call, const Windows& w, const Operand& x, const Operand&
     const Problem<T> problem{
         w, {x, w.down.size}, {y, w.down.out}, {indices, w.down.out}, averaging};
     const bool halved = with_halving(w, x, y, indices, [&]<int Side, bool Aligned>() {
-      launch_spots(call, halving_kernel<T, How, Side, Aligned>, w.planes,
-                   ceil_div(w.down.out, kHalvingRows), ceil_div(w.across.out, kPackSize<T> / 2),
-                   problem);
+      launch_spots(
+          call, halving_kernel<T, How, Side, Aligned>,
+          {w.planes, ceil_div(w.down.out, kHalvingRows), ceil_div(w.across.out, kPackSize<T> / 2)},
+          problem);
     });
     if (!halved)
-      launch_spots(call, pool_kernel<T, How>, w.planes, w.down.out, w.across.out, problem);
+      launch_spots(call, pool_kernel<T, How>, {w.planes, w.down.out, w.across.out}, problem);
   });
 }
 

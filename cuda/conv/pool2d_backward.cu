@@ -30,11 +30,30 @@ struct Gradient {
   }
 };
 
+// Writes a block's elements, which are all those from `begin` to `end`, through shared memory.
+// Short rows off alignment would otherwise spend most of their time on the single elements at their
+// ends. `write(first)` rounds the thread's own into a copy of that range.
+template <int Capacity, class T, class Write>
+__device__ void store_staged(T* begin, const T* end, Write write) {
+  using Bits = BitsOf<T>;
+  constexpr int N = kPackSize<T>;
+  __shared__ Words<Bits, N> staged[Capacity / N + 1];
+  const int lead = reinterpret_cast<std::uintptr_t>(begin) / sizeof(T) % N;
+  write(reinterpret_cast<T*>(staged) + lead);
+  __syncthreads();
+  const int length = lead + static_cast<int>(end - begin);
+  for (int at = threadIdx.x * N; at < length; at += blockDim.x * N) {
+    put<false>(reinterpret_cast<Bits*>(begin) + (at - lead), Words<Bits, N>(staged[at / N]),
+               elements_within(at == 0 ? lead : 0, min(length - at, N)));
+  }
+}
+
 // With padding, the windows of the next row and column reach back into a thread's elements.
+// `stages` says that dx is packed and that a block has whole rows of it.
 template <class T, bool Averages, int Side, bool Aligned>
 __global__ void __launch_bounds__(kWindowThreads)
     doubling_kernel(Spots<1> spots, Windows w, Gradient<T, Averages> g, Planes<T> dx,
-                    bool accumulate) {
+                    bool accumulate, bool stages) {
   constexpr int N = kPackSize<T>;
   constexpr int kWindows = N / 2;
   constexpr int kPadding = Side - 2;
@@ -75,10 +94,43 @@ __global__ void __launch_bounds__(kWindowThreads)
       }
     }
   }
-  store_sums<Aligned>(dx.at(spot.plane, 2 * first_row, 2 * first_col), dx.stride,
-                      live ? w.down.size - 2 * first_row : 0,
-                      Aligned ? N : pack_count<N>(w.across.size - 2 * first_col), first_col > 0,
-                      sums, accumulate);
+
+  const auto corner_of = [&](const Spot& own) {
+    return dx.at(own.plane, own.row * kRows, own.col * N);
+  };
+  T* const to = corner_of(spot);
+  const auto count_in = [&](int r) {
+    if (!live || 2 * first_row + r >= w.down.size) return 0;
+    return Aligned ? N : pack_count<N>(w.across.size - 2 * first_col);
+  };
+  if (accumulate) {
+    const auto old = generate<kRows>(
+        [&](int r) { return Pack<T, N, Aligned>(to + r * dx.stride, count_in(r)); });
+#pragma unroll
+    for (int r = 0; r < kRows; ++r)
+      sums[r] = generate<N>([&](int i) { return sums[r][i] + old[r][i]; });
+  }
+  if constexpr (!Aligned) {
+    if (stages) {
+      const unsigned first = blockIdx.x * blockDim.x;
+      T* const begin = corner_of(spots[first]);
+      const T* const end =
+          corner_of(spots[min(first + blockDim.x, static_cast<unsigned>(spots.count))]);
+      return store_staged<kWindowThreads * kRows * N>(begin, end, [&](T* staged) {
+#pragma unroll
+        for (int r = 0; r < kRows; ++r) {
+          T* const row = staged + static_cast<int>(to - begin) + r * w.across.size;
+#pragma unroll
+          for (int i = 0; i < N; ++i) {
+            if (i < count_in(r)) row[i] = static_cast<T>(sums[r][i]);
+          }
+        }
+      });
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < kRows; ++r)
+    store_pack<Aligned, N>(to + r * dx.stride, sums[r], count_in(r), first_col > 0);
 }
 
 template <bool Averages>
@@ -87,9 +139,12 @@ void launch(const Call& call, const Windows& w, const Operand& dy, const Operand
   with_storage(call, [&]<class T>() {
     const Gradient<T, Averages> gradient{{dy, w.down.out}, {indices, w.down.out}, averaging};
     const bool doubled = with_halving(w, dx, dy, indices, [&]<int Side, bool Aligned>() {
-      launch_spots(call, doubling_kernel<T, Averages, Side, Aligned>, w.planes,
-                   ceil_div(w.down.size, 2 * kHalvingRows), ceil_div(w.across.size, kPackSize<T>),
-                   w, gradient, {dx, w.down.size}, accumulate);
+      const Size packs = ceil_div(dx.cols, kPackSize<T>);
+      const bool stages = !Aligned && dx.stride == dx.cols && packs > 0 && packs <= kWindowThreads;
+      launch_spots(call, doubling_kernel<T, Averages, Side, Aligned>,
+                   {w.planes, ceil_div(w.down.size, 2 * kHalvingRows), packs,
+                    stages ? kWindowThreads / packs * packs : kWindowThreads},
+                   w, gradient, {dx, w.down.size}, accumulate, stages);
     });
     if (!doubled) run_fold<T>(call, w, gradient, dx, accumulate);
   });

@@ -19,7 +19,7 @@ constexpr int kThreads = 128;
 constexpr int kRowsInFlight = 8;
 // Left to itself, the compiler saves registers by waiting for one row before it loads the next.
 template <bool Aligned>
-constexpr int kLeastBlocks = Aligned ? 7 : 5;
+constexpr int kLeastBlocks = Aligned ? 7 : 4;
 constexpr int kLeastChunkShift = 5;
 // Chunks' sums are f32 in rows of whole packs, for any storage type.
 constexpr int kSumsMultiple = 8;
@@ -47,7 +47,8 @@ __device__ void add_rows(Floats<N>& sum, const Problem<T>& p, unsigned begin, un
   };
   for (auto rows = rows_from(begin); begin < end; begin += kRowsInFlight) {
     const auto packs = generate<kRowsInFlight>([&](int k) {
-      return Pack<T, N, Aligned>(column + rows[k] * p.x.stride, begin + k < end ? count : 0);
+      return Pack<T, N, Aligned, Reuse::none>(column + rows[k] * p.x.stride,
+                                              begin + k < end ? count : 0);
     });
     rows = rows_from(begin + kRowsInFlight);
 #pragma unroll

@@ -25,18 +25,18 @@ struct Chunks {
 };
 
 // Adds the slots' sums for a band, and writes the first `count` columns from `to` on. The whole
-// block calls it together. A thread has a pack of the band, or if `Spread`, every kBandPacks-th
+// block calls it together. A thread has a pack of the band, or if `Spread`, every Lanes-th
 // column.
-template <int Slots, bool Spread = false, int N>
+template <int Slots, int Lanes = kBandPacks, bool Spread = false, int N>
 __device__ void write_band_sums(const Floats<N>& sums, float* to, Size count) {
-  constexpr int kWidth = kBandPacks * N;
-  static_assert(kWidth <= kBandPacks * Slots, "a thread for each column");
+  constexpr int kWidth = Lanes * N;
+  static_assert(kWidth <= Lanes * Slots, "a thread for each column");
   __shared__ float of_slots[Slots][kWidth];
 #pragma unroll
   for (int i = 0; i < N; ++i)
-    of_slots[threadIdx.y][Spread ? i * kBandPacks + threadIdx.x : threadIdx.x * N + i] = sums[i];
+    of_slots[threadIdx.y][Spread ? i * Lanes + threadIdx.x : threadIdx.x * N + i] = sums[i];
   __syncthreads();
-  const int col = threadIdx.y * kBandPacks + threadIdx.x;
+  const int col = threadIdx.y * Lanes + threadIdx.x;
   if (col < kWidth && col < count) {
     float sum = of_slots[0][col];
 #pragma unroll

@@ -3,7 +3,7 @@
 // rows, and the rest counts as zero.
 #pragma once
 
-#include "cuda/skeleton/column.cuh"
+#include "cuda/common/pack.cuh"
 
 namespace kassay::cuda {
 
@@ -25,8 +25,6 @@ class Tiling {
 
   __host__ __device__ Size count() const { return count_; }
 
-  __device__ Size rows() const { return rows_; }
-
   __device__ Tile operator[](Size index) const {
     if (index >= count_) return {};
     const auto [segment, tile] = per_segment_.divide(index);
@@ -40,11 +38,11 @@ class Tiling {
 };
 
 // The N columns of a band that a thread takes. Aligned, they are one pack. Otherwise each is an
-// access of its own in any case, so they lie kBandPacks apart: neighbouring lanes then read and
+// access of its own in any case, so they lie `Lanes` apart: neighbouring lanes then read and
 // write neighbouring elements. Columns never mix, so which thread has one changes no bit.
-template <class T, int N, bool Aligned>
+template <class T, int N, int Lanes, bool Aligned>
 struct Columns {
-  static constexpr int kApart = Aligned ? 1 : kBandPacks;
+  static constexpr int kApart = Aligned ? 1 : Lanes;
 
   struct Spread {
     Array<T, N> elements;
@@ -56,10 +54,11 @@ struct Columns {
         count(Aligned ? (first < cols ? N : 0) : pack_count<N>(ceil_div(cols - first, kApart))) {}
 
   // `from` and `to` point at the first. What is not read is zero.
+  template <Reuse Expected = Reuse::possible>
   __device__ auto load(const T* from, bool reads) const {
     const int wanted = reads ? count : 0;
     if constexpr (Aligned) {
-      return Pack<T, N, true>(from, wanted);
+      return Pack<T, N, true, Expected>(from, wanted);
     } else {
       return Spread{generate<N>([=](int i) { return i < wanted ? from[i * kApart] : T{}; })};
     }
@@ -81,22 +80,9 @@ struct Columns {
   int count;
 };
 
-// Asks L2 for a band's part of the tile from `row` on. Four lanes share a sector or two, so each
-// asks for a quarter of the rows.
-template <int N, class T>
-__device__ void prefetch_tile(View<T> view, Size row, Size rows, Size band_col, Size cols) {
-  constexpr int kEach = kTileRows / 4;
-  const Size first = row + threadIdx.x % 4 * kEach;
-  const Size col = band_col + threadIdx.x * N;
-  if (first + kEach > rows || col >= cols) return;
-#pragma unroll
-  for (int r = 0; r < kEach; ++r)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(view.at(first + r, col)));
-}
-
 // Up to `Rows` packs from `shift` rows below the tile's first: the first `wanted`, as far as they
 // lie in its segment. The others hold zeros.
-template <int Rows, class T, class Own>
+template <int Rows, Reuse Expected = Reuse::possible, class T, class Own>
 __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int wanted,
                             const Own& columns) {
   const int begin = pack_count<Rows>(-tile.before - shift);
@@ -107,7 +93,7 @@ __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int want
   return generate<Rows>([&](int i) {
     const T* const from = anchored(next);
     next = from + view.stride;
-    return columns.load(from, (live >> i & 1) != 0);
+    return columns.template load<Expected>(from, (live >> i & 1) != 0);
   });
 }
 

@@ -132,8 +132,9 @@ struct Spots {
   int count, rows, cols;
   SmallDivisor per_row, per_group;
 
-  __device__ Spot own() const {
-    const unsigned index = blockIdx.x * kWindowThreads + threadIdx.x;
+  __device__ Spot own() const { return (*this)[blockIdx.x * blockDim.x + threadIdx.x]; }
+
+  __device__ Spot operator[](unsigned index) const {
     const bool live = index < count;
     const int line = per_row.divide(index);
     const int group = per_group.divide(line);
@@ -146,16 +147,23 @@ struct Spots {
   }
 };
 
-// Runs a thread for each of `rows` × `cols` spots in each group of planes.
+// A thread for each of `rows` × `cols` spots in each group of planes.
+struct SpotGrid {
+  Size planes, rows, cols;
+  Size threads = kWindowThreads;
+};
+
 template <int Planes, class... Parameters>
-void launch_spots(const Call& call, void (*kernel)(Spots<Planes>, Parameters...), Size planes,
-                  int rows, int cols, std::type_identity_t<Parameters>... arguments) {
-  if (rows == 0 || cols == 0) return;
-  const Size most_groups = INT32_MAX / (rows * cols);
-  for (Size first = 0; first < planes; first += most_groups * Planes) {
-    const int count = std::min(most_groups, ceil_div(planes - first, Planes)) * rows * cols;
-    call.launch(kernel, {ceil_div(count, kWindowThreads), kWindowThreads},
-                {first, planes, count, rows, cols, SmallDivisor(cols), SmallDivisor(rows)},
+void launch_spots(const Call& call, void (*kernel)(Spots<Planes>, Parameters...),
+                  const SpotGrid& grid, std::type_identity_t<Parameters>... arguments) {
+  const Size spots = grid.rows * grid.cols;
+  if (spots == 0) return;
+  const Size most_groups = INT32_MAX / spots;
+  for (Size first = 0; first < grid.planes; first += most_groups * Planes) {
+    const Size count = std::min(most_groups, ceil_div(grid.planes - first, Planes)) * spots;
+    call.launch(kernel, {ceil_div(count, grid.threads), static_cast<unsigned>(grid.threads)},
+                {first, grid.planes, static_cast<int>(count), static_cast<int>(grid.rows),
+                 static_cast<int>(grid.cols), SmallDivisor(grid.cols), SmallDivisor(grid.rows)},
                 arguments...);
   }
 }
@@ -233,22 +241,6 @@ class Strip {
   Bits before_, after_;
 };
 
-// Writes the first `count` sums in each of the first `rows` rows, as store_pack() does.
-template <bool Aligned, class T, int Rows, int N>
-__device__ void store_sums(T* to, Size stride, int rows, int count, bool follows,
-                           Array<Floats<N>, Rows> sums, bool accumulate) {
-  if (accumulate) {
-    const auto old = generate<Rows>(
-        [&](int r) { return Pack<T, N, Aligned>(to + r * stride, r < rows ? count : 0); });
-#pragma unroll
-    for (int r = 0; r < Rows; ++r)
-      sums[r] = generate<N>([&](int i) { return sums[r][i] + old[r][i]; });
-  }
-#pragma unroll
-  for (int r = 0; r < Rows; ++r)
-    store_pack<Aligned, N>(to + r * stride, sums[r], r < rows ? count : 0, follows);
-}
-
 // A tap of a window.
 struct Tap {
   int row, col;  // the window's
@@ -286,7 +278,7 @@ __global__ void __launch_bounds__(kWindowThreads)
 template <class T, class Give>
 void run_fold(const Call& call, const Windows& w, const Give& give, const Operand& images,
               bool accumulate) {
-  launch_spots(call, fold_kernel<T, Give>, w.planes, w.down.size, w.across.size, w, give,
+  launch_spots(call, fold_kernel<T, Give>, {w.planes, w.down.size, w.across.size}, w, give,
                {images, w.down.size}, accumulate);
 }
 
