@@ -24,9 +24,9 @@ struct Move {
   Operand from, to;  // for their addresses and types
   Size rows = 0;
   Size cols = 0;
-  Size unit = 1;  // every offset of every route is a multiple of it
-  Size step = 1;  // from one source element of a row to the next
-  bool accumulate = false;
+  Size unit = 1;            // every offset of every route is a multiple of it
+  Size step = 1;            // from one source element of a row to the next
+  bool accumulate = false;  // only for a move that changes nothing
 };
 
 // The same operand, `elements` further on.
@@ -54,10 +54,13 @@ template <class Change>
 constexpr int kElements =
     std::min(kPackSize<typename Change::From>, kPackSize<typename Change::To>);
 
+template <class Change>
+constexpr bool kChanges = !std::is_same_v<Change, Unchanged<typename Change::To>>;
+
 // To a thread. Two leave registers for a full multiprocessor. The moves that change their packs
 // read less than they write, or write half packs, and so have fewer instructions to spend on each.
 template <class Change>
-constexpr int kPacksOf = std::is_same_v<Change, Unchanged<typename Change::To>> ? 2 : 4;
+constexpr int kPacksOf = kChanges<Change> ? 4 : 2;
 
 struct Geometry {
   Size rows, cols, step, lanes;
@@ -93,7 +96,7 @@ __global__ void __launch_bounds__(kThreads)
     return change(
         fetch<N, Aligned>(source + route.from + cols[k] * step, step, route.reads ? live[k] : 0));
   });
-  if (g.accumulate) {
+  if (!kChanges<Change> && g.accumulate) {
 #pragma unroll
     for (int k = 0; k < kPacks; ++k)
       add_to(packs[k], g.type, fetch<N, Aligned>(to + cols[k], 1, live[k]));

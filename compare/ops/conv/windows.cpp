@@ -97,7 +97,8 @@ const Contract& im2col2d = declare({
     .name = "im2col2d",
     .family = "conv",
     .meaning = "PyTorch's unfold: y[b, (c, i, j), (r, s)] = x[b, c, r * stride_h - padding_h + i * "
-               "dilation_h, s * stride_w - padding_w + j * dilation_w], and 0 outside the image.",
+               "dilation_h, s * stride_w - padding_w + j * dilation_w], and 0 outside the image. A "
+               "plane has fewer than 2^31 elements.",
     .dimensions = of_images,
     .operands = {moved("x", kImages), out("y", kUnfolded)},
     .parameters = window_parameters(Use::unfolding),
