@@ -57,15 +57,19 @@ class Inexact {
     return {budget, a.value_ * b.value_, overflows ? kInfinity : carried, 1, a.gain_ * b.gain_};
   }
 
-  // 2 ulp, as a product with a reciprocal takes.
+  // 2 ulp, as a product with a reciprocal takes. The reciprocal of a small subnormal overflows.
   friend Inexact operator/(const Inexact& a, const Inexact& b) {
+    const Budget& budget = a.budget(b);
     const double quotient = a.value_ / b.value_;
-    return {a.budget(b), quotient, (a.error_ + std::abs(quotient) * b.error_) / b.least_size(), 4,
+    const bool overflows = b.size() < least_normal(budget) / 2;
+    const double carried = (a.error_ + std::abs(quotient) * b.error_) / b.least_size();
+    return {budget, quotient, overflows ? kInfinity : carried, 4,
             a.gain_ * std::max(1 / b.size(), 1.0)};
   }
 
   // 2 ulp, as a product with a reciprocal root takes.
   friend Inexact sqrt(const Inexact& a) {
+    if (a.may_round_up_to_zero()) return a.anything();
     const double root = std::sqrt(a.value_);
     return a.gives(
         root, std::fmin(a.error_ / (root + std::sqrt(a.least_size())), std::sqrt(a.error_)), 4);
@@ -126,7 +130,9 @@ class Inexact {
   [[nodiscard]] Inexact gives(double value, double carried, double units) const {
     return {*budget_, value, carried, units, std::max(std::abs(value), 1.0)};
   }
+  [[nodiscard]] Inexact anything() const { return gives(0, kInfinity, 0); }
   [[nodiscard]] Inexact logarithm(double value) const {
+    if (may_round_up_to_zero()) return anything();
     return gives(value, error_ / least_size() + (budget_->fast ? 0x1p-21 : 0), 6);
   }
 
@@ -139,6 +145,7 @@ class Inexact {
   }
   [[nodiscard]] double size() const { return std::abs(value_); }
   [[nodiscard]] double least_size() const { return std::max(size() - error_, 0.0); }
+  [[nodiscard]] bool may_round_up_to_zero() const { return value_ < 0 && least_size() == 0; }
   // A change to base 2 rounds the constant and the product.
   [[nodiscard]] double exponent_error() const {
     return std::isinf(value_) ? 0 : error_ + 2 * budget_->u * size();

@@ -27,8 +27,17 @@ struct Axpby {
 };
 
 struct Masked {
+  static constexpr bool kFlat = false;
+
+  struct Pack {
+    int kept;
+    __device__ bool operator[](int index) const { return index >= kept; }
+  };
+
   bool lower;
-  __device__ bool operator()(Size row, Size col) const { return lower && col - row > 0; }
+  __device__ Pack operator()(Size row, Size col) const {
+    return {lower ? pack_count<kPackBytes>(row + 1 - col) : kPackBytes};
+  }
 };
 
 struct ScaleRowsCols {
@@ -83,7 +92,7 @@ void scale_rows_cols(const kassay_scale_rows_cols_args& args, Call& call) {
   const ScaleRowsCols function{static_cast<float>(args.alpha), static_cast<float>(args.beta),
                                args.sign != 0, args.abs != 0};
   run_map(call, function, y, x, old_values(y, function.beta), MapInput{col_scale, KASSAY_ROW, 1.0F},
-          MapInput{row_scale, KASSAY_COL, 1.0F}, by_position(Masked{args.lower != 0}));
+          MapInput{row_scale, KASSAY_COL, 1.0F}, Computed<Masked>{{args.lower != 0}});
 }
 
 }  // namespace

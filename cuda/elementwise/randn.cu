@@ -1,7 +1,6 @@
 // Normal noise by Box and Muller, from two outputs of SplitMix64 for each element. Its integer
 // arithmetic, and not memory, sets the speed.
 
-#include "cuda/common/approximate.cuh"
 #include "cuda/skeleton/map.cuh"
 
 namespace kassay::cuda {
@@ -16,22 +15,40 @@ __device__ std::uint32_t scrambled(std::uint64_t state) {
   return (once ^ (once >> 27U)) * 0x94d049bb133111eb >> 32U;
 }
 
-struct Normal {
-  std::uint64_t seed;
+// The generator's state for each element, which takes two of its steps.
+struct States {
+  static constexpr bool kFlat = true;
 
-  __device__ float operator()(Size index) const {
-    const std::uint64_t state = seed + index * (2 * kGoldenGamma);
+  struct Pack {
+    std::uint64_t first;
+    __device__ std::uint64_t operator[](int index) const {
+      return first + index * (2 * kGoldenGamma);
+    }
+  };
+
+  std::uint64_t seed;
+  Size cols;
+  __device__ Pack operator()(Size row, Size col) const {
+    return {seed + (row * cols + col) * (2 * kGoldenGamma)};
+  }
+};
+
+struct Normal {
+  __device__ float operator()(std::uint64_t state) const {
     const float uniform = fmaf(static_cast<float>(scrambled(state) >> 8U), 0x1p-24F, 0x1p-24F);
+    float logarithm;
+    float radius;
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(logarithm) : "f"(uniform));
+    asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(fabsf(logarithm) * float{2 / kLog2E}));
     // Read with a sign, the angle lies in [−π, π), where the quick cosine is within 2^-21.
     const std::int32_t steps = static_cast<std::int32_t>(scrambled(state + kGoldenGamma)) >> 8;
-    return quick_root(-2.0F * logf(uniform)) *
-           __cosf(static_cast<float>(steps) * float{kTurn * 0x1p-24});
+    return radius * __cosf(static_cast<float>(steps) * float{kTurn * 0x1p-24});
   }
 };
 
 void randn(const kassay_randn_args& args, Call& call) {
   const Operand y = call.output("y", args.y, {kAny, kAny});
-  run_map(call, Normal{static_cast<std::uint64_t>(args.seed)}, y, flat_index(y));
+  run_map(call, Normal{}, y, Computed<States>{{static_cast<std::uint64_t>(args.seed), y.cols}});
 }
 
 }  // namespace

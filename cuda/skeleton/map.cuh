@@ -28,21 +28,8 @@ StoredAs<T, Port> stored_as(const Port& port) {
   return {port};
 }
 
-// An input that is element(row, col), of any type.
-template <class Element>
-map_detail::Computed<Element, false> by_position(Element element) {
-  return {element};
-}
-
-struct FlatIndex {
-  Size cols;
-  __device__ Size operator()(Size row, Size col) const { return row * cols + col; }
-};
-
-// An input that counts the elements of `matrix`, row after row.
-inline map_detail::Computed<FlatIndex, true> flat_index(const Operand& matrix) {
-  return {{matrix.cols}};
-}
+// An input that is worked out from the position.
+using map_detail::Computed;
 
 // Two forms of one function. Half types have half the time for each element, and their rounding
 // hides the last bits that the form for f32 pays for.
@@ -106,15 +93,14 @@ struct Accumulating {
   Function function;
 
   template <class... Arguments>
-  __device__ auto operator()(std::conditional_t<true, float, Outputs>... olds, Arguments... arguments) const {
+  __device__ auto operator()(std::conditional_t<true, float, Outputs>... olds,
+                             Arguments... arguments) const {
     auto results = as_results(function(arguments...));
     int k = 0;
     ((results[k++] += olds), ...);
     return results;
   }
 };
-
-
 
 // From what a launcher passes to what the kernel takes, T being the storage type.
 
@@ -143,8 +129,8 @@ template <class, class T, class Port>
 auto source(const StoredAs<T, Port>& input) {
   return source<T>(input.port);
 }
-template <class, class Element, bool Flat>
-auto source(const Computed<Element, Flat>& input) {
+template <class, class Maker>
+Computed<Maker> source(const Computed<Maker>& input) {
   return input;
 }
 

@@ -111,15 +111,15 @@ struct Source {
   };
 };
 
-// An input that takes no memory: element(row, col). It is `Flat` if it depends on row·cols + col
-// alone, so that rows can be joined.
-template <class Element, bool Flat>
+// An input that takes no memory. maker(row, col) gives the Maker::Pack that starts there, which
+// can be indexed. Rows may be joined if Maker::kFlat says that only row·cols + col matters.
+template <class Maker>
 struct Computed {
   static constexpr int kElementBytes = 0;
 
-  Element element;
+  Maker maker;
 
-  [[nodiscard]] bool joins_rows(Size /*cols*/) const { return Flat; }
+  [[nodiscard]] bool joins_rows(Size /*cols*/) const { return Maker::kFlat; }
   template <int N>
   [[nodiscard]] bool is_aligned(Size /*rows*/) const {
     return true;
@@ -127,17 +127,14 @@ struct Computed {
   void note_output(const void* /*output*/) {}
 
   template <int N, bool Aligned>
-  struct Load {
-    Computed source;
-    Place place;
+  struct Load : Maker::Pack {
+    __device__ Load(const Computed& source, const Place& place)
+        : Maker::Pack(source.maker(place.row, place.col)) {}
 
     __device__ bool can_fetch() const { return true; }
     __device__ void fetch() {}
     __device__ void settle() {}
     __device__ void gather() {}
-    __device__ auto operator[](int index) const {
-      return source.element(place.row, place.col + index);
-    }
   };
 };
 

@@ -136,6 +136,39 @@ BOOST_AUTO_TEST_CASE(the_workspace_can_be_asked_for_before_there_is_any_memory) 
              boost::test_tools::tolerance(1e-6F));
 }
 
+BOOST_AUTO_TEST_CASE(a_cast_in_place_needs_elements_of_one_size) {
+  kassay_cast_args args = kassay_cast_init();
+  DLTensor* narrow = view(0, {2, 2});
+  narrow->dtype.bits = 16;
+  args.x = view(0, {2, 2});
+  args.y = narrow;
+  refused(kassay_cast(&args, nullptr), "y overlaps x");
+}
+
+BOOST_AUTO_TEST_CASE(an_optimiser_refuses_settings_that_would_spoil_its_state) {
+  kassay_adamw_args good = kassay_adamw_init();
+  good.g = view(0, {2});
+  good.p = view(2, {2});
+  good.m = view(4, {2});
+  good.v = view(6, {2});
+  const auto with = [&](double kassay_adamw_args::* setting, double value) {
+    kassay_adamw_args args = good;
+    args.*setting = value;
+    return kassay_adamw(&args, nullptr);
+  };
+  refused(with(&kassay_adamw_args::correction2, 0), "correction2 is 0");
+  refused(with(&kassay_adamw_args::beta1, 9), "beta1 is 9");
+  refused(with(&kassay_adamw_args::eps, 0), "eps is 0");
+  refused(with(&kassay_adamw_args::lr, NAN), "lr is nan");
+  BOOST_TEST(read(2, 6) == Floats({2, 3, 4, 5, 6, 7}));
+}
+
+BOOST_AUTO_TEST_CASE(a_cell_needs_whole_blocks_of_gates) {
+  kassay_gru_cell_args args = kassay_gru_cell_init();
+  args.input_gates = view(0, {1, 4});
+  refused(kassay_gru_cell(&args, nullptr), "input_gates has 4 columns");
+}
+
 BOOST_AUTO_TEST_CASE(a_backward_that_is_asked_for_nothing_succeeds) {
   kassay_gelu_backward_args args = kassay_gelu_backward_init();
   args.x = args.dy = view(0, {2, 2});

@@ -29,7 +29,7 @@ __global__ void cast_kernel(const float* x, __nv_bfloat16* y, Size n, int fault)
     y[i] = __ushort_as_bfloat16((bits + 0x8000) >> 16);
 }
 
-// The first two are sound, here and for AdamW.
+// The first two are sound.
 enum TanhForm { kLibrary, kClampedInput, kFromExponentials, kFromSigmoid };
 
 __global__ void tanh_kernel(const float* x, float* y, Size n, int form) {
@@ -43,6 +43,7 @@ __global__ void tanh_kernel(const float* x, float* y, Size n, int form) {
                                      : 2 / (1 + expf(-2 * v)) - 1;
 }
 
+// The first two are sound.
 enum AdamForm { kTextbook, kFolded, kEpsUnderTheRoot, kEpsBeforeCorrection, kDecayAfterTheStep };
 
 struct Settings {

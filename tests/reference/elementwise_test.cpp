@@ -101,7 +101,7 @@ BOOST_AUTO_TEST_CASE(decode_steps_round_in_order) {
 
 BOOST_AUTO_TEST_CASE(noise_counts_elements_row_after_row) {
   expect("randn", matrix(2, 2, {{"seed", Size{7}}}), {},
-         {{"y", {-1.76144964512, 2.32102223992, -0.992890245319, -1.63280628063}}});
+         {{"y", {-1.76144966517, 2.32102225684, -0.992890300147, -1.63280631567}}});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -93,8 +93,9 @@ const Contract& mul = declare_binary(
     {"Correctly rounded. When accumulating, with fast math or below f32, 3u |y|.", product_budget},
     {"rows=65536 cols=1024 b_shape=col"});
 
-const Contract& div_op = declare_binary("div", "y = a / b.", std::divides(),
-                                        {"6u |y|.", running_budget<std::divides<>>});
+const Contract& div_op = declare_binary(
+    "div", "y = a / b.", std::divides(),
+    {"6u |y|, and anything where 1 / b alone would overflow.", running_budget<std::divides<>>});
 
 const Contract& pow_op =
     declare_binary("pow", "y = a to the power b, as C's pow: a negative a needs a whole b.",
