@@ -3,6 +3,7 @@
 #include <cinttypes>
 
 #include "cuda/common/approximate.cuh"
+#include "cuda/elementwise/power.cuh"
 #include "cuda/elementwise/unary.cuh"
 
 namespace kassay::cuda {
@@ -22,22 +23,6 @@ struct Quotient {
 
 struct QuickQuotient {
   __device__ float operator()(float a, float b) const { return quick_quotient(a, b); }
-};
-
-struct Power {
-  __device__ float operator()(float a, float b) const { return powf(a, b); }
-};
-
-// 2^(b·log2|a|), with the signs and the special cases of C's pow.
-struct QuickPower {
-  __device__ float operator()(float a, float b) const {
-    // 0 for an even b, ½ for an odd one, and NaN for an infinite one, which counts as even.
-    const float parity = fabsf(0.5F * b - rintf(0.5F * b));
-    const bool is_one = (b == 0.0F) | (a == 1.0F) | ((a == -1.0F) & isinf(b));
-    const float magnitude = exp2f(is_one ? 0.0F : b * __log2f(fabsf(a)));
-    if (parity == 0.5F) return copysignf(magnitude, a);
-    return (parity > 0.0F) & (a < 0.0F) & (a > -kInfinity) ? nanf("") : magnitude;
-  }
 };
 
 template <class Function>

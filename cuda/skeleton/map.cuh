@@ -42,8 +42,6 @@ struct ByStorage {
 namespace map_detail {
 
 constexpr int kThreads = 256;
-// With more inputs and outputs than this, packs of four halves already keep memory busy.
-constexpr int kMostPortsForWidePacks = 6;
 
 struct Geometry {
   Size rows, cols;
@@ -51,17 +49,27 @@ struct Geometry {
   Divisor packs_per_row;
 };
 
-template <int N, bool Aligned, class Outputs>
+constexpr Size packs_in_row(Size cols, int n, Access how) {
+  if (how == Access::striped) return ceil_div(cols, n * kWarp) * kWarp;
+  return ceil_div(how == Access::cut ? cols + n - 1 : cols, n);
+}
+
+template <int N, Access How, class Outputs>
 __device__ Place locate(const Geometry& geometry, const Outputs& sinks) {
   const Size index = Size{blockIdx.x} * kThreads + threadIdx.x;
   const auto [row, pack] =
       geometry.rows == 1 ? Divisor::Result{0, index} : geometry.packs_per_row.divide(index);
-  const bool exists = index < geometry.packs;
-  if constexpr (Aligned) return {row, pack * N, exists ? N : 0};
-  const Size start = pack * N - sinks.template skew<N>(row);
-  const Size col = max(start, Size{0});
-  const int count = pack_count<N>(min(start + N, geometry.cols) - col);
-  return {row, col, exists ? count : 0, col >= N && col + 2 * N <= geometry.cols};
+  Place place{row, pack * N, N};
+  if constexpr (How == Access::cut) {
+    const Size start = place.col - sinks.template skew<N>(row);
+    place.col = max(start, Size{0});
+    place.count = pack_count<N>(min(start + N, geometry.cols) - place.col);
+  } else if constexpr (How == Access::striped) {
+    place.col -= threadIdx.x % kWarp * (N - 1);
+    place.count = (pack_count<N * kWarp>(geometry.cols - place.col) + kWarp - 1) / kWarp;
+  }
+  if (index >= geometry.packs) place.count = 0;
+  return place;
 }
 
 __device__ inline Floats<1> as_results(float result) { return {{result}}; }
@@ -70,21 +78,16 @@ __device__ Floats<K> as_results(const Floats<K>& results) {
   return results;
 }
 
-template <int N, bool Aligned, class Function, class Outputs, class... Sources>
+template <int N, Access How, class Function, class Outputs, class... Sources>
 __global__ void __launch_bounds__(kThreads)
     map_kernel(Function function, Geometry geometry, Outputs sinks, Sources... sources) {
-  const Place place = locate<N, Aligned>(geometry, sinks);
-  if (Aligned && place.count == 0) return;
+  const Place place = locate<N, How>(geometry, sinks);
+  if (How != Access::cut && place.count == 0) return;
   [&](auto... loads) {
-    if (Aligned || (place.count == N && (loads.can_fetch() && ...))) {
-      (loads.fetch(), ...);
-      (loads.settle(), ...);
-    } else {
-      (loads.gather(), ...);
-    }
-    sinks.template store<N, Aligned>(
+    (loads.settle(), ...);
+    sinks.template store<N, How>(
         place, generate<N>([&](int i) { return as_results(function(loads[i]...)); }));
-  }(typename Sources::template Load<N, Aligned>{sources, place}...);
+  }(typename Sources::template Load<N, How>(sources, place)...);
 }
 
 // The function, plus the old values of its outputs, which come before its own arguments.
@@ -153,9 +156,11 @@ Source<T, false> old_values(const StoredAs<T, Operand>& output, bool accumulate)
 template <class Function, class... Ts, class... Sources>
 void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Operand>...>& typed,
             Sources... sources) {
-  constexpr bool kWide = sizeof...(Ts) + sizeof...(Sources) <= kMostPortsForWidePacks;
+  // An op with several outputs has so many operands that packs of four halves keep memory busy.
+  constexpr bool kSeveral = sizeof...(Ts) > 1;
+  constexpr Access kGeneral = kSeveral ? Access::striped : Access::cut;
   constexpr int kWidest = std::max({static_cast<int>(sizeof(Ts))..., Sources::kElementBytes...});
-  constexpr int N = kWide ? kPackBytes / kWidest : kPackSize<float>;
+  constexpr int N = kSeveral ? kPackSize<float> : kPackBytes / kWidest;
   const std::array outputs =
       std::apply([](const auto&... output) { return std::array{output.port...}; }, typed);
 
@@ -169,7 +174,6 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Operand
     rows = output.rows;
     cols = output.cols;
     packed &= output.stride == cols;
-    (sources.note_output(output.data), ...);
   }
   // Joined rows have one ragged end in all, where rows of an odd width have one each.
   if (packed && (sources.joins_rows(cols) && ...)) cols *= std::exchange(rows, 1);
@@ -181,9 +185,9 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Operand
   };
   const bool aligned = cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
                        (sources.template is_aligned<N>(rows) && ...);
-  const Size packs_per_row = ceil_div(aligned ? cols : cols + N - 1, N);
-  call.launch(aligned ? map_kernel<N, true, Function, Sinks<Ts...>, Sources...>
-                      : map_kernel<N, false, Function, Sinks<Ts...>, Sources...>,
+  const Size packs_per_row = packs_in_row(cols, N, aligned ? Access::aligned : kGeneral);
+  call.launch(aligned ? map_kernel<N, Access::aligned, Function, Sinks<Ts...>, Sources...>
+                      : map_kernel<N, kGeneral, Function, Sinks<Ts...>, Sources...>,
               {ceil_div(rows * packs_per_row, kThreads), kThreads}, function,
               {rows, cols, rows * packs_per_row, Divisor(packs_per_row)}, sinks, sources...);
 }

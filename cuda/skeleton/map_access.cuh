@@ -1,20 +1,29 @@
-// How a thread of the map reaches its pack of each operand.
-//
-// Off alignment, each row is cut where the first output's address is aligned, so that only its two
-// ends are ragged. An input that is aligned there too takes one vector access, and any other takes
-// the two vectors that its pack straddles. At the ends of a row, those would reach outside it, so
-// the thread loads element by element.
+// How a thread of the map reaches its N elements of each operand.
 #pragma once
 
 #include "cuda/common/pack.cuh"
 
 namespace kassay::cuda::map_detail {
 
-// A thread's pack: `count` elements of a row, from `col` on.
+// Each element's result is the same whichever thread has it, so the layout is free to choose.
+enum class Access {
+  // Every pack of every operand is one vector.
+  aligned,
+  // For one output: each row is cut where the output's address is aligned, so only its two ends are
+  // ragged. A warp takes vectors of each input that allows it, and gathers the others by element.
+  cut,
+  // For several outputs, which no one cut suits: a thread's elements lie a warp apart, so each
+  // access of the warp is one run of elements.
+  striped
+};
+
+template <Access How>
+inline constexpr int kSpacing = How == Access::striped ? kWarp : 1;
+
+// A thread's share: `count` elements of a row, from `col` on.
 struct Place {
   Size row, col;
   int count;
-  bool inner;  // the row goes on for a whole pack on both sides
 };
 
 // How many elements lie between the last address that is aligned to a pack and this one.
@@ -37,7 +46,6 @@ struct Source {
   Size stride;
   float absent = 0.0F;
   bool splat = false;
-  bool overwritten = false;  // by an output, so a thread may read its own elements only
 
   [[nodiscard]] bool joins_rows(Size cols) const {
     return data == nullptr || stride == (splat ? 0 : cols);
@@ -46,73 +54,79 @@ struct Source {
   [[nodiscard]] bool is_aligned(Size rows) const {
     return splat || rows_are_aligned<N>(data, stride, rows);
   }
-  void note_output(const void* output) { overwritten |= output == data; }
 
-  // Loading takes either fetch() and then settle(), or gather(). Only fetch() waits for nothing, so
-  // a thread has all its inputs in flight together.
-  template <int N, bool Aligned>
+  // The constructor issues what needs no waiting, so that a thread has all of that in flight before
+  // it calls the first settle(). With a cut, the whole warp does both together.
+  template <int N, Access How>
   class Load {
    public:
     __device__ Load(const Source& source, const Place& place)
-        : source_(source),
-          place_(place),
-          splat_(MaySplat && source.splat),
-          streams_(source.data != nullptr && !splat_),
+        : splat_(MaySplat && source.splat && place.count > 0),
           from_(source.data + place.row * source.stride + (splat_ ? 0 : place.col)),
-          skew_(Aligned || !streams_ ? 0 : skew_of<N>(from_)) {}
-
-    __device__ bool can_fetch() const {
-      return skew_ == 0 || (place_.inner && !source_.overwritten);
-    }
-    __device__ void fetch() {
-      low_ = filled(source_.absent);
-      if (streams_) low_ = Vector::template load<Reuse::possible>(from_ - skew_);
-      if (skew_ != 0) high_ = Vector::template load<Reuse::possible>(from_ - skew_ + N);
-      if (splat_) element_ = *from_;
-    }
-    __device__ void settle() {
-      if (skew_ != 0) low_ = detail::straddle(low_, high_, N - skew_);
-      if (splat_) low_ = filled(element_);
-    }
-    __device__ void gather() {
-      const int count = streams_ ? place_.count : 0;
-      const auto absent = static_cast<T>(source_.absent);
-      low_ = __builtin_bit_cast(
-          Vector, generate<N>([&](int i) { return raw(i < count ? from_[i] : absent); }));
-      if (splat_ && place_.count > 0) low_ = filled(*from_);
-    }
-
-    __device__ float operator[](int index) const { return Pack<T, N, true>(low_)[index]; }
-
-   private:
-    using Vector = Words<T, N>;
-
-    // As an integer, so that packing keeps the bits of a NaN as a vector access does.
-    __device__ static auto raw(T element) {
-      if constexpr (std::is_same_v<T, float>) {
-        return __float_as_uint(element);
-      } else if constexpr (std::is_same_v<T, __half>) {
-        return __half_as_ushort(element);
+          count_(place.count),
+          elements_(repeated(static_cast<T>(source.absent))) {
+      const bool streams = source.data != nullptr && !(MaySplat && source.splat);
+      if constexpr (How == Access::striped) {
+        if (streams) gather();
       } else {
-        return __bfloat16_as_ushort(element);
+        // A lane that gathered on its own would make its warp wait for memory twice.
+        if constexpr (How == Access::cut)
+          gathers_ = streams && __any_sync(kAllLanes, count_ < N || skew_of<N>(from_) != 0);
+        if (streams && !gathers_) elements_ = Elements::template load<Reuse::possible>(from_);
       }
     }
-    __device__ static Vector filled(float value) {
-      return Vector::round(generate<N>([=](int) { return value; }));
+
+    __device__ void settle() {
+      if (gathers_) gather();
+      if (splat_) elements_ = repeated(*from_);
     }
 
-    Source source_;
-    Place place_;
-    bool splat_, streams_;
+    __device__ float operator[](int index) const {
+      if constexpr (How == Access::striped) {
+        return elements_[index];
+      } else {
+        return Pack<T, N, true>(elements_)[index];
+      }
+    }
+
+   private:
+    using Elements = std::conditional_t<How == Access::striped, Array<T, N>, Words<T, N>>;
+
+    __device__ static Elements repeated(T element) {
+      if constexpr (How == Access::striped) {
+        return generate<N>([=](int) { return element; });
+      } else {
+        return __builtin_bit_cast(Elements, generate<N>([=](int) { return bits_of(element); }));
+      }
+    }
+
+    // Packing integers keeps the bits of a NaN, as a vector access does.
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
+    __device__ static Bits bits_of(T element) { return __builtin_bit_cast(Bits, element); }
+
+    __device__ void gather() {
+      if constexpr (How == Access::striped) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) {
+          if (i < count_) elements_[i] = from_[i * kWarp];
+        }
+      } else {
+        const auto* bits = reinterpret_cast<const Bits*>(from_);
+        elements_ = __builtin_bit_cast(
+            Elements, generate<N>([&](int i) { return i < count_ ? bits[i] : Bits{0}; }));
+      }
+    }
+
+    bool splat_;
+    bool gathers_ = false;
     const T* from_;
-    int skew_;
-    Vector low_, high_{};
-    T element_{};
+    int count_;
+    Elements elements_;
   };
 };
 
-// An input that takes no memory. maker(row, col) gives the Maker::Pack that starts there, which
-// can be indexed. Rows may be joined if Maker::kFlat says that only row·cols + col matters.
+// An input that takes no memory. maker(row, col) gives the Maker::Pack that starts there, which can
+// be indexed. Rows may be joined if Maker::kFlat says that only row·cols + col matters.
 template <class Maker>
 struct Computed {
   static constexpr int kElementBytes = 0;
@@ -124,58 +138,58 @@ struct Computed {
   [[nodiscard]] bool is_aligned(Size /*rows*/) const {
     return true;
   }
-  void note_output(const void* /*output*/) {}
 
-  template <int N, bool Aligned>
-  struct Load : Maker::Pack {
+  template <int N, Access How>
+  class Load {
+   public:
     __device__ Load(const Computed& source, const Place& place)
-        : Maker::Pack(source.maker(place.row, place.col)) {}
-
-    __device__ bool can_fetch() const { return true; }
-    __device__ void fetch() {}
+        : pack_(source.maker(place.row, place.col)) {}
     __device__ void settle() {}
-    __device__ void gather() {}
+    __device__ auto operator[](int index) const { return pack_[index * kSpacing<How>]; }
+
+   private:
+    typename Maker::Pack pack_;
   };
 };
 
 // The outputs, of these element types.
-template <class First, class... Others>
+template <class... Ts>
 struct Sinks {
-  static constexpr int kCount = 1 + sizeof...(Others);
+  static constexpr int kCount = sizeof...(Ts);
 
   Array<View<std::byte>, kCount> views;  // strides count elements
 
+  // Of a row's start, in the only output.
   template <int N>
   __device__ int skew(Size row) const {
-    return skew_of<N>(at<First>(0, row, 0));
+    return skew_of<N>(at<Ts...>(0, row, 0));
   }
 
-  // results[i][k] is element i of output k. Off alignment, the whole warp calls it together.
-  template <int N, bool Aligned>
+  // results[i][k] is element i of output k.
+  template <int N, Access How>
   __device__ void store(const Place& place, const Array<Floats<kCount>, N>& results) const {
-    const auto values_of = [&](int k) { return generate<N>([&](int i) { return results[i][k]; }); };
-    if (kCount == 1 || views[0]) {
-      First* to = at<First>(0, place.row, place.col);
-      if (Aligned || place.count == N) {
-        Words<First, N>::round(values_of(0)).store(to);
-      } else {
-#pragma unroll
-        for (int i = 0; i < N - 1; ++i) {
-          if (i < place.count) to[i] = static_cast<First>(results[i][0]);
-        }
-      }
-    }
-    [[maybe_unused]] int k = 0;
-    ((views[++k] ? store_pack<Aligned, N>(at<Others>(k, place.row, place.col), values_of(k),
-                                          place.count, place.col >= N)
-                 : void()),
-     ...);
+    int k = 0;
+    (store<Ts, N, How>(k++, place, results), ...);
   }
 
  private:
   template <class T>
   __device__ T* at(int k, Size row, Size col) const {
     return reinterpret_cast<T*>(views[k].data) + row * views[k].stride + col;
+  }
+
+  template <class T, int N, Access How>
+  __device__ void store(int k, const Place& place, const Array<Floats<kCount>, N>& results) const {
+    if (kCount > 1 && !views[k]) return;
+    T* to = at<T>(k, place.row, place.col);
+    if (How == Access::aligned || (How == Access::cut && place.count == N)) {
+      Words<T, N>::round(generate<N>([&](int i) { return results[i][k]; })).store(to);
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (i < place.count) to[i * kSpacing<How>] = static_cast<T>(results[i][k]);
+      }
+    }
   }
 };
 
