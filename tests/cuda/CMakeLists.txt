@@ -11,3 +11,11 @@ add_custom_command(OUTPUT layout_check.c COMMAND write_layout_check layout_check
 add_executable(cuda_layout_test layout_check.c)
 target_link_libraries(cuda_layout_test PRIVATE kassay_abi)
 add_test(NAME cuda_layout_test COMMAND cuda_layout_test)
+
+# The example is built for a GPU, and the test puts the stand-in runtime before the real one.
+add_executable(example_decode ${PROJECT_SOURCE_DIR}/examples/decode/decode.cpp)
+target_link_libraries(example_decode PRIVATE kassay_kernels CUDA::cudart)
+add_dependencies(example_decode kassay_cudart)
+add_test(NAME graph_replays_equal_direct_calls COMMAND example_decode)
+set_tests_properties(graph_replays_equal_direct_calls PROPERTIES
+    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:kassay_cudart>)
