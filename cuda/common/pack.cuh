@@ -37,7 +37,22 @@ __device__ auto generate(Make make) {
 }
 
 // `none` lets the caches drop a line first. It pays only in kernels that write next to nothing.
-enum class Reuse { possible, none };
+// `certain` is for a small operand that stays in L1, so that waiting for it costs little.
+enum class Reuse { possible, none, certain };
+
+// The positions of a pack that lie below a count, as bits. One instruction turns them into all the
+// predicates, where comparisons would take one each, at half the rate of arithmetic.
+struct Positions {
+  __device__ static Positions below(int count) { return {__funnelshift_lc(~0U, 0, max(count, 0))}; }
+  __device__ Positions without(Positions other) const { return {bits & ~other.bits}; }
+  __device__ bool has(int index) const { return (bits & (1U << index)) != 0; }
+
+  std::uint32_t bits;
+};
+
+// An element as it lies in memory.
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
 
 // N elements as they lie in memory.
 template <class T, int N>
@@ -54,6 +69,11 @@ struct alignas(N * sizeof(T)) Words {
   }
   __device__ void store(T* to) const {
     __stwb(reinterpret_cast<Vector*>(to), __builtin_bit_cast(Vector, *this));
+  }
+
+  // At the low end of the result; any bits above it mean nothing.
+  __device__ std::uint32_t element(int index) const {
+    return word[index * sizeof(T) / 4] >> (index * sizeof(T) % 4 * 8);
   }
 
   // `values[i]` rounded to nearest.
@@ -112,21 +132,44 @@ class Pack {
   Words<T, N> words_;
 };
 
-// Element by element, without a branch. L1 merges the accesses, so memory sees whole sectors.
+// Element by element, each into the low end of a register of its own. L1 merges the accesses, so
+// memory sees whole sectors, but L1 itself takes four cycles for each: hence the vector where a
+// cached operand allows it.
 template <class T, int N, Reuse Expected>
 class Pack<T, N, false, Expected> {
  public:
-  __device__ Pack(const T* from, int count, float fill = 0.0F)
-      : elements_(generate<N>([=](int i) { return i < count ? from[i] : static_cast<T>(fill); })) {}
-
-  __device__ void splat(const T* from) {
-    elements_ = generate<N>([value = *from](int) { return value; });
+  __device__ Pack(const T* from, int count, float fill = 0.0F) {
+    if constexpr (Expected == Reuse::certain) {
+      if (count >= N && reinterpret_cast<std::uintptr_t>(from) % sizeof(Words<T, N>) == 0) {
+        const auto words = Words<T, N>::template load<Expected>(from);
+        elements_ = generate<N>([&](int i) { return words.element(i); });
+        return;
+      }
+    }
+    // Opaque, or the compiler narrows the registers to halves, which costs a permute to set each.
+    std::uint32_t filler = bits_of(static_cast<T>(fill));
+    if constexpr (sizeof(T) == 2) asm("" : "+r"(filler));
+    elements_ = generate<N>([=, live = Positions::below(count)](int i) {
+      return live.has(i) ? reinterpret_cast<const BitsOf<T>*>(from)[i] : filler;
+    });
   }
 
-  __device__ float operator[](int index) const { return elements_[index]; }
+  __device__ void splat(const T* from) {
+    elements_ = generate<N>([value = bits_of(*from)](int) { return value; });
+  }
+
+  __device__ float operator[](int index) const {
+    if constexpr (std::is_same_v<T, __half>) {
+      return __low2float(__builtin_bit_cast(__half2_raw, elements_[index]));
+    } else {
+      return __uint_as_float(elements_[index] << (32 - 8 * sizeof(T)));
+    }
+  }
 
  private:
-  Array<T, N> elements_;
+  __device__ static std::uint32_t bits_of(T value) { return __builtin_bit_cast(BitsOf<T>, value); }
+
+  Array<std::uint32_t, N> elements_;
 };
 
 namespace detail {
@@ -183,11 +226,11 @@ __device__ void store_pack(T* to, const Values& values, int count, bool follows)
     const int begin = whole || joins ? N - offset : 0;
     const int end = is_joined ? N - offset : min(count, N);
     if (begin >= end) return;
-    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
+    const Positions own = Positions::below(end).without(Positions::below(begin));
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const std::uint32_t bits = words.word[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8);
-      if (i >= begin && i < end) reinterpret_cast<Bits*>(to)[i] = static_cast<Bits>(bits);
+      if (own.has(i))
+        reinterpret_cast<BitsOf<T>*>(to)[i] = static_cast<BitsOf<T>>(words.element(i));
     }
   }
 }

@@ -35,22 +35,29 @@ class Team {
     turn_ ^= 1;
     if (lane == 0) of_warps[threadIdx.x / kWarp] = values;
     __syncthreads();
+    // Each group of `width` lanes combines them all.
+    const int width = 2 << (31 - __clz(warps - 1));
     values = generate<N>([](int) { return Combine::kIdentity; });
-    if (lane < warps) values = of_warps[lane];
-    butterfly(combine, values, kWarp);
+    if ((lane & (width - 1)) < warps) values = of_warps[lane & (width - 1)];
+    butterfly(combine, values, width);
     return values;
   }
 
  private:
   template <class Combine, int N>
   __device__ static void butterfly(Combine combine, Floats<N>& values, int width) {
-#pragma unroll
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      if (distance >= width) break;
+    const auto exchange = [&](int distance) {
 #pragma unroll
       for (float& value : values.items) {
         value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
       }
+    };
+    if (width >= kWarp) {
+#pragma unroll
+      for (int distance = 1; distance < kWarp; distance *= 2) exchange(distance);
+    } else {
+#pragma unroll 1
+      for (int distance = 1; distance < width; distance *= 2) exchange(distance);
     }
   }
 

@@ -1,7 +1,7 @@
 // Batch norm, on the walks of planes.cuh.
 //
-// The statistics read x once: a tile takes its squares about its own mean, from registers, and the
-// merge adds what the tiles' means differ by. The backward sums first, and then writes dx.
+// The statistics read x once: a pack takes its squares about its own mean, and the tile and then
+// the channel add what their parts' means differ by. The backward sums first, and then writes dx.
 
 #include "cuda/norm/planes.cuh"
 #include "cuda/norm/statistics.cuh"
@@ -10,6 +10,10 @@
 namespace kassay::cuda {
 namespace {
 
+// The packs of each input that a thread holds.
+constexpr int kMomentPacks = 8;
+constexpr int kGradientPacks = 4;
+
 struct Moments {
   float count, sum;
   float squares;  // about sum / count
@@ -17,35 +21,45 @@ struct Moments {
 
 template <class T, bool Aligned>
 __global__ void __launch_bounds__(kPlaneThreads)
-    moments_kernel(Planes planes, View<const T> x, Moments* partials) {
-  const Tile<T, Aligned> tile(planes);
-  const auto values = tile.load(x);
+    moments_kernel(Tiling tiling, View<const T> x, Moments* partials) {
+  const Tile<T, kMomentPacks, Aligned> tile(tiling);
+  const auto values = tile.template load<Reuse::none>(x);
+  Floats<2> own{};  // count and sum
+  float own_squares = 0.0F;
+  const auto means = generate<kMomentPacks>([&](int k) {
+    const float sum = fold<kPackSize<T>>(Plus{}, values[k]);
+    const float mean = tile.mean(k, sum);
+    own = {own[0] + tile.count(k), own[1] + sum};
+    own_squares += tile.sum(k, [&](float squares, int i) {
+      return fmaf(values[k][i] - mean, values[k][i] - mean, squares);
+    });
+    return mean;
+  });
   Team team;
-  const Floats<2> sums =
-      team.reduce(Plus{}, Floats<2>{tile.own_sum([](int, int) { return 1.0F; }),
-                                    tile.own_sum([&](int k, int i) { return values[k][i]; })});
+  const auto sums = team.reduce(Plus{}, own);
   const float mean = sums[1] / sums[0];
-  const Floats<1> squares = team.reduce(Plus{}, Floats<1>{tile.own_sum([&](int k, int i) {
-                                          return (values[k][i] - mean) * (values[k][i] - mean);
-                                        })});
+#pragma unroll
+  for (int k = 0; k < kMomentPacks; ++k)
+    own_squares = fmaf(tile.count(k) * (means[k] - mean), means[k] - mean, own_squares);
+  const auto squares = team.reduce(Plus{}, Floats<1>{own_squares});
   if (tile.exists && threadIdx.x == 0) partials[team_index()] = {sums[0], sums[1], squares[0]};
 }
 
 __global__ void __launch_bounds__(kPlaneThreads)
-    merge_moments_kernel(Planes planes, const Moments* partials, View<float> means,
+    merge_moments_kernel(Tiling tiling, const Moments* partials, View<float> means,
                          View<float> variances) {
   Team team;
   const auto average = [&](auto term) {
-    return merge_tiles(team, planes, partials,
+    return merge_tiles(team, tiling, partials,
                        [&](Moments tile) { return Floats<1>{term(tile)}; })[0] /
-           planes.values_of_channel();
+           tiling.values_of_channel();
   };
   const float mean = average([](Moments tile) { return tile.sum; });
   const float variance = average([&](Moments tile) {
     const float shift = tile.sum / tile.count - mean;
     return fmaf(tile.count * shift, shift, tile.squares);
   });
-  if (team_index() >= planes.channels || threadIdx.x != 0) return;
+  if (team_index() >= tiling.channels || threadIdx.x != 0) return;
   means[team_index()] = mean;
   variances[team_index()] = variance;
 }
@@ -82,30 +96,35 @@ using GradientSums = Floats<2>;
 
 template <class T, bool Aligned>
 __global__ void __launch_bounds__(kPlaneThreads)
-    gradient_sums_kernel(Planes planes, View<const T> x, View<const T> dy, Statistics statistics,
+    gradient_sums_kernel(Tiling tiling, View<const T> x, View<const T> dy, Statistics statistics,
                          GradientSums* partials) {
-  const Tile<T, Aligned> tile(planes);
+  const Tile<T, kGradientPacks, Aligned> tile(tiling);
   const auto values = tile.load(x);
   const auto upstream = tile.load(dy);
-  const Size channel = tile.exists ? tile.channel : 0;
-  const float mean = statistics.mean[channel];
-  const float rstd = statistics.rstd(channel);
-  const GradientSums own{
-      tile.own_sum([&](int k, int i) { return upstream[k][i] * ((values[k][i] - mean) * rstd); }),
-      tile.own_sum([&](int k, int i) { return upstream[k][i]; })};
+  // A channel with no values has no statistics either.
+  const float mean = tile.count(0) > 0 ? statistics.mean[tile.channel] : 0.0F;
+  const float rstd = tile.count(0) > 0 ? statistics.rstd(tile.channel) : 0.0F;
+  GradientSums own{};
+#pragma unroll
+  for (int k = 0; k < kGradientPacks; ++k) {
+    own[0] += tile.sum(k, [&](float sum, int i) {
+      return fmaf(upstream[k][i], (values[k][i] - mean) * rstd, sum);
+    });
+    own[1] += fold<kPackSize<T>>(Plus{}, upstream[k]);
+  }
   const GradientSums sums = Team().reduce(Plus{}, own);
   if (tile.exists && threadIdx.x == 0) partials[team_index()] = sums;
 }
 
 __global__ void __launch_bounds__(kPlaneThreads)
-    merge_gradient_sums_kernel(Planes planes, const GradientSums* partials, GradientSums* means,
+    merge_gradient_sums_kernel(Tiling tiling, const GradientSums* partials, GradientSums* means,
                                View<float> dgamma, View<float> dbeta, bool accumulate) {
   Team team;
   const GradientSums sums =
-      merge_tiles(team, planes, partials, [](GradientSums tile) { return tile; });
+      merge_tiles(team, tiling, partials, [](GradientSums tile) { return tile; });
   const Size channel = team_index();
-  if (channel >= planes.channels || threadIdx.x != 0) return;
-  means[channel] = {sums[0] / planes.values_of_channel(), sums[1] / planes.values_of_channel()};
+  if (channel >= tiling.channels || threadIdx.x != 0) return;
+  means[channel] = {sums[0] / tiling.values_of_channel(), sums[1] / tiling.values_of_channel()};
   if (dgamma) dgamma[channel] = sums[0] + (accumulate ? dgamma[channel] : kNothing);
   if (dbeta) dbeta[channel] = sums[1] + (accumulate ? dbeta[channel] : kNothing);
 }
@@ -147,17 +166,17 @@ Statistics statistics_of(Call& call, const auto& args, Size channels) {
 
 void batch_norm_stats(const kassay_batch_norm_stats_args& args, Call& call) {
   const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
-  const Planes planes(x);
-  const Operand mean = call.output("mean", args.mean, {planes.channels}, kF32);
-  const Operand variance = call.output("variance", args.variance, {planes.channels}, kF32);
-  auto* const partials = claim<Moments>(call, planes.channels * planes.tiles);
+  const Tiling tiling(x, kMomentPacks);
+  const Operand mean = call.output("mean", args.mean, {tiling.channels}, kF32);
+  const Operand variance = call.output("variance", args.variance, {tiling.channels}, kF32);
+  auto* const partials = claim<Moments>(call, tiling.channels * tiling.tiles);
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
     call.launch(
         in_whole_packs({x}, kPackBytes) ? moments_kernel<T, true> : moments_kernel<T, false>,
-        planes.over_tiles(), planes, x, partials);
+        tiling.over_tiles, tiling, x, partials);
   });
-  call.launch(merge_moments_kernel, planes.over_channels(), planes, partials, mean, variance);
+  call.launch(merge_moments_kernel, tiling.over_channels, tiling, partials, mean, variance);
 }
 
 void batch_norm(const kassay_batch_norm_args& args, Call& call) {
@@ -173,27 +192,27 @@ void batch_norm(const kassay_batch_norm_args& args, Call& call) {
 void batch_norm_backward(const kassay_batch_norm_backward_args& args, Call& call) {
   constexpr Rule kOptionalF32{.type = Type::f32, .optional = true};
   const Operand x = call.input("x", args.x, {kAny, kAny, kAny});
-  const Planes planes(x);
-  const Shape image{planes.batch, planes.channels, planes.pixels};
-  const Statistics statistics = statistics_of(call, args, planes.channels);
-  const Operand gamma = call.input("gamma", args.gamma, {planes.channels}, {.optional = true});
+  const Tiling tiling(x, kGradientPacks);
+  const Shape image{tiling.batch, tiling.channels, tiling.pixels};
+  const Statistics statistics = statistics_of(call, args, tiling.channels);
+  const Operand gamma = call.input("gamma", args.gamma, {tiling.channels}, {.optional = true});
   const Operand dy = call.input("dy", args.dy, image);
   const Operand dx = call.output("dx", args.dx, image, {.optional = true, .over = {&dy}});
-  const Operand dgamma = call.output("dgamma", args.dgamma, {planes.channels}, kOptionalF32);
-  const Operand dbeta = call.output("dbeta", args.dbeta, {planes.channels}, kOptionalF32);
+  const Operand dgamma = call.output("dgamma", args.dgamma, {tiling.channels}, kOptionalF32);
+  const Operand dbeta = call.output("dbeta", args.dbeta, {tiling.channels}, kOptionalF32);
   const bool frozen = args.frozen != 0;
   const bool accumulate = args.accumulate != 0;
-  auto* const partials = claim<GradientSums>(call, planes.channels * planes.tiles);
-  auto* const means = claim<GradientSums>(call, planes.channels);
+  auto* const partials = claim<GradientSums>(call, tiling.channels * tiling.tiles);
+  auto* const means = claim<GradientSums>(call, tiling.channels);
   if (!call.ready()) return;
 
   if (dgamma.present || dbeta.present || !frozen) {
     with_storage(call, [&]<class T>() {
       call.launch(in_whole_packs({x, dy}, kPackBytes) ? gradient_sums_kernel<T, true>
                                                       : gradient_sums_kernel<T, false>,
-                  planes.over_tiles(), planes, x, dy, statistics, partials);
+                  tiling.over_tiles, tiling, x, dy, statistics, partials);
     });
-    call.launch(merge_gradient_sums_kernel, planes.over_channels(), planes, partials, means, dgamma,
+    call.launch(merge_gradient_sums_kernel, tiling.over_channels, tiling, partials, means, dgamma,
                 dbeta, accumulate);
   }
   run_planes<InputGradient>(call, {dx, x, dy}, x, gamma, dy, dx, statistics,

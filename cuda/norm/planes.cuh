@@ -14,7 +14,6 @@
 namespace kassay::cuda {
 
 inline constexpr int kPlaneThreads = 256;
-inline constexpr int kTilePacks = 4;  // that a thread holds
 
 // Blocks for `teams`, each of enough threads for `items`, up to a whole block.
 inline Launch launch_of_teams(Size teams, Size items) {
@@ -30,25 +29,36 @@ struct Planes {
       : batch(x.shape[0]),
         channels(x.shape[1]),
         pixels(x.cols),
-        packs(ceil_div(pixels * x.element_bytes, kPackBytes)),
-        tiles(std::max<Size>(ceil_div(batch * packs, kPlaneThreads * kTilePacks), 1)),
-        by_packs(std::max<Size>(packs, 1)),
-        by_tiles(tiles),
+        packs(std::max<Size>(ceil_div(pixels * x.element_bytes, kPackBytes), 1)),
+        by_packs(packs),
         by_channels(channels) {}
-
-  Launch over_tiles() const {
-    return launch_of_teams(channels * tiles, ceil_div(batch * packs, kTilePacks));
-  }
-  Launch over_channels() const { return launch_of_teams(channels, tiles); }
-  Launch over_packs() const {
-    return {ceil_div(batch * channels * packs, kPlaneThreads), kPlaneThreads};
-  }
-  __host__ __device__ float values_of_channel() const { return static_cast<float>(batch * pixels); }
 
   Size batch, channels, pixels;
   Size packs;  // to a plane
+  Divisor by_packs, by_channels;
+};
+
+// Tiles in which a thread holds `held` packs.
+struct Tiling : Planes {
+  Tiling(const Operand& x, int held)
+      : Planes(x),
+        tiles(std::max<Size>(ceil_div(batch * packs, kPlaneThreads * held), 1)),
+        by_tiles(tiles),
+        over_tiles(launch_of_teams(channels * tiles, ceil_div(batch * packs, held))),
+        over_channels(launch_of_teams(channels, tiles)),
+        step_images(static_cast<int>(over_tiles.threads_x / packs)),
+        step_packs(static_cast<int>(over_tiles.threads_x % packs)),
+        last_count(static_cast<int>(pixels - (packs - 1) * (kPackBytes / x.element_bytes))),
+        last_inverse(1.0F / static_cast<float>(std::max(last_count, 1))) {}
+
+  __device__ float values_of_channel() const { return static_cast<float>(batch * pixels); }
+
   Size tiles;  // to a channel
-  Divisor by_packs, by_tiles, by_channels;
+  Divisor by_tiles;
+  Launch over_tiles, over_channels;
+  int step_images, step_packs;  // from one of a thread's packs to its next
+  int last_count;               // of elements in a plane's last pack
+  float last_inverse;
 };
 
 // One pack's place.
@@ -72,57 +82,81 @@ struct Place {
 };
 
 // A team's tile: thread t holds its packs t, t + team, ... A team past the last has an empty one.
-template <class T, bool Aligned>
+template <class T, int Packs, bool Aligned>
 class Tile {
  public:
-  __device__ explicit Tile(const Planes& planes)
-      : Tile(planes, planes.by_tiles.divide(team_index())) {}
-
-  __device__ auto load(View<const T> view) const {
-    return generate<kTilePacks>([&](int k) { return places_[k].load(view); });
+  __device__ explicit Tile(const Tiling& tiling) : tiling_(tiling) {
+    const Divisor::Result tile = tiling.by_tiles.divide(team_index());
+    channel = tile.quotient;
+    exists = channel < tiling.channels;
+    first_ = tiling.by_packs.divide(tile.remainder * Packs * blockDim.x + threadIdx.x);
+    // Distances beyond the tile's length all act alike, so they fit 32 bits.
+    constexpr int kFar = 2 * Packs * kPlaneThreads;
+    const int packs = pack_count<kFar>(tiling.packs);
+    int packs_left = pack_count<kFar>(tiling.packs - first_.remainder);
+    int images_left =
+        exists && tiling.pixels > 0 ? pack_count<kFar>(tiling.batch - first_.quotient) : 0;
+#pragma unroll
+    for (int k = 0; k < Packs; ++k) {
+      counts_[k] = images_left <= 0 ? 0 : !Aligned && packs_left == 1 ? tiling.last_count : N;
+      packs_left -= tiling.step_packs;
+      wraps_[k] = packs_left <= 0;
+      if (wraps_[k]) packs_left += packs;
+      images_left -= tiling.step_images + wraps_[k];
+    }
   }
 
-  // The thread's sum of term(k, i) over the elements i of its packs k.
-  template <class Term>
-  __device__ float own_sum(Term term) const {
+  template <Reuse Expected = Reuse::possible>
+  __device__ auto load(View<const T> view) const {
+    const Size image = tiling_.channels * view.stride;
+    const Size step = tiling_.step_images * image + tiling_.step_packs * N;
+    const Size wrapping_step = step + image - tiling_.packs * N;
+    const T* from = view.at(first_.quotient * tiling_.channels + channel, first_.remainder * N);
+    return generate<Packs>([&](int k) {
+      const Pack<T, N, Aligned, Expected> pack(from, counts_[k]);
+      from = anchored(from + (wraps_[k] ? wrapping_step : step));
+      return pack;
+    });
+  }
+
+  // The elements that exist in the thread's k-th pack. The others load as zeros.
+  __device__ int count(int k) const { return counts_[k]; }
+  __device__ float mean(int k, float sum) const {
+    return sum * (Aligned || counts_[k] == N ? 1.0F / N : tiling_.last_inverse);
+  }
+
+  // The last sum = step(sum, i), over those elements. The step must add nothing for a whole pack of
+  // zeros.
+  template <class Step>
+  __device__ float sum(int k, Step step) const {
+    const Positions live = Positions::below(counts_[k]);
     float sum = 0.0F;
 #pragma unroll
-    for (int k = 0; k < kTilePacks; ++k) {
-      const int count = places_[k].count;
-      const auto terms =
-          generate<kPackSize<T>>([&](int i) { return Aligned || i < count ? term(k, i) : 0.0F; });
-      if (count > 0) sum += fold<kPackSize<T>>(Plus{}, terms);
-    }
+    for (int i = 0; i < N; ++i) sum = Aligned || live.has(i) ? step(sum, i) : sum;
     return sum;
   }
 
-  const Size channel;
-  const bool exists;
+  Size channel;
+  bool exists;
 
  private:
-  __device__ Tile(const Planes& planes, Divisor::Result tile)
-      : channel(tile.quotient),
-        exists(channel < planes.channels),
-        places_(generate<kTilePacks>([&](int k) {
-          const Divisor::Result at =
-              planes.by_packs.divide((tile.remainder * kTilePacks + k) * blockDim.x + threadIdx.x);
-          return Place<T, Aligned>(
-              planes, at.quotient * planes.channels + tile.quotient, at.remainder,
-              tile.quotient < planes.channels && planes.pixels > 0 && at.quotient < planes.batch);
-        })) {}
+  static constexpr int N = kPackSize<T>;
 
-  Array<Place<T, Aligned>, kTilePacks> places_;
+  const Tiling& tiling_;
+  Divisor::Result first_;  // the image and the pack of its plane
+  Array<int, Packs> counts_;
+  Array<bool, Packs> wraps_;  // the next pack lies one image farther than the step says
 };
 
 // Gives a channel's team the sums of terms(partials) over its tiles. The whole block calls it
 // together.
 template <class Partial, class Terms>
-__device__ auto merge_tiles(Team& team, const Planes& planes, const Partial* partials,
+__device__ auto merge_tiles(Team& team, const Tiling& tiling, const Partial* partials,
                             Terms terms) {
   decltype(terms(*partials)) sums{};
-  const Size tiles = team_index() < planes.channels ? planes.tiles : 0;
+  const Size tiles = team_index() < tiling.channels ? tiling.tiles : 0;
   for (Size tile = threadIdx.x; tile < tiles; tile += blockDim.x) {
-    const auto own = terms(partials[team_index() * planes.tiles + tile]);
+    const auto own = terms(partials[team_index() * tiling.tiles + tile]);
 #pragma unroll
     for (int i = 0; i < sizeof sums / sizeof(float); ++i) sums[i] += own[i];
   }
@@ -143,11 +177,14 @@ __global__ void __launch_bounds__(kPlaneThreads) plane_kernel(Op op, Planes plan
 // `packed` lists the operands that are read or written in packs; the first is the output.
 template <template <class> class Op, class... Fields>
 void run_planes(const Call& call, std::initializer_list<Operand> packed, const Fields&... fields) {
-  const Planes planes(*packed.begin());
+  const Operand& out = *packed.begin();
+  if (out.cols == 0) return;
+  const Planes planes(out);
   with_storage(call, [&]<class T>() {
     call.launch(in_whole_packs(packed, kPackBytes) ? plane_kernel<Op<T>, T, true>
                                                    : plane_kernel<Op<T>, T, false>,
-                planes.over_packs(), Op<T>{fields...}, planes, *packed.begin());
+                {ceil_div(out.rows * planes.packs, kPlaneThreads), kPlaneThreads}, Op<T>{fields...},
+                planes, out);
   });
 }
 

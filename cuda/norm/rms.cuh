@@ -21,7 +21,7 @@ __device__ auto as_stored(const Values& values) {
   if constexpr (N == 1) {
     return Floats<1>{static_cast<T>(values[0])};
   } else {
-    return __builtin_bit_cast(Pack<T, N, true>, Words<T, N>::round(values));
+    return Pack<T, N, true>(Words<T, N>::round(values));
   }
 }
 

@@ -20,7 +20,7 @@ struct RmsNorm {
 
   template <class Row>
   __device__ auto add(const Row& row) const {
-    const auto exact = each(Plus{}, row.load(x), row.stream(update, kNothing));
+    const auto exact = each(Plus{}, row.load(x), row.load(update, kNothing));
     const auto sum = row.keep([=](auto k) { return as_stored<T, Row::N>(exact(k)); });
     if (residual) row.store(residual, sum);
     if constexpr (Row::kHeld) {

@@ -21,28 +21,26 @@ struct Target {
         row_bytes(operand.stride * operand.element_bytes),
         type(operand.type) {}
 
-  template <int N, class Values>
-  __device__ void store(Size row, Size col, const Values& values) const {
+  // Writes the values as if they had been stored as T on the way.
+  template <class T, int N>
+  __device__ void store(Size row, Size col, Size half, const Floats<N>& first,
+                        const Floats<N>& second) const {
+    const auto store_as = [&]<class Own>(Own* start) {
+      const auto rounded = [](const Floats<N>& values) {
+        if constexpr (std::is_same_v<Own, T>) {
+          return values;
+        } else {
+          return as_stored<T, N>(values);
+        }
+      };
+      store_whole<N>(start + col, rounded(first));
+      store_whole<N>(start + col + half, rounded(second));
+    };
     char* const start = data + row * row_bytes;
     switch (type) {
-      case Type::f16: return store_as<N>(reinterpret_cast<__half*>(start) + col, values);
-      case Type::bf16: return store_as<N>(reinterpret_cast<__nv_bfloat16*>(start) + col, values);
-      default: return store_as<N>(reinterpret_cast<float*>(start) + col, values);
-    }
-  }
-
-  template <int N, class T, class Values>
-  __device__ static void store_as(T* to, const Values& values) {
-    if constexpr (N == 1) {
-      *to = static_cast<T>(values[0]);
-    } else {
-      constexpr int kWidth = N < kPackSize<T> ? N : kPackSize<T>;
-#pragma unroll
-      for (int first = 0; first < N; first += kWidth) {
-        Words<T, kWidth>::round(generate<kWidth>([&](int i) {
-          return values[first + i];
-        })).store(to + first);
-      }
+      case Type::f16: return store_as(reinterpret_cast<__half*>(start));
+      case Type::bf16: return store_as(reinterpret_cast<__nv_bfloat16*>(start));
+      default: return store_as(reinterpret_cast<float*>(start));
     }
   }
 
@@ -123,16 +121,20 @@ __global__ void __launch_bounds__(RmsTuning::kMostThreads)
   const Size heads_before = is_query ? 0 : geometry.heads + (is_value ? geometry.kv_heads : 0);
   const Size target_col = (head - heads_before) * geometry.head_size;
   while (col < half) {
-    auto first = as_stored<T, N>(pairs.a);
-    auto second = as_stored<T, N>(pairs.b);
-    if (!is_value) {
+    Floats<N> first;
+    Floats<N> second;
+    if (is_value) {
+      first = generate<N>([&](int i) { return pairs.a[i]; });
+      second = generate<N>([&](int i) { return pairs.b[i]; });
+    } else {
       const auto a = pairs.normalised(pairs.a, pairs.a_gain, rstd);
       const auto b = pairs.normalised(pairs.b, pairs.b_gain, rstd);
-      first = as_stored<T, N>(pairs.rotation.first(a, b));
-      second = as_stored<T, N>(pairs.rotation.second(a, b));
+      first = pairs.rotation.first(a, b);
+      second = pairs.rotation.second(a, b);
     }
-    target.store<N>(target_row, target_col + col, first);
-    target.store<N>(target_row, target_col + half + col, second);
+    target.store<T>(target_row, target_col + col, half, first, second);
+    // Two packs for each thread cover the head, so one pack of pairs does.
+    if constexpr (Packs == kShortRowPacks) break;
     col += blockDim.x * N;
     if (col < half) pairs = load(col);
   }

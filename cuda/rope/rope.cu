@@ -1,5 +1,8 @@
 // RoPE and its backward, which is the same with the sines negated. A thread takes a pack of pairs
 // through a few heads of one row: the angles are the same in each, and cost more than the rotation.
+//
+// Half a head is too short a run for store_pack to join. So off alignment a thread takes one pair,
+// and neighbouring lanes keep the narrow accesses together.
 
 #include <cmath>
 #include <numbers>
@@ -11,7 +14,12 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kHeads = 4;  // to a thread
+// What a thread takes.
+template <class T, bool Aligned>
+struct Share {
+  static constexpr int kPairs = Aligned ? kPackSize<T> : 1;
+  static constexpr int kHeads = Aligned ? 4 : 8;
+};
 
 struct Geometry {
   Size rows, heads, half;
@@ -27,10 +35,14 @@ struct Frequencies {
 
   // In f32 an angle near 10^6 is only good to 0.06. So whole turns are taken off in f64, and the
   // result has f32's accuracy at any position.
-  template <int N>
+  // Every variant steps from the first pair of a pack of T, and so gets the same bits.
+  template <class T, int N>
   __device__ Rotation<N> rotation(Size position, Size first_pair) const {
+    const int steps = N == 1 ? static_cast<int>(first_pair & (kPackSize<T> - 1)) : 0;
     double turns = static_cast<double>(position) * (std::numbers::inv_pi / 2) *
-                   exp2(static_cast<double>(first_pair) * exponent);
+                   exp2(static_cast<double>(first_pair - steps) * exponent);
+#pragma unroll
+    for (int step = 0; step < kPackSize<T> - 1; ++step) turns *= step < steps ? ratio : 1.0;
     Rotation<N> result;
 #pragma unroll
     for (int i = 0; i < N; ++i, turns *= ratio)
@@ -43,23 +55,24 @@ template <class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads)
     rope_kernel(Geometry geometry, View<const T> x, Tables tables, Frequencies frequencies,
                 float sign, View<T> y, bool accumulate) {
-  constexpr int N = kPackSize<T>;
+  constexpr int N = Share<T, Aligned>::kPairs;
+  constexpr int kHeads = Share<T, Aligned>::kHeads;
   const Divisor::Result pack = geometry.packs.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   const Divisor::Result group = geometry.groups.divide(pack.quotient);
   const Size row = group.quotient;
+  if (row >= geometry.rows) return;
   const Size pair = pack.remainder * N;
-  const int pairs = row >= geometry.rows ? 0 : Aligned ? N : pack_count<N>(geometry.half - pair);
   const int heads = pack_count<kHeads>(geometry.heads - group.remainder * kHeads);
   const Size col = group.remainder * kHeads * 2 * geometry.half + pair;
 
   // Pack k lies in half k of the thread's heads, so 2h and 2h + 1 hold the pairs of head h.
-  const auto count = [&](int k) { return k / 2 < heads ? pairs : 0; };
+  const auto count = [&](int k) { return k / 2 < heads ? N : 0; };
   const auto values = generate<2 * kHeads>([&, from = anchored(x.at(row, col))](int k) {
     return Pack<T, N, Aligned>(from + k * geometry.half, count(k));
   });
   const Size position = geometry.start + geometry.seg.divide(row).remainder;
-  Rotation<N> rotation = tables.cos ? tables.load<N, Aligned>(position, pair, pairs)
-                                    : frequencies.rotation<N>(position, pair);
+  Rotation<N> rotation = tables.cos ? tables.load<N, Aligned>(position, pair, N)
+                                    : frequencies.rotation<T, N>(position, pair);
 #pragma unroll
   for (float& sine : rotation.sin.items) sine *= sign;
 
@@ -73,7 +86,7 @@ __global__ void __launch_bounds__(kThreads)
       const Pack<T, N, Aligned> old(to, count(k));
       turned = generate<N>([&](int i) { return turned[i] + old[i]; });
     }
-    store_pack<Aligned, N>(to, turned, count(k), pair > 0);
+    if (count(k) > 0) store_whole<N>(to, turned);
   }
 }
 
@@ -98,14 +111,19 @@ void rotate(const Args& args, Call& call, const char* input, const DLTensor* giv
 
   const double exponent = -std::log2(base) / static_cast<double>(half);
   with_storage(call, [&]<class T>() {
-    const Size packs = ceil_div(half, kPackSize<T>);
-    const Size groups = ceil_div(heads, kHeads);
-    const bool aligned = half % kPackSize<T> == 0 && in_whole_packs({x, y, cos, sin}, kPackBytes);
-    call.launch(aligned ? rope_kernel<T, true> : rope_kernel<T, false>,
-                {ceil_div(x.rows * groups * packs, kThreads), kThreads},
-                {x.rows, heads, half, Divisor(packs), Divisor(groups), Divisor(seg), start}, x,
-                {cos, sin}, {exponent, std::exp2(exponent)}, backward ? -1.0F : 1.0F, y,
-                args.accumulate != 0);
+    const auto launch = [&]<bool Aligned>() {
+      const Size packs = half / Share<T, Aligned>::kPairs;
+      const Size groups = ceil_div(heads, Share<T, Aligned>::kHeads);
+      call.launch(rope_kernel<T, Aligned>, {ceil_div(x.rows * groups * packs, kThreads), kThreads},
+                  {x.rows, heads, half, Divisor(packs), Divisor(groups), Divisor(seg), start}, x,
+                  {cos, sin}, {exponent, std::exp2(exponent)}, backward ? -1.0F : 1.0F, y,
+                  args.accumulate != 0);
+    };
+    if (half % kPackSize<T> == 0 && in_whole_packs({x, y, cos, sin}, kPackBytes)) {
+      launch.template operator()<true>();
+    } else {
+      launch.template operator()<false>();
+    }
   });
 }
 

@@ -40,6 +40,21 @@ struct Tables {
   }
 };
 
+// Rounds and writes one value, or N that fill aligned vectors.
+template <int N, class T, class Values>
+__device__ void store_whole(T* to, const Values& values) {
+  if constexpr (N == 1) {
+    *to = static_cast<T>(values[0]);
+  } else {
+    constexpr int kWidth = N < kPackSize<T> ? N : kPackSize<T>;
+#pragma unroll
+    for (int first = 0; first < N; first += kWidth) {
+      const auto part = generate<kWidth>([&](int i) { return values[first + i]; });
+      Words<T, kWidth>::round(part).store(to + first);
+    }
+  }
+}
+
 // The size of each of `heads` that lie side by side in the operand's rows.
 inline Size head_size_of(const Operand& operand, Size heads) {
   if (operand.cols % (2 * heads) != 0) {

@@ -6,9 +6,6 @@
 
 namespace kassay::cuda {
 
-template <class T>
-using BitsOf = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>;
-
 // Calls `body.operator()<Bits>()` with the unsigned type of the operand's element size.
 template <class Body>
 void with_bits(const Operand& operand, Body body) {

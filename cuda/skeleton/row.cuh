@@ -51,13 +51,18 @@ class Row {
 
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
-    return read(view, view ? cols_ : 0, fill);
+    return read<Reuse::certain>(view, view ? cols_ : 0, fill);
   }
 
   // Reads the row into registers.
   __device__ auto load(View<const T> view) const {
     prefetch_next(view);
     return hold(read(view, cols_, 0.0F));
+  }
+
+  // The same for an optional operand, which reads `fill` when it is absent.
+  __device__ auto load(View<const T> view, float fill) const {
+    return hold(read(view, view ? cols_ : 0, fill));
   }
 
   // The same, with `fill` in place of the columns from `limit` on, which are mostly left unread.
@@ -113,7 +118,14 @@ class Row {
 
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence, bool accumulate) const {
-    store(view, each(Plus{}, sequence, read(view, accumulate ? cols_ : 0, kNothing)));
+    if constexpr (kHeld) {
+      auto packs = generate<Packs>(keep(sequence));
+      const auto results = [&](int k) { return packs[k]; };
+      if (accumulate) packs = generate<Packs>(keep(each(Plus{}, results, read(view, cols_, 0.0F))));
+      store(view, results);
+    } else {
+      store(view, each(Plus{}, sequence, read(view, accumulate ? cols_ : 0, kNothing)));
+    }
   }
 
   // The row's entry of a per-row input, if that is present.
@@ -169,9 +181,10 @@ class Row {
     return pack_count<N>(left);
   }
 
+  template <Reuse Expected = Reuse::possible>
   __device__ auto read(View<const T> view, Index limit, float fill) const {
     return [=, first = first_pack(view)](Index k) {
-      return Pack<T, N, Aligned>(first + offset(k), elements_left(limit, k), fill);
+      return Pack<T, N, Aligned, Expected>(first + offset(k), elements_left(limit, k), fill);
     };
   }
 
@@ -207,9 +220,11 @@ class Row {
     float result = Combine::kIdentity;
     visit<kHeld ? 1 : 4>(sequence, [&](Index k, const auto& pack) {
       const int live = count(k);
-      const auto terms =
-          generate<N>([&](int i) { return Aligned || i < live ? pack[i] : Combine::kIdentity; });
-      if (live > 0) result = combine(result, fold<N>(combine, terms));
+      const auto terms = generate<N>([&, positions = Positions::below(live)](int i) {
+        return Aligned || positions.has(i) ? pack[i] : Combine::kIdentity;
+      });
+      // Under a branch, the compiler would put off the element loads until here.
+      if (!Aligned || live > 0) result = combine(result, fold<N>(combine, terms));
     });
     return result;
   }

@@ -20,7 +20,7 @@ class ColumnSums {
 
   template <class Row, class Sequence>
   __device__ void add(const Row& row, const Sequence& sequence) {
-    if (row.cols() == 0) return;
+    if (partial_ == nullptr || row.cols() == 0) return;
     row.template visit<1>(sequence, [&](int k, const auto& pack) {
 #pragma unroll
       for (int i = 0; i < N; ++i) sums_[k][i] += pack[i];
