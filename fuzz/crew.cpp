@@ -1,6 +1,7 @@
 #include "fuzz/crew.hpp"
 
 #include <fmt/format.h>
+#include <omp.h>
 
 #include "compare/case/case_file.hpp"
 #include "compare/checks/judge.hpp"
@@ -12,6 +13,7 @@ using nlohmann::json;
 
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
+      threads_(options.threads),
       rig_(options.platform),
       workers_(options.jobs, options.timeout,
                [this](const json& request, bool& retire) { return serve(request, retire); }),
@@ -30,10 +32,13 @@ json Crew::serve(const json& request, bool& retire) {
     Contender contender = rig_.load(candidate);
     contender.probe = &probe;
     if (!request.contains("recipe")) return {};
-    const Case subject =
-        request.contains("values")
-            ? decode_case(request.at("values").get<std::string>())
-            : case_of(request.at("recipe"), request.at("file").get<std::string>(), candidate);
+    // Below this, waking the threads costs more than they save.
+    constexpr Size kLeastSharedWork = 6000;
+    const Recipe recipe = request.at("recipe");
+    omp_set_num_threads(recipe.work() >= kLeastSharedWork ? threads_ : 1);
+    const Case subject = request.contains("values")
+                             ? decode_case(request.at("values").get<std::string>())
+                             : case_of(recipe, request.at("file").get<std::string>(), candidate);
     try {
       Verdict verdict = judge(contender, subject);
       verdict.coverage = std::move(probe.coverage);

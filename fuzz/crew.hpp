@@ -33,6 +33,7 @@ class Crew {
   nlohmann::json serve(const nlohmann::json& request, bool& retire);
 
   const std::vector<Candidate>& candidates_;
+  int threads_;
   Rig rig_;  // used by workers only, each in its own copy
   Workers workers_;
   std::vector<int> timeouts_;

@@ -29,7 +29,7 @@ std::string position(const Shape& shape, Size index);
 // Calls body(first, count) on runs that together cover `total` items, on every core.
 template <class Body>
 void in_parallel(Size total, Body body) {
-  constexpr Size kRun = 1 << 14;
+  constexpr Size kRun = 1 << 12;
 #pragma omp parallel for if (total > kRun)
   for (Size first = 0; first < total; first += kRun) body(first, std::min(kRun, total - first));
 }

@@ -1,7 +1,7 @@
 // Losses on the total skeleton: each writes its gradient in the pass that sums it.
 
-#include <cmath>
-
+#include "cuda/common/approximate.cuh"
+#include "cuda/common/real_setting.hpp"
 #include "cuda/skeleton/total.cuh"
 #include "kassay/kernels/loss.h"
 
@@ -12,6 +12,7 @@ template <class T>
 struct MaskedTerm {
   static constexpr bool kOneRow = false;
   static constexpr bool kWrites = true;
+  static constexpr int kInFlight = 2;
   static constexpr int N = kPackSize<T>;
 
   View<const T> x, target, weight;
@@ -48,6 +49,7 @@ template <class T>
 struct BinaryCrossEntropyTerm {
   static constexpr bool kOneRow = true;
   static constexpr bool kWrites = true;
+  static constexpr int kInFlight = 4;
   static constexpr int N = kPackSize<T>;
 
   View<const T> x, target;
@@ -62,10 +64,9 @@ struct BinaryCrossEntropyTerm {
     return [=, this](Floats<N>& sums) {
       const auto gradient = generate<N>([&](int i) {
         const float z = logits[i];
-        float e;
+        const float e = decay_with(z);
         float share;
         float log2_of_sum;
-        asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(e) : "f"(fabsf(z) * float{-kLog2E}));
         asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1.0F + e));
         asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_of_sum) : "f"(1.0F + e));
         // lg2's error is absolute, and would drown the loss of a confident prediction.
@@ -89,9 +90,7 @@ void masked_loss(const kassay_masked_loss_args& args, Call& call) {
   const Operand loss = call.output("loss", args.loss, {1}, {.type = Type::f32});
   const Operand dx = call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true, .over = {&x}});
   const bool squares = setting("norm", args.norm, KASSAY_L1, KASSAY_L2) == KASSAY_L2;
-  const auto scale = static_cast<float>(args.scale);
-  if (!(scale > 0 && std::isfinite(scale)))
-    refuse("scale is %g, and must be a positive f32", args.scale);
+  const float scale = real_setting("scale", args.scale, kLeastNormal);
   run_total<MaskedTerm>(call, {static_cast<float*>(loss.data), scale}, {x, target, dx}, x, target,
                         weight, col_limit, dx, Divisor(seg), squares ? 2 * scale : scale, squares);
 }

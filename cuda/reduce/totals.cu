@@ -12,6 +12,7 @@ template <class T>
 struct Squares {
   static constexpr bool kOneRow = true;
   static constexpr bool kWrites = false;
+  static constexpr int kInFlight = 4;
   View<const T> x;
 
   template <bool Aligned>
@@ -27,11 +28,13 @@ template <class T>
 struct Products {
   static constexpr bool kOneRow = false;
   static constexpr bool kWrites = false;
+  static constexpr int kInFlight = 4;
   View<const T> a, b;
 
   template <bool Aligned>
   __device__ auto fetch(Size row, Size col, int count) const {
-    using Loaded = Pack<T, kPackSize<T>, Aligned, Reuse::none>;
+    // Dropping lines early measured slower in f32.
+    using Loaded = Pack<T, kPackSize<T>, Aligned, sizeof(T) == 2 ? Reuse::none : Reuse::possible>;
     return [first = Loaded(a.at(row, col), count),
             second = Loaded(b.at(row, col), b ? count : 0, 1.0F)](auto& sums) {
 #pragma unroll

@@ -5,7 +5,7 @@
 // A term is a struct template over the storage type. Its fetch<Aligned>(row, col, count) issues the
 // loads of one pack, and returns what adds that pack to a Floats<N>; the whole warp calls both
 // together, with a count of 0 past the end. kOneRow says that the matrix never has more, and
-// kWrites that adding also stores something.
+// kWrites that adding also stores something. kInFlight is 2 or 4 packs, as registers allow.
 #pragma once
 
 #include <algorithm>
@@ -27,8 +27,8 @@ __global__ void __launch_bounds__(kThreads)
     total_kernel(Term term, Size packs, Size cols, Divisor packs_per_row, Total result) {
   constexpr int N = kPackSize<T>;
   constexpr int kTile = kTilePacks * kThreads;
-  // Registers limit it: terms that write need many, as do halves that load one by one.
-  constexpr int kInFlight = kTilePacks / (Term::kWrites ? 2 : 1) / (Aligned || N == 4 ? 1 : 2);
+  // Halves that load one by one take a register each.
+  constexpr int kInFlight = Term::kInFlight / (Aligned || N == 4 ? 1 : 2);
   Floats<N> running{};
   for (Size start = Size{blockIdx.x} * kTile; start < packs; start += Size{gridDim.x} * kTile) {
     const Size first = start + threadIdx.x;
@@ -65,19 +65,19 @@ void run_total(Call& call, Total result, std::initializer_list<Operand> packed,
                const Fields&... fields) {
   using namespace total_detail;
   const Operand& shape = *packed.begin();
-  // Stores drain best from short-lived blocks, and a pure sum is quickest to finish from few.
-  const Size blocks = std::clamp<Size>(ceil_div(shape.rows * shape.cols, kLeastBlockElements), 1,
-                                       Term<float>::kWrites ? kMostTotalParts : kResidentBlocks);
-  const Total of_blocks = blocks > 1 ? Total{call.scratch(blocks)} : result;
-  if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
+    // Stores drain best from short-lived blocks, and a pure sum is quickest to finish from few.
+    const Size blocks = std::clamp<Size>(ceil_div(shape.rows * shape.cols, kLeastBlockElements), 1,
+                                         Term<T>::kWrites ? kMostTotalParts : kResidentBlocks);
+    const Total of_blocks = blocks > 1 ? Total{call.scratch(blocks)} : result;
+    if (!call.ready()) return;
     const Size packs_per_row = ceil_div(shape.cols, kPackSize<T>);
     call.launch(in_whole_packs(packed, kPackBytes) ? total_kernel<Term<T>, T, true>
                                                    : total_kernel<Term<T>, T, false>,
                 {blocks, kThreads}, Term<T>{fields...}, shape.rows * packs_per_row, shape.cols,
                 Divisor(packs_per_row), of_blocks);
+    if (blocks > 1) finish(call, of_blocks.to, blocks, result);
   });
-  if (blocks > 1) finish(call, of_blocks.to, blocks, result);
 }
 
 }  // namespace kassay::cuda

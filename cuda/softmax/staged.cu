@@ -74,15 +74,21 @@ __global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, i
   largest = team.reduce(Larger{}, Floats<1>{largest})[0];
   const auto power = p.below(largest);
 
+  // The sum is at least 1, so its terms may flush.
+  const auto term = [&, shift = largest == -kInfinity ? 0.0F : largest](float logit) {
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"((logit - shift) * p.scale_log2));
+    return result;
+  };
   Floats<kRunningSums> sums{};
   int first = threadIdx.x;
   for (; first + (kRunningSums - 1) * kThreads < live; first += kRunningSums * kThreads) {
 #pragma unroll
-    for (int k = 0; k < kRunningSums; ++k) sums[k] += power(logits[first + k * kThreads]);
+    for (int k = 0; k < kRunningSums; ++k) sums[k] += term(logits[first + k * kThreads]);
   }
 #pragma unroll
   for (int k = 0; k < kRunningSums - 1; ++k) {
-    if (first + k * kThreads < live) sums[k] += power(logits[first + k * kThreads]);
+    if (first + k * kThreads < live) sums[k] += term(logits[first + k * kThreads]);
   }
   const float total = team.reduce(Plus{}, Floats<1>{fold<kRunningSums>(Plus{}, sums)})[0];
   if (scores)

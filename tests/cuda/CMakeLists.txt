@@ -19,3 +19,7 @@ add_dependencies(example_decode kassay_cudart)
 add_test(NAME graph_replays_equal_direct_calls COMMAND example_decode)
 set_tests_properties(graph_replays_equal_direct_calls PROPERTIES
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:kassay_cudart>)
+
+add_executable(cuda_first_release_test first_release.c)
+target_link_libraries(cuda_first_release_test PRIVATE kassay_cudart kassay_kernels)
+add_test(NAME cuda_first_release_test COMMAND cuda_first_release_test)

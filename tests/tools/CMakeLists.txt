@@ -15,14 +15,21 @@ set_target_properties(example_static_runtime PROPERTIES CUDA_RUNTIME_LIBRARY Sta
 add_library(example_no_ptx SHARED ${example})
 target_compile_options(example_no_ptx PRIVATE -gencode=arch=compute_90,code=sm_90)
 
+# A build of our library that has only some of the ops.
+kassay_cuda_library(older_kernels ${PROJECT_SOURCE_DIR}/cuda/elementwise/gelu.cu ${PROJECT_SOURCE_DIR}/cuda/common/call.cpp)
+target_include_directories(older_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(older_kernels PRIVATE kassay_abi CUDA::cudart)
+target_compile_options(older_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
+
 kassay_test(tools_test 
     SOURCES check_test.cpp findings_test.cpp fuzz_test.cpp mutate_test.cpp usage_test.cpp
     LIBRARIES kassay_test_command)
-add_dependencies(tools_test example_gelu example_static_runtime example_no_ptx)
+add_dependencies(tools_test older_kernels example_gelu example_static_runtime example_no_ptx)
 target_compile_definitions(tools_test PRIVATE
     BUILD_DIR="${PROJECT_BINARY_DIR}"
     SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     CMAKE_COMMAND="${CMAKE_COMMAND}"
+    OLDER_LIBRARY="$<TARGET_FILE:older_kernels>"
     EXAMPLE_LIBRARY="$<TARGET_FILE:example_gelu>"
     STATIC_RUNTIME_LIBRARY="$<TARGET_FILE:example_static_runtime>"
     NO_PTX_LIBRARY="$<TARGET_FILE:example_no_ptx>")

@@ -92,6 +92,19 @@ BOOST_AUTO_TEST_CASE(mistakes_get_one_line_with_the_fix) {
                  "there is no usable GPU");
 }
 
+BOOST_AUTO_TEST_CASE(an_older_library_is_judged_on_the_ops_that_it_has) {
+  const std::string library = " --dtype f32 --library '" OLDER_LIBRARY "'";
+  const Outcome outcome = reported("check" + library);
+  BOOST_TEST(outcome.exit_code == 0, outcome.out << outcome.errors);
+  BOOST_TEST(has(outcome.out, "left out"));
+  std::set<std::string> ops;
+  for (const auto& result : outcome.report.at("results"))
+    ops.insert(result.at("op").get<std::string>());
+  BOOST_TEST(ops == std::set<std::string>({"gelu", "gelu_backward"}));
+  expect_refusal(kassay("check gelu silu" + library), "has no symbol kassay_silu");
+  expect_refusal(kassay("check optim" + library), "has no symbol kassay_adam");
+}
+
 BOOST_AUTO_TEST_CASE(a_library_that_cannot_run_gets_the_fix) {
   const auto check_library = [&](const std::string& library, const std::string& symbol) {
     write("binding.toml", "library = '" + library + "'\n[[kernel]]\nop = 'gelu'\nsymbol = '" +

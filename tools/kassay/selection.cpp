@@ -151,4 +151,32 @@ DeviceChoice choose_device(const Options& options, const std::vector<Candidate>&
   return emulated;
 }
 
+std::size_t drop_ops_that_the_library_lacks(const Options& options, const Platform& platform,
+                                            std::vector<Candidate>& candidates) {
+  const auto is_native = [](const Candidate& candidate) {
+    return std::holds_alternative<NativeCode>(candidate.code);
+  };
+  if (options.library.empty() || std::ranges::none_of(candidates, is_native)) return 0;
+  Workers worker(1, std::chrono::duration<double>(std::max(options.timeout, 60.0)),
+                 [&](const nlohmann::json&, bool&) -> nlohmann::json {
+                   Rig rig(platform);
+                   const SharedLibrary& library = rig.cuda().load(options.library);
+                   std::set<std::string> present;
+                   for (const Contract* contract : catalogue()) {
+                     if (library.find("kassay_" + contract->name) != nullptr)
+                       present.insert(contract->name);
+                   }
+                   return present;
+                 });
+  const std::set<std::string> present =
+      worker.ask({}, "while it was being loaded, " + options.library);
+  const auto is_lacking = [&](const Candidate& candidate) {
+    const std::string& op = candidate.contract->name;
+    return is_native(candidate) && !present.contains(op) && !contains(options.ops, op);
+  };
+  if (std::ranges::count_if(candidates, is_lacking) == std::ranges::count_if(candidates, is_native))
+    return 0;
+  return std::erase_if(candidates, is_lacking);
+}
+
 }  // namespace kassay::cli

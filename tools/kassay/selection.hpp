@@ -18,4 +18,9 @@ struct DeviceChoice {
 
 DeviceChoice choose_device(const Options& options, const std::vector<Candidate>& candidates);
 
+// A build from before an op was added is still judged on those that it has. An op that was asked
+// for by name stays, as do all when there would be none left. Returns how many were dropped.
+std::size_t drop_ops_that_the_library_lacks(const Options& options, const Platform& platform,
+                                            std::vector<Candidate>& candidates);
+
 }  // namespace kassay::cli

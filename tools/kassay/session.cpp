@@ -16,6 +16,7 @@ namespace {
 // Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
 // the host, and each of its processes holds a context.
 constexpr int kGpuJobs = 1;
+constexpr int kMostThreads = 12;
 constexpr int kMostSanitizerJobs = 8;
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -35,6 +36,10 @@ Session::Session(const Options& options) : options_(options) {
     throw InputError(fmt::format("--json needs a file, and {} is a folder", options.json));
   candidates = select_candidates(options);
   device = choose_device(options, candidates);
+  const std::size_t lacking = drop_ops_that_the_library_lacks(options, device.platform, candidates);
+  if (lacking > 0)
+    say(fmt::format("{} lacks {} of the ops, which are left out.\n", printable(options.library),
+                    lacking));
 }
 
 void Session::say(const std::string& text) const {
@@ -84,6 +89,8 @@ CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) 
   CampaignOptions campaign{
       .platform = device.platform,
       .jobs = jobs(default_jobs),
+      .threads =
+          options_.jobs > 0 ? 1 : std::clamp(omp_get_num_procs() / default_jobs, 1, kMostThreads),
       .timeout = std::chrono::duration<double>(options_.timeout),
       .sanitizer_jobs = jobs(std::min(omp_get_num_procs(), kMostSanitizerJobs)),
       .required = required_,

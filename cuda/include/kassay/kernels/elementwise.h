@@ -5,12 +5,12 @@
 #include "kassay/kernels/abi.h"
 
 /* The shape of a binary op's input. */
-enum kassay_broadcast {
+typedef enum kassay_broadcast {
   KASSAY_FULL = 0,  /* [rows, cols] */
   KASSAY_ROW = 1,   /* [cols] */
   KASSAY_COL = 2,   /* [rows] */
   KASSAY_SCALAR = 3 /* [1] */
-};
+} kassay_broadcast;
 
 typedef struct kassay_gelu_args {
   KASSAY_ARGS_HEAD;

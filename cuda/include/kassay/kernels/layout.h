@@ -48,6 +48,13 @@ typedef struct kassay_broadcast_args {
   const DLTensor* y; /* [rows, cols] */
   int64_t accumulate;
 } kassay_broadcast_args;
+/* kassay_broadcast is also a type, in elementwise.h. With two arguments it calls this function,
+ * whose symbol is kassay_broadcast like any other op's. */
+KASSAY_API kassay_status kassay_broadcast_op(const kassay_broadcast_args* args,
+                                             kassay_stream stream) __asm__("kassay_broadcast");
+#define KASSAY_THIRD(first, second, third, ...) third
+#define kassay_broadcast(...) \
+  KASSAY_THIRD(__VA_ARGS__, kassay_broadcast_op, kassay_broadcast, )(__VA_ARGS__)
 KASSAY_OP(broadcast, )
 
 typedef struct kassay_copy_cols_args {
