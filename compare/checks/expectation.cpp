@@ -88,8 +88,9 @@ Expectation::Expectation(const Case& subject, const Precision& precision) {
     for_each_index(wanted.values.size(), [&](Size index) {
       double& want = wanted.values.values[index];
       double& allowed = wanted.allowed.values[index];
+      const bool unspecified = allowed == kInfinity && !std::isinf(want);
       if (old != nullptr) want += old->values[index];
-      if (allowed == kInfinity && !std::isinf(want)) return;
+      if (unspecified) return;
       // Only inputs outside the domain make a bound or a result that is not finite. Such a bound
       // allows nothing, and such a result must be met as it is.
       if (!std::isfinite(allowed) || !std::isfinite(want)) allowed = 0;

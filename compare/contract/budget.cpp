@@ -68,6 +68,8 @@ void Budget::allow_accumulation() {
     const Tensor& added = truth.tensor(output);
     Tensor& bound = bounds.tensor(output);
     for_each_index(bound.size(), [&](Size index) {
+      // An old value that is not finite decides the sum, and leaves nothing to round.
+      if (!std::isfinite(old->values[index])) return;
       bound.values[index] +=
           u * (factor * std::abs(old->values[index]) + std::abs(added.values[index])) + 2 * tiny;
     });

@@ -56,6 +56,21 @@ BOOST_AUTO_TEST_CASE(a_sum_is_allowed_c_u_times_its_terms_and_no_more) {
   BOOST_TEST(!accepts(tree, 25 * (1 - 17 * kU)));
 }
 
+BOOST_AUTO_TEST_CASE(adding_to_infinity_neither_closes_nor_opens_an_element) {
+  // The gradient is unspecified at the limit, which is the first x.
+  Case subject{
+      {.contract = &find_contract("exp_backward"),
+       .settings = {{"rows", Size{1}}, {"cols", Size{2}}, {"limit", 1.0}, {"accumulate", Size{1}}},
+       .slots = {{"x", {}}, {"dy", {}}, {"dx", {}}}}};
+  subject.tensors["x"] = subject.tensors["dy"] = Tensor({1, 2}, 1);
+  subject.tensors["x"].values[1] = 0;
+  subject.tensors["dx"] = Tensor({1, 2}, ops::kInfinity);
+  const Expectation expectation(subject, {});
+  BOOST_TEST(expectation.of("dx").used(0, ops::kNaN) <= 1);
+  BOOST_TEST(expectation.of("dx").used(1, ops::kNaN) > 1);
+  BOOST_TEST(expectation.of("dx").used(1, ops::kInfinity) <= 1);
+}
+
 BOOST_AUTO_TEST_CASE(a_sum_of_small_integers_must_be_exact) {
   const Expectation expectation(sum_of(std::vector(1'000'000, 1.0)), {});
   BOOST_TEST(accepts(expectation, 1'000'000));
