@@ -40,7 +40,8 @@ json Crew::serve(const json& request, bool& retire) {
                              ? decode_case(request.at("values").get<std::string>())
                              : case_of(recipe, request.at("file").get<std::string>(), candidate);
     try {
-      Verdict verdict = judge(contender, subject);
+      const bool is_saved = !request.at("file").get<std::string>().empty();
+      Verdict verdict = judge(contender, subject, is_saved ? Rigour::full : Rigour::in_turns);
       verdict.coverage = std::move(probe.coverage);
       retire = !rig_.usable();
       return verdict;

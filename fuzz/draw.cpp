@@ -1,5 +1,7 @@
 #include "fuzz/draw.hpp"
 
+#include "compare/checks/judge.hpp"
+
 namespace kassay {
 namespace {
 
@@ -31,13 +33,14 @@ Number draw_parameter(const Parameter& parameter, const Scope& sizes, Random& ra
                                 all / 2 + 1, all, length, all + 3});
 }
 
-void draw_presence(const Candidate& candidate, Recipe& recipe, Random& random) {
+void draw_presence(const Candidate& candidate, const Wish& wish, Recipe& recipe, Random& random) {
   const DType second = random.branch("second type").pick(kStorageTypes);
   const Operand* last_open_output = nullptr;
   for (const Operand& operand : recipe.contract->case_operands) {
     const auto forced = candidate.presence.find(operand.name);
     const Parameter* flag = recipe.contract->presence_flag(operand.name);
-    const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(0.65);
+    const double chance = !wish.busy ? 0.65 : operand.holds_integers() ? 0.3 : 0.85;
+    const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(chance);
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;
     if (!operand.optional || (is_open ? drawn : forced->second)) {
@@ -51,9 +54,9 @@ void draw_presence(const Candidate& candidate, Recipe& recipe, Random& random) {
 }
 
 // Most cases keep every operand aligned, since tuned kernels have their fast path there.
-void draw_layouts(const Candidate& candidate, Recipe& recipe, Random& random) {
+void draw_layouts(const Candidate& candidate, const Wish& wish, Recipe& recipe, Random& random) {
   constexpr Size kVectorBytes = 16;
-  const double mode = random.uniform();
+  const double mode = wish.aligned ? 0 : random.uniform();
   for (const Operand* operand : recipe.present()) {
     Slot& slot = recipe.slots.at(operand->name);
     Size unit = candidate.least_displacement(slot.type);
@@ -83,6 +86,8 @@ void draw_layouts(const Candidate& candidate, Recipe& recipe, Random& random) {
 Recipe complete(const Candidate& candidate, const Wish& wish, Recipe recipe, Random random) {
   for (const Parameter& parameter : recipe.contract->case_parameters) {
     Number value = draw_parameter(parameter, recipe.settings, random);
+    if (wish.busy && parameter.kind == Parameter::Kind::segment && random.chance(0.6))
+      value = parameter.fallback.evaluate(recipe.settings);
     if (wish.parameters.contains(parameter.name))
       value = wish.parameters.at(parameter.name).evaluate(recipe.settings);
     if (candidate.defaulted.contains(parameter.name))
@@ -90,8 +95,8 @@ Recipe complete(const Candidate& candidate, const Wish& wish, Recipe recipe, Ran
     if (candidate.fixed.contains(parameter.name)) value = candidate.fixed.at(parameter.name);
     recipe.settings[parameter.name] = value;
   }
-  draw_presence(candidate, recipe, random);
-  draw_layouts(candidate, recipe, random);
+  draw_presence(candidate, wish, recipe, random);
+  draw_layouts(candidate, wish, recipe, random);
   return recipe;
 }
 
@@ -140,6 +145,12 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
     const auto largest = std::ranges::max_element(open, {}, size);
     const Size halved = (*largest)->at_least((size(*largest) + 1) / 2);
     if (halved == std::exchange(size(*largest), halved)) open.erase(largest);
+  }
+  for (const Dimension& dimension : candidate.contract->dimensions) {
+    const bool is_open =
+        !candidate.fixed.contains(dimension.name) && !wish.sizes.contains(dimension.name);
+    if (wish.aligned && is_open && !dimension.tried_up_to && size(&dimension) > kVectorElements)
+      size(&dimension) = dimension.at_least(size(&dimension) / kVectorElements * kVectorElements);
   }
   make_room_for_distinct_indices(candidate, wish, sizes);
   return sizes;
@@ -226,7 +237,7 @@ std::optional<Recipe> draw_recipe(const Candidate& candidate, DType dtype, const
     // Plain data finds most faults of shape, and integers find a term missing from a long sum.
     const Data any = random.pick(data_kinds(candidate));
     sized.data = wish.data.value_or(
-        random.pick(std::array{Data::normal, Data::normal, Data::integers, any}));
+        random.pick(std::array{Data::normal, Data::normal, wish.busy ? any : Data::integers, any}));
     sized.seed = random.bits() >> 32U;
     if (auto recipe = fit(candidate, wish, sized, movable, random.branch("rest"))) return recipe;
   }

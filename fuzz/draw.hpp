@@ -13,6 +13,10 @@ struct Wish {
   Size least_size = 1;  // of the other dimensions, where the work allows
   std::optional<Data> data;
   ByName<Expression> parameters;  // unless the candidate has no say in them
+  // For a case in which every instruction has work to do: most optional operands are there, few
+  // masks and segments cut it short, and few values are exact.
+  bool busy = false;
+  bool aligned = false;  // open sizes are whole vectors where they can be, and operands are packed
 };
 
 // The kinds of data that mean something to the op and are in the candidate's domain.

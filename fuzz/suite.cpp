@@ -15,6 +15,8 @@ constexpr Size kPastGridLimit = 65536;
 // Enough elements for a kernel with a fixed number of blocks to go round its loop again.
 constexpr Size kBulkWork = 1'150'000;
 constexpr Size kBulkLength = 8456;
+// Enough for a few rows at most sizes.
+constexpr Size kLadderWork = 20000;
 // Of each workload.
 constexpr int kMiniatures = 10;
 
@@ -49,9 +51,66 @@ void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& 
                          : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
       if (size >= dimension.least && size <= dimension.tried_up_to.value_or(size))
         wishes.push_back({{{dimension.name, size}},
-                          std::max<Size>(4096, std::min<Size>(3 * size, kThoroughWork))});
+                          std::max<Size>(4096, std::min<Size>(3 * size, kLadderWork))});
     }
     if (!dimension.tried_up_to) wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
+  }
+}
+
+// Whether rows lie along the dimension, so that kernels load it in vectors.
+bool is_a_width(const Contract& contract, const Dimension& dimension) {
+  const Expression& last_axis = contract.operands.front().shapes.front().back();
+  return !dimension.tried_up_to && !dimension.outer && contains(last_axis.names(), dimension.name);
+}
+
+// An unrolled kernel has other instructions for each vector that a thread holds, and for each
+// element at which a row can end within it. So widths are spread evenly over each band between
+// powers of two, and take every remainder in turn. A kernel that sums along its rows holds more of
+// them as they grow, and streams the longest, so the last band has each end of four vectors.
+void add_width_sweep(const Contract& contract, const Dimension& width, DType dtype,
+                     std::vector<Wish>& wishes, Random& random) {
+  constexpr Size kLastBand = kPastGridLimit / 2;
+  const bool is_summed = contract.chain && contains(contract.chain->names(), width.name);
+  const Size ends = 4 * (dtype == DType::f32 ? kVectorElements / 2 : kVectorElements);
+  Size turn = random.between(0, kVectorElements - 1);
+  for (Size band = 16; band <= (is_summed ? kLastBand : 512); band *= 2) {
+    const Size count = band == kLastBand          ? ends
+                       : band >= 1024             ? 1
+                       : is_summed && band >= 128 ? 12
+                                                  : 4;
+    for (Size step = 0; step < count; ++step) {
+      // The second half is shifted, since a smaller team goes round its vectors twice in a band.
+      const Size remainder = (turn++ + (step >= 16 ? 4 : 0)) % kVectorElements;
+      const Size size = band + (step * band + random.between(0, band - 1)) / count;
+      wishes.push_back(
+          {.sizes = {{width.name, size / kVectorElements * kVectorElements + remainder}},
+           .most_work = std::max<Size>(size, 1024),
+           .busy = true,
+           .aligned = remainder == 0});
+    }
+    // `layout_invariant` compares these with the kernel for other layouts, bit for bit.
+    const Size vectors = band / kVectorElements;
+    wishes.push_back({.sizes = {{width.name, random.between(vectors * 7 / 4, 2 * vectors - 1) *
+                                                 kVectorElements}},
+                      .most_work = std::max<Size>(2 * band, kEveryCheckWork),
+                      .data = Data::normal,
+                      .busy = true,
+                      .aligned = true});
+  }
+}
+
+// Cases that fill whole tiles along every axis, with each size that is small by nature taken
+// through the groups that a kernel may unroll.
+void add_full_tiles(const Candidate& candidate, std::vector<Wish>& wishes) {
+  constexpr int kRounds = 4;
+  const Wish full{.most_work = 12000, .least_size = 160, .busy = true, .aligned = true};
+  wishes.insert(wishes.end(), kRounds, full);
+  for (const Dimension& dimension : candidate.contract->dimensions) {
+    if (!dimension.tried_up_to || dimension.outer || candidate.fixed.contains(dimension.name))
+      continue;
+    for (const Size size : {4, 8, 8, 8, 8, 16}) {
+      if (size <= *dimension.tried_up_to) wishes.emplace_back(full).sizes[dimension.name] = size;
+    }
   }
 }
 
@@ -118,6 +177,16 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
       if (auto wish = miniature(*candidate.contract, workload, random)) wishes.push_back(*wish);
     }
   }
+
+  const auto& dimensions = candidate.contract->dimensions;
+  const auto width =
+      std::ranges::find_if(dimensions.rbegin(), dimensions.rend(), [&](const Dimension& dimension) {
+        return is_a_width(*candidate.contract, dimension) &&
+               !candidate.fixed.contains(dimension.name);
+      });
+  if (width != dimensions.rend())
+    add_width_sweep(*candidate.contract, *width, dtype, wishes, random);
+  add_full_tiles(candidate, wishes);
 
   std::vector<Recipe> recipes;
   for (std::size_t index = 0; index < wishes.size(); ++index) {

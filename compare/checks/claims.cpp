@@ -83,8 +83,12 @@ void check_batch_invariant(Trial& trial) {
 
 // A packed case is moved as little as the candidate allows, and any other is packed.
 std::optional<Recipe> other_layout(const Candidate& candidate, const Recipe& recipe) {
-  if (!contains(candidate.claims, Check::layout_invariant) || !is_thorough(recipe))
-    return std::nullopt;
+  // Other rows are not aligned in any layout, so a kernel's fast path would not take them.
+  const bool has_whole_vectors =
+      recipe.shape(recipe.present().front()->name).back() % kVectorElements == 0;
+  const bool is_worth_a_run =
+      is_thorough(recipe) || (has_whole_vectors && recipe.work() <= kLongRowWork);
+  if (!contains(candidate.claims, Check::layout_invariant) || !is_worth_a_run) return std::nullopt;
   const bool packed = is_packed(recipe);
   Recipe moved = recipe;
   for (const Operand* operand : moved.present()) {

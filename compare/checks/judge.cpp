@@ -70,24 +70,35 @@ Verdict verdict_without_run(const Candidate& candidate, const Outcome& status) {
   return verdict;
 }
 
-void judge_further_runs(Trial& trial) {
-  check_repeatable(trial);
-  check_batch_invariant(trial);
-  if (is_thorough(trial.subject)) {
-    check_fills(trial);
-    check_stream(trial);
-    check_isolation(trial);
-    check_gradient(trial);
-    check_layout_invariant(trial);
-    check_graph_safe(trial);
-    check_equivalent(trial);
-    check_refusals(trial);
-  }
+bool has_turn(Check check, const Recipe& recipe, Rigour rigour) {
+  constexpr std::uint64_t kTurns = 4;
+  const Size work = recipe.work();
+  if (check != Check::repeatable && work > kThoroughWork) return false;
+  return rigour == Rigour::full || work <= kEveryCheckWork ||
+         (recipe.seed + static_cast<std::uint64_t>(check)) % kTurns == 0;
 }
 
-Verdict judge(const Contender& contender, const Case& subject) {
+void judge_further_runs(Trial& trial, Rigour rigour) {
+  const auto in_turn = [&](Check check, void (*run)(Trial&)) {
+    if (has_turn(check, trial.subject, rigour)) run(trial);
+  };
+  // A GPU has to be caught changing its order, which takes every chance.
+  if (trial.on(Device::Kind::gpu) || has_turn(Check::repeatable, trial.subject, rigour))
+    check_repeatable(trial);
+  check_batch_invariant(trial);
+  in_turn(Check::memory, check_fills);
+  in_turn(Check::stream, check_stream);
+  in_turn(Check::isolation, check_isolation);
+  check_gradient(trial);
+  check_layout_invariant(trial);
+  in_turn(Check::graph_safe, check_graph_safe);
+  if (is_thorough(trial.subject)) check_equivalent(trial);
+  in_turn(Check::status, check_refusals);
+}
+
+Verdict judge(const Contender& contender, const Case& subject, Rigour rigour) {
   Trial trial(contender, subject);
-  if (judge_first_run(trial)) judge_further_runs(trial);
+  if (judge_first_run(trial)) judge_further_runs(trial, rigour);
   return trial.verdict;
 }
 

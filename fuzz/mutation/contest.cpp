@@ -71,7 +71,8 @@ std::vector<Contest::Step> Contest::steps_that_may_tell(const Mutant& mutant, bo
   if (!original_.first.execution.succeeded() || (reached && is_arithmetic)) return steps;
   if (launches_.in_other_layout.contains(mutant.kernel)) steps.push_back(check_layout_invariant);
   if (launches_.as_it_is.contains(mutant.kernel)) steps.push_back(check_batch_invariant);
-  if (reached && is_thorough(case_)) steps.push_back(check_isolation);
+  if (reached && has_turn(Check::isolation, case_, Rigour::in_turns))
+    steps.push_back(check_isolation);
   std::erase_if(steps, [&](Step step) {
     return of_steps_.contains(step) && !reaches(of_steps_.at(step), mutant);
   });
@@ -83,7 +84,7 @@ std::optional<Catch> Contest::new_failure(const Verdict& verdict) {
     if (contender_.candidate.expects(symptom.check, case_) ||
         !contains(checks_for(contender_.candidate), symptom.check))
       continue;
-    if (!own_verdict_) own_verdict_ = judge(probed(contender_, nullptr), case_);
+    if (!own_verdict_) own_verdict_ = judge(probed(contender_, nullptr), case_, Rigour::in_turns);
     if (!own_verdict_->failed(symptom.check))
       return Catch{symptom.check, name_of(case_.dtype) + " " + case_.describe()};
   }
@@ -99,7 +100,7 @@ Trace Contest::judge_fully(const Mutant& mutant) {
     const bool completed = judge_first_run(trial);
     trace.caught = new_failure(trial.verdict);
     if (trace.caught || !completed) return trace;
-    judge_further_runs(trial);
+    judge_further_runs(trial, Rigour::in_turns);
     trace.caught = new_failure(trial.verdict);
     return trace;
   }
