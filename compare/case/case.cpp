@@ -60,9 +60,10 @@ std::optional<std::string> flaw_in_slot(const Recipe& recipe, const std::string&
   }
   if (std::ranges::min(shape) < 0) return name + " has a negative size";
   if (slot.padding > 0 && shape.size() < 2) return name + " has no rows to pad";
-  auto elements = static_cast<double>(shape.back() + slot.padding);
+  // An empty axis must not hide the product of the others, which strides and counts of rows hold.
+  auto elements = static_cast<double>(std::max<Size>(shape.back() + slot.padding, 1));
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
-    elements *= static_cast<double>(shape[axis]);
+    elements *= static_cast<double>(std::max<Size>(shape[axis], 1));
   if (elements > kMostElements) return name + " has more than 2^32 elements";
   if (slot.over.empty()) return std::nullopt;
 
@@ -228,6 +229,7 @@ void from_json(const nlohmann::json& json, Recipe& recipe) {
     recipe.settings[name] = value.is_string() ? Expression(value.get<std::string>()).evaluate({})
                             : value.is_number_integer() ? Number(value.get<Size>())
                                                         : Number(value.get<double>());
+    if (std::isnan(as_real(recipe.settings[name]))) throw InputError(name + " is not a number");
   }
   for (const auto& [name, entry] : json.at("operands").items()) {
     recipe.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),

@@ -87,7 +87,7 @@ void judge_further_runs(Trial& trial, Rigour rigour) {
     check_repeatable(trial);
   check_batch_invariant(trial);
   in_turn(Check::memory, check_fills);
-  in_turn(Check::stream, check_stream);
+  if (is_thorough(trial.subject)) check_stream(trial);
   in_turn(Check::isolation, check_isolation);
   check_gradient(trial);
   check_layout_invariant(trial);

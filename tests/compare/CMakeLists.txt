@@ -1,2 +1,13 @@
 kassay_test(compare_test SOURCES base_test.cpp files_test.cpp judge_test.cpp LIBRARIES kassay_fuzz kassay_ops)
 target_compile_definitions(compare_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The reader is compiled again here, with the fuzzer's instrumentation.
+if(KASSAY_EMULATOR_FUZZERS)
+  set(reader base/dtype.cpp base/expression.cpp base/tensor.cpp case/case.cpp case/case_file.cpp)
+  list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/compare/)
+  add_executable(case_fuzzer case_fuzzer.cpp ${reader})
+  target_link_libraries(case_fuzzer PRIVATE kassay_ops)
+  set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(case_fuzzer PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers})
+  target_link_options(case_fuzzer PRIVATE ${sanitizers})
+endif()

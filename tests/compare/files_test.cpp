@@ -141,6 +141,19 @@ BOOST_AUTO_TEST_CASE(a_damaged_case_is_refused_by_cause) {
   damaged(replaced(good, "gelu", "gulp"), "unknown op 'gulp'");
 }
 
+BOOST_AUTO_TEST_CASE(settings_that_nothing_could_count_with_are_refused) {
+  nlohmann::json recipe = static_cast<Recipe>(first_case("gelu", DType::f32));
+  recipe["settings"]["rows"] = "inf - inf";
+  expect_input_error([&] { recipe.get<Recipe>(); }, "rows is not a number");
+
+  Recipe empty = first_case("im2col2d", DType::f32);
+  empty.settings["batch"] = empty.settings["channels"] = Size{1} << 32U;
+  empty.settings["height"] = Size{0};
+  empty.settings["kernel_h"] = empty.settings["padding_h"] = Size{1};
+  cpu_candidate(*empty.contract).restore_defaults(empty);
+  BOOST_TEST(empty.flaw().value_or("").ends_with("has more than 2^32 elements"));
+}
+
 BOOST_AUTO_TEST_CASE(no_damage_to_a_case_gets_past_an_input_error) {
   const std::string good = encode_case(first_case("softmax_backward", DType::f16));
   Random random(1);
