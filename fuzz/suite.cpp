@@ -97,6 +97,12 @@ void add_width_sweep(const Contract& contract, const Dimension& width, DType dty
                       .busy = true,
                       .aligned = true});
   }
+  if (!is_summed) return;
+  // Rows that no GPU's shared memory holds, even in a half type.
+  for (const Size remainder : {Size{0}, random.between(1, kVectorElements - 1)}) {
+    const Size size = 2 * kPastGridLimit + random.between(1, 512) * kVectorElements + remainder;
+    wishes.push_back({.sizes = {{width.name, size}}, .busy = true, .aligned = remainder == 0});
+  }
 }
 
 // Cases that fill whole tiles along every axis, with each size that is small by nature taken

@@ -1,6 +1,7 @@
 // Binding files and case files.
 
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "compare/base/files.hpp"
 #include "compare/base/random.hpp"

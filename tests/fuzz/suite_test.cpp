@@ -141,3 +141,14 @@ BOOST_AUTO_TEST_CASE(shrunk_values_stay_in_the_domain_and_saved_inputs_follow_th
   backward.fixed["eps"] = 0.25;
   BOOST_TEST(plainest(backward, "rstd") == std::set<double>{2});
 }
+
+BOOST_AUTO_TEST_CASE(a_streamed_row_ends_at_each_element_of_each_of_four_vectors) {
+  const Candidate candidate = cpu_candidate(find_contract("softmax"));
+  for (const Size team : {512, 1024}) {
+    std::set<std::pair<Size, Size>> ends;
+    for (const Size cols : sizes(suite(candidate, DType::bf16, 3), "cols")) {
+      if (cols >= 32768) ends.emplace(cols / (8 * team) % 4, cols % 8);
+    }
+    BOOST_TEST(ends.size() == 32);
+  }
+}
