@@ -53,7 +53,13 @@ void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& 
         wishes.push_back({{{dimension.name, size}},
                           std::max<Size>(4096, std::min<Size>(3 * size, kLadderWork))});
     }
-    if (!dimension.tried_up_to) wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
+    if (dimension.tried_up_to) continue;
+    wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
+    // Only integers show one term missing from a long sum, and only where that term is not zero.
+    const auto& chain = contract.chain;
+    if (chain && contains(chain->names(), dimension.name))
+      wishes.insert(wishes.end(), 3,
+                    {.sizes = {{dimension.name, kThoroughWork + 1}}, .data = Data::integers});
   }
 }
 

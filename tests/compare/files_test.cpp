@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(a_mistake_in_a_binding_names_file_line_and_key) {
 
 BOOST_AUTO_TEST_CASE(a_saved_case_comes_back_whole) {
   for (const Contract* contract : catalogue()) {
-    const Case original = first_case(contract->name, DType::bf16);
+    const Case original = first_case(contract->name, contract->dtypes.back());
     const Case loaded = decode_case(encode_case(original));
     BOOST_TEST((static_cast<const Recipe&>(loaded) == original));
     BOOST_REQUIRE(loaded.tensors.size() == original.tensors.size());
