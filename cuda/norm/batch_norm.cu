@@ -11,7 +11,7 @@ namespace kassay::cuda {
 namespace {
 
 // The packs of each input that a thread holds.
-constexpr int kMomentPacks = 8;
+constexpr int kMomentPacks = 4;
 constexpr int kGradientPacks = 4;
 
 struct Moments {

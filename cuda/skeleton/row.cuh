@@ -51,7 +51,9 @@ class Row {
 
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
-    return read<Reuse::certain>(view, view ? cols_ : 0, fill);
+    // Off alignment, f32 has too few element loads to pay for the branch to a vector.
+    return read < sizeof(T) == 2 ? Reuse::certain
+                                 : Reuse::possible > (view, view ? cols_ : 0, fill);
   }
 
   // Reads the row into registers.

@@ -70,9 +70,9 @@ void backward_budget(Budget& b) {
 }
 
 constexpr const char* kImage = "batch, channels, pixels";
-// A pack of eight, a thread's eight packs twice, a tree over 256 threads, and another over the
+// A pack of eight, a thread's four packs twice, a tree over 256 threads, and another over the
 // tiles.
-constexpr const char* kChain = "40 + batch * pixels / 262144";
+constexpr const char* kChain = "32 + batch * pixels / 262144";
 const std::vector<Dimension> dimensions{
     {.name = "batch", .outer = true}, {.name = "channels", .outer = true}, {"pixels"}};
 const Parameter eps = norm_eps("1e-5", 1e-3);
