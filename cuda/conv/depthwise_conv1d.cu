@@ -16,7 +16,9 @@ namespace {
 constexpr int kChannels = 4;
 constexpr int kTapGroup = 8;
 constexpr int kWindowRows = kTileRows + kTapGroup - 1;
-constexpr int kSlots = 8;
+constexpr int kThreads = 128;
+// Of a block that correlates.
+constexpr int kSlots = kThreads / kBandPacks;
 constexpr Size kLeastChunkTiles = 8 * kSlots;
 
 enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
@@ -37,27 +39,24 @@ struct Problem {
   __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
 };
 
-// The width of a band, in threads. Halves that are written one by one fill whole sectors only when
-// a whole warp is in one row.
-template <class T, bool Aligned, unsigned Does>
-constexpr int kLanes = sizeof(T) == 2 && !Aligned && Does == kConvolve ? kWarp : kBandPacks;
+// The width of a band, in threads. Halves are written fastest with a whole warp in one row.
+template <class T, unsigned Does>
+constexpr int kLanes = sizeof(T) == 2 && Does == kConvolve ? kWarp : kBandPacks;
 
-// Threads to a multiprocessor, which sets the registers: correlating also holds its sums, and a
+// Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastThreads =
-    (Does == kConvolve ? 512 : 384) +
-    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 128 : 0);
+constexpr int kLeastBlocks =
+    (Does == kConvolve ? 4 : 3) +
+    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
-__global__ void __launch_bounds__(kLanes<T, Aligned, Does>* kSlots,
-                                  kLeastThreads<T, Aligned, Does> / kLanes<T, Aligned, Does> /
-                                      kSlots) depthwise_kernel(Problem<T> p) {
+__global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
+    depthwise_kernel(Problem<T> p) {
   constexpr bool kConvolves = (Does & kConvolve) != 0;
   constexpr bool kCorrelates = (Does & kCorrelate) != 0;
-  constexpr int kWidth = kLanes<T, Aligned, Does>;
-  constexpr Reuse kReuse = kConvolves || sizeof(T) == 4 ? Reuse::possible : Reuse::none;
+  constexpr int kWidth = kLanes<T, Does>;
   const Size band_col = Size{blockIdx.x % p.bands} * kWidth * kChannels;
   const Size own_tap = kConvolves ? 0 : Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
   const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
@@ -69,14 +68,14 @@ __global__ void __launch_bounds__(kLanes<T, Aligned, Does>* kSlots,
   do {
     const Tile tile = p.tiling[start + threadIdx.y];
     const auto other =
-        load_window<kTileRows, kReuse>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
+        load_window<kTileRows>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
     Array<Floats<kChannels>, kTileRows> out{};
 
     Size first = own_tap;
     do {
       const int taps = pack_count<kTapGroup>(p.taps - first);
-      const auto packs = load_window<kWindowRows, kReuse>(p.signal, tile, first - p.reach,
-                                                          kTileRows + taps - 1, columns);
+      const auto packs =
+          load_window<kWindowRows>(p.signal, tile, first - p.reach, kTileRows + taps - 1, columns);
       const T* weights = p.weights.at(p.tap(first), columns.first);
 #pragma unroll
       for (int j = 0; j < kTapGroup; ++j) {
@@ -139,15 +138,16 @@ void launch(const Call& call, const Operands& o, const Tiling& tiling) {
 
   const Size tap_groups = Does == kConvolve ? 1 : ceil_div(taps, kTapGroup);
   const Chunks chunks(tiling.count(), kLeastChunkTiles);
-  const Size chunk_tiles = Does == kConvolve ? kSlots : chunks.length;
-  const Size chunk_count = Does == kConvolve ? ceil_div(tiling.count(), kSlots) : chunks.count;
   with_storage(call, [&]<class T>() {
     const bool aligned =
         in_whole_packs({o.signal, o.weights, o.other, o.out}, kChannels * sizeof(T));
-    const unsigned lanes = aligned ? kLanes<T, true, Does> : kLanes<T, false, Does>;
+    const unsigned lanes = kLanes<T, Does>;
+    const unsigned slots = kThreads / lanes;
+    const Size chunk_tiles = Does == kConvolve ? slots : chunks.length;
+    const Size chunk_count = Does == kConvolve ? ceil_div(tiling.count(), slots) : chunks.count;
     const Size bands = ceil_div(o.signal.cols, lanes * kChannels);
     call.launch(aligned ? depthwise_kernel<T, true, Does> : depthwise_kernel<T, false, Does>,
-                {bands * tap_groups * chunk_count, lanes, kSlots},
+                {bands * tap_groups * chunk_count, lanes, slots},
                 {o.signal, o.weights, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
                  o.flipped ? taps - 1 - pad : pad, chunk_tiles, static_cast<unsigned>(bands),
                  static_cast<unsigned>(tap_groups), o.flipped, o.accumulate});

@@ -54,11 +54,10 @@ struct Columns {
         count(Aligned ? (first < cols ? N : 0) : pack_count<N>(ceil_div(cols - first, kApart))) {}
 
   // `from` and `to` point at the first. What is not read is zero.
-  template <Reuse Expected = Reuse::possible>
   __device__ auto load(const T* from, bool reads) const {
     const int wanted = reads ? count : 0;
     if constexpr (Aligned) {
-      return Pack<T, N, true, Expected>(from, wanted);
+      return Pack<T, N, true>(from, wanted);
     } else {
       return Spread{generate<N>([=](int i) { return i < wanted ? from[i * kApart] : T{}; })};
     }
@@ -82,7 +81,7 @@ struct Columns {
 
 // Up to `Rows` packs from `shift` rows below the tile's first: the first `wanted`, as far as they
 // lie in its segment. The others hold zeros.
-template <int Rows, Reuse Expected = Reuse::possible, class T, class Own>
+template <int Rows, class T, class Own>
 __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int wanted,
                             const Own& columns) {
   const int begin = pack_count<Rows>(-tile.before - shift);
@@ -93,7 +92,7 @@ __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int want
   return generate<Rows>([&](int i) {
     const T* const from = anchored(next);
     next = from + view.stride;
-    return columns.template load<Expected>(from, (live >> i & 1) != 0);
+    return columns.load(from, (live >> i & 1) != 0);
   });
 }
 
