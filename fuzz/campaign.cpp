@@ -43,6 +43,7 @@ std::optional<std::string> Campaign::offer(const std::filesystem::path& file) {
 std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
   std::vector<Job> jobs = std::exchange(jobs_, {});
   std::size_t next = 0;
+  std::size_t announced = 0;
   crew_.run([&]() -> std::optional<Workers::Request> {
     while (next < jobs.size() && crew_.timeouts(jobs[next].candidate) >= kMostTimeouts) ++next;
     if (next == jobs.size() || options_.interrupted()) return std::nullopt;
@@ -52,6 +53,11 @@ std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
     if (!proceed) options_.progress(next, jobs.size(), doing);
     if (proceed && !proceed(next, jobs.size(), doing)) return std::nullopt;
     ++next;
+    for (announced = std::max(announced, next);
+         announced < std::min(next + options_.lookahead, jobs.size()); ++announced) {
+      if (crew_.timeouts(jobs[announced].candidate) < kMostTimeouts)
+        crew_.announce(jobs[announced]);
+    }
     return crew_.request(job.candidate, job.about,
                          [&job](const Verdict& verdict) { job.verdict = verdict; });
   });

@@ -1,7 +1,6 @@
 #include "fuzz/crew.hpp"
 
 #include <fmt/format.h>
-#include <omp.h>
 
 #include "compare/case/case_file.hpp"
 #include "compare/checks/judge.hpp"
@@ -13,7 +12,7 @@ using nlohmann::json;
 
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
-      threads_(options.threads),
+
       rig_(options.platform),
       workers_(options.jobs, options.timeout,
                [this](const json& request, bool& retire) { return serve(request, retire); }),
@@ -32,16 +31,21 @@ json Crew::serve(const json& request, bool& retire) {
     Contender contender = rig_.load(candidate);
     contender.probe = &probe;
     if (!request.contains("recipe")) return {};
-    // Below this, waking the threads costs more than they save.
-    constexpr Size kLeastSharedWork = 6000;
+    for (const json& coming : request.value("coming", json::array()))
+      lookahead_.announce(candidates_.at(coming.at(0)), coming.at(1));
     const Recipe recipe = request.at("recipe");
-    omp_set_num_threads(recipe.work() >= kLeastSharedWork ? threads_ : 1);
-    const Case subject = request.contains("values")
-                             ? decode_case(request.at("values").get<std::string>())
-                             : case_of(recipe, request.at("file").get<std::string>(), candidate);
+    const std::string file = request.at("file");
+    std::optional<PreparedCase> prepared;
+    if (request.contains("values")) {
+      prepared = {decode_case(request.at("values").get<std::string>())};
+    } else if (file.empty()) {
+      prepared = lookahead_.take(candidate, recipe);
+    }
+    if (!prepared) prepared = {case_of(recipe, file, candidate)};
     try {
-      const bool is_saved = !request.at("file").get<std::string>().empty();
-      Verdict verdict = judge(contender, subject, is_saved ? Rigour::full : Rigour::in_turns);
+      Verdict verdict =
+          judge(contender, prepared->subject, file.empty() ? Rigour::in_turns : Rigour::full,
+                std::move(prepared->expectation));
       verdict.coverage = std::move(probe.coverage);
       retire = !rig_.usable();
       return verdict;
@@ -55,12 +59,20 @@ json Crew::serve(const json& request, bool& retire) {
 Workers::Request Crew::request(std::size_t candidate, const Witness& about,
                                const std::function<void(const Verdict&)>& then) {
   json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
+  if (!coming_.empty()) message["coming"] = std::exchange(coming_, {});
   if (about.values) message["values"] = encode_case(*about.values);
   return {std::move(message), [then](const json& answer) { then(answer.get<Verdict>()); },
           [this, then, candidate](const Loss& loss) {
             if (loss.timed_out) ++timeouts_[candidate];
             then(verdict_on(loss, candidates_[candidate]));
           }};
+}
+
+void Crew::announce(const Job& job) {
+  // Below this, starting a thread costs more than it saves.
+  constexpr Size kLeastWork = 400;
+  if (job.about.file.empty() && job.about.recipe.work() >= kLeastWork)
+    coming_.push_back(json::array({job.candidate, job.about.recipe}));
 }
 
 Verdict verdict_on(const Loss& loss, const Candidate& candidate) {

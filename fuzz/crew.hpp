@@ -4,6 +4,7 @@
 #include "compare/base/error.hpp"
 #include "compare/device/workers.hpp"
 #include "compare/report/tally.hpp"
+#include "fuzz/lookahead.hpp"
 #include "fuzz/options.hpp"
 
 namespace kassay {
@@ -26,6 +27,8 @@ class Crew {
   // Has the case judged. A worker that is lost gives a verdict too.
   Workers::Request request(std::size_t candidate, const Witness& about,
                            const std::function<void(const Verdict&)>& then);
+  // For a crew of one: the next request also says that this job will follow.
+  void announce(const Job& job);
   void run(const Workers::Source& source) { workers_.run(source); }
   [[nodiscard]] int timeouts(std::size_t candidate) const { return timeouts_.at(candidate); }
 
@@ -33,8 +36,9 @@ class Crew {
   nlohmann::json serve(const nlohmann::json& request, bool& retire);
 
   const std::vector<Candidate>& candidates_;
-  int threads_;
-  Rig rig_;  // used by workers only, each in its own copy
+  nlohmann::json coming_;
+  Lookahead lookahead_;  // used by workers only
+  Rig rig_;              // used by workers only, each in its own copy
   Workers workers_;
   std::vector<int> timeouts_;
 };

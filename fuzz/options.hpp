@@ -12,7 +12,7 @@ namespace kassay {
 struct CampaignOptions {
   Platform platform;
   int jobs = 1;
-  int threads = 1;                            // of each job, for the host's share of a large case
+  std::size_t lookahead = 0;  // with one job: the coming cases that spare threads prepare
   std::chrono::duration<double> timeout{60};  // for one case
   int sanitizer_jobs = 1;
   std::vector<Check> required;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compare/candidate/rig.hpp"
+#include "compare/checks/expectation.hpp"
 #include "compare/checks/verdict.hpp"
 
 namespace kassay {
@@ -34,8 +35,9 @@ enum class Rigour { full, in_turns };
 // For the checks that run the same launch again: whether the case gets this one.
 bool has_turn(Check check, const Recipe& recipe, Rigour rigour);
 
-// Runs every check that applies.
-Verdict judge(const Contender& contender, const Case& subject, Rigour rigour = Rigour::full);
+// Runs every check that applies. `known` spares it working out what the case should give.
+Verdict judge(const Contender& contender, const Case& subject, Rigour rigour = Rigour::full,
+              std::optional<Expectation> known = {});
 
 // Only the checks that one run settles. False when that run did not complete.
 bool judge_first_run(Trial& trial);

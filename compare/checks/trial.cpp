@@ -35,12 +35,12 @@ std::string without_numbers(std::string message) {
 
 }  // namespace
 
-Trial::Trial(const Contender& contender, const Case& subject)
+Trial::Trial(const Contender& contender, const Case& subject, std::optional<Expectation> known)
     : contender(contender),
       subject(subject),
-
       stage(contender, subject),
-      first(observe(Check::status, stage, {})) {}
+      first(observe(Check::status, stage, {})),
+      expectation_(std::move(known)) {}
 
 const Expectation& Trial::expectation() {
   if (!expectation_) expectation_.emplace(subject, contender.candidate.precision(subject));

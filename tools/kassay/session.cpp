@@ -16,7 +16,7 @@ namespace {
 // Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
 // the host, and each of its processes holds a context.
 constexpr int kGpuJobs = 1;
-constexpr int kMostThreads = 12;
+constexpr std::size_t kGpuLookahead = 96;  // cases that take as long as preparing the largest
 constexpr int kMostSanitizerJobs = 8;
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -89,8 +89,7 @@ CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) 
   CampaignOptions campaign{
       .platform = device.platform,
       .jobs = jobs(default_jobs),
-      .threads =
-          options_.jobs > 0 ? 1 : std::clamp(omp_get_num_procs() / default_jobs, 1, kMostThreads),
+      .lookahead = device.platform.is_gpu() && options_.jobs == 0 ? kGpuLookahead : 0,
       .timeout = std::chrono::duration<double>(options_.timeout),
       .sanitizer_jobs = jobs(std::min(omp_get_num_procs(), kMostSanitizerJobs)),
       .required = required_,
