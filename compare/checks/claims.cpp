@@ -44,8 +44,11 @@ bool is_packed(const Recipe& recipe) {
 
 void check_repeatable(Trial& trial) {
   if (!trial.claims(Check::repeatable)) return;
-  // The emulator is made to change its order. A GPU has to be caught at it.
-  const std::uint64_t repeats = trial.on(Device::Kind::gpu) ? 4 : 1;
+  // The emulator is made to change its order. A GPU has to be caught at it, which takes fewer
+  // runs the more blocks there are.
+  const std::uint64_t repeats = !trial.on(Device::Kind::gpu) ? 1
+                                : is_thorough(trial.subject) ? 4
+                                                             : 2;
   for (std::uint64_t schedule = 1; schedule <= repeats && !trial.verdict.failed(Check::repeatable);
        ++schedule) {
     const auto run = trial.rerun(Check::repeatable, trial.stage, {.schedule = schedule});

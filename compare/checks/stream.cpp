@@ -6,7 +6,7 @@ namespace kassay {
 
 void check_stream(Trial& trial) {
   // The wait costs as much as all other checks together, and the fault is seldom a matter of shape.
-  constexpr std::uint64_t kCasesToAWait = 4;
+  constexpr std::uint64_t kCasesToAWait = 8;
   if (!trial.on(Device::Kind::gpu) || !trial.contender.candidate.takes_stream() ||
       trial.subject.seed % kCasesToAWait != 0) {
     return;

@@ -40,14 +40,18 @@ __device__ auto generate(Make make) {
 // `certain` is for a small operand that stays in L1, so that waiting for it costs little.
 enum class Reuse { possible, none, certain };
 
-// The positions of a pack that lie below a count, as bits. One instruction turns them into all the
-// predicates, where comparisons would take one each, at half the rate of arithmetic.
+// The positions of a pack from `begin` to before `end`. For halves they are bits, which one
+// instruction turns into all the predicates; for f32, comparisons measured faster.
+template <class T>
 struct Positions {
-  __device__ static Positions below(int count) { return {__funnelshift_lc(~0U, 0, max(count, 0))}; }
-  __device__ Positions without(Positions other) const { return {bits & ~other.bits}; }
-  __device__ bool has(int index) const { return (bits & (1U << index)) != 0; }
+  int end;
+  int begin = 0;
 
-  std::uint32_t bits;
+  __device__ bool has(int index) const {
+    if constexpr (sizeof(T) == 4) return index >= begin && index < end;
+    const auto below = [](int count) { return __funnelshift_lc(~0U, 0, max(count, 0)); };
+    return (below(end) & (begin == 0 ? ~0U : ~below(begin)) & (1U << index)) != 0;
+  }
 };
 
 // An element as it lies in memory.
@@ -149,7 +153,7 @@ class Pack<T, N, false, Expected> {
     // Opaque, or the compiler narrows the registers to halves, which costs a permute to set each.
     std::uint32_t filler = bits_of(static_cast<T>(fill));
     if constexpr (sizeof(T) == 2) asm("" : "+r"(filler));
-    elements_ = generate<N>([=, live = Positions::below(count)](int i) {
+    elements_ = generate<N>([=, live = Positions<T>{count}](int i) {
       return live.has(i) ? reinterpret_cast<const BitsOf<T>*>(from)[i] : filler;
     });
   }
@@ -226,7 +230,7 @@ __device__ void store_pack(T* to, const Values& values, int count, bool follows)
     const int begin = whole || joins ? N - offset : 0;
     const int end = is_joined ? N - offset : min(count, N);
     if (begin >= end) return;
-    const Positions own = Positions::below(end).without(Positions::below(begin));
+    const Positions<T> own{end, begin};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if (own.has(i))

@@ -56,8 +56,10 @@ class Team {
 #pragma unroll
       for (int distance = 1; distance < kWarp; distance *= 2) exchange(distance);
     } else {
-#pragma unroll 1
-      for (int distance = 1; distance < width; distance *= 2) exchange(distance);
+#pragma unroll
+      for (int distance = 1; distance < kWarp / 2; distance *= 2) {
+        if (distance < width) exchange(distance);
+      }
     }
   }
 

@@ -129,7 +129,7 @@ class Tile {
   // zeros.
   template <class Step>
   __device__ float sum(int k, Step step) const {
-    const Positions live = Positions::below(counts_[k]);
+    const Positions<T> live{counts_[k]};
     float sum = 0.0F;
 #pragma unroll
     for (int i = 0; i < N; ++i) sum = Aligned || live.has(i) ? step(sum, i) : sum;

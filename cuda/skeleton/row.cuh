@@ -52,8 +52,8 @@ class Row {
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
     // Off alignment, f32 has too few element loads to pay for the branch to a vector.
-    return read < sizeof(T) == 2 ? Reuse::certain
-                                 : Reuse::possible > (view, view ? cols_ : 0, fill);
+    constexpr Reuse kReuse = sizeof(T) == 2 ? Reuse::certain : Reuse::possible;
+    return read<kReuse>(view, view ? cols_ : 0, fill);
   }
 
   // Reads the row into registers.
@@ -222,11 +222,12 @@ class Row {
     float result = Combine::kIdentity;
     visit<kHeld ? 1 : 4>(sequence, [&](Index k, const auto& pack) {
       const int live = count(k);
-      const auto terms = generate<N>([&, positions = Positions::below(live)](int i) {
+      const auto terms = generate<N>([&, positions = Positions<T>{live}](int i) {
         return Aligned || positions.has(i) ? pack[i] : Combine::kIdentity;
       });
-      // Under a branch, the compiler would put off the element loads until here.
-      if (!Aligned || live > 0) result = combine(result, fold<N>(combine, terms));
+      // Under a branch, the compiler would put off the loads of single halves until here.
+      if ((!Aligned && sizeof(T) == 2) || live > 0)
+        result = combine(result, fold<N>(combine, terms));
     });
     return result;
   }
