@@ -6,6 +6,8 @@ namespace kassay {
 namespace {
 
 constexpr Size kSegmentLength = 5;
+// A size such as min(rows, cols) grows evenly at first, and then stops.
+constexpr Size kMoreThanAnyCount = Size{1} << 33U;
 
 bool holds_indices(const Operand& operand) { return operand.content >= Operand::Content::indices; }
 
@@ -90,13 +92,16 @@ bool Stretch::grows_evenly() const {
   const Recipe one = with_items(1);
   const Recipe small = with_items(kItems);
   if (small.flaw()) return false;
-  for (const auto& [name, slot] : small.slots) {
-    const Shape unit = one.shape(name);
-    const Shape shape = small.shape(name);
-    int growing = 0;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == unit[axis]) continue;
-      if (shape[axis] != kItems * unit[axis] || ++growing > 1) return false;
+  for (const Size count : {kItems, kMoreThanAnyCount}) {
+    const Recipe many = with_items(count);
+    for (const auto& [name, slot] : small.slots) {
+      const Shape unit = one.shape(name);
+      const Shape shape = many.shape(name);
+      int growing = 0;
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] == unit[axis]) continue;
+        if (shape[axis] != count * unit[axis] || ++growing > 1) return false;
+      }
     }
   }
   return std::ranges::any_of(
@@ -117,7 +122,7 @@ Size Stretch::indices_per_item(const Operand& operand) const {
   const auto values = [&](Size count) {
     return operand.longest->integer(with_items(count).settings) + 1;
   };
-  return values(kItems) == kItems * values(1) ? values(1) : 0;
+  return values(kMoreThanAnyCount) == kMoreThanAnyCount * values(1) ? values(1) : 0;
 }
 
 std::optional<Size> Stretch::items_past(Size elements) const {

@@ -82,6 +82,15 @@ BOOST_AUTO_TEST_CASE(a_kernel_that_takes_fewer_elements_gets_the_half_or_is_repo
   BOOST_TEST(has(none.report["coverage"][0]["large_not_run"], "`where`"));
 }
 
+BOOST_AUTO_TEST_CASE(our_kernels_pass_and_an_op_that_cannot_be_stretched_says_so) {
+  const Outcome outcome = reported(
+      "check diagonal scatter_rows --dtype f32 --device emulator --large --offset-bits 16");
+  BOOST_TEST(outcome.exit_code == 0, outcome.out);
+  // Its output has min(rows, cols) elements.
+  BOOST_TEST(has(outcome.report["coverage"][0]["large_not_run"], "no dimension can grow"));
+  BOOST_TEST(outcome.report["coverage"][1]["large_cases"] >= 2);
+}
+
 BOOST_AUTO_TEST_CASE(it_is_refused_without_a_gpu) {
   expect_refusal(kassay("check gelu --large --device emulator"), "--large needs a GPU");
 }
