@@ -39,7 +39,9 @@ void draw_presence(const Candidate& candidate, const Wish& wish, Recipe& recipe,
   for (const Operand& operand : recipe.contract->case_operands) {
     const auto forced = candidate.presence.find(operand.name);
     const Parameter* flag = recipe.contract->presence_flag(operand.name);
-    const double chance = !wish.busy ? 0.65 : operand.holds_integers() ? 0.3 : 0.85;
+    double chance = 0.65;
+    if (wish.busy) chance = operand.is_output() ? 0.85 : operand.holds_integers() ? 0.3 : 0.7;
+    if (wish.bare && !operand.is_output()) chance = 0;
     const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(chance);
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;

@@ -16,6 +16,7 @@ struct Wish {
   // For a case in which every instruction has work to do: most optional operands are there, few
   // masks and segments cut it short, and few values are exact.
   bool busy = false;
+  bool bare = false;  // optional inputs are absent, so a kernel recomputes what they would tell it
   bool aligned = false;  // open sizes are whole vectors where they can be, and operands are packed
 };
 

@@ -96,12 +96,15 @@ void add_width_sweep(const Contract& contract, const Dimension& width, DType dty
     }
     // `layout_invariant` compares these with the kernel for other layouts, bit for bit.
     const Size vectors = band / kVectorElements;
-    wishes.push_back({.sizes = {{width.name, random.between(vectors * 7 / 4, 2 * vectors - 1) *
-                                                 kVectorElements}},
-                      .most_work = std::max<Size>(2 * band, kEveryCheckWork),
-                      .data = Data::normal,
-                      .busy = true,
-                      .aligned = true});
+    for (const bool bare : {false, true}) {
+      const Size size = random.between(vectors * 7 / 4, 2 * vectors - 1) * kVectorElements;
+      wishes.push_back({.sizes = {{width.name, size}},
+                        .most_work = std::max<Size>(2 * band, kEveryCheckWork),
+                        .data = Data::normal,
+                        .busy = true,
+                        .bare = bare,
+                        .aligned = true});
+    }
   }
   if (!is_summed) return;
   // Rows that no GPU's shared memory holds, even in a half type.
@@ -186,7 +189,12 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
   wishes.push_back(bulk(*candidate.contract, dtype));
   for (const std::string& workload : candidate.contract->workloads) {
     for (int count = 0; count < kMiniatures; ++count) {
-      if (auto wish = miniature(*candidate.contract, workload, random)) wishes.push_back(*wish);
+      const std::optional<Wish> wish = miniature(*candidate.contract, workload, random);
+      if (!wish) break;
+      wishes.push_back(*wish);
+      // The same code also gets planes that are all edge.
+      if (count % 2 == 0)
+        wishes.push_back({.most_work = 16 * Size{count + 2}, .parameters = wish->parameters});
     }
   }
 
