@@ -40,7 +40,9 @@ std::vector<Activity> ActivityLog::finish(const CampaignOptions& options) const 
     }
     for (const auto& [kernel, instructions] : unlaunched[index].variants)
       activity.kernels.push_back({readable_name(kernel), static_cast<Size>(instructions)});
-    std::ranges::stable_sort(activity.kernels, {}, &KernelActivity::name);
+    std::ranges::sort(activity.kernels, {}, [](const KernelActivity& kernel) {
+      return std::tie(kernel.name, kernel.instructions, kernel.reached);
+    });
     // In a library with our interface, the others are those of other ops and dtypes.
     if (!candidates_[index].is_bound()) continue;
     for (const std::string& kernel : unlaunched[index].others)

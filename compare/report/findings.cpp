@@ -108,8 +108,10 @@ std::string render_findings(const Report& report) {
   }
   std::string text;
   for (auto& [number, members] : findings) {
-    std::ranges::stable_partition(members,
-                                  [](const Member& one) { return !one.failure->is_effect; });
+    // Causes first, and otherwise in the order of the results.
+    std::ranges::sort(members, {}, [](const Member& one) {
+      return std::tuple(one.failure->is_effect, one.result, one.failure);
+    });
     text += render_finding(members);
   }
   return text;

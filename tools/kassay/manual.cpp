@@ -114,6 +114,7 @@ std::vector<std::string> row_of(const Dimension& dimension) {
 
 std::vector<std::string> dtype_names(const Contract& contract) {
   std::vector<std::string> names;
+  names.reserve(contract.dtypes.size());
   for (const DType type : contract.dtypes) names.push_back(name_of(type));
   return names;
 }
