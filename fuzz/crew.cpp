@@ -12,7 +12,6 @@ using nlohmann::json;
 
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
-
       rig_(options.platform),
       workers_(options.jobs, options.timeout,
                [this](const json& request, bool& retire) { return serve(request, retire); }),

@@ -88,7 +88,8 @@ void plant_specials(Tensor& tensor, DType type, Random& random) {
   }
 }
 
-// A value below the range is mirrored, so that few pile up at its end.
+// A value below the range is mirrored, and one above it wraps round, so that few pile up at its
+// ends. The period is an eighth too long, so that some do land on the upper one.
 double into(const Interval& range, double value) {
   if (value < range.low) value = 2 * range.low - value;
   if (value > range.high && std::isfinite(range.low))
@@ -176,9 +177,15 @@ Tensor draw_integers(const Recipe& recipe, const Operand& operand, bool beyond, 
   return indices;
 }
 
-void impose(const Contract& contract, const Assumption& assumption, Case& subject) {
-  Values<double> values = gather<double>(contract, subject);
-  assumption.impose(values);
+// A precondition, with the op whose operands it speaks of.
+struct Condition {
+  const Contract* contract;
+  const Assumption* assumption;
+};
+
+void impose(const Condition& condition, Case& subject) {
+  Values<double> values = gather<double>(*condition.contract, subject);
+  condition.assumption->impose(values);
   for (auto& [name, tensor] : subject.tensors) {
     const DType type = subject.slots.at(name).type;
     Storage<double>& edited = tensor.values;
@@ -187,13 +194,15 @@ void impose(const Contract& contract, const Assumption& assumption, Case& subjec
   }
 }
 
-// The op's domain, and what the candidate assumes.
-std::vector<const Assumption*> conditions_on(const Candidate& candidate) {
-  const Contract& contract = *candidate.contract;
-  std::vector<const Assumption*> conditions;
-  if (contract.domain) conditions.push_back(&*contract.domain);
+// The domains of the op's forward and of the op, and what the candidate assumes.
+std::vector<Condition> conditions_on(const Candidate& candidate) {
+  const Contract* contract = candidate.contract;
+  std::vector<Condition> conditions;
+  for (const Contract* op : {contract->forward, contract}) {
+    if (op != nullptr && op->domain) conditions.push_back({op, &*op->domain});
+  }
   for (const std::string& name : candidate.assume)
-    conditions.push_back(find_named(contract.assumptions, name));
+    conditions.push_back({contract, find_named(contract->assumptions, name)});
   return conditions;
 }
 
@@ -249,9 +258,7 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
       mask_logits(tensor, random);
   }
 
-  if (contract.forward != nullptr && contract.forward->domain)
-    impose(*contract.forward, *contract.forward->domain, result);
-  for (const Assumption* condition : conditions_on(candidate)) impose(contract, *condition, result);
+  for (const Condition& condition : conditions_on(candidate)) impose(condition, result);
   derive_inputs(result);
   return result;
 }
@@ -280,16 +287,11 @@ std::optional<std::string> objection_to_saved(const Case& subject, const Candida
     if (!subject.has_values(operand) || operand.role == Operand::Role::saved) continue;
     if (auto objection = objection_to_values(subject, operand, candidate)) return objection;
   }
-  const auto breaks = [&](const Contract& contract, const Assumption& condition) {
+  for (const Condition& condition : conditions_on(candidate)) {
     Case edited = subject;
-    impose(contract, condition, edited);
-    return encode_case(edited) != encode_case(subject);
-  };
-  const Contract* forward = subject.contract->forward;
-  if (forward != nullptr && forward->domain && breaks(*forward, *forward->domain))
-    return "it assumes " + forward->domain->name;
-  for (const Assumption* condition : conditions_on(candidate)) {
-    if (breaks(*subject.contract, *condition)) return "it assumes " + condition->name;
+    impose(condition, edited);
+    if (encode_case(edited) != encode_case(subject))
+      return "it assumes " + condition.assumption->name;
   }
   return std::nullopt;
 }
