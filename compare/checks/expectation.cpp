@@ -76,6 +76,8 @@ Expectation::Expectation(const Case& subject, const Precision& precision) {
   Budget budget(contract, truth, olds, precision, light_tailed);
   contract.budget.apply(budget);
   budget.allow_accumulation();
+  criteria_ = budget.take_criteria();
+  if (!criteria_.empty()) settings_ = subject.settings;
 
   for (const Operand* operand : subject.present()) {
     if (!operand->is_output()) continue;
@@ -103,6 +105,20 @@ Expectation::Expectation(const Case& subject, const Precision& precision) {
   }
 }
 
+Deviation Expectation::apply_criteria(
+    const std::function<void(const std::string&, Tensor&)>& fill) const {
+  Values<double> got(settings_);
+  std::set<std::string> present;
+  for (const auto& [name, wanted] : outputs_) {
+    got.own(name, Tensor(wanted.values.shape, 0));
+    fill(name, got.tensor(name));
+    present.insert(name);
+  }
+  Criteria criteria(got, std::move(present));
+  for (const Criterion& criterion : criteria_) criterion(criteria);
+  return criteria.worst();
+}
+
 Deviation Expectation::compare(const Run& run, const Selection& selection) const {
   Deviation result;
   for (const auto& [name, stored] : run.outputs) {
@@ -117,7 +133,12 @@ Deviation Expectation::compare(const Run& run, const Selection& selection) const
                     wanted.values.values[worst.index], wanted.allowed.values[worst.index],
                     worst.wrong, wanted.values.size());
   }
-  return result;
+  if (criteria_.empty() || selection || !result.message.empty()) return result;
+  const Deviation whole = apply_criteria([&](const std::string& name, Tensor& values) {
+    const Stored& stored = run.outputs.at(name);
+    decode(stored.type, stored.bytes.data(), values.values);
+  });
+  return whole.budget_used > result.budget_used ? whole : result;
 }
 
 bool Expectation::is_evidence() const {
@@ -126,7 +147,7 @@ bool Expectation::is_evidence() const {
       if (wanted.used(index, 0) > 1) return true;
     }
   }
-  return false;
+  return !criteria_.empty() && apply_criteria([](const std::string&, Tensor&) {}).budget_used > 1;
 }
 
 }  // namespace kassay

@@ -24,22 +24,24 @@ struct Wanted {
   [[nodiscard]] double used(Size index, double got) const;
 };
 
-struct Deviation {
-  double budget_used = 0;
-  std::string message;  // about the worst element; empty when all are in budget
-};
-
 class Expectation {
  public:
   Expectation(const Case& subject, const Precision& precision);
 
   [[nodiscard]] const Wanted& of(const std::string& output) const { return outputs_.at(output); }
+  // Criteria judge whole outputs, so a selection leaves them out.
   [[nodiscard]] Deviation compare(const Run& run, const Selection& selection = {}) const;
   // False when all zeros would pass, so that a pass shows nothing.
   [[nodiscard]] bool is_evidence() const;
 
  private:
+  // `fill` gives each output its values.
+  [[nodiscard]] Deviation apply_criteria(
+      const std::function<void(const std::string&, Tensor&)>& fill) const;
+
   ByName<Wanted> outputs_;
+  Scope settings_;
+  std::vector<Criterion> criteria_;
 };
 
 }  // namespace kassay

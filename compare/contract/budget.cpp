@@ -62,6 +62,13 @@ void Budget::summed_into(const std::string& output, Size terms) {
   for_each_index(bound.size(), [&](Size index) { bound.values[index] += floor; });
 }
 
+void Budget::judge_together(std::initializer_list<const char*> outputs, Criterion criterion) {
+  // Finite, since an infinite bound would also allow NaN, and an element that is never written.
+  constexpr double kAnyNumber = 1e100;
+  for (const char* output : outputs) std::ranges::fill(bounds.tensor(output).values, kAnyNumber);
+  criteria_.push_back(std::move(criterion));
+}
+
 void Budget::allow_accumulation() {
   for (const auto& [output, old] : olds_) {
     const double factor = old_value_factors_.try_emplace(output, 1).first->second;

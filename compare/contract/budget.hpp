@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compare/contract/contract.hpp"
+#include "compare/contract/criteria.hpp"
 #include "compare/contract/values.hpp"
 
 namespace kassay {
@@ -59,11 +60,16 @@ class Budget {
   // setting the output's bounds.
   void summed_into(const std::string& output, Size terms);
 
+  // Lets each element of these outputs be any number, and has the criterion judge them together.
+  // Bounds that are set afterwards still hold. It does not go with `accumulate`.
+  void judge_together(std::initializer_list<const char*> outputs, Criterion criterion);
+
   // For the harness: adds the error of accumulating to the bounds.
   void allow_accumulation();
   [[nodiscard]] bool is_bit_exact(const std::string& output) const {
     return bit_exact_.contains(output) && !olds_.contains(output);
   }
+  [[nodiscard]] std::vector<Criterion> take_criteria() { return std::move(criteria_); }
 
  private:
   [[nodiscard]] const Tensor& given(const Operand& operand) const;
@@ -81,6 +87,7 @@ class Budget {
   std::optional<Values<double>> magnitudes_;
   ByName<double> old_value_factors_;
   std::set<std::string> bit_exact_;
+  std::vector<Criterion> criteria_;
 };
 
 }  // namespace kassay
