@@ -119,7 +119,8 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
   Scope sizes;
   std::vector<const Dimension*> open;
   for (const Dimension& dimension : candidate.contract->dimensions) {
-    const Size drawn = std::max(random.pick(kSizes), wish.least_size);
+    const Size any = std::max(random.pick(kSizes), wish.least_size);
+    const Size drawn = dimension.costly && dimension.outer ? 1 + any % 3 : any;
     if (candidate.fixed.contains(dimension.name)) {
       sizes[dimension.name] = candidate.fixed.at(dimension.name);
     } else if (wish.sizes.contains(dimension.name)) {

@@ -17,6 +17,9 @@ constexpr Size kBulkWork = 1'150'000;
 constexpr Size kBulkLength = 8456;
 // Enough for a few rows at most sizes.
 constexpr Size kLadderWork = 20000;
+// Where the ladder of a costly dimension ends, and how far fuzzing takes it.
+constexpr Size kCostlyLadder = 1025;
+constexpr Size kCostlyFuzzing = 4097;
 // Of each workload.
 constexpr int kMiniatures = 10;
 
@@ -39,7 +42,8 @@ std::vector<Size> batch_ladder() {
 
 std::vector<Size> outer_ladder() { return {0, 1, 2, 3, 8, 33, 257}; }
 
-void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& random) {
+void add_ladders(const Candidate& candidate, DType dtype, std::vector<Wish>& wishes,
+                 Random& random) {
   const Contract& contract = *candidate.contract;
   for (const Dimension& dimension : contract.dimensions) {
     if (candidate.fixed.contains(dimension.name)) continue;
@@ -49,12 +53,14 @@ void add_ladders(const Candidate& candidate, std::vector<Wish>& wishes, Random& 
          dimension.outer ? outer_ladder()
          : is_batch      ? batch_ladder()
                          : dense_ladder(dimension.tried_up_to.value_or(kPastGridLimit), random)) {
+      if (dimension.costly && size > kCostlyLadder) continue;
       if (size >= dimension.least && size <= dimension.tried_up_to.value_or(size))
         wishes.push_back({{{dimension.name, size}},
                           std::max<Size>(4096, std::min<Size>(3 * size, kLadderWork))});
     }
-    if (dimension.tried_up_to) continue;
+    if (dimension.tried_up_to || (dimension.costly && dtype != candidate.dtypes.back())) continue;
     wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
+    if (dimension.costly) continue;
     // Only integers show one term missing from a long sum, and only where that term is not zero.
     const auto& chain = contract.chain;
     if (chain && contains(chain->names(), dimension.name))
@@ -148,6 +154,23 @@ Wish bulk(const Contract& contract, DType dtype) {
   return wish;
 }
 
+Wish landmark(const Contract& contract, const std::string& settings) {
+  Wish wish{.data = Data::normal, .busy = true, .aligned = true};
+  std::istringstream words(settings);
+  for (std::string word; words >> word;) {
+    const std::string name = word.substr(0, word.find('='));
+    const std::string value = word.substr(name.size() + 1);
+    if (name == "values") {
+      wish.data = parse_data(value);
+    } else if (contract.parameter(name) != nullptr) {
+      wish.parameters.emplace(name, value);
+    } else {
+      wish.sizes[name] = Expression(value).integer({});
+    }
+  }
+  return wish;
+}
+
 // Kernels have code of their own for common settings, such as a 3 × 3 window with stride 2, which
 // independent draws would seldom meet together. This is a small case with a workload's integer
 // parameters, if it sets any, and with widths that are as divisible as the workload's.
@@ -185,8 +208,10 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
     for (const Size work : {48, 256, 2048})
       wishes.push_back({.most_work = work, .least_size = 3, .data = data});
   }
-  add_ladders(candidate, wishes, random);
-  wishes.push_back(bulk(*candidate.contract, dtype));
+  add_ladders(candidate, dtype, wishes, random);
+  if (candidate.contract->landmarks.empty()) wishes.push_back(bulk(*candidate.contract, dtype));
+  for (const std::string& settings : candidate.contract->landmarks)
+    wishes.push_back(landmark(*candidate.contract, settings));
   for (const std::string& workload : candidate.contract->workloads) {
     for (int count = 0; count < kMiniatures; ++count) {
       const std::optional<Wish> wish = miniature(*candidate.contract, workload, random);
@@ -224,7 +249,8 @@ std::optional<Recipe> random_recipe(const Candidate& candidate, std::uint64_t se
     return static_cast<Size>(std::pow(static_cast<double>(most + 2), random.uniform())) - 1;
   };
   const Dimension dimension = random.pick(candidate.contract->dimensions);
-  Size size = up_to(dimension.tried_up_to.value_or(kPastGridLimit + 1));
+  Size size =
+      up_to(dimension.tried_up_to.value_or(dimension.costly ? kCostlyFuzzing : kPastGridLimit + 1));
   if (random.chance(0.3))
     size =
         static_cast<Size>(std::bit_floor(static_cast<std::uint64_t>(size))) + random.between(-1, 1);

@@ -1,11 +1,14 @@
 #include "fuzz/values.hpp"
 
+#include <fmt/format.h>
+
 #include <limits>
 #include <unordered_map>
 
 #include "compare/base/random.hpp"
 #include "compare/case/case_file.hpp"
 #include "compare/case/evaluate.hpp"
+#include "compare/checks/items.hpp"
 #include "fuzz/draw.hpp"
 
 namespace kassay {
@@ -125,6 +128,39 @@ Tensor draw_lengths(const Shape& shape, Size longest, DType type, bool beyond, R
   return tensor;
 }
 
+// Empty items come first, last and in between, and others end on and beside the edges of tiles.
+Tensor draw_offsets(const Shape& shape, Size total, Data data, Random& random) {
+  Tensor tensor(shape);
+  const Size items = tensor.size() - 1;
+  const double empty = data == Data::normal && random.chance(0.5) ? 0 : 0.2;
+  Size offset = 0;
+  for (Size item = 0; item < items; ++item) {
+    tensor.values[item] = static_cast<double>(offset);
+    const Size share = (total - offset) / (items - item);
+    const Size edge = (Size{8} << random.between(0, 3)) + random.between(-1, 1);
+    const Size any = random.between(1, 2 * share + 1);
+    if (!random.chance(empty))
+      offset = std::min(total, offset + (edge <= 2 * share && random.chance(0.4) ? edge : any));
+  }
+  tensor.values[items] = static_cast<double>(items > 0 ? total : 0);
+  return tensor;
+}
+
+void disorder(Tensor& offsets, Size total, Random& random) {
+  for (double& value : offsets.values) {
+    const std::array<Size, 6> wrong{
+        random.between(0, total), random.between(0, total), 0, total + 1, 0x80000000, 0xffffffff};
+    if (random.chance(0.4)) value = static_cast<double>(random.pick(wrong));
+  }
+}
+
+void clear_rows(Tensor& tensor, Random random) {
+  const Size cols = tensor.shape.back();
+  for (Size row = 0; row < row_count(tensor.shape); ++row) {
+    if (random.chance(0.25)) std::fill_n(tensor.values.begin() + row * cols, cols, 0.0);
+  }
+}
+
 // Normal data spreads them evenly, as a benchmark wants. Other kinds pile them up or sort them.
 Tensor draw_indices(const Shape& shape, Size last, bool distinct, Data data, Random random) {
   Tensor tensor(shape);
@@ -169,6 +205,13 @@ Tensor draw_integers(const Recipe& recipe, const Operand& operand, bool beyond, 
   const Size longest = operand.longest->integer(recipe.settings);
   if (operand.content == Operand::Content::lengths)
     return draw_lengths(shape, longest, type, beyond, random);
+  if (operand.content == Operand::Content::offsets) {
+    Tensor offsets = draw_offsets(shape, longest, recipe.data, random);
+    if (beyond && recipe.data != Data::normal && random.chance(0.3))
+      disorder(offsets, longest, random);
+    for (double& value : offsets.values) value = round_to(type, value);
+    return offsets;
+  }
   Tensor indices = draw_indices(
       shape, longest, operand.content == Operand::Content::distinct_indices, recipe.data, random);
   if (beyond && recipe.data != Data::normal && random.branch("strays").chance(0.4))
@@ -218,6 +261,9 @@ std::optional<std::string> objection_to_values(const Case& subject, const Operan
     const bool checks_range =
         !candidate.is_bound() || candidate.contract->operand(operand.name) == nullptr;
     range = {0, checks_range ? info(DType::u32).largest : longest};
+    if (operand.content == Operand::Content::offsets && !checks_range &&
+        !are_in_order(values, static_cast<Size>(longest)))
+      return fmt::format("{} does not rise from 0 to {}", operand.name, longest);
   }
   if (subject.data != Data::special || !operand.any_value) {
     const auto outside = [&](double value) { return value < range.low || value > range.high; };
@@ -256,6 +302,7 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
     if (recipe.data == Data::special && operand.any_value) plant_specials(tensor, type, random);
     if (recipe.data == Data::masked && operand.content == Operand::Content::logits)
       mask_logits(tensor, random);
+    if (recipe.data == Data::sparse && operand.zero_rows) clear_rows(tensor, random.branch("rows"));
   }
 
   for (const Condition& condition : conditions_on(candidate)) impose(condition, result);

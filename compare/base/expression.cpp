@@ -72,6 +72,10 @@ Number value_of(const Node& node, const Scope& scope) {
   if (node.symbol == "&&") return truth(holds(0) && holds(1));
   if (node.symbol == "||") return truth(holds(0) || holds(1));
   const Number a = operand(0);
+  if (node.symbol == "sqrt") {
+    if (as_real(a) < 0) throw InputError("it takes the root of a negative number");
+    return std::sqrt(as_real(a));
+  }
   const Number b = operand(1);
   if (std::holds_alternative<Size>(a) && std::holds_alternative<Size>(b)) {
     return apply(node.symbol, std::get<Size>(a), std::get<Size>(b), exact);

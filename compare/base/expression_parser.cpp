@@ -60,6 +60,8 @@ constexpr auto call(const char* name) {
   return ((x3::lit(name) >> '(') > choice > ',' > choice > ')')[combine(name)];
 }
 
+constexpr auto root = ((x3::lit("sqrt") >> '(') > choice > ')')[combine("sqrt", 1)];
+
 constexpr auto letter = x3::char_('a', 'z') | x3::char_('A', 'Z') | '_';
 constexpr auto digit = x3::char_('0', '9');
 constexpr auto name = x3::raw[x3::lexeme[letter >> *(letter | digit | '.')]];
@@ -83,7 +85,7 @@ constexpr auto factor_def = x3::omit[real] | x3::omit[integer] | infinity |
                             (x3::lit('(') > choice > ')') |
                             (x3::lit('-')[push(Size{-1})] > factor)[combine("*")] |
                             (x3::lit('!')[push(Size{0})] > factor)[combine("==")] | call("min") |
-                            call("max") | call("ceil_div") | x3::omit[name[push_name]];
+                            call("max") | call("ceil_div") | root | x3::omit[name[push_name]];
 
 // NOLINTEND(bugprone-chained-comparison)
 

@@ -16,16 +16,14 @@ void expect_same_bits(Trial& trial, Check claim, const Run& run, const Run& befo
 }
 
 // A case that has one item of another.
-Case alone(const Candidate& candidate, const Case& subject, const Items& items,
-           const std::string& dimension, Size item) {
+Case alone(const Candidate& candidate, const Case& subject, const Items& items, Size item) {
   Case part{static_cast<const Recipe&>(subject)};
-  part.settings[dimension] = items.extent_of(item);
+  for (const auto& [name, size] : items.sizes_of(item)) part.settings[name] = size;
   candidate.restore_defaults(part);
   for (const auto& [name, tensor] : subject.tensors) {
-    const auto axis = items.axis_of(name);
     Tensor& own = part.tensors[name];
     own.shape = part.shape(name);
-    own.values = axis ? items.slice(*axis, tensor.values, item) : tensor.values;
+    own.values = items.values_of(name, item);
   }
   return part;
 }
@@ -62,7 +60,7 @@ void check_batch_invariant(Trial& trial) {
   const Items items(trial.subject, batch);
   if (items.count() < 2) return;
   const Size item = Random(trial.subject.seed).branch("item").between(0, items.count() - 1);
-  const Case part = alone(trial.contender.candidate, trial.subject, items, batch.dimension, item);
+  const Case part = alone(trial.contender.candidate, trial.subject, items, item);
   if (!accepts(trial.contender.candidate, part)) return;
 
   Stage stage(trial.contender, part);

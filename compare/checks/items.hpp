@@ -2,10 +2,14 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "compare/case/case.hpp"
 
 namespace kassay {
+
+// Whether offsets start at 0, never decrease, and end at `total`.
+bool are_in_order(std::span<const double> offsets, Size total);
 
 // The axis of an operand that runs along the items.
 struct ItemAxis {
@@ -13,16 +17,19 @@ struct ItemAxis {
   Size stride = 1;  // in a packed tensor
   Size length = 1;  // entries that a whole item has
   Size shared = 1;  // items that have the same entries: `seg` rows, for a per-segment operand
+  std::span<const double> offsets;  // for an axis that they cut, in place of `length`
 
   // The first item that an element belongs to.
-  [[nodiscard]] Size item_of(Size index) const { return index / stride % size / length * shared; }
+  [[nodiscard]] Size item_of(Size index) const;
+  // Where an item's entries begin, and how many it has.
+  [[nodiscard]] std::pair<Size, Size> run_of(Size item) const;
 };
 
 class Items {
  public:
-  Items(const Recipe& recipe, const Independence& independence);
+  Items(const Case& subject, const Independence& independence);
 
-  [[nodiscard]] Size length() const { return length_; }
+  // None where offsets are out of order.
   [[nodiscard]] Size count() const { return (extent_ + length_ - 1) / length_; }
   // None for an operand that all items share.
   [[nodiscard]] std::optional<ItemAxis> axis_of(const std::string& operand) const;
@@ -31,24 +38,26 @@ class Items {
   template <class Element>
   Storage<Element> slice(const ItemAxis& axis, const Storage<Element>& all, Size item,
                          Size width = 1) const {
-    const Size entry = item / axis.shared * axis.length;
+    const auto [entry, entries] = axis.run_of(item);
     const Size first = entry * axis.stride * width;
-    const Size count = std::min(axis.length, axis.size - entry) * axis.stride * width;
+    const Size count = entries * axis.stride * width;
     Storage<Element> part;
     for (Size start = first; start < std::ssize(all); start += axis.size * axis.stride * width) {
       part.insert(part.end(), all.begin() + start, all.begin() + start + count);
     }
     return part;
   }
-  [[nodiscard]] Size extent_of(Size item) const {
-    return std::min(length_, extent_ - item * length_);
-  }
+  // The settings that differ for one item on its own.
+  [[nodiscard]] Scope sizes_of(Size item) const;
+  // An operand's values for one item on its own.
+  [[nodiscard]] Storage<double> values_of(const std::string& operand, Size item) const;
 
  private:
-  const Recipe& recipe_;
+  const Case& subject_;
   std::string dimension_;
   Size extent_;
   Size length_;
+  const Operand* offsets_ = nullptr;  // if the case has some for these items
 };
 
 }  // namespace kassay

@@ -23,6 +23,9 @@ struct Dimension {
   Size least = 0;
   std::optional<Size> tried_up_to;  // for sizes that are small by nature, such as a stencil's
   Size multiple_of = 1;
+  // Each position costs a tile of work, however small the other sizes are. So the suite's ladder
+  // ends early, and an outer one stays near 1 unless it is being tried.
+  bool costly = false;
   bool outer = false;   // it only counts planes or heads, so the suite tries fewer sizes
   bool passed = false;  // no operand's shape tells it, so the C struct has a field for it
 
@@ -55,7 +58,7 @@ struct Interval {
 struct Operand {
   // saved: an input that the forward op produced. updated: an output whose old values are inputs.
   enum class Role { input, saved, output, updated };
-  enum class Content { reals, logits, lengths, indices, distinct_indices };
+  enum class Content { reals, logits, lengths, offsets, indices, distinct_indices };
 
   std::string name;
   Role role = Role::input;
@@ -66,9 +69,10 @@ struct Operand {
   bool optional = false;
   std::optional<Expression> when_absent;  // the value that the reference then sees throughout
   Content content = Content::reals;
-  std::optional<Expression> longest;    // lengths and indices: the largest that is in range
+  std::optional<Expression> longest;    // integers: the largest that is in range
   std::optional<Interval> range;        // reals
   bool any_value = false;               // reals: NaN and infinities are in the domain
+  bool zero_rows = false;               // reals: a row of zeros is a case of its own
   std::vector<std::string> over;        // inputs that this output may be written over
   std::vector<std::string> needed_for;  // the only outputs that depend on this input; empty for all
   std::optional<Expression> traffic;    // elements that must move, where that is not each once
@@ -81,6 +85,8 @@ struct Operand {
 };
 
 // Along `dimension`, items do not affect each other. An item is one position, or a segment.
+// Where an operand holds offsets for the dimension's items, each also has its run of what those
+// cut.
 struct Independence {
   std::string dimension;
   std::string segment;
@@ -152,6 +158,10 @@ struct Contract {
   // For benchmarks: NAME=VALUE settings, the optional operands present, OPERAND=DTYPE for the
   // second type, and offset=ELEMENTS.
   std::vector<std::string> workloads;
+  // For an op that tiles several axes: cases that span tiles along all of them at once, which the
+  // suite runs in place of its one large case. They are NAME=VALUE settings, and values=KIND for
+  // other data than normal. Dimensions that they leave out are as small as can be.
+  std::vector<std::string> landmarks;
 
   // Filled in by declare(): the op's own, and those that only its forward has, which a case needs
   // in order to produce saved inputs and to differentiate.

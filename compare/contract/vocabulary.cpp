@@ -39,6 +39,12 @@ OperandWords& OperandWords::lengths(const char* longest) {
   return *this;
 }
 
+OperandWords& OperandWords::offsets(const char* dimension) {
+  lengths(dimension);
+  operand_.content = Operand::Content::offsets;
+  return *this;
+}
+
 OperandWords& OperandWords::indices(const char* count) {
   lengths((std::string(count) + " - 1").c_str());
   operand_.content = Operand::Content::indices;
@@ -58,6 +64,11 @@ OperandWords& OperandWords::within(double low, double high) {
 
 OperandWords& OperandWords::any_value() {
   operand_.any_value = true;
+  return *this;
+}
+
+OperandWords& OperandWords::zero_rows() {
+  operand_.zero_rows = true;
   return *this;
 }
 

@@ -29,6 +29,9 @@ class OperandWords {
   OperandWords& logits();
   // Entries are u32 lengths up to `longest`; the reference decides what a larger one means.
   OperandWords& lengths(const char* longest);
+  // Entries are u32 cumulative lengths, from 0 to `dimension`, which they cut into ragged and
+  // empty items. Our interface also gets some that decrease, overrun or leave positions out.
+  OperandWords& offsets(const char* dimension);
   // Entries are u32 positions below `count`, with duplicates. Our interface also gets larger ones.
   OperandWords& indices(const char* count);
   // The same with no duplicates; there must be no more entries than `count`.
@@ -38,6 +41,8 @@ class OperandWords {
   // Entries may be NaN or infinite. The reference says what they give, and the budget is infinite
   // wherever sound implementations differ.
   OperandWords& any_value();
+  // Sparse data has whole rows of zeros, as an operand that is normalised needs.
+  OperandWords& zero_rows();
   // For the floor: the elements that must be read and written, where that is not each once.
   OperandWords& traffic(const char* elements);
   // The choice parameter picks among the shape given first and these.
@@ -70,9 +75,9 @@ inline OperandWords gradient(const char* name, const char* shape) {
   return out(name, shape).optional();
 }
 
+// If `fallback` names other settings, -1 stands for it in the C struct. So too for integer().
 Parameter real(const char* name, const char* fallback, const char* domain,
                std::initializer_list<double> tried);
-// If `fallback` names other settings, -1 stands for it in the C struct.
 Parameter integer(const char* name, const char* fallback, const char* domain,
                   std::initializer_list<const char*> tried);
 // A name for `value`, which shapes and bindings can use. Outside `domain` there is no case.

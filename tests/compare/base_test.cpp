@@ -25,6 +25,7 @@ BOOST_AUTO_TEST_CASE(expressions_follow_c) {
   BOOST_TEST(value("1e2 * minimum") == "50");
   BOOST_TEST(value("\tmax(ceil_div(n, x.stride0), min(2, 9))\n") == "3");
   BOOST_TEST(value("ceil_div(-7, 2)") == "-3");
+  BOOST_TEST(value("1 / sqrt(64)") == "0.125");
   BOOST_TEST(value("1 || 0 && 0") == "1");
   BOOST_TEST(value("n >= 10 == !zero") == "1");
   BOOST_TEST(value("n != 10 ? 1 : n < 11 ? 2 : 3") == "2");

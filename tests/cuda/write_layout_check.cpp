@@ -37,7 +37,8 @@ int main(void) {
       if (parameter == nullptr) {
         field(name, "int64_t", std::to_string(find_named(contract->dimensions, name)->least));
       } else if (parameter->kind == Parameter::Kind::real) {
-        field(name, "double", parameter->fallback.text());
+        field(name, "double",
+              parameter->fallback.names().empty() ? parameter->fallback.text() : "-1");
       } else if (parameter->kind == Parameter::Kind::integer ||
                  parameter->kind == Parameter::Kind::flag) {
         field(name, "int64_t",

@@ -67,11 +67,14 @@ std::string remarks_on(const Operand& operand) {
   if (!operand.shaped_by.empty()) remarks.push_back("shaped by " + operand.shaped_by);
   if (operand.role == Operand::Role::saved) remarks.emplace_back("from the forward");
   if (operand.optional)
-    remarks.push_back(operand.when_absent ? "absent means " + operand.when_absent->text()
-                                          : "optional");
+    remarks.push_back(operand.when_absent && operand.content != Operand::Content::offsets
+                          ? "absent means " + operand.when_absent->text()
+                          : "optional");
   if (operand.content == Operand::Content::logits) remarks.emplace_back("may hold -inf");
   if (operand.content == Operand::Content::lengths)
     remarks.push_back("lengths up to " + operand.longest->text());
+  if (operand.content == Operand::Content::offsets)
+    remarks.push_back("cumulative lengths from 0 to " + operand.longest->text());
   if (operand.content >= Operand::Content::indices) {
     remarks.push_back(fmt::format("{}indices up to {}",
                                   operand.content == Operand::Content::indices ? "" : "distinct ",
