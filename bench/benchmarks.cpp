@@ -36,7 +36,7 @@ class Bencher {
     const Case subject = realise(request.at("recipe"), candidate);
     json answer = json::object();
     if (request.at("kernel")) answer = time_kernel(candidate, subject);
-    if (request.at("cpu")) {
+    if (request.at("cpu") && !subject.contract->is_probed(subject.settings)) {
       with_baseline_type(*subject.contract, [&]<class Real>() {
         Values<Real> values = gather<Real>(*subject.contract, subject);
         answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }).seconds;

@@ -15,7 +15,17 @@ std::vector<Recipe> simpler_than(const Recipe& recipe, const Candidate& candidat
   const auto resize = [&](auto smaller) {
     for (const Dimension& dimension : contract.dimensions) {
       const Size size = recipe.integer(dimension.name);
-      if (size > 1) add([&](Recipe& edited) { edited.settings[dimension.name] = smaller(size); });
+      if (size <= 1) continue;
+      add([&](Recipe& edited) {
+        edited.settings[dimension.name] = smaller(size);
+        // A whole parameter at its default stays at it, since it may not exceed the size.
+        for (const Parameter& parameter : contract.case_parameters) {
+          Number& value = edited.settings.at(parameter.name);
+          if (parameter.kind == Parameter::Kind::integer &&
+              value == parameter.fallback.evaluate(recipe.settings))
+            value = parameter.fallback.evaluate(edited.settings);
+        }
+      });
     }
   };
 

@@ -226,15 +226,20 @@ struct Condition {
   const Assumption* assumption;
 };
 
-void impose(const Condition& condition, Case& subject) {
-  Values<double> values = gather<double>(*condition.contract, subject);
-  condition.assumption->impose(values);
+void edit_inputs(const Contract& contract, Case& subject,
+                 const std::function<void(Values<double>&)>& edit) {
+  Values<double> values = gather<double>(contract, subject);
+  edit(values);
   for (auto& [name, tensor] : subject.tensors) {
     const DType type = subject.slots.at(name).type;
     Storage<double>& edited = tensor.values;
     for_each_index(tensor.size(),
                    [&](Size index) { edited[index] = round_to(type, edited[index]); });
   }
+}
+
+void impose(const Condition& condition, Case& subject) {
+  edit_inputs(*condition.contract, subject, condition.assumption->impose);
 }
 
 // The domains of the op's forward and of the op, and what the candidate assumes.
@@ -305,6 +310,11 @@ Case realise(const Recipe& recipe, const Candidate& candidate) {
     if (recipe.data == Data::sparse && operand.zero_rows) clear_rows(tensor, random.branch("rows"));
   }
 
+  if (contract.arrange) {
+    Random random = Random(recipe.seed).branch("arrange");
+    edit_inputs(contract, result,
+                [&](Values<double>& values) { contract.arrange(values, recipe.data, random); });
+  }
   for (const Condition& condition : conditions_on(candidate)) impose(condition, result);
   derive_inputs(result);
   return result;

@@ -132,6 +132,7 @@ Shape Recipe::strides(const std::string& operand) const {
 
 bool Recipe::has_values(const Operand& operand) const {
   if (!has(operand.name)) return false;
+  if (operand.read_when) return operand.read_when->holds(settings);
   return operand.is_input() || (accumulates() && slots.at(operand.name).over.empty());
 }
 

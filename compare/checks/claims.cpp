@@ -58,7 +58,7 @@ void check_batch_invariant(Trial& trial) {
   if (!trial.claims(Check::batch_invariant) || !trial.contender.device.usable()) return;
   const Independence& batch = trial.subject.contract->independent.front();
   const Items items(trial.subject, batch);
-  if (items.count() < 2) return;
+  if (items.count() < 2 || !batch.movable.holds(trial.subject.settings)) return;
   const Size item = Random(trial.subject.seed).branch("item").between(0, items.count() - 1);
   const Case part = alone(trial.contender.candidate, trial.subject, items, item);
   if (!accepts(trial.contender.candidate, part)) return;

@@ -47,6 +47,16 @@ Worst find_worst(const std::string& name, const Stored& stored, const Wanted& wa
   return worst;
 }
 
+Values<double> truth_of(const Case& subject) {
+  const Contract& contract = *subject.contract;
+  if (!contract.is_probed(subject.settings)) return evaluate<double>(contract, subject);
+  Values<double> values = gather<double>(contract, subject);
+  for (const Operand& operand : contract.operands) {
+    if (!operand.is_input()) values.own(operand.name, Tensor(subject.shape(operand.name), 0));
+  }
+  return values;
+}
+
 }  // namespace
 
 double Wanted::used(Size index, double got) const {
@@ -63,7 +73,7 @@ double Wanted::used(Size index, double got) const {
 
 Expectation::Expectation(const Case& subject, const Precision& precision) {
   const Contract& contract = *subject.contract;
-  const Values<double> truth = evaluate<double>(contract, subject);
+  const Values<double> truth = truth_of(subject);
   ByName<const Tensor*> olds;
   for (const Operand* operand : subject.present()) {
     if (operand->is_output() && subject.accumulates())

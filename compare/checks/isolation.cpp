@@ -63,7 +63,12 @@ void poison_ignored(Trial& trial) {
   const bool has_any = std::ranges::any_of(poisoned.tensors, [&](const auto& entry) {
     return entry.second.values != trial.subject.tensors.at(entry.first).values;
   });
-  if (has_any) run_poisoned(trial, poisoned, "the positions that the op ignores", {});
+  // An output that is written in place may keep the NaN wherever it is unspecified.
+  const Selection counts = [&](const std::string& output, Size index) {
+    return poisoned.slots.at(output).over.empty() ||
+           trial.expectation().of(output).is_specified(index);
+  };
+  if (has_any) run_poisoned(trial, poisoned, "the positions that the op ignores", counts);
 }
 
 }  // namespace

@@ -31,6 +31,8 @@ class Budget {
   const double u;
   const double tiny;
   const bool fast;
+  // The reference has not run, so the outputs in `truth` are zeros or their old values.
+  const bool probed;
   // Inputs and true outputs.
   const Values<double>& truth;
   // One for each output, to be filled in. They start at zero; infinity accepts anything.

@@ -17,6 +17,8 @@ template <class Real>
 class Values;
 class Budget;
 class Chain;
+class Random;
+enum class Data;
 
 struct Dimension {
   std::string name;
@@ -76,6 +78,7 @@ struct Operand {
   std::vector<std::string> over;        // inputs that this output may be written over
   std::vector<std::string> needed_for;  // the only outputs that depend on this input; empty for all
   std::optional<Expression> traffic;    // elements that must move, where that is not each once
+  std::optional<Expression> read_when;  // updated: elsewhere it is a plain output
 
   [[nodiscard]] bool is_output() const { return role >= Role::output; }
   [[nodiscard]] bool is_input() const { return role != Role::output; }
@@ -90,6 +93,7 @@ struct Operand {
 struct Independence {
   std::string dimension;
   std::string segment;
+  Expression movable = "1";  // where an item gives the same result at any position in the batch
 };
 
 // A precondition on values. `impose` edits inputs until it holds, and leaves them alone if it does.
@@ -143,10 +147,15 @@ struct Contract {
   // The C struct holds the operands, the passed dimensions and the parameters, in this order.
   std::vector<Operand> operands;
   std::vector<Parameter> parameters;
-  std::vector<Expression> needs;          // conditions that tie several settings together
-  std::optional<Assumption> domain;       // of the values, where no single operand's range says it
+  std::vector<Expression> needs;     // conditions that tie several settings together
+  std::optional<Assumption> domain;  // of the values, where no single operand's range says it
+  // Turns the drawn inputs into ones with a structure that chance would not give, such as a chosen
+  // spectrum. Saved cases need not have it.
+  std::function<void(Values<double>&, Data, Random&)> arrange;
   std::vector<Independence> independent;  // the first is the batch
   Reference reference;
+  // Where the reference would take too long. It is not run, and the budget judges by probes.
+  std::optional<Expression> probed;
   BudgetRule budget;
   // Writes NaN over the input elements that may not reach any result.
   std::function<void(Values<double>&)> poison_ignored;
@@ -175,6 +184,9 @@ struct Contract {
   [[nodiscard]] const Parameter* presence_flag(const std::string& operand) const;
   // The settings that the C struct holds, in its order.
   [[nodiscard]] std::vector<std::string> passed_settings() const;
+  [[nodiscard]] bool is_probed(const Scope& settings) const {
+    return probed && probed->holds(settings);
+  }
   // What every kernel with our interface promises.
   [[nodiscard]] std::vector<Check> claims() const;
   // Names that expressions can use beside dimensions and parameters: choices and dtype codes.

@@ -72,6 +72,11 @@ OperandWords& OperandWords::zero_rows() {
   return *this;
 }
 
+OperandWords& OperandWords::read_when(const char* condition) {
+  operand_.read_when = condition;
+  return *this;
+}
+
 OperandWords& OperandWords::traffic(const char* elements) {
   operand_.traffic = elements;
   return *this;

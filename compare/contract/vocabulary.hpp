@@ -43,6 +43,8 @@ class OperandWords {
   OperandWords& any_value();
   // Sparse data has whole rows of zeros, as an operand that is normalised needs.
   OperandWords& zero_rows();
+  // An updated operand that is only written, and may hold anything, unless `condition` holds.
+  OperandWords& read_when(const char* condition);
   // For the floor: the elements that must be read and written, where that is not each once.
   OperandWords& traffic(const char* elements);
   // The choice parameter picks among the shape given first and these.

@@ -62,10 +62,17 @@ std::optional<Stretch> Stretch::draw(const Candidate& candidate, DType dtype,
       Random(seed).branch(contract.name).branch(name_of(dtype)).branch(dimension.name);
   // Narrow ones serve ops whose other sizes may not exceed the number of items.
   for (const Size width : aligned ? std::array<Size, 2>{64, 8} : std::array<Size, 2>{33, 7}) {
-    const Wish wish{.sizes = {{dimension.name, kItems * length}},
-                    .most_work = Size{1} << static_cast<unsigned>(std::min(bits - 2, 16)),
-                    .least_size = width,
-                    .data = Data::normal};
+    Wish wish{.sizes = {{dimension.name, kItems * length}},
+              .most_work = Size{1} << static_cast<unsigned>(std::min(bits - 2, 16)),
+              .least_size = width,
+              .data = Data::normal};
+    // Stretching moves the items, which the defaults allow.
+    for (const Independence& independence : contract.independent) {
+      for (const std::string& name : independence.movable.names()) {
+        if (const Parameter* parameter = contract.parameter(name))
+          wish.parameters.emplace(name, parameter->fallback);
+      }
+    }
     std::optional<Recipe> recipe = draw_recipe(candidate, dtype, wish, random.branch(width));
     if (!recipe) continue;
     for (const auto& [name, value] : segments) recipe->settings[name] = value;

@@ -82,6 +82,7 @@ std::string remarks_on(const Operand& operand) {
   }
   if (operand.range)
     remarks.push_back(fmt::format("from {} to {}", operand.range->low, operand.range->high));
+  if (operand.read_when) remarks.push_back("read when " + operand.read_when->text());
   if (operand.any_value) remarks.emplace_back("may hold NaN and inf");
   if (!operand.over.empty())
     remarks.push_back(fmt::format("may replace {}", fmt::join(operand.over, " or ")));
