@@ -9,6 +9,12 @@
 #include "fuzz/values.hpp"
 
 namespace kassay {
+namespace {
+
+// About half a second of work: long beside the largest case, and short beside a wait for Ctrl-C.
+constexpr std::size_t kCasesToABatch = 2048;
+
+}  // namespace
 
 Campaign::Campaign(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
@@ -42,25 +48,32 @@ std::optional<std::string> Campaign::offer(const std::filesystem::path& file) {
 
 std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
   std::vector<Job> jobs = std::exchange(jobs_, {});
-  std::size_t next = 0;
-  std::size_t announced = 0;
-  crew_.run([&]() -> std::optional<Workers::Request> {
-    while (next < jobs.size() && crew_.timeouts(jobs[next].candidate) >= kMostTimeouts) ++next;
-    if (next == jobs.size() || options_.interrupted()) return std::nullopt;
-    Job& job = jobs[next];
-    const Recipe& recipe = job.about.recipe;
+  const auto may_begin = [&](std::size_t position) {
+    if (options_.interrupted()) return false;
+    const Recipe& recipe = jobs[position].about.recipe;
     const std::string doing = recipe.contract->name + " " + name_of(recipe.dtype);
-    if (!proceed) options_.progress(next, jobs.size(), doing);
-    if (proceed && !proceed(next, jobs.size(), doing)) return std::nullopt;
-    ++next;
-    for (announced = std::max(announced, next);
-         announced < std::min(next + options_.lookahead, jobs.size()); ++announced) {
-      if (crew_.timeouts(jobs[announced].candidate) < kMostTimeouts)
-        crew_.announce(jobs[announced]);
-    }
-    return crew_.request(job.candidate, job.about,
-                         [&job](const Verdict& verdict) { job.verdict = verdict; });
-  });
+    if (proceed) return proceed(position, jobs.size(), doing);
+    options_.progress(position, jobs.size(), doing);
+    return true;
+  };
+  const bool together = options_.threads > 1;
+  const std::size_t batch = together ? kCasesToABatch : jobs.size();
+  for (std::size_t first = 0; first < jobs.size() && may_begin(first); first += batch) {
+    const std::size_t end = std::min(first + batch, jobs.size());
+    if (together) crew_.judge_together(std::span(jobs).subspan(first, end - first));
+    std::size_t next = first;
+    crew_.run([&]() -> std::optional<Workers::Request> {
+      while (next < end && (!jobs[next].verdict.outcomes.empty() ||
+                            crew_.timeouts(jobs[next].candidate) >= kMostTimeouts))
+        ++next;
+      // A batch that is begun is finished, or a crash in it would go unreported.
+      if (next == end || (together ? options_.interrupted() : !may_begin(next)))
+        return std::nullopt;
+      Job& job = jobs[next++];
+      return crew_.request(job.candidate, job.about,
+                           [&job](const Verdict& verdict) { job.verdict = verdict; });
+    });
+  }
   std::erase_if(jobs, [](const Job& job) { return job.verdict.outcomes.empty(); });
   if (options_.sanitized_command) sanitize(jobs, candidates_, options_);
   for (const Job& job : jobs) record(job);

@@ -1,6 +1,9 @@
 #include "fuzz/crew.hpp"
 
 #include <fmt/format.h>
+#include <omp.h>
+
+#include <atomic>
 
 #include "compare/case/case_file.hpp"
 #include "compare/checks/judge.hpp"
@@ -10,68 +13,106 @@ namespace kassay {
 
 using nlohmann::json;
 
+namespace {
+
+json message_for(std::size_t candidate, const Witness& about) {
+  json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
+  if (about.values) message["values"] = encode_case(*about.values);
+  return message;
+}
+
+}  // namespace
+
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
-      rig_(options.platform),
+
       workers_(options.jobs, options.timeout,
                [this](const json& request, bool& retire) { return serve(request, retire); }),
       timeouts_(candidates.size()) {
+  for (int thread = 0; thread < options.threads; ++thread)
+    rigs_.emplace_back(options.platform, options.threads > 1);
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     workers_.ask({{"candidate", index}},
                  fmt::format("while it was being loaded, {}", candidates[index].name));
   }
 }
 
-// In a worker. A request without a recipe only loads the candidate.
-json Crew::serve(const json& request, bool& retire) {
+// A request without a recipe only loads the candidate.
+json Crew::judge_on(Rig& rig, const json& request) const {
   const Candidate& candidate = candidates_.at(request.at("candidate"));
   return on_behalf_of(candidate, [&]() -> json {
     Probe probe;
-    Contender contender = rig_.load(candidate);
+    Contender contender = rig.load(candidate);
     contender.probe = &probe;
     if (!request.contains("recipe")) return {};
-    for (const json& coming : request.value("coming", json::array()))
-      lookahead_.announce(candidates_.at(coming.at(0)), coming.at(1));
-    const Recipe recipe = request.at("recipe");
     const std::string file = request.at("file");
-    std::optional<PreparedCase> prepared;
-    if (request.contains("values")) {
-      prepared = {decode_case(request.at("values").get<std::string>())};
-    } else if (file.empty()) {
-      prepared = lookahead_.take(candidate, recipe);
-    }
-    if (!prepared) prepared = {case_of(recipe, file, candidate)};
-    try {
-      Verdict verdict =
-          judge(contender, prepared->subject, file.empty() ? Rigour::in_turns : Rigour::full,
-                std::move(prepared->expectation));
-      verdict.coverage = std::move(probe.coverage);
-      retire = !rig_.usable();
-      return verdict;
-    } catch (const DeviceError& error) {
-      retire = true;
-      return verdict_without_run(candidate, {Outcome::Kind::unsupported, error.what()});
-    }
+    const Case subject = request.contains("values")
+                             ? decode_case(request.at("values").get<std::string>())
+                             : case_of(request.at("recipe"), file, candidate);
+    Verdict verdict = judge(contender, subject, file.empty() ? Rigour::in_turns : Rigour::full);
+    verdict.coverage = std::move(probe.coverage);
+    return verdict;
   });
+}
+
+json Crew::serve(const json& request, bool& retire) {
+  if (request.is_array()) return serve_together(request, retire);
+  try {
+    json answer = judge_on(rigs_.front(), request);
+    retire = !rigs_.front().usable();
+    return answer;
+  } catch (const DeviceError& error) {
+    if (!request.contains("recipe")) throw;
+    retire = true;
+    return verdict_without_run(candidates_.at(request.at("candidate")),
+                               {Outcome::Kind::unsupported, error.what()});
+  }
+}
+
+// An answer stays null where its case was cut short or never begun.
+json Crew::serve_together(const json& requests, bool& retire) {
+  json::array_t answers(requests.size());
+  std::atomic<bool> stopped = false;
+#pragma omp parallel for schedule(dynamic) num_threads(rigs_.size())
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    if (stopped) continue;
+    Rig& rig = rigs_[omp_get_thread_num()];
+    try {
+      answers[index] = judge_on(rig, requests[index]);
+      if (!rig.usable()) stopped = true;
+    } catch (const std::exception&) {
+      stopped = true;
+    }
+  }
+  retire = stopped;
+  return answers;
+}
+
+void Crew::judge_together(std::span<Job> jobs) {
+  // The largest go first, so that no thread is left alone with one at the end.
+  std::multimap<Size, Job*, std::greater<>> by_work;
+  for (Job& job : jobs) {
+    if (timeouts(job.candidate) == 0) by_work.emplace(job.about.recipe.work(), &job);
+  }
+  json requests = json::array();
+  for (const auto& [work, job] : by_work)
+    requests.push_back(message_for(job->candidate, job->about));
+  const json answers = workers_.ask_or(requests, [](const Loss&) { return json(); });
+  auto place = by_work.begin();
+  for (const json& answer : answers) {
+    Job& job = *(place++)->second;
+    if (!answer.is_null()) answer.get_to(job.verdict);
+  }
 }
 
 Workers::Request Crew::request(std::size_t candidate, const Witness& about,
                                const std::function<void(const Verdict&)>& then) {
-  json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
-  if (!coming_.empty()) message["coming"] = std::exchange(coming_, {});
-  if (about.values) message["values"] = encode_case(*about.values);
-  return {std::move(message), [then](const json& answer) { then(answer.get<Verdict>()); },
+  return {message_for(candidate, about),
+          [then](const json& answer) { then(answer.get<Verdict>()); },
           [this, then, candidate](const Loss& loss) {
             if (loss.timed_out) ++timeouts_[candidate];
             then(verdict_on(loss, candidates_[candidate]));
           }};
-}
-
-void Crew::announce(const Job& job) {
-  // Below this, starting a thread costs more than it saves.
-  constexpr Size kLeastWork = 400;
-  if (job.about.file.empty() && job.about.recipe.work() >= kLeastWork)
-    coming_.push_back(json::array({job.candidate, job.about.recipe}));
 }
 
 Verdict verdict_on(const Loss& loss, const Candidate& candidate) {

@@ -1,10 +1,13 @@
 // Worker processes that run candidates.
 #pragma once
 
+#include <deque>
+#include <span>
+
 #include "compare/base/error.hpp"
 #include "compare/device/workers.hpp"
 #include "compare/report/tally.hpp"
-#include "fuzz/lookahead.hpp"
+
 #include "fuzz/options.hpp"
 
 namespace kassay {
@@ -27,18 +30,19 @@ class Crew {
   // Has the case judged. A worker that is lost gives a verdict too.
   Workers::Request request(std::size_t candidate, const Witness& about,
                            const std::function<void(const Verdict&)>& then);
-  // For a crew of one: the next request also says that this job will follow.
-  void announce(const Job& job);
+  // Has the threads of one worker judge the jobs side by side. Those that a lost worker or context
+  // leaves without a verdict must be asked for one by one, which finds the case to blame.
+  void judge_together(std::span<Job> jobs);
   void run(const Workers::Source& source) { workers_.run(source); }
   [[nodiscard]] int timeouts(std::size_t candidate) const { return timeouts_.at(candidate); }
 
  private:
   nlohmann::json serve(const nlohmann::json& request, bool& retire);
+  nlohmann::json serve_together(const nlohmann::json& requests, bool& retire);
+  nlohmann::json judge_on(Rig& rig, const nlohmann::json& request) const;
 
   const std::vector<Candidate>& candidates_;
-  nlohmann::json coming_;
-  Lookahead lookahead_;  // used by workers only
-  Rig rig_;              // used by workers only, each in its own copy
+  std::deque<Rig> rigs_;  // one for each thread; used by workers only, each in its own copy
   Workers workers_;
   std::vector<int> timeouts_;
 };

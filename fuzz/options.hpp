@@ -12,7 +12,8 @@ namespace kassay {
 struct CampaignOptions {
   Platform platform;
   int jobs = 1;
-  std::size_t lookahead = 0;  // with one job: the coming cases that spare threads prepare
+  int threads = 1;  // with one job: those that judge cases side by side
+
   std::chrono::duration<double> timeout{60};  // for one case
   int sanitizer_jobs = 1;
   std::vector<Check> required;

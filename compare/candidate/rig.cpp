@@ -1,17 +1,19 @@
 #include "compare/candidate/rig.hpp"
 
 #include "compare/device/cuda_device.hpp"
+#include "compare/device/turn.hpp"
 
 namespace kassay {
 
-Rig::Rig(Platform platform) : platform_(std::move(platform)), host_(make_host_device()) {}
+Rig::Rig(Platform platform, bool shared)
+    : platform_(std::move(platform)), shared_(shared), host_(make_host_device()) {}
 
 Rig::~Rig() = default;
 
 CudaDevice& Rig::cuda() {
-  if (!cuda_)
-    cuda_ =
-        platform_.is_gpu() ? CudaDevice::gpu() : CudaDevice::emulated(platform_.emulator_runtime);
+  if (cuda_) return *cuda_;
+  cuda_ = platform_.is_gpu() ? CudaDevice::gpu() : CudaDevice::emulated(platform_.emulator_runtime);
+  if (shared_) cuda_->share();
   return *cuda_;
 }
 
@@ -22,6 +24,7 @@ Contender Rig::load(const Candidate& candidate) {
     return {candidate, *host_, *launcher, *this};
   }
   if (!launcher) {
+    const auto turn = take_turn();
     const auto* native = std::get_if<NativeCode>(&candidate.code);
     launcher = native != nullptr ? make_native_launcher(cuda(), *candidate.contract, *native)
                                  : make_bound_launcher(cuda(), candidate);

@@ -30,8 +30,8 @@ struct Contender {
 
 class Rig {
  public:
-  // Nothing is loaded yet.
-  explicit Rig(Platform platform);
+  // Nothing is loaded yet. `shared`: other threads use the same device, each on a rig of its own.
+  explicit Rig(Platform platform, bool shared = false);
   ~Rig();
 
   // Both throw an InputError when the device or the code cannot be loaded.
@@ -42,6 +42,7 @@ class Rig {
 
  private:
   Platform platform_;
+  bool shared_;
   std::unique_ptr<Device> host_;
   std::unique_ptr<CudaDevice> cuda_;
   std::map<const Candidate*, std::unique_ptr<Launcher>> launchers_;

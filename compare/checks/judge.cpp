@@ -96,9 +96,8 @@ void judge_further_runs(Trial& trial, Rigour rigour) {
   in_turn(Check::status, check_refusals);
 }
 
-Verdict judge(const Contender& contender, const Case& subject, Rigour rigour,
-              std::optional<Expectation> known) {
-  Trial trial(contender, subject, std::move(known));
+Verdict judge(const Contender& contender, const Case& subject, Rigour rigour) {
+  Trial trial(contender, subject);
   if (judge_first_run(trial)) judge_further_runs(trial, rigour);
   return trial.verdict;
 }

@@ -35,9 +35,8 @@ enum class Rigour { full, in_turns };
 // For the checks that run the same launch again: whether the case gets this one.
 bool has_turn(Check check, const Recipe& recipe, Rigour rigour);
 
-// Runs every check that applies. `known` spares it working out what the case should give.
-Verdict judge(const Contender& contender, const Case& subject, Rigour rigour = Rigour::full,
-              std::optional<Expectation> known = {});
+// Runs every check that applies.
+Verdict judge(const Contender& contender, const Case& subject, Rigour rigour = Rigour::full);
 
 // Only the checks that one run settles. False when that run did not complete.
 bool judge_first_run(Trial& trial);

@@ -6,6 +6,7 @@
 
 #include "compare/candidate/transfer.hpp"
 #include "compare/device/coverage.hpp"
+#include "compare/device/turn.hpp"
 
 namespace kassay {
 namespace {
@@ -45,6 +46,7 @@ Stage::Stage(const Contender& contender, const Case& subject, std::size_t guard_
     buffer.writable = operand->is_output() || contains(contender.candidate.clobbers, name);
     invocation_.operands[name] = buffer.placement;
   }
+  const auto turn = take_turn();
   invocation_.workspace_bytes = contender.launcher.workspace_bytes(invocation_);
   add_buffer("workspace",
              {nullptr, DType::u8, {static_cast<Size>(invocation_.workspace_bytes)}, {1}}, 0)

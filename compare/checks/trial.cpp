@@ -35,12 +35,11 @@ std::string without_numbers(std::string message) {
 
 }  // namespace
 
-Trial::Trial(const Contender& contender, const Case& subject, std::optional<Expectation> known)
+Trial::Trial(const Contender& contender, const Case& subject)
     : contender(contender),
       subject(subject),
       stage(contender, subject),
-      first(observe(Check::status, stage, {})),
-      expectation_(std::move(known)) {}
+      first(observe(Check::status, stage, {})) {}
 
 const Expectation& Trial::expectation() {
   if (!expectation_) expectation_.emplace(subject, contender.candidate.precision(subject));

@@ -10,7 +10,7 @@ namespace kassay {
 class Trial {
  public:
   // Makes the first run, which every check compares against.
-  Trial(const Contender& contender, const Case& subject, std::optional<Expectation> known = {});
+  Trial(const Contender& contender, const Case& subject);
 
   const Contender contender;
   const Case& subject;

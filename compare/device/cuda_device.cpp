@@ -4,11 +4,18 @@
 
 #include <bit>
 #include <chrono>
+#include <cstring>
+
+#include "compare/device/turn.hpp"
 
 namespace kassay {
 namespace {
 
 constexpr const char* kRuntimeName = "libcudart.so.13";
+constexpr std::size_t kPinnedBytes = std::size_t{4} << 20U;
+
+// Whether any thread's candidate has made the context useless. It is read and set during a turn.
+bool context_is_lost = false;
 
 SharedLibrary open_library(const std::filesystem::path& path, bool emulated) {
   if (!std::filesystem::exists(path)) {
@@ -72,10 +79,23 @@ std::string CudaDevice::name() const {
   return properties.name;
 }
 
+void CudaDevice::share() {
+  if (control_ != nullptr) return;
+  const auto turn = take_turn();
+  require(KASSAY_CUDA(*this, cudaStreamCreateWithFlags)(&copy_stream_, cudaStreamNonBlocking));
+  void* memory = nullptr;
+  require(KASSAY_CUDA(*this, cudaHostAlloc)(&memory, kPinnedBytes, cudaHostAllocDefault));
+  pinned_ = {static_cast<std::byte*>(memory), KASSAY_CUDA(*this, cudaFreeHost)};
+}
+
 DeviceMemory CudaDevice::allocate(std::size_t bytes) {
+  const auto turn = take_turn();
   void* memory = nullptr;
   require(KASSAY_CUDA(*this, cudaMalloc)(&memory, bytes));
-  return {static_cast<std::byte*>(memory), KASSAY_CUDA(*this, cudaFree)};
+  return {static_cast<std::byte*>(memory), [release = KASSAY_CUDA(*this, cudaFree)](void* owned) {
+            const auto later_turn = take_turn();
+            release(owned);
+          }};
 }
 
 // Mapping and unmapping take longer than all the runs of a small case.
@@ -83,8 +103,8 @@ DeviceMemory CudaDevice::recycle(std::size_t bytes) {
   const std::size_t size = std::bit_ceil(bytes);
   DeviceMemory memory =
       spare_.contains(size) ? std::move(spare_.extract(size).mapped()) : allocate(size);
-  return {memory.release(), [this, size](std::byte* returned) {
-            spare_.emplace(size, DeviceMemory(returned, KASSAY_CUDA(*this, cudaFree)));
+  return {memory.release(), [this, size, release = memory.get_deleter()](std::byte* returned) {
+            spare_.emplace(size, DeviceMemory(returned, release));
           }};
 }
 
@@ -99,19 +119,44 @@ void CudaDevice::copy_late(std::byte* to, const std::byte* from, std::size_t byt
   require(KASSAY_CUDA(*this, cudaMemcpyAsync)(to, from, bytes, cudaMemcpyDeviceToDevice, stream_));
 }
 
+void CudaDevice::copy_beside(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
+  require(KASSAY_CUDA(*this, cudaMemcpyAsync)(to, from, bytes, kind, copy_stream_));
+  require(KASSAY_CUDA(*this, cudaStreamSynchronize)(copy_stream_));
+}
+
 void CudaDevice::upload(std::byte* to, std::span<const std::byte> from) {
-  require(KASSAY_CUDA(*this, cudaMemcpy)(to, from.data(), from.size(), cudaMemcpyHostToDevice));
+  if (!pinned_) {
+    const auto turn = take_turn();
+    require(KASSAY_CUDA(*this, cudaMemcpy)(to, from.data(), from.size(), cudaMemcpyHostToDevice));
+    return;
+  }
+  for (std::size_t done = 0; done < from.size(); done += kPinnedBytes) {
+    const std::size_t bytes = std::min(kPinnedBytes, from.size() - done);
+    std::memcpy(pinned_.get(), &from[done], bytes);
+    copy_beside(to + done, pinned_.get(), bytes, cudaMemcpyHostToDevice);
+  }
 }
 
 void CudaDevice::download(std::span<std::byte> to, const std::byte* from) {
-  require(KASSAY_CUDA(*this, cudaMemcpy)(to.data(), from, to.size(), cudaMemcpyDeviceToHost));
+  if (!pinned_) {
+    const auto turn = take_turn();
+    require(KASSAY_CUDA(*this, cudaMemcpy)(to.data(), from, to.size(), cudaMemcpyDeviceToHost));
+    return;
+  }
+  for (std::size_t done = 0; done < to.size(); done += kPinnedBytes) {
+    const std::size_t bytes = std::min(kPinnedBytes, to.size() - done);
+    copy_beside(pinned_.get(), from + done, bytes, cudaMemcpyDeviceToHost);
+    std::memcpy(&to[done], pinned_.get(), bytes);
+  }
 }
 
 Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, bool on_stream) {
   const auto synchronise = KASSAY_CUDA(*this, cudaDeviceSynchronize);
   const auto take_last_error = KASSAY_CUDA(*this, cudaGetLastError);
-  // An upload may still be in flight, and the stream would not wait for it.
-  require(synchronise());
+  const auto turn = take_turn();
+  if (context_is_lost) throw DeviceError("another case has ended the CUDA context");
+  // A plain upload may still be in flight, and the stream would not wait for it.
+  if (!pinned_) require(synchronise());
   if (on_stream) watch.stream = stream_;
   if (control_ != nullptr) control_->begin(watch);
 
@@ -124,6 +169,7 @@ Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, boo
 
   if (control_ == nullptr) {
     usable_ = finished == cudaSuccess;
+    context_is_lost = !usable_;
   } else {
     execution.observed = control_->end();
     // An empty watch clears a sticky error, which on a GPU would end the context.
@@ -137,7 +183,11 @@ Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, boo
 }
 
 Enqueue CudaDevice::capture(const Enqueue& enqueue) {
-  require(KASSAY_CUDA(*this, cudaStreamBeginCapture)(stream_, cudaStreamCaptureModeGlobal));
+  const auto turn = take_turn();
+  // In the global mode, the copies of other threads would spoil the capture.
+  const cudaStreamCaptureMode mode =
+      pinned_ ? cudaStreamCaptureModeThreadLocal : cudaStreamCaptureModeGlobal;
+  require(KASSAY_CUDA(*this, cudaStreamBeginCapture)(stream_, mode));
   std::string error = enqueue(stream_);
   cudaGraph_t graph = nullptr;
   cudaError_t result = KASSAY_CUDA(*this, cudaStreamEndCapture)(stream_, &graph);
@@ -150,6 +200,7 @@ Enqueue CudaDevice::capture(const Enqueue& enqueue) {
   if (error.empty()) error = describe(result);
 
   const auto destroy = [this](cudaGraphExec_t owned) {
+    const auto later_turn = take_turn();
     if (owned != nullptr) KASSAY_CUDA(*this, cudaGraphExecDestroy)(owned);
   };
   return [this, error, owned = std::shared_ptr<CUgraphExec_st>(executable, destroy)](void* stream) {

@@ -35,6 +35,10 @@ class CudaDevice final : public Device {
   void copy_late(std::byte* to, const std::byte* from, std::size_t bytes) override;
   [[nodiscard]] bool usable() const override { return usable_; }
 
+  // Lets other threads use the same GPU, each through a device of its own. Copies then go on while
+  // another thread has its turn.
+  void share();
+
   [[nodiscard]] std::string name() const;
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   // Null on a GPU.
@@ -57,10 +61,13 @@ class CudaDevice final : public Device {
  private:
   using Function = void (*)();
   Function find_function(const char* name) const;
+  void copy_beside(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind);
 
   SharedLibrary runtime_;
   emulator::Control* control_ = nullptr;
   cudaStream_t stream_ = nullptr;
+  cudaStream_t copy_stream_ = nullptr;  // while it is shared
+  DeviceMemory pinned_;                 // the same
   bool usable_ = true;
   std::map<std::filesystem::path, SharedLibrary> libraries_;
   mutable std::map<const char*, Function> functions_;

@@ -1,1 +1,5 @@
 kassay_test(fuzz_test SOURCES sanitizer_test.cpp suite_test.cpp LIBRARIES kassay_fuzz kassay_ops)
+
+# A program of its own, since it forks workers, and so must start no thread.
+kassay_test(threads_test SOURCES threads_test.cpp LIBRARIES kassay_fuzz kassay_ops kassay_test_command)
+target_compile_definitions(threads_test PRIVATE EMULATOR_RUNTIME="$<TARGET_FILE:kassay_cudart>")

@@ -3,7 +3,6 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "fuzz/lookahead.hpp"
 #include "fuzz/shrink.hpp"
 #include "fuzz/shrink_values.hpp"
 #include "fuzz/values.hpp"
@@ -152,20 +151,4 @@ BOOST_AUTO_TEST_CASE(a_streamed_row_ends_at_each_element_of_each_of_four_vectors
     }
     BOOST_TEST(ends.size() == 32);
   }
-}
-
-BOOST_AUTO_TEST_CASE(a_case_prepared_ahead_is_the_same_case) {
-  const Candidate candidate = cpu_candidate(find_contract("layer_norm"));
-  const std::vector<Recipe> recipes = suite(candidate, DType::f16, 0);
-  Lookahead lookahead;
-  for (int index = 0; index < 3; ++index) lookahead.announce(candidate, recipes.at(index));
-  BOOST_TEST(!lookahead.take(candidate, recipes.at(3)).has_value());
-
-  const PreparedCase prepared = lookahead.take(candidate, recipes.at(1)).value();
-  const Case direct = realise(recipes.at(1), candidate);
-  BOOST_TEST((prepared.subject.tensors.at("x").values == direct.tensors.at("x").values));
-  BOOST_TEST((prepared.expectation.value().of("y").allowed.values ==
-              Expectation(direct, candidate.precision(direct)).of("y").allowed.values));
-  BOOST_TEST(!lookahead.take(candidate, recipes.at(0)).has_value());
-  BOOST_TEST(lookahead.take(candidate, recipes.at(2)).has_value());
 }

@@ -13,10 +13,10 @@
 namespace kassay::cli {
 namespace {
 
-// Processes take turns on a GPU, so the suite runs fastest in one. The sanitizer spends its time on
-// the host, and each of its processes holds a context.
+// Processes take turns on a GPU, so the suite runs fastest on the threads of one. The sanitizer
+// spends its time on the host, and each of its processes holds a context.
 constexpr int kGpuJobs = 1;
-constexpr std::size_t kGpuLookahead = 96;  // cases that take as long as preparing the largest
+constexpr int kMostGpuThreads = 12;
 constexpr int kMostSanitizerJobs = 8;
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -89,13 +89,15 @@ CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) 
   CampaignOptions campaign{
       .platform = device.platform,
       .jobs = jobs(default_jobs),
-      .lookahead = device.platform.is_gpu() && options_.jobs == 0 ? kGpuLookahead : 0,
+
       .timeout = std::chrono::duration<double>(options_.timeout),
       .sanitizer_jobs = jobs(std::min(omp_get_num_procs(), kMostSanitizerJobs)),
       .required = required_,
       .findings = options_.findings,
       .progress = std::bind_front(&Progress::show, &progress),
       .interrupted = [] { return interrupted != 0; }};
+  if (device.platform.is_gpu() && campaign.jobs == 1 && options_.jobs == 0)
+    campaign.threads = std::min(omp_get_num_procs(), kMostGpuThreads);
   campaign.replay_command = [this](const Candidate& candidate, const std::filesystem::path& saved) {
     return fmt::format("{} replay {}{}{}", shell_word(options_.program), shell_word(saved.string()),
                        selecting(candidate), options_.sanitize ? " --sanitize" : "");
