@@ -9,6 +9,9 @@ constexpr int kAttempts = 12;
 // How large a case may grow to meet `where`.
 constexpr Size kMostForcedWork = Size{1} << 22U;
 
+// How large it may grow for one dimension to exceed another.
+constexpr Size kMostRaisedWork = 1'200'000;
+
 constexpr std::array<Size, 26> kSizes{1,  2,  2,  3,  3,  4,  5,  7,  8,   8,   9,   12,  16,
                                       17, 24, 31, 32, 33, 40, 64, 72, 100, 128, 136, 256, 260};
 
@@ -154,6 +157,12 @@ Scope draw_sizes(const Candidate& candidate, const Wish& wish, Random& random) {
         !candidate.fixed.contains(dimension.name) && !wish.sizes.contains(dimension.name);
     if (wish.aligned && is_open && !dimension.tried_up_to && size(&dimension) > kVectorElements)
       size(&dimension) = dimension.at_least(size(&dimension) / kVectorElements * kVectorElements);
+    if (is_open && !dimension.mostly_above.empty() && random.chance(0.85)) {
+      const Size drawn = size(&dimension);
+      size(&dimension) =
+          dimension.at_least(drawn + std::get<Size>(sizes.at(dimension.mostly_above)));
+      if (work() > kMostRaisedWork) size(&dimension) = drawn;
+    }
   }
   make_room_for_distinct_indices(candidate, wish, sizes);
   return sizes;

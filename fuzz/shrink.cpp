@@ -17,7 +17,7 @@ std::vector<Recipe> simpler_than(const Recipe& recipe, const Candidate& candidat
       const Size size = recipe.integer(dimension.name);
       if (size <= 1) continue;
       add([&](Recipe& edited) {
-        edited.settings[dimension.name] = smaller(size);
+        edited.settings[dimension.name] = dimension.at_most(smaller(size));
         // A whole parameter at its default stays at it, since it may not exceed the size.
         for (const Parameter& parameter : contract.case_parameters) {
           Number& value = edited.settings.at(parameter.name);

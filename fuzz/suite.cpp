@@ -42,11 +42,35 @@ std::vector<Size> batch_ladder() {
 
 std::vector<Size> outer_ladder() { return {0, 1, 2, 3, 8, 33, 257}; }
 
+// Kernels have code of their own for each power of two, which needs several rows to fill its tiles.
+// The other sizes are sampled: all of the small ones, and a few of each band.
+void add_listed_sizes(const Dimension& dimension, std::vector<Wish>& wishes, Random& random) {
+  constexpr Size kAllUpTo = 32;
+  const std::vector<Size>& sizes = dimension.only->sizes;
+  for (const Size size : sizes) {
+    const bool is_power = std::has_single_bit(static_cast<std::uint64_t>(size));
+    if (is_power || size <= kAllUpTo || size == sizes.at(sizes.size() - 2) || random.chance(0.15))
+      wishes.push_back({{{dimension.name, size}}, std::max<Size>(kEveryCheckWork, size)});
+    if (!is_power || size <= kAllUpTo) continue;
+    for (const bool aligned : {false, true}) {
+      wishes.push_back({.sizes = {{dimension.name, size}},
+                        .most_work = kThoroughWork,
+                        .least_size = 3,
+                        .busy = true,
+                        .aligned = aligned});
+    }
+  }
+}
+
 void add_ladders(const Candidate& candidate, DType dtype, std::vector<Wish>& wishes,
                  Random& random) {
   const Contract& contract = *candidate.contract;
   for (const Dimension& dimension : contract.dimensions) {
     if (candidate.fixed.contains(dimension.name)) continue;
+    if (dimension.only) {
+      add_listed_sizes(dimension, wishes, random);
+      continue;
+    }
     const bool is_batch =
         !contract.independent.empty() && contract.independent.front().dimension == dimension.name;
     for (const Size size :
@@ -72,7 +96,8 @@ void add_ladders(const Candidate& candidate, DType dtype, std::vector<Wish>& wis
 // Whether rows lie along the dimension, so that kernels load it in vectors.
 bool is_a_width(const Contract& contract, const Dimension& dimension) {
   const Expression& last_axis = contract.operands.front().shapes.front().back();
-  return !dimension.tried_up_to && !dimension.outer && contains(last_axis.names(), dimension.name);
+  return !dimension.tried_up_to && !dimension.outer && !dimension.only &&
+         contains(last_axis.names(), dimension.name);
 }
 
 // An unrolled kernel has other instructions for each vector that a thread holds, and for each

@@ -31,6 +31,8 @@ std::optional<std::string> flaw_in_settings(const Recipe& recipe) {
     }
     if (recipe.integer(dimension.name) % dimension.multiple_of != 0)
       return fmt::format("{} must be a multiple of {}", dimension.name, dimension.multiple_of);
+    if (dimension.only && !contains(dimension.only->sizes, recipe.integer(dimension.name)))
+      return fmt::format("{} must be {}", dimension.name, dimension.only->words);
   }
   for (const Parameter& parameter : contract.case_parameters) {
     if (!recipe.settings.contains(parameter.name)) return parameter.name + " has no value";

@@ -36,6 +36,16 @@ void inherit(Contract& contract, const Contract& forward) {
 
 }  // namespace
 
+Size Dimension::at_least(Size size) const {
+  if (only) return *std::lower_bound(only->sizes.begin(), only->sizes.end() - 1, size);
+  return (std::max(size, least) + multiple_of - 1) / multiple_of * multiple_of;
+}
+
+Size Dimension::at_most(Size size) const {
+  if (only) return *(std::upper_bound(only->sizes.begin() + 1, only->sizes.end(), size) - 1);
+  return at_least(size / multiple_of * multiple_of);
+}
+
 const std::vector<Expression>& Operand::axes(const Scope& scope) const {
   return shapes.at(shaped_by.empty() ? 0 : std::get<Size>(scope.at(shaped_by)));
 }
@@ -65,7 +75,8 @@ std::vector<std::string> Contract::passed_settings() const {
     if (dimension.passed) names.push_back(dimension.name);
   }
   for (const Parameter& parameter : parameters) {
-    if (parameter.kind != Parameter::Kind::derived && parameter.presence_of.empty())
+    if (parameter.kind != Parameter::Kind::derived && parameter.presence_of.empty() &&
+        !parameter.is_extent)
       names.push_back(parameter.name);
   }
   return names;

@@ -20,6 +20,12 @@ class Chain;
 class Random;
 enum class Data;
 
+// The only sizes that a dimension can have, such as the lengths of an FFT.
+struct Listed {
+  std::string words;
+  std::vector<Size> sizes;  // ascending
+};
+
 struct Dimension {
   std::string name;
   Size least = 0;
@@ -31,10 +37,14 @@ struct Dimension {
   bool outer = false;   // it only counts planes or heads, so the suite tries fewer sizes
   bool passed = false;  // no operand's shape tells it, so the C struct has a field for it
 
-  // The least size that it can have from `size` on.
-  [[nodiscard]] Size at_least(Size size) const {
-    return (std::max(size, least) + multiple_of - 1) / multiple_of * multiple_of;
-  }
+  std::optional<Listed> only;
+  // A dimension that it mostly exceeds in the cases drawn, since the op does little otherwise.
+  std::string mostly_above;
+
+  // The least size that it can have from `size` on, or else its largest.
+  [[nodiscard]] Size at_least(Size size) const;
+  // The largest size that it can have up to `size`, or else its least.
+  [[nodiscard]] Size at_most(Size size) const;
 };
 
 struct Parameter {
@@ -50,6 +60,7 @@ struct Parameter {
   std::vector<std::string> choices;        // choice: the words, whose values count from 0
   std::string divides;                     // segment: the dimension that it cuts up
   std::vector<std::string> presence_of;  // flag: the operands that are present just when it is set
+  bool is_extent = false;                // integer: a shape tells it, so it is never passed
 };
 
 struct Interval {

@@ -113,6 +113,12 @@ Parameter integer(const char* name, const char* fallback, const char* domain,
           .tried_integers = {tried.begin(), tried.end()}};
 }
 
+Parameter extent(const char* name, const char* fallback, std::initializer_list<const char*> tried) {
+  Parameter parameter = integer(name, fallback, (std::string(name) + " >= 0").c_str(), tried);
+  parameter.is_extent = true;
+  return parameter;
+}
+
 Parameter derived(const char* name, const char* value, const char* domain) {
   return {.name = name, .kind = Parameter::Kind::derived, .fallback = value, .domain = domain};
 }

@@ -82,6 +82,9 @@ Parameter real(const char* name, const char* fallback, const char* domain,
                std::initializer_list<double> tried);
 Parameter integer(const char* name, const char* fallback, const char* domain,
                   std::initializer_list<const char*> tried);
+// A size that follows the settings before it loosely, as a signal's length does its frames. Shapes
+// tell it, so it is never passed.
+Parameter extent(const char* name, const char* fallback, std::initializer_list<const char*> tried);
 // A name for `value`, which shapes and bindings can use. Outside `domain` there is no case.
 Parameter derived(const char* name, const char* value, const char* domain = "1");
 // False by default.

@@ -104,13 +104,16 @@ std::vector<std::string> row_of(const Parameter& parameter) {
     case Parameter::Kind::real:
     case Parameter::Kind::integer: break;
   }
-  return {parameter.name, "= " + parameter.fallback.text(), parameter.domain.text()};
+  return {
+      parameter.name, "= " + parameter.fallback.text(),
+      parameter.domain.text() + (parameter.is_extent ? "; any such size, from the shapes" : "")};
 }
 
 std::vector<std::string> row_of(const Dimension& dimension) {
   std::vector<std::string> remarks;
   if (dimension.multiple_of > 1)
     remarks.push_back(fmt::format("a multiple of {}", dimension.multiple_of));
+  if (dimension.only) remarks.push_back(dimension.only->words);
   if (dimension.passed) remarks.emplace_back("a field of the C struct");
   return {dimension.name, fmt::format(">= {}", dimension.least),
           fmt::to_string(fmt::join(remarks, "; "))};
