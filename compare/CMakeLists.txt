@@ -1,9 +1,11 @@
 find_package(Boost REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(pugixml REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 file(GLOB_RECURSE contracts CONFIGURE_DEPENDS ops/*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -16,8 +18,15 @@ kassay_precompile(kassay_compare <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hp
 target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(kassay_compare
     PUBLIC kassay_emulator_api Boost::headers fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
-    PRIVATE tomlplusplus::tomlplusplus PkgConfig::ffi ${CMAKE_DL_LIBS})
-set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS KASSAY_VERSION="${PROJECT_VERSION}")
+    PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus PkgConfig::ffi PkgConfig::xxhash ${CMAKE_DL_LIBS})
+
+# The page's style and script, as string literals.
+foreach(kind css js)
+  file(READ report/views/page.${kind} text)
+  file(CONFIGURE OUTPUT embedded/page_${kind}.inc CONTENT "R\"page(@text@)page\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/views/page.${kind})
+endforeach()
+set_property(SOURCE report/views/page.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 
 # The contracts. Nothing refers to them by name, so they are objects that a linker cannot drop.
 add_library(kassay_ops OBJECT ${contracts})

@@ -35,18 +35,18 @@ std::vector<Activity> ActivityLog::finish(const CampaignOptions& options) const 
     const Entry& entry = entries_[index];
     Activity& activity = activities.emplace_back(entry.activity);
     for (const auto& [kernel, reached] : entry.coverage.kernels) {
-      activity.kernels.push_back({readable_name(kernel), std::ssize(reached),
-                                  std::ranges::count(reached, true), entry.cases.at(kernel)});
+      activity.add({readable_name(kernel), std::ssize(reached), std::ranges::count(reached, true),
+                    entry.cases.at(kernel), reached});
     }
     for (const auto& [kernel, instructions] : unlaunched[index].variants)
-      activity.kernels.push_back({readable_name(kernel), static_cast<Size>(instructions)});
-    std::ranges::sort(activity.kernels, {}, [](const KernelActivity& kernel) {
-      return std::tie(kernel.name, kernel.instructions, kernel.reached);
-    });
+      activity.add({readable_name(kernel), static_cast<Size>(instructions)});
     // In a library with our interface, the others are those of other ops and dtypes.
     if (!candidates_[index].is_bound()) continue;
     for (const std::string& kernel : unlaunched[index].others)
       activity.idle_kernels.push_back(readable_name(kernel));
+    std::ranges::sort(activity.idle_kernels);
+    activity.idle_kernels.erase(std::ranges::unique(activity.idle_kernels).begin(),
+                                activity.idle_kernels.end());
   }
   return activities;
 }

@@ -24,14 +24,10 @@ Campaign::Campaign(const std::vector<Candidate>& candidates, const CampaignOptio
   for (const Candidate& candidate : candidates) tallies_.emplace_back(candidate, options.required);
 }
 
-void Campaign::add(std::size_t candidate, const Recipe& recipe, const std::filesystem::path& file) {
-  jobs_.push_back({candidate, {recipe, file, added_++}});
-}
-
 std::optional<std::string> Campaign::offer(const std::filesystem::path& file) {
   const Case saved = load_case(file);
   const Recipe& recipe = saved;
-  const std::size_t before = added_;
+  const std::size_t before = jobs_.size();
   std::string objections = "a case of " + recipe.contract->name;
   for (std::size_t index = 0; index < candidates_.size(); ++index) {
     if (candidates_[index].contract != recipe.contract) continue;
@@ -39,10 +35,10 @@ std::optional<std::string> Campaign::offer(const std::filesystem::path& file) {
       objections += fmt::format("; {}: {}", candidates_[index].name, *objection);
     } else {
       tallies_[index].expect_dtype(recipe.dtype, kNoCaseApplied);
-      add(index, recipe, file);
+      add(index, {recipe, file});
     }
   }
-  if (added_ > before) return std::nullopt;
+  if (jobs_.size() > before) return std::nullopt;
   return objections;
 }
 
@@ -84,10 +80,7 @@ void Campaign::judge_large(std::uint64_t seed, int offset_bits) {
   std::vector<LargeJobs> all = run_large(candidates_, seed, offset_bits, options_);
   for (std::size_t index = 0; index < all.size(); ++index) {
     activity_.note_large(index, {std::ssize(all[index].jobs), all[index].obstacle});
-    for (Job& job : all[index].jobs) {
-      job.about.order = added_++;
-      record(job);
-    }
+    for (const Job& job : all[index].jobs) record(job);
   }
 }
 

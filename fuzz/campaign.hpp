@@ -6,8 +6,6 @@
 
 namespace kassay {
 
-inline constexpr const char* kNoCaseApplied = "no case was of a kind that it applies to";
-
 class Campaign {
  public:
   // Both must outlive it.
@@ -15,7 +13,7 @@ class Campaign {
 
   Tally& tally(std::size_t candidate) { return tallies_.at(candidate); }
 
-  void add(std::size_t candidate, const Recipe& recipe, const std::filesystem::path& file = {});
+  void add(std::size_t candidate, const Witness& about) { jobs_.push_back({candidate, about}); }
   // Gives a saved case to each candidate that can take it. Returns the objections if none can.
   std::optional<std::string> offer(const std::filesystem::path& file);
 
@@ -26,7 +24,7 @@ class Campaign {
   std::vector<Job> judge_added(const Proceed& proceed = {});
   void judge_large(std::uint64_t seed, int offset_bits);
 
-  // Shrinks and saves what failed.
+  // Shrinks and saves what has failed so far.
   Report finish(bool whole_suite);
 
  private:
@@ -38,7 +36,6 @@ class Campaign {
   std::vector<Tally> tallies_;
   ActivityLog activity_;
   std::vector<Job> jobs_;  // those not yet judged
-  std::size_t added_ = 0;
 };
 
 }  // namespace kassay

@@ -84,7 +84,8 @@ void shrink_failures(std::vector<Tally>& tallies, Crew& crew, const CampaignOpti
   std::deque<std::pair<std::size_t, Search*>> idle;
   for (std::size_t index = 0; index < tallies.size(); ++index) {
     for (const auto& [check, witness] : tallies[index].witnesses()) {
-      if (!witness->file.empty() || witness->is_large) continue;
+      if (!witness->file.empty() || witness->is_large || witness->before_shrinking) continue;
+      witness->before_shrinking = witness->rank();
       idle.emplace_back(index, &searches.emplace_back(tallies[index].candidate(), check, *witness));
     }
   }

@@ -21,8 +21,12 @@ struct FuzzPlan {
   Files corpus;
   bool guided = false;  // only on the emulator
   // It ends at the first of these.
-  std::optional<std::uint64_t> cases;  // for each candidate
+  std::optional<std::uint64_t> cases;  // for each candidate, of all shards together
   std::optional<std::chrono::duration<double>> time;
+  Shard shard;
+  std::vector<std::uint64_t> firsts;  // the number of each candidate's first case; empty for 0
+  // If set, it gets the report so far, at least once a minute as rounds allow.
+  std::function<void(const Report&)> checkpoint;
 };
 
 Report run_suite(const std::vector<Candidate>& candidates, const SuitePlan& plan,

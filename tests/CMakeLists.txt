@@ -35,6 +35,6 @@ if(KASSAY_UPSTREAM_DIR)
   endforeach()
 endif()
 
-foreach(folder reference cuda emulator compare fuzz tools faults upstream)
+foreach(folder reference cuda emulator compare fuzz tools reports faults upstream)
   add_subdirectory(${folder})
 endforeach()

@@ -7,6 +7,7 @@ kassay_precompile(kassay <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_link_libraries(kassay PRIVATE kassay_bench kassay_ops CLI11::CLI11)
 target_compile_definitions(kassay PRIVATE
     KASSAY_VERSION="${PROJECT_VERSION}"
+    KASSAY_HOST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
     KASSAY_LIBRARY_DIR="${KASSAY_LIBRARY_DIR}"
     KASSAY_EMULATOR_DIR="${KASSAY_EMULATOR_DIR}")
 # The run path is how the command finds the real CUDA runtime, which it loads by name.

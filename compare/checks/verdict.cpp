@@ -4,6 +4,10 @@
 
 namespace kassay {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FailureMap, operand, shape, cells)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SizeBand, cases, budget_used, measured, log_ulps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Accuracy, case_hash, output_hash, worst_ulps, histogram, bands)
+
 std::set<Symptom> Verdict::symptoms() const {
   std::set<Symptom> found;
   for (const auto& [check, outcome] : outcomes) {
@@ -14,21 +18,25 @@ std::set<Symptom> Verdict::symptoms() const {
 
 void to_json(nlohmann::json& json, const Outcome& outcome) {
   json = std::tie(outcome.kind, outcome.message, outcome.source, outcome.cause);
+  if (!outcome.map.operand.empty()) json.push_back(outcome.map);
 }
 
 void from_json(const nlohmann::json& json, Outcome& outcome) {
   outcome = {json.at(0).get<Outcome::Kind>(), json.at(1), json.at(2), json.at(3)};
+  if (json.size() > 4) json.at(4).get_to(outcome.map);
 }
 
 void to_json(nlohmann::json& json, const Verdict& verdict) {
   json = {{"outcomes", verdict.outcomes},
           {"budget_used", verdict.budget_used},
+          {"accuracy", verdict.accuracy},
           {"coverage", verdict.coverage}};
 }
 
 void from_json(const nlohmann::json& json, Verdict& verdict) {
   json.at("outcomes").get_to(verdict.outcomes);
   json.at("budget_used").get_to(verdict.budget_used);
+  json.at("accuracy").get_to(verdict.accuracy);
   json.at("coverage").get_to(verdict.coverage);
 }
 

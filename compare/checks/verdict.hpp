@@ -6,6 +6,8 @@
 #include <set>
 #include <string>
 
+#include "compare/checks/accuracy.hpp"
+#include "compare/checks/failure_map.hpp"
 #include "compare/contract/check.hpp"
 #include "compare/device/coverage.hpp"
 
@@ -32,6 +34,7 @@ struct Outcome {
   std::string message;  // what failed, or why it did not run
   std::string source;   // the kernel's "file:line", when known
   std::string cause;    // the kind of fault, where a check has several; compared, and never shown
+  FailureMap map;
 
   [[nodiscard]] Symptom symptom(Check check) const { return {check, cause, source}; }
 };
@@ -40,6 +43,7 @@ struct Verdict {
   // A check that does not apply to the case has no entry.
   std::map<Check, Outcome> outcomes;
   double budget_used = 0;
+  Accuracy accuracy;
   Coverage coverage;
 
   void pass(Check check) { note(check, {Outcome::Kind::passed}); }

@@ -64,6 +64,9 @@ std::optional<json> receive_message(int socket) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // Ctrl-C is the parent's to act on, and must not pass for a candidate's crash.
   std::signal(SIGINT, SIG_IGN);
+  // A test framework's handlers would report a candidate's crash as the parent's.
+  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTERM})
+    std::signal(signal, SIG_DFL);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   // What a candidate prints must not end up in a report on standard output.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 #include <span>
 
@@ -20,14 +19,13 @@ std::string percentage(Size part, Size whole) {
   return fmt::format("{}.{}%", tenths / 10, tenths % 10);
 }
 
-Row kernel_cells(const std::vector<KernelActivity>& kernels) {
+Row kernel_cells(const Activity& activity) {
+  const std::vector<KernelActivity>& kernels = activity.kernels;
   if (kernels.empty()) return {"-", "-", "-"};
-  KernelActivity all;
+  const KernelActivity all = activity.total();
   Size launched = 0;
   const KernelActivity* least = &kernels.front();
   for (const KernelActivity& kernel : kernels) {
-    all.instructions += kernel.instructions;
-    all.reached += kernel.reached;
     if (kernel.cases > 0) ++launched;
     if (kernel.reached * least->instructions < least->reached * kernel.instructions)
       least = &kernel;
@@ -62,22 +60,28 @@ std::string notes(const std::vector<Activity>& activities) {
 
 }  // namespace
 
-void to_json(nlohmann::ordered_json& json, const Activity& activity) {
-  json = {{"op", activity.op},
-          {"candidate", activity.candidate},
-          {"cases", activity.cases},
-          {"most_elements", activity.most_elements}};
-  if (activity.large) {
-    json["large_cases"] = activity.large->cases;
-    if (!activity.large->obstacle.empty()) json["large_not_run"] = activity.large->obstacle;
+void Activity::add(const KernelActivity& kernel) {
+  const auto key = [](const KernelActivity& one) { return std::tie(one.name, one.instructions); };
+  const auto same = std::ranges::lower_bound(kernels, key(kernel), {}, key);
+  if (same == kernels.end() || key(*same) != key(kernel)) {
+    kernels.insert(same, kernel);
+    return;
   }
-  for (const KernelActivity& kernel : activity.kernels) {
-    json["kernels"].push_back({{"name", kernel.name},
-                               {"instructions", kernel.instructions},
-                               {"reached", kernel.reached},
-                               {"cases", kernel.cases}});
+  same->cases += kernel.cases;
+  same->ran.resize(std::max(same->ran.size(), kernel.ran.size()));
+  for (std::size_t index = 0; index < kernel.ran.size(); ++index) {
+    if (kernel.ran[index]) same->ran[index] = true;
   }
-  if (!activity.idle_kernels.empty()) json["idle_kernels"] = activity.idle_kernels;
+  same->reached = std::max({same->reached, kernel.reached, std::ranges::count(same->ran, true)});
+}
+
+KernelActivity Activity::total() const {
+  KernelActivity all;
+  for (const KernelActivity& kernel : kernels) {
+    all.instructions += kernel.instructions;
+    all.reached += kernel.reached;
+  }
+  return all;
 }
 
 std::string render(const std::vector<Activity>& activities) {
@@ -87,13 +91,15 @@ std::string render(const std::vector<Activity>& activities) {
   const auto append = [&](const Row& cells) {
     rows.back().insert(rows.back().end(), cells.begin(), cells.end());
   };
-  if (activities.front().large) append({"large"});
+  const bool has_large =
+      std::ranges::any_of(activities, [](const Activity& one) { return one.large.has_value(); });
+  if (has_large) append({"large"});
   if (has_kernels) append({"kernels run", "PTX reached", "least in a kernel"});
   for (const Activity& activity : activities) {
     rows.push_back({activity.op, activity.candidate, std::to_string(activity.cases),
                     std::to_string(activity.most_elements)});
-    if (activity.large) append({std::to_string(activity.large->cases)});
-    if (has_kernels) append(kernel_cells(activity.kernels));
+    if (has_large) append({activity.large ? std::to_string(activity.large->cases) : "-"});
+    if (has_kernels) append(kernel_cells(activity));
   }
   return table(rows, "<<>>>>>>") + notes(activities);
 }

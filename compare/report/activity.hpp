@@ -1,12 +1,12 @@
 // What really ran for one candidate: the `coverage` of a report.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "compare/base/tensor.hpp"
+#include "compare/report/span.hpp"
 
 namespace kassay {
 
@@ -14,7 +14,8 @@ struct KernelActivity {
   std::string name;
   Size instructions = 0;
   Size reached = 0;
-  Size cases = 0;  // that launched it
+  Size cases = 0;         // that launched it
+  std::vector<bool> ran;  // for each instruction; empty when none did, or that is not known
 };
 
 struct LargeCases {
@@ -30,9 +31,14 @@ struct Activity {
   std::optional<LargeCases> large;      // if they were asked for
   std::vector<KernelActivity> kernels;  // only on the emulator
   std::vector<std::string> idle_kernels;
+  std::vector<Span> fuzzed;
+
+  // Keeps the kernels sorted, and counts those of one name and length as one.
+  void add(const KernelActivity& kernel);
+  // All kernels as one.
+  [[nodiscard]] KernelActivity total() const;
 };
 
-void to_json(nlohmann::ordered_json& json, const Activity& activity);
 // A line for each, and a note on what did not run.
 std::string render(const std::vector<Activity>& activities);
 

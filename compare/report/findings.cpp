@@ -45,7 +45,7 @@ struct Member {
 };
 
 // The first member leads.
-std::string render_finding(const std::vector<Member>& members) {
+Finding finding_of(const std::vector<Member>& members) {
   const auto [result, failure] = members.front();
   std::vector<std::string> checks;
   std::vector<std::string> dtypes;
@@ -65,12 +65,13 @@ std::string render_finding(const std::vector<Member>& members) {
     cases += member.result->cases;
   }
 
-  std::string text = fmt::format("\nFAIL {}: {} ({}, {})", fmt::join(checks, ", "), result->op,
-                                 printable(result->candidate), fmt::join(dtypes, " "));
-  if (failed > 0) text += fmt::format(", on {} of {} cases", failed, cases);
-  text += "\n";
+  Finding finding{failure->finding,
+                  fmt::format("{}: {} ({}, {})", fmt::join(checks, ", "), result->op,
+                              result->candidate, fmt::join(dtypes, " ")),
+                  result, failure};
+  if (failed > 0) finding.title += fmt::format(", on {} of {} cases", failed, cases);
   const auto line = [&](const char* name, const std::string& value) {
-    if (!value.empty()) text += fmt::format("  {:<8}{}\n", name, printable(value));
+    if (!value.empty()) finding.lines.emplace_back(name, value);
   };
   if (!failure->smallest_case.empty()) {
     line("case", failure->smallest_case +
@@ -80,8 +81,7 @@ std::string render_finding(const std::vector<Member>& members) {
   line("found", failure->message);
   line("source", failure->source);
   for (const std::string& effect : effects) line("also", effect);
-  line("replay", failure->replay);
-  return text;
+  return finding;
 }
 
 }  // namespace
@@ -100,19 +100,31 @@ int number_findings(std::vector<Result>& results, int last) {
   return last;
 }
 
-std::string render_findings(const Report& report) {
+std::vector<Finding> findings_of(const Report& report) {
   std::map<int, std::vector<Member>> findings;
   for (const Result& result : report.results) {
     for (const Failure& failure : result.failures)
       findings[failure.finding].push_back({&result, &failure});
   }
-  std::string text;
+  std::vector<Finding> all;
   for (auto& [number, members] : findings) {
     // Causes first, and otherwise in the order of the results.
     std::ranges::sort(members, {}, [](const Member& one) {
       return std::tuple(one.failure->is_effect, one.result, one.failure);
     });
-    text += render_finding(members);
+    all.push_back(finding_of(members));
+  }
+  return all;
+}
+
+std::string render_findings(const Report& report) {
+  std::string text;
+  for (Finding& finding : findings_of(report)) {
+    text += fmt::format("\nFAIL {}\n", printable(finding.title));
+    if (!finding.failure->replay.empty())
+      finding.lines.emplace_back("replay", finding.failure->replay);
+    for (const auto& [name, value] : finding.lines)
+      text += fmt::format("  {:<8}{}\n", name, printable(value));
   }
   return text;
 }

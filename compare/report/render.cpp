@@ -23,10 +23,6 @@ std::string heading(Check check) {
   return name.substr(0, name.find('_'));
 }
 
-std::string label(const Result& result) {
-  return printable(fmt::format("{} ({}, {})", result.op, result.candidate, name_of(result.dtype)));
-}
-
 std::string overview(const Report& report) {
   constexpr std::size_t kCases = 3;
   constexpr std::size_t kBudget = 4;
@@ -61,7 +57,7 @@ std::string notes(const Report& report) {
     if (result.status != Status::expected && result.status != Status::not_run) continue;
     labels[fmt::format("{} {}: {}", cell(result.status), name_of(result.check),
                        printable(result.reason))]
-        .push_back(label(result));
+        .push_back(printable(label(result)));
   }
   std::string text = labels.empty() ? "" : "\n";
   for (const auto& [note, affected] : labels) {
@@ -77,13 +73,7 @@ std::string notes(const Report& report) {
 std::string render(const Report& report) {
   std::string text = overview(report) + notes(report);
   if (!report.activities.empty()) text += "\n" + render(report.activities);
-  text += render_findings(report);
-  text += fmt::format("\n{} passed, {} failed, {} expected, {} not run",
-                      report.count(Status::passed), report.count(Status::failed),
-                      report.count(Status::expected), report.count(Status::not_run));
-  if (report.findings > 0)
-    text += fmt::format("; {} finding{}", report.findings, report.findings > 1 ? "s" : "");
-  return text + (report.interrupted ? "; interrupted\n" : "\n");
+  return text + render_findings(report) + "\n" + totals(report) + "\n";
 }
 
 }  // namespace kassay

@@ -2,56 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-#include <nlohmann/json.hpp>
-
 #include "compare/report/findings.hpp"
 
 namespace kassay {
-namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kFormat = 1;
-constexpr std::array kStatuses{Status::passed, Status::failed, Status::expected, Status::not_run};
-
-void put_unless_empty(Json& json, const char* key, const std::string& text) {
-  if (!text.empty()) json[key] = text;
-}
-
-Json json_of(const Failure& failure) {
-  Json json{{"message", failure.message}, {"finding", failure.finding}};
-  put_unless_empty(json, "source", failure.source);
-  put_unless_empty(json, "case", failure.smallest_case);
-  put_unless_empty(json, "inputs", failure.inputs);
-  put_unless_empty(json, "case_file", failure.case_file);
-  put_unless_empty(json, "replay", failure.replay);
-  return json;
-}
-
-Json json_of(const Result& result) {
-  Json json{{"op", result.op},
-            {"candidate", result.candidate},
-            {"dtype", name_of(result.dtype)},
-            {"check", name_of(result.check)},
-            {"status", name_of(result.status)},
-            {"cases", result.cases},
-            {"failed_cases", result.failed_cases}};
-  // JSON has no infinity, and a reader should still be able to compare.
-  if (result.budget_used)
-    json["budget_used"] = std::min(*result.budget_used, std::numeric_limits<double>::max());
-  put_unless_empty(json, "reason", result.reason);
-  for (const Failure& failure : result.failures) {
-    if (json.contains("failure")) {
-      json["other_failures"].push_back(json_of(failure));
-    } else {
-      json["failure"] = json_of(failure);
-    }
-  }
-  return json;
-}
-
-}  // namespace
 
 std::string name_of(Status status) {
   constexpr std::array kNames{"passed", "failed", "expected", "not_run"};
@@ -61,6 +14,16 @@ std::string name_of(Status status) {
 void Report::add(std::vector<Result> of_candidate) {
   findings = number_findings(of_candidate, findings);
   std::ranges::move(of_candidate, std::back_inserter(results));
+}
+
+void Report::add_all(std::vector<Result> of_candidates) {
+  for (auto first = of_candidates.begin(); first != of_candidates.end();) {
+    const auto end = std::find_if(first, of_candidates.end(), [&](const Result& result) {
+      return result.op != first->op || result.candidate != first->candidate;
+    });
+    add({std::make_move_iterator(first), std::make_move_iterator(end)});
+    first = end;
+  }
 }
 
 Size Report::count(Status status) const {
@@ -74,8 +37,7 @@ std::vector<std::string> Report::gaps(const std::vector<Check>& required) const 
     const bool asked =
         std::ranges::count(required, result.check) > 0 && result.status == Status::not_run;
     if (needed || asked) {
-      found.push_back(fmt::format("{} did not run for {} ({}, {}): {}", name_of(result.check),
-                                  result.op, result.candidate, name_of(result.dtype),
+      found.push_back(fmt::format("{} did not run for {}: {}", name_of(result.check), label(result),
                                   result.reason));
     }
   }
@@ -90,22 +52,17 @@ std::vector<std::string> Report::gaps(const std::vector<Check>& required) const 
   return found;
 }
 
-void to_json(Json& json, const Report& report) {
-  json = {{"format", kFormat},
-          {"environment",
-           {{"kassay", KASSAY_VERSION},
-            {"device", report.environment.device},
-            {"device_name", report.environment.device_name},
-            {"seed", report.environment.seed}}}};
-  for (const Status status : kStatuses) json["summary"][name_of(status)] = report.count(status);
-  json["results"] = Json::array();
-  for (const Result& result : report.results) json["results"].push_back(json_of(result));
-  if (!report.activities.empty()) json["coverage"] = report.activities;
-  if (report.interrupted) json["interrupted"] = true;
+std::string label(const Result& result) {
+  return fmt::format("{} ({}, {})", result.op, result.candidate, name_of(result.dtype));
 }
 
-std::string json_text(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::string totals(const Report& report) {
+  std::string text = fmt::format("{} passed, {} failed, {} expected, {} not run",
+                                 report.count(Status::passed), report.count(Status::failed),
+                                 report.count(Status::expected), report.count(Status::not_run));
+  if (report.findings > 0)
+    text += fmt::format("; {} finding{}", report.findings, report.findings > 1 ? "s" : "");
+  return report.interrupted ? text + "; interrupted" : text;
 }
 
 }  // namespace kassay

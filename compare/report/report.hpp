@@ -1,7 +1,6 @@
 // The results of a run. docs/formats.md describes the JSON.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +14,14 @@ namespace kassay {
 
 enum class Status { passed, failed, expected, not_run };
 
+inline constexpr std::array kStatuses{Status::passed, Status::failed, Status::expected,
+                                      Status::not_run};
+
+inline constexpr const char* kNoCaseApplied = "no case was of a kind that it applies to";
+
+// A case's work, and then its place in the run. Smaller cases come first.
+using Rank = std::pair<Size, std::size_t>;
+
 struct Failure {
   std::string message;
   std::string source;
@@ -23,6 +30,8 @@ struct Failure {
   std::string case_file;
   std::string replay;  // a shell command
   Size cases = 0;      // that failed in this way
+  Rank found_in;       // the first of those, which was then shrunk
+  FailureMap map;
 
   Symptom symptom;
   std::set<Symptom> symptoms;  // all that its smallest case has
@@ -40,14 +49,25 @@ struct Result {
   Size cases = 0;         // on which the check came to a verdict
   Size failed_cases = 0;  // expected failures included
   std::optional<double> budget_used;
-  std::string reason;             // why it did not run, or why its failure is expected
-  std::vector<Failure> failures;  // one for each cause, the smallest case first
+  std::string reason;                // why it did not run, or why its failure is expected
+  std::vector<Failure> failures;     // one for each cause, the smallest case first
+  std::optional<Accuracy> accuracy;  // for `value`
+  bool unsupported = false;          // it is not run because a tool could not look at some case
+
+  // What a row of the table is about.
+  [[nodiscard]] auto subject() const { return std::tie(op, candidate, dtype); }
 };
 
 struct Environment {
   std::string device;  // "gpu", "emulator" or "cpu"
   std::string device_name;
   std::uint64_t seed = 0;
+  // Each is empty when it is not known.
+  std::string kassay;
+  std::string command;
+  std::string driver;
+  std::string compiler;  // of the candidates
+  std::string commit;
 };
 
 struct Report {
@@ -59,6 +79,8 @@ struct Report {
 
   // Takes all the results of one candidate, and numbers their findings.
   void add(std::vector<Result> of_candidate);
+  // The same for any number of candidates, each with its results adjacent.
+  void add_all(std::vector<Result> of_candidates);
 
   [[nodiscard]] Size count(Status status) const;
   // Why a run without a finding is still no pass; empty when it is one.
@@ -66,9 +88,10 @@ struct Report {
 };
 
 std::string name_of(Status status);
-void to_json(nlohmann::ordered_json& json, const Report& report);
-// Indented, and valid whatever bytes the strings hold.
-std::string json_text(const nlohmann::ordered_json& json);
+// "softmax (kassay, f16)"
+std::string label(const Result& result);
+// "12 passed, 1 failed, 0 expected, 0 not run; 1 finding"
+std::string totals(const Report& report);
 
 // The table, each finding in full, and the totals.
 std::string render(const Report& report);

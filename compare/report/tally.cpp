@@ -27,8 +27,9 @@ void Tally::add(const Witness& about, const Verdict& verdict) {
     with_outcome.outcome = outcome;
     add(with_outcome, check);
   }
-  double& budget_used = entries_.at({about.recipe.dtype, Check::value}).budget_used;
-  budget_used = std::max(budget_used, verdict.budget_used);
+  Entry& value = entries_.at({about.recipe.dtype, Check::value});
+  value.budget_used = std::max(value.budget_used, verdict.budget_used);
+  value.accuracy.add(verdict.accuracy);
 }
 
 void Tally::cut_short(const std::string& reason) {
@@ -86,21 +87,25 @@ std::vector<Result> Tally::results(bool whole_suite, const Explain& explain) con
     Result result{candidate_.contract->name,   candidate_.name, dtype, check, Status::passed,
                   entry.passed + entry.failed, entry.failed};
     if (check == Check::value && result.cases > 0) result.budget_used = entry.budget_used;
+    if (!entry.accuracy.bands.empty()) result.accuracy = entry.accuracy;
 
     for (const auto& [witness, cases] : entry.causes) {
       Failure& failure = result.failures.emplace_back(explain(check, witness));
       failure.cases = cases;
+      failure.found_in = witness.rank();
+      failure.map = witness.outcome.map;
       failure.symptom = witness.outcome.symptom(check);
       failure.symptoms = witness.symptoms;
     }
+    const bool unsupported = entry.gap && entry.gap->outcome.kind == Outcome::Kind::unsupported;
     if (!entry.causes.empty()) {
       result.status = Status::failed;
     } else if (entry.known) {
       result.status = Status::expected;
       result.reason = candidate_.expect[*entry.known].reason;
-    } else if (result.cases == 0 ||
-               (entry.gap && entry.gap->outcome.kind == Outcome::Kind::unsupported)) {
+    } else if (result.cases == 0 || unsupported) {
       result.status = Status::not_run;
+      result.unsupported = unsupported;
       result.reason = entry.gap ? entry.gap->outcome.message : reasons_.at(dtype);
       if (is_claim(check) && !contains(candidate_.claims, check))
         result.reason = "the candidate does not claim it";

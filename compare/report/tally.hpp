@@ -20,8 +20,9 @@ struct Witness {
   std::shared_ptr<const Case> values;  // once they have been edited
   bool is_large = false;               // too large to be shrunk or saved
 
-  // Smaller cases come first.
-  [[nodiscard]] std::pair<Size, std::size_t> rank() const { return {recipe.work(), order}; }
+  std::optional<Rank> before_shrinking;
+
+  [[nodiscard]] Rank rank() const { return before_shrinking.value_or(Rank{recipe.work(), order}); }
 };
 
 class Tally {
@@ -37,7 +38,7 @@ class Tally {
   // Gives the reason for every check that has had no case by now.
   void cut_short(const std::string& reason);
 
-  // Call it after the last add(). The smallest witness of each way in which a check failed, which
+  // The smallest witness of each way in which a check failed, which
   // the caller may replace by a smaller one.
   std::vector<std::pair<Check, Witness*>> witnesses();
 
@@ -54,6 +55,7 @@ class Tally {
     Size passed = 0;
     Size failed = 0;
     double budget_used = 0;
+    Accuracy accuracy;
     std::vector<Cause> causes;
     std::optional<std::size_t> known;  // the first entry of `expect` that a failure matched
     std::optional<Witness> gap;        // the weightiest reason why it did not run on some case

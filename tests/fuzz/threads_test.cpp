@@ -4,6 +4,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "compare/candidate/binding.hpp"
+#include "compare/report/document.hpp"
 #include "fuzz/runs.hpp"
 #include "tests/faults/bindings.hpp"
 #include "tests/tools/command.hpp"
@@ -20,7 +21,8 @@ struct Threads : Sandbox {
         .replay_command = [](const auto&, const auto& saved) { return saved.string(); },
         .progress = [](std::size_t, std::size_t, const std::string&) {},
         .interrupted = [] { return false; }};
-    return kassay::run_suite(kassay::load_binding(folder / "binding.toml"), {}, options);
+    return kassay::Document{
+        kassay::run_suite(kassay::load_binding(folder / "binding.toml"), {}, options)};
   }
 };
 

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <omp.h>
 
-#include <nlohmann/json.hpp>
+#include <charconv>
 
 #include "bench/benchmarks.hpp"
 #include "compare/base/error.hpp"
@@ -10,6 +10,7 @@
 #include "fuzz/mutation/run.hpp"
 #include "fuzz/runs.hpp"
 #include "fuzz/sanitizer.hpp"
+#include "tools/kassay/resuming.hpp"
 #include "tools/kassay/session.hpp"
 
 namespace kassay::cli {
@@ -23,6 +24,25 @@ Files saved_cases_in(const std::string& folder) {
   }
   std::ranges::sort(files);
   return files;
+}
+
+// Job arrays count from 0 or from 1, so N/N is 0/N.
+Shard parse_shard(std::string_view text) {
+  constexpr std::uint64_t kMostShards = 65536;
+  const auto parses = [](std::string_view digits, std::uint64_t& value) {
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    return error == std::errc() && end == digits.end();
+  };
+  const std::size_t slash = text.find('/');
+  Shard shard;
+  if (slash == std::string_view::npos || !parses(text.substr(0, slash), shard.index) ||
+      !parses(text.substr(slash + 1), shard.count) || shard.count == 0 ||
+      shard.count > kMostShards || shard.index > shard.count) {
+    throw InputError(
+        fmt::format("--shard is '{}', and must be I/N, with N from 1 to {} and I from 0 to N", text,
+                    kMostShards));
+  }
+  return {shard.index % shard.count, shard.count};
 }
 
 int incomplete(const char* reason) {
@@ -47,7 +67,7 @@ int check(const Options& options) {
   if (plan.offset_bits == kOffsetBits && !session.device.platform.is_gpu())
     throw InputError("--large needs a GPU, and this would run on " + session.device.announcement);
   return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
-    return run_suite(session.candidates, plan, campaign);
+    return session.document(run_suite(session.candidates, plan, campaign));
   }));
 }
 
@@ -59,14 +79,19 @@ int fuzz(const Options& options) {
   };
   catch_interrupts();
   refuse_guidance(options.device == "gpu");
+  const Shard shard = options.shard.empty() ? Shard() : parse_shard(options.shard);
   const Session session(options);
   refuse_guidance(session.device.platform.is_gpu());
   FuzzPlan plan{options.seed, saved_cases_in(options.corpus), options.guided};
   if (options.fuzz_cases > 0) plan.cases = options.fuzz_cases;
   if (options.fuzz_seconds > 0) plan.time.emplace(options.fuzz_seconds);
   if (!plan.cases && !plan.time) plan.time = std::chrono::minutes(1);
+  plan.shard = shard;
+  std::optional<Resumption> resumption;
+  if (!options.resume.empty()) resumption.emplace(options.resume, session, plan);
   return session.exit_code(session.judge([&](const CampaignOptions& campaign) {
-    return run_fuzzing(session.candidates, plan, campaign);
+    const Report report = run_fuzzing(session.candidates, plan, campaign);
+    return resumption ? resumption->save(report) : session.document(report);
   }));
 }
 
@@ -77,7 +102,8 @@ int replay(const Options& options) {
     narrowed.ops.push_back(load_case(file).contract->name);
   const Session session(narrowed);
   return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
-    return replay_cases(session.candidates, {options.cases.begin(), options.cases.end()}, campaign);
+    return session.document(
+        replay_cases(session.candidates, {options.cases.begin(), options.cases.end()}, campaign));
   }));
 }
 
@@ -97,10 +123,9 @@ int mutate(const Options& options) {
                             campaign);
       });
   session.say(render(report));
-  nlohmann::ordered_json json =
-      Report{.environment = session.device.environment, .interrupted = report.interrupted};
-  json["mutation"] = report;
-  session.write_json(json);
+  Document document = session.document({.interrupted = report.interrupted});
+  document.mutation = report;
+  session.write_json(document);
   if (report.interrupted) return incomplete("interrupted before every mutant was judged");
   if (report.mutants.empty())
     return incomplete("no kernel ran that has a mutant: see `kassay check`");
@@ -122,10 +147,13 @@ int bench(const Options& options) {
         return run_benchmarks(session.candidates, options.workloads, options.seed, campaign);
       });
   session.say(render(benchmarks));
-  nlohmann::ordered_json json =
-      Report{has_gpu ? session.device.environment : Environment{"cpu", "host", options.seed}};
-  json["benchmarks"] = benchmarks;
-  session.write_json(json);
+  Document document = session.document({});
+  if (!has_gpu) {
+    document.report.environment.device = "cpu";
+    document.report.environment.device_name = "host";
+  }
+  document.benchmarks = benchmarks;
+  session.write_json(document);
   if (std::ranges::any_of(benchmarks.measurements, &Measurement::failed)) return kFinding;
   return std::ranges::any_of(benchmarks.measurements,
                              [](const Measurement& m) { return m.note.empty(); })

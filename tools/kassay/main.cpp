@@ -120,6 +120,15 @@ int run(int argc, char** argv) {
   fuzz_command.add_flag("--guided", options.guided,
                         "On the emulator, vary the cases that reach new PTX instructions");
 
+  fuzz_command
+      .add_option("--shard", options.shard,
+                  "Only part I of N disjoint parts, counted from 0 or from 1")
+      ->type_name("I/N");
+  fuzz_command
+      .add_option("--resume", options.resume,
+                  "Keep the report in this file as the run goes, and go on from it if it exists")
+      ->type_name("FILE");
+
   CLI::App& replay_command = *app.add_subcommand("replay", "Run saved cases");
   replay_command.add_option("CASE", options.cases, "Case files")->required();
   add_judging_options(replay_command, options);
@@ -140,6 +149,36 @@ int run(int argc, char** argv) {
   add_repeatable(bench_command, "--workload", options.workloads, "TEXT",
                  "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
 
+  ReportOptions reading;
+  CLI::App& diff_command = *app.add_subcommand("diff", "Show what got worse between two reports");
+  diff_command.add_option("OLD NEW", reading.reports, "Reports")->required()->expected(2);
+  add_repeatable(diff_command, "--fail-on", reading.fail_on, "KIND",
+                 "What counts as a regression: failures, coverage, error, speed, bits or none "
+                 "(default: the first four)")
+      ->delimiter(',');
+  diff_command
+      .add_option("--json", reading.output, "Write the changes here; - for standard output")
+      ->type_name("FILE");
+
+  CLI::App& merge_command = *app.add_subcommand("merge", "Join reports, and fold like findings");
+  merge_command.add_option("REPORT", reading.reports, "Reports")->required();
+  merge_command
+      .add_option("--output,-o", reading.output, "Write the report here; - for standard output")
+      ->required()
+      ->type_name("FILE");
+
+  CLI::App& report_command =
+      *app.add_subcommand("report", "Show a report as HTML, Markdown, JUnit or text");
+  report_command.add_option("REPORT", reading.reports, "The report")->required()->expected(1);
+  report_command.add_option("--html", reading.html, "Write a page that needs no other file")
+      ->type_name("FILE");
+  report_command.add_option("--markdown", reading.markdown, "Write a comment for a pull request")
+      ->type_name("FILE");
+  report_command.add_option("--junit", reading.junit, "Write JUnit XML")->type_name("FILE");
+  report_command
+      .add_option("--baseline", reading.baseline, "Also show what changed since this report")
+      ->type_name("FILE");
+
   // Internal, and so without a group in the help.
   const CLI::App& page_command = *app.add_subcommand("ops-page")->group("");
   CLI::App& listed_command = *app.add_subcommand("run-listed")->group("");
@@ -156,6 +195,7 @@ int run(int argc, char** argv) {
   }
   if (!app.remaining(true).empty()) throw InputError(unused(app));
 
+  if (!app.get_subcommands().empty()) options.command = app.get_subcommands().front()->get_name();
   if (list_command.parsed()) return list(as_json);
   if (describe_command.parsed()) return describe(op);
   if (page_command.parsed()) return print_ops_page();
@@ -164,6 +204,9 @@ int run(int argc, char** argv) {
   if (replay_command.parsed()) return replay(options);
   if (mutate_command.parsed()) return mutate(options);
   if (bench_command.parsed()) return bench(options);
+  if (diff_command.parsed()) return diff(reading);
+  if (merge_command.parsed()) return merge(reading);
+  if (report_command.parsed()) return report(reading);
   if (listed_command.parsed()) return run_listed(options);
   fmt::print(stderr, "{}", app.help());
   return kBadInput;

@@ -7,7 +7,7 @@
 
 #include "compare/base/text.hpp"
 #include "compare/contract/contract.hpp"
-#include "compare/report/report.hpp"
+#include "compare/report/document.hpp"
 #include "tools/kassay/options.hpp"
 
 namespace kassay::cli {

@@ -14,6 +14,7 @@ inline constexpr int kOffsetBits = 32;
 
 struct Options {
   std::string program;  // as typed, for replay commands
+  std::string command;
   std::vector<std::string> ops;
   std::vector<std::string> cases;
   std::vector<std::string> bindings;
@@ -27,6 +28,8 @@ struct Options {
   std::uint64_t fuzz_cases = 0;  // 0 for no limit
   double fuzz_seconds = 0;       // likewise
   bool guided = false;
+  std::string shard;  // "I/N"
+  std::string resume;
   bool sanitize = false;
   bool large = false;
   int offset_bits = kOffsetBits;
@@ -39,6 +42,17 @@ struct Options {
   std::string findings = "kassay-findings";
 };
 
+// Of the commands that read reports. An output of "-" is standard output.
+struct ReportOptions {
+  std::vector<std::string> reports;
+  std::string baseline;
+  std::vector<std::string> fail_on;
+  std::string output;  // JSON
+  std::string html;
+  std::string markdown;
+  std::string junit;
+};
+
 // Each returns the exit code, or throws an InputError.
 int list(bool as_json);
 int describe(const std::string& op);
@@ -48,6 +62,9 @@ int fuzz(const Options& options);
 int replay(const Options& options);
 int mutate(const Options& options);
 int bench(const Options& options);
+int diff(const ReportOptions& options);
+int merge(const ReportOptions& options);
+int report(const ReportOptions& options);
 // What --sanitize runs under compute-sanitizer: one candidate, on the list in `cases`.
 int run_listed(const Options& options);
 

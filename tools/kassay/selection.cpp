@@ -94,14 +94,19 @@ void keep_dtypes(std::vector<Candidate>& candidates, const std::vector<std::stri
 
 // In a process of its own, since a CUDA context does not survive a fork.
 nlohmann::json probe_gpu(const Options& options) {
-  Workers worker(1, std::chrono::duration<double>(std::max(options.timeout, 60.0)),
-                 [](const nlohmann::json&, bool&) -> nlohmann::json {
-                   try {
-                     return {{"name", CudaDevice::gpu()->name()}};
-                   } catch (const InputError& error) {
-                     return {{"error", error.what()}};
-                   }
-                 });
+  Workers worker(
+      1, std::chrono::duration<double>(std::max(options.timeout, 60.0)),
+      [](const nlohmann::json&, bool&) -> nlohmann::json {
+        try {
+          const auto gpu = CudaDevice::gpu();
+          int version = 0;
+          gpu->require(KASSAY_CUDA(*gpu, cudaDriverGetVersion)(&version));
+          return {{"name", gpu->name()},
+                  {"driver", fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10)}};
+        } catch (const InputError& error) {
+          return {{"error", error.what()}};
+        }
+      });
   return worker.ask_or({}, [](const Loss& loss) -> nlohmann::json {
     return {{"error", "the driver " + loss.message}};
   });
@@ -141,7 +146,10 @@ DeviceChoice choose_device(const Options& options, const std::vector<Candidate>&
   const nlohmann::json gpu = probe_gpu(options);
   if (gpu.contains("name")) {
     const std::string name = gpu.at("name");
-    return {{"gpu", name, options.seed}, {}, "the GPU, " + name};
+    return {
+        {.device = "gpu", .device_name = name, .seed = options.seed, .driver = gpu.at("driver")},
+        {},
+        "the GPU, " + name};
   }
   const std::string reason = gpu.at("error");
   if (options.device == "gpu")

@@ -9,6 +9,7 @@
 #include "compare/base/error.hpp"
 #include "compare/base/files.hpp"
 #include "compare/base/text.hpp"
+#include "tools/kassay/provenance.hpp"
 
 namespace kassay::cli {
 namespace {
@@ -21,14 +22,16 @@ constexpr int kMostSanitizerJobs = 8;
 
 volatile std::sig_atomic_t interrupted = 0;
 
-void on_interrupt(int /*signal*/) {
+void on_interrupt(int signal) {
   interrupted = 1;
-  std::signal(SIGINT, SIG_DFL);
+  std::signal(signal, SIG_DFL);
 }
 
 }  // namespace
 
-void catch_interrupts() { std::signal(SIGINT, on_interrupt); }
+void catch_interrupts() {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, on_interrupt);
+}
 
 Session::Session(const Options& options) : options_(options) {
   for (const std::string& name : options.required) required_.push_back(parse_check(name));
@@ -48,26 +51,37 @@ void Session::say(const std::string& text) const {
   std::fflush(stream);
 }
 
-void Session::write_json(const nlohmann::ordered_json& json) const {
+Document Session::document(Report report) const {
+  Environment& environment = report.environment = device.environment;
+  environment.kassay = KASSAY_VERSION;
+  environment.command = options_.command;
+  environment.compiler = compilers_of(candidates);
+  environment.commit =
+      commit_of(options_.bindings.empty()
+                    ? "."
+                    : std::filesystem::absolute(options_.bindings.front()).parent_path());
+  return {std::move(report)};
+}
+
+void Session::write_json(const Document& document) const {
   if (options_.json == "-") {
-    fmt::print("{}", json_text(json));
+    fmt::print("{}", json_text(document));
   } else if (!options_.json.empty()) {
-    write_file(options_.json, json_text(json));
+    write_file(options_.json, json_text(document));
   }
 }
 
-Report Session::judge(const std::function<Report(const CampaignOptions&)>& work) const {
+Report Session::judge(const std::function<Document(const CampaignOptions&)>& work) const {
   say(fmt::format("Running on {}.\n\n", device.announcement));
-  Report report = run(device.platform.is_gpu() ? kGpuJobs : omp_get_num_procs(), work);
-  report.environment = device.environment;
-  say(render(report));
-  write_json(report);
-  return report;
+  const Document done = run(device.platform.is_gpu() ? kGpuJobs : omp_get_num_procs(), work);
+  say(render(done.report));
+  write_json(done);
+  return done.report;
 }
 
-int Session::exit_code(const Report& report) const {
+int exit_code_of(const Report& report, const std::vector<Check>& required) {
   if (report.count(Status::failed) > 0) return kFinding;
-  const std::vector<std::string> gaps = report.gaps(required_);
+  const std::vector<std::string> gaps = report.gaps(required);
   for (const std::string& gap : gaps) fmt::print(stderr, "kassay: {}\n", printable(gap));
   return gaps.empty() ? kPassed : kIncomplete;
 }

@@ -1,14 +1,19 @@
 // What the commands that run candidates share: the selection, the device and the output.
 #pragma once
 
+#include "compare/report/document.hpp"
 #include "fuzz/options.hpp"
 #include "tools/kassay/progress.hpp"
 #include "tools/kassay/selection.hpp"
 
 namespace kassay::cli {
 
-// From now on the first Ctrl-C ends a run early, with what it has found. A second one kills.
+// From now on the first Ctrl-C or SIGTERM ends a run early, with what it has found. A second one
+// kills.
 void catch_interrupts();
+
+// Says why, when there is no finding and still no pass.
+int exit_code_of(const Report& report, const std::vector<Check>& required);
 
 class Session {
  public:
@@ -17,7 +22,9 @@ class Session {
 
   // The text for people goes to standard error when standard output carries the JSON.
   void say(const std::string& text) const;
-  void write_json(const nlohmann::ordered_json& json) const;
+  // With this run's environment.
+  [[nodiscard]] Document document(Report report) const;
+  void write_json(const Document& document) const;
 
   // Calls work(options), with progress showing.
   template <class Work>
@@ -26,9 +33,10 @@ class Session {
     return work(campaign_options(default_jobs, progress));
   }
   // The same for work that gives a report, which is then shown and written.
-  Report judge(const std::function<Report(const CampaignOptions&)>& work) const;
-  // Says why, when there is no finding and still no pass.
-  [[nodiscard]] int exit_code(const Report& report) const;
+  Report judge(const std::function<Document(const CampaignOptions&)>& work) const;
+  [[nodiscard]] int exit_code(const Report& report) const {
+    return exit_code_of(report, required_);
+  }
 
   std::vector<Candidate> candidates;
   DeviceChoice device;

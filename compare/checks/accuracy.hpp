@@ -1,0 +1,48 @@
+// How close a candidate's results were, and what their bits were. Adding is exact, so the figures
+// of a run do not depend on how its cases were ordered or dealt out.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "compare/base/tensor.hpp"
+
+namespace kassay {
+
+// The cases whose longest dimension lies in one octave.
+struct SizeBand {
+  // `log_ulps` counts in these parts of a doubling.
+  static constexpr double kStepsToADoubling = 1024;
+
+  Size cases = 0;
+  double budget_used = 0;
+  Size measured = 0;  // cases with an element that has an error in ULPs
+  Size log_ulps = 0;  // the sum over those of the logarithm of their error
+
+  void add(const SizeBand& other);
+  // The geometric mean of the measured cases' errors.
+  [[nodiscard]] std::optional<double> typical_ulps() const;
+};
+
+struct Accuracy {
+  // Elements within 0.5, 1, 2, ... 1024 ULPs, and beyond.
+  static constexpr std::size_t kBins = 13;
+
+  // Sums of each case's hashes: of its recipe and inputs, and of those and its outputs.
+  std::uint64_t case_hash = 0;
+  std::uint64_t output_hash = 0;
+  double worst_ulps = 0;
+  std::array<Size, kBins> histogram{};
+  std::map<Size, SizeBand> bands;  // by the power of two that ends the octave
+
+  void add(const Accuracy& other);
+  [[nodiscard]] SizeBand overall() const;
+};
+
+class Trial;
+// Of a first run that completed and was judged.
+Accuracy measure_accuracy(Trial& trial);
+
+}  // namespace kassay

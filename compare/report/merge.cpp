@@ -1,0 +1,224 @@
+#include "compare/report/merge.hpp"
+
+#include <fmt/format.h>
+
+#include "compare/base/error.hpp"
+
+namespace kassay {
+namespace {
+
+// "a; b", with each value once.
+void join_values(std::string& joined, const std::string& value) {
+  if (value.empty() || ("; " + joined + "; ").find("; " + value + "; ") != std::string::npos)
+    return;
+  joined += joined.empty() ? value : "; " + value;
+}
+
+// As in one run, a failure outweighs all else, and a pass stands unless a tool gave up on a case.
+int weight_of(const Result& result) {
+  switch (result.status) {
+    case Status::failed: return 5;
+    case Status::expected: return 4;
+    case Status::passed: return 2;
+    default: return result.unsupported ? 3 : result.reason == kNoCaseApplied ? 0 : 1;
+  }
+}
+
+// Two causes in one report stay two, however alike they read.
+void add_failures(std::vector<Failure>& sum, const std::vector<Failure>& added) {
+  const auto earlier = std::ssize(sum);
+  for (const Failure& failure : added) {
+    const auto end = sum.begin() + earlier;
+    const auto same = std::find_if(sum.begin(), end, [&](const Failure& other) {
+      return other.symptom == failure.symptom ||
+             std::tie(other.message, other.source, other.smallest_case) ==
+                 std::tie(failure.message, failure.source, failure.smallest_case);
+    });
+    if (same == end) {
+      sum.push_back(failure);
+      continue;
+    }
+    const Size cases = same->cases + failure.cases;
+    if (failure.found_in < same->found_in) *same = failure;
+    same->cases = cases;
+  }
+  std::ranges::sort(sum, {},
+                    [](const Failure& one) { return std::tie(one.found_in, one.finding); });
+}
+
+void add_result(Result& sum, const Result& result) {
+  if (weight_of(result) > weight_of(sum)) {
+    sum.status = result.status;
+    sum.reason = result.reason;
+    sum.unsupported = result.unsupported;
+  }
+  sum.cases += result.cases;
+  sum.failed_cases += result.failed_cases;
+  sum.budget_used = std::max(sum.budget_used, result.budget_used);
+  if (result.accuracy) {
+    if (!sum.accuracy) sum.accuracy.emplace();
+    sum.accuracy->add(*result.accuracy);
+  }
+  add_failures(sum.failures, result.failures);
+}
+
+void add_activity(Activity& sum, const Activity& activity) {
+  sum.cases += activity.cases;
+  sum.most_elements = std::max(sum.most_elements, activity.most_elements);
+  if (activity.large) {
+    if (!sum.large) sum.large.emplace();
+    sum.large->cases += activity.large->cases;
+    join_values(sum.large->obstacle, activity.large->obstacle);
+  }
+  for (const KernelActivity& kernel : activity.kernels) sum.add(kernel);
+  std::set<std::string> idle(sum.idle_kernels.begin(), sum.idle_kernels.end());
+  idle.insert(activity.idle_kernels.begin(), activity.idle_kernels.end());
+  sum.idle_kernels.assign(idle.begin(), idle.end());
+  sum.fuzzed.insert(sum.fuzzed.end(), activity.fuzzed.begin(), activity.fuzzed.end());
+}
+
+void refuse_overlap(const std::string& name, const Activity& earlier, const Activity& activity) {
+  for (const Span& span : activity.fuzzed) {
+    if (std::ranges::none_of(earlier.fuzzed, std::bind_front(&Span::overlaps, span))) continue;
+    throw InputError(fmt::format(
+        "{} repeats cases of an earlier report, for {} ({}) at seed {}: give each run another "
+        "--shard of the same N, or another --seed",
+        name, activity.op, activity.candidate, span.seed));
+  }
+}
+
+// What one report could not know: a kernel that it never saw may have run in another.
+void settle_unlaunched(std::vector<Activity>& activities) {
+  std::set<std::pair<std::string, Size>> launched;
+  std::set<std::string> names;
+  for (const Activity& activity : activities) {
+    for (const KernelActivity& kernel : activity.kernels) {
+      if (kernel.cases == 0) continue;
+      launched.emplace(kernel.name, kernel.instructions);
+      names.insert(kernel.name);
+    }
+  }
+  for (Activity& activity : activities) {
+    std::erase_if(activity.kernels, [&](const KernelActivity& kernel) {
+      return kernel.cases == 0 && launched.contains({kernel.name, kernel.instructions});
+    });
+    std::erase_if(activity.idle_kernels, [&](const std::string& name) {
+      return names.contains(name) ||
+             std::ranges::count(activity.kernels, name, &KernelActivity::name) > 0;
+    });
+  }
+}
+
+}  // namespace
+
+Merger::Merged& Merger::entry_for(const CandidateKey& key) {
+  if (!candidates_.contains(key)) order_.push_back(key);
+  return candidates_[key];
+}
+
+void Merger::add_environment(const std::string& name, const Report& report) {
+  const Environment& added = report.environment;
+  if (!environment_) environment_ = added;
+  Environment& kept = *environment_;
+  // Without a GPU, a benchmark runs on the host, and belongs with a check on the emulator.
+  if (!report.results.empty() && added.device != "cpu") {
+    if (device_from_.empty()) {
+      device_from_ = name;
+      if (kept.device != added.device) kept.device_name.clear();
+      kept.device = added.device;
+    } else if (added.device != kept.device) {
+      throw InputError(fmt::format("{} ran on the {} and {} on the {}, so they are not one run",
+                                   device_from_, kept.device, name, added.device));
+    }
+  }
+  if (added.device == kept.device) join_values(kept.device_name, added.device_name);
+  for (const auto field : {&Environment::kassay, &Environment::command, &Environment::driver,
+                           &Environment::compiler, &Environment::commit})
+    join_values(kept.*field, added.*field);
+}
+
+// A later measurement of a workload replaces an earlier one.
+void Merger::add_timings(const Document& document) {
+  if (document.benchmarks.is_null()) return;
+  if (rest_.benchmarks.is_null()) {
+    rest_.benchmarks = document.benchmarks;
+    return;
+  }
+  const std::vector<Timed> earlier = rest_.timings();
+  const std::vector<Timed> added = document.timings();
+  auto& measurements = rest_.benchmarks.at("measurements");
+  for (std::size_t index = 0; index < added.size(); ++index) {
+    const auto same = std::ranges::find(earlier, added[index].subject(), &Timed::subject);
+    measurements[same == earlier.end() ? measurements.size() : same - earlier.begin()] =
+        document.benchmarks.at("measurements").at(index);
+  }
+}
+
+void Merger::add(const std::string& name, const Document& document) {
+  const Report& report = document.report;
+  add_environment(name, report);
+
+  std::map<CandidateKey, std::pair<std::uint64_t, std::uint64_t>> hashes;
+  for (const Result& result : report.results) {
+    if (!result.accuracy) continue;
+    auto& [cases, outputs] = hashes[{result.op, result.candidate}];
+    cases += result.accuracy->case_hash;
+    outputs += result.accuracy->output_hash;
+  }
+  // A failure that showed in only one of two like runs must not be dropped with it.
+  for (const Result& result : report.results) {
+    if (const auto own = hashes.find({result.op, result.candidate}); own != hashes.end())
+      own->second.second += result.failed_cases;
+  }
+  std::set<CandidateKey> repeated;
+  for (const auto& [key, run] : hashes) {
+    if (candidates_.contains(key) && candidates_.at(key).runs.contains(run)) repeated.insert(key);
+  }
+
+  for (const Result& result : report.results) {
+    const CandidateKey key{result.op, result.candidate};
+    if (repeated.contains(key)) continue;
+    Merged& merged = entry_for(key);
+    if (hashes.contains(key)) merged.runs.insert(hashes.at(key));
+    const auto [sum, is_new] = merged.results.try_emplace({result.dtype, result.check}, result);
+    if (!is_new) add_result(sum->second, result);
+  }
+  for (const Activity& activity : report.activities) {
+    const CandidateKey key{activity.op, activity.candidate};
+    if (repeated.contains(key)) continue;
+    std::optional<Activity>& sum = entry_for(key).activity;
+    if (sum) {
+      refuse_overlap(name, *sum, activity);
+      add_activity(*sum, activity);
+    } else {
+      sum = activity;
+    }
+  }
+  add_timings(document);
+  if (!document.mutation.is_null()) {
+    if (!rest_.mutation.is_null() && rest_.mutation != document.mutation)
+      throw InputError(name + " is a second report of `mutate`, and samples cannot be joined");
+    rest_.mutation = document.mutation;
+  }
+  rest_.report.interrupted = rest_.report.interrupted || report.interrupted;
+}
+
+Document Merger::finish() const {
+  Document document = rest_;
+  Report& report = document.report;
+  report.environment = environment_.value();
+  for (const CandidateKey& key : order_) {
+    const Merged& merged = candidates_.at(key);
+    std::vector<Result> results;
+    results.reserve(merged.results.size());
+    for (const auto& [place, result] : merged.results) results.push_back(result);
+    report.add(std::move(results));
+    if (!merged.activity) continue;
+    Activity& activity = report.activities.emplace_back(*merged.activity);
+    activity.fuzzed = joined(activity.fuzzed);
+  }
+  settle_unlaunched(report.activities);
+  return document;
+}
+
+}  // namespace kassay

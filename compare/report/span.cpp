@@ -1,0 +1,56 @@
+#include "compare/report/span.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+namespace kassay {
+namespace {
+
+auto key_of(const Span& span) {
+  return std::tuple(span.seed, span.dtypes, span.shard.count, span.shard.index, span.first);
+}
+
+// Spans of one shard that meet become one.
+std::vector<Span> lengthened(std::vector<Span> spans) {
+  std::ranges::sort(spans, {}, key_of);
+  std::vector<Span> result;
+  for (const Span& span : spans) {
+    if (!result.empty() && result.back().draws_like(span) && result.back().shard == span.shard &&
+        result.back().end == span.first) {
+      result.back().end = span.end;
+    } else {
+      result.push_back(span);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+bool Span::overlaps(const Span& other) const {
+  const std::uint64_t period = std::gcd(shard.count, other.shard.count);
+  return draws_like(other) && std::max(first, other.first) < std::min(end, other.end) &&
+         shard.index % period == other.shard.index % period;
+}
+
+std::vector<Span> joined(std::vector<Span> spans) {
+  spans = lengthened(std::move(spans));
+  const auto siblings_of = [](const Span& span) {
+    return std::tuple(span.seed, span.dtypes, span.shard.count, span.first, span.end);
+  };
+  std::map<decltype(siblings_of(Span())), std::uint64_t> counts;
+  for (const Span& span : spans) ++counts[siblings_of(span)];
+  std::vector<Span> result;
+  for (Span span : spans) {
+    if (counts.at(siblings_of(span)) == span.shard.count) {
+      if (span.shard.index != 0) continue;
+      span.shard = {};
+    }
+    result.push_back(span);
+  }
+  return lengthened(std::move(result));
+}
+
+}  // namespace kassay
