@@ -10,8 +10,8 @@ add_library(kassay_emulator_core STATIC
     isa/approximate.cpp isa/async_copies.cpp isa/atomics.cpp isa/bits.cpp isa/calls.cpp
     isa/collectives.cpp isa/comparisons.cpp isa/control.cpp isa/conversions.cpp isa/decoder.cpp
     isa/floats.cpp isa/form.cpp isa/fusion.cpp isa/integers.cpp isa/linker.cpp isa/matrices.cpp
-    isa/memory.cpp isa/moves.cpp isa/mutations.cpp isa/share_rows.cpp isa/symbols.cpp
-    isa/tensor_cores.cpp
+    isa/memory.cpp isa/moves.cpp isa/mutations.cpp isa/ordinary_products.cpp
+    isa/share_rows.cpp isa/symbols.cpp isa/tensor_cores.cpp
     machine/lanes.cpp machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
     ptx/body.cpp ptx/declarations.cpp ptx/fatbin.cpp ptx/lexer.cpp ptx/module.cpp)
 target_include_directories(kassay_emulator_core PUBLIC .)

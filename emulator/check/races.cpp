@@ -82,7 +82,12 @@ void enter_deferred(Region& region) {
 class RaceCheck {
  public:
   RaceCheck(Findings& findings, const Order& order, Site site, const Access& access)
-      : findings_(findings), order_(order), site_(site), access_(access) {}
+      : findings_(findings),
+        order_(order),
+        site_(site),
+        access_(access),
+        own_warp_(
+            Stamp::of(site.warp.order.all_lanes, site.warp.block->index, site.warp.thread(0))) {}
 
   void run(const Deferred& outline) const {
     Region& region = *access_.region;
@@ -129,8 +134,14 @@ class RaceCheck {
   }
 
  private:
-  [[gnu::noinline]] void require_order(u64 stamp, const char* what, unsigned lane) const {
+  // Most rivals are lanes of the same warp, from before it last met.
+  void require_order(u64 stamp, const char* what, unsigned lane) const {
     const Stamp earlier{stamp};
+    if (!earlier.same_warp(own_warp_) || earlier.time() >= own_warp_.time())
+      require_wider_order(earlier, what, lane);
+  }
+
+  [[gnu::noinline]] void require_wider_order(Stamp earlier, const char* what, unsigned lane) const {
     if (findings_.has(Fault::race) || order_.precedes(earlier, site_.warp, lane)) return;
     const Launch& launch = *site_.warp.launch;
     findings_.add(
@@ -144,6 +155,7 @@ class RaceCheck {
   const Order& order_;
   Site site_;
   const Access& access_;
+  Stamp own_warp_;  // at its last meeting
 };
 
 // Shared memory starts afresh at each barrier, and global memory at each launch.

@@ -2,6 +2,7 @@
 #include "isa/matrices.hpp"
 
 #include <cstring>
+#include <optional>
 
 #include "isa/collectives.hpp"
 #include "isa/memory.hpp"
@@ -26,6 +27,18 @@ void write_fragment(Warp& warp, RowIndex row, const PerLane<Word>& words, bool t
   }
 }
 
+// The same for words that are all written.
+void write_fragment(Warp& warp, RowIndex row, const Row& words, bool transposed) {
+  warp.shadow.clear(row, kAllLanes);
+  if (!transposed) return assign(warp[row], words, kAllLanes);
+  const auto elements = std::bit_cast<std::array<std::array<u16, 8>, 8>>(words);
+  std::array<std::array<u16, 8>, 8> turned;
+  for (std::size_t line = 0; line < 8; ++line) {
+    for (std::size_t place = 0; place < 8; ++place) turned[line][place] = elements[place][line];
+  }
+  warp[row] = std::bit_cast<Row>(turned);
+}
+
 // Lanes 8m to 8m + 7 give the addresses of the rows of matrix m. `mode` is 1 for .trans.
 void load_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   require_whole_warp(instruction, warp, lanes);
@@ -34,24 +47,31 @@ void load_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Mask givers = kAllLanes >> (kLanes - 8 * instruction.output_count);
   monitor.unwritten.steers(site, warp.shadow.lanes(instruction.in[1]) & givers,
                            warp.shadow.source(instruction.in[1]), "an address");
-  std::array<PerLane<Word>, 4> matrices;
+  std::array<Row, 4> values;
+  std::optional<std::array<PerLane<Word>, 4>> shadows;  // only once something is unwritten
   Access access = access_of(Access::Kind::load, 16);
+  const auto read = [&] {
+    for (const unsigned lane : Lanes{access.lanes})
+      std::memcpy(&values[lane / 8][std::size_t{lane} % 8 * 4], access.data(lane), 16);
+    for (const unsigned lane : Lanes{lanes_not_written(access)}) {
+      if (!shadows) shadows.emplace();
+      for (unsigned start = 0; start < 16; start += 4) {
+        (*shadows)[lane / 8][lane % 8 * 4 + start / 4] =
+            monitor.unwritten.inspect(site, access, lane, start, 4);
+      }
+    }
+    monitor.accessed(site, access);
+  };
   monitor.for_each_region(site, instruction.space, addresses_of(instruction, warp, 1), givers,
-                          access, [&] {
-                            const Mask spoiled = lanes_not_written(access);
-                            for (const unsigned lane : Lanes{access.lanes}) {
-                              for (unsigned start = 0; start < 16; start += 4) {
-                                Word& word = matrices[lane / 8][lane % 8 * 4 + start / 4];
-                                if (has_lane(spoiled, lane))
-                                  word = monitor.unwritten.inspect(site, access, lane, start, 4);
-                                std::memcpy(&word.value, access.data(lane) + start, 4);
-                              }
-                            }
-                            monitor.accessed(site, access);
-                          });
+                          access, read);
   monitor.order.synchronise_lanes(warp, lanes);
   for (unsigned i = 0; i < instruction.output_count; ++i) {
-    write_fragment(warp, instruction.out[i], matrices[i], instruction.mode != 0);
+    if (!shadows) {
+      write_fragment(warp, instruction.out[i], values[i], instruction.mode != 0);
+      continue;
+    }
+    for (unsigned lane = 0; lane < kLanes; ++lane) (*shadows)[i][lane].value = values[i][lane];
+    write_fragment(warp, instruction.out[i], (*shadows)[i], instruction.mode != 0);
   }
 }
 

@@ -1,6 +1,7 @@
 // mma.sync.
 #include "isa/floats.hpp"
 #include "isa/matrices.hpp"
+#include "isa/ordinary_products.hpp"
 
 namespace kassay::emulator {
 namespace {
@@ -162,9 +163,16 @@ u64 result_bits(const Shape& shape, double sum) {
 
 void multiply_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   require_whole_warp(instruction, warp, lanes);
-  Operands x;
-  const Shape shape = x.shape = std::bit_cast<Shape>(instruction.offset);
+  const auto shape = std::bit_cast<Shape>(instruction.offset);
   std::span<const RowIndex> inputs = instruction.inputs().subspan(1);
+  if (shape.d == Type::f32) {
+    const std::size_t parts = rows_for(kColumns * shape.k, shape.b);
+    if (multiply_ordinary(warp, {shape.a, inputs.first(2 * parts), inputs.subspan(2 * parts, parts),
+                                 inputs.subspan(3 * parts), instruction.outputs()}))
+      return;
+  }
+  Operands x;
+  x.shape = shape;
   read_matrix(x.a, warp, inputs, shape.a, shape.m, shape.k, run_of(shape.a));
   read_matrix(x.b, warp, inputs, shape.b, kColumns, shape.k, run_of(shape.b));
   read_matrix(x.c, warp, inputs, shape.c, shape.m, kColumns, 2);

@@ -1,0 +1,168 @@
+#include "isa/ordinary_products.hpp"
+
+#include <cstring>
+
+#include "isa/formats.hpp"
+
+namespace kassay::emulator {
+namespace {
+
+constexpr unsigned kRows = 16;
+constexpr unsigned kColumns = 8;
+using Reals = float __attribute__((vector_size(32)));
+using Integers = s32 __attribute__((vector_size(32)));
+using Doubles = double __attribute__((vector_size(64)));
+using DoubleBits = u64 __attribute__((vector_size(64)));
+
+// Exponents that keep their meaning in a sum of two.
+constexpr s32 kOfZero = -1000;
+constexpr s32 kNotFinite = 4000;
+// With a sum's largest term within 2^±100, every product that counts is exact in f32.
+constexpr s32 kOrdinary = 100;
+// A term is cut off this many bits below the largest.
+constexpr s32 kKeptBits = 25;
+
+template <std::size_t Count>
+struct Numbers {
+  alignas(32) std::array<float, Count> values;
+  alignas(32) std::array<s32, Count> exponents;
+
+  void find_exponents(s32 least) {
+    for (std::size_t i = 0; i < Count; ++i) {
+      const u32 magnitude = bits_of(values[i]) & ~kSign;
+      const s32 exponent = std::max(static_cast<s32>(magnitude >> 23) - 127, least);
+      exponents[i] = magnitude == 0 ? kOfZero : exponent > 127 ? kNotFinite : exponent;
+    }
+  }
+};
+
+template <class Vector, class Element>
+Vector vector_at(const Element& first) {
+  Vector vector;
+  std::memcpy(&vector, &first, sizeof vector);
+  return vector;
+}
+
+Reals power_of_two(Integers exponent) { return std::bit_cast<Reals>((exponent + 127) << 23); }
+
+// A register holds 8 lines of kRun · 4 terms.
+template <class Format>
+struct Layout {
+  static constexpr unsigned kRun = 2;
+  static constexpr s32 kLeastExponent = std::is_same_v<Format, Float16> ? -14 : -126;
+  static float element(u32 word, unsigned index) { return Format::widen(word >> 16 * index); }
+};
+
+template <>
+struct Layout<float> {
+  static constexpr unsigned kRun = 1;
+  static constexpr s32 kLeastExponent = -126;
+  static float element(u32 word, unsigned /*index*/) { return float_from(word & ~0x1fffU); }
+};
+
+// Each of the Parts along the sum is two registers of A, and one of B.
+template <class Format, unsigned Parts>
+bool multiply(Warp& warp, const MatrixProduct& product) {
+  using Own = Layout<Format>;
+  constexpr unsigned kRun = Own::kRun;
+  constexpr unsigned kTerms = 4 * kRun;
+  Numbers<std::size_t{Parts} * kRows * kTerms> a;     // [part][row][term]
+  Numbers<std::size_t{Parts} * kTerms * kColumns> b;  // [part][term][column]
+  Numbers<std::size_t{kRows} * kColumns> c;
+  for (unsigned index = 0; index < 2 * Parts; ++index) {
+    const Row& words = warp[product.a[index]];
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+      for (unsigned i = 0; i < kRun; ++i)
+        a.values[(index * kLanes + lane) * kRun + i] = Own::element(words[lane], i);
+    }
+  }
+  for (unsigned part = 0; part < Parts; ++part) {
+    const Row& words = warp[product.b[part]];
+    Row by_place;
+    for (unsigned column = 0; column < kColumns; ++column) {
+      for (unsigned place = 0; place < 4; ++place)
+        by_place[place * kColumns + column] = words[4 * column + place];
+    }
+    for (unsigned term = 0; term < kTerms; ++term) {
+      for (unsigned column = 0; column < kColumns; ++column) {
+        b.values[(part * kTerms + term) * kColumns + column] =
+            Own::element(by_place[term / kRun * kColumns + column], term % kRun);
+      }
+    }
+  }
+  for (std::size_t half = 0; half < 2; ++half) {
+    const Row& even = warp[product.c[2 * half]];
+    const Row& odd = warp[product.c[2 * half + 1]];
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      c.values[2 * (half * kLanes + lane)] = float_from(even[lane]);
+      c.values[2 * (half * kLanes + lane) + 1] = float_from(odd[lane]);
+    }
+  }
+  a.find_exponents(Own::kLeastExponent);
+  b.find_exponents(Own::kLeastExponent);
+  c.find_exponents(-126);
+
+  for (std::size_t row = 0; row < kRows; ++row) {
+    const auto for_each_term = [&](auto visit) {
+#pragma GCC unroll 16
+      for (std::size_t term = 0; term < std::size_t{Parts} * kTerms; ++term)
+        visit(term, (term / kTerms * kRows + row) * kTerms + term % kTerms, term * kColumns);
+    };
+    auto largest = vector_at<Integers>(c.exponents[row * kColumns]);
+    for_each_term([&](std::size_t, std::size_t left, std::size_t right) {
+      const Integers exponent = a.exponents[left] + vector_at<Integers>(b.exponents[right]);
+      largest = exponent > largest ? exponent : largest;
+    });
+    largest = largest < kOfZero / 2 ? 0 : largest;
+    const auto unusual =
+        std::bit_cast<std::array<u64, 4>>((largest < -kOrdinary) | (largest > kOrdinary));
+    if ((unusual[0] | unusual[1] | unusual[2] | unusual[3]) != 0) return false;
+
+    // A term is below 2^27 units, so 32 bits hold half of them.
+    const Reals units = power_of_two(kKeptBits - largest);
+    const auto cut = [&](Reals term) { return __builtin_convertvector(term * units, Integers); };
+    std::array<Integers, 2> halves{cut(vector_at<Reals>(c.values[row * kColumns])), Integers{}};
+    for_each_term([&](std::size_t term, std::size_t left, std::size_t right) {
+      halves[term % 2] += cut(a.values[left] * vector_at<Reals>(b.values[right]));
+    });
+    const Doubles sum =
+        __builtin_convertvector(halves[0], Doubles) + __builtin_convertvector(halves[1], Doubles);
+    // Towards zero, by dropping the bits that an f32 lacks.
+    const auto kept = reinterpret_cast<Doubles>(reinterpret_cast<DoubleBits>(sum) >> 29 << 29);
+    const Reals result = __builtin_convertvector(kept, Reals) * power_of_two(largest - kKeptBits);
+    std::memcpy(&c.values[row * kColumns], &result, sizeof result);
+  }
+
+  for (std::size_t half = 0; half < 2; ++half) {
+    Row even;
+    Row odd;
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      even[lane] = bits_of(c.values[2 * (half * kLanes + lane)]);
+      odd[lane] = bits_of(c.values[2 * (half * kLanes + lane) + 1]);
+    }
+    warp[product.d[2 * half]] = even;
+    warp[product.d[2 * half + 1]] = odd;
+  }
+  for (const RowIndex row : product.d) warp.shadow.clear(row, kAllLanes);
+  return true;
+}
+
+template <class Format>
+bool multiply(Warp& warp, const MatrixProduct& product) {
+  return product.b.size() == 1 ? multiply<Format, 1>(warp, product)
+                               : multiply<Format, 2>(warp, product);
+}
+
+}  // namespace
+
+bool multiply_ordinary(Warp& warp, const MatrixProduct& product) {
+  for (const auto& operand : {product.a, product.b, product.c}) {
+    if (std::ranges::any_of(operand, [&](RowIndex row) { return warp.shadow.lanes(row) != 0; }))
+      return false;
+  }
+  if (product.factors == Type::f16) return multiply<Float16>(warp, product);
+  if (product.factors == Type::bf16) return multiply<BFloat16>(warp, product);
+  return multiply<float>(warp, product);
+}
+
+}  // namespace kassay::emulator
