@@ -207,7 +207,8 @@ Tensor draw_integers(const Recipe& recipe, const Operand& operand, bool beyond, 
     return draw_lengths(shape, longest, type, beyond, random);
   if (operand.content == Operand::Content::offsets) {
     Tensor offsets = draw_offsets(shape, longest, recipe.data, random);
-    if (beyond && recipe.data != Data::normal && random.chance(0.3))
+    if (beyond &&
+        (recipe.data == Data::outliers || (recipe.data != Data::normal && random.chance(0.2))))
       disorder(offsets, longest, random);
     for (double& value : offsets.values) value = round_to(type, value);
     return offsets;

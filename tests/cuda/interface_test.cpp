@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include <boost/test/unit_test.hpp>
+#include <cmath>
 #include <list>
 #include <numeric>
 
@@ -174,6 +175,52 @@ BOOST_AUTO_TEST_CASE(a_backward_that_is_asked_for_nothing_succeeds) {
   args.x = args.dy = view(0, {2, 2});
   BOOST_TEST(kassay_gelu_backward(&args, nullptr) == KASSAY_SUCCESS);
   BOOST_TEST(read(0, 4) == Floats({0, 1, 2, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(attention_refuses_heads_and_sizes_by_name) {
+  const auto attention = [&](std::int64_t heads, std::int64_t kv_heads, std::int64_t size,
+                             double scale = -1) {
+    kassay_attention_args args = kassay_attention_init();
+    args.q = view(0, {1, heads, 1, size});
+    args.k = view(4096, {1, kv_heads, 1, size});
+    args.v = view(8192, {1, kv_heads, 1, size});
+    args.y = view(16384, {1, heads, 1, size});
+    args.scale = scale;
+    return kassay_attention(&args, nullptr);
+  };
+  refused(attention(3, 2, 4), "q has 3 heads, which is not a positive multiple of the 2 of k");
+  refused(attention(2, 0, 4), "q has 2 heads");
+  refused(attention(2, 2, 257), "q has a head_size of 257, which must be from 1 to 256");
+  refused(attention(2, 2, 4, 0), "scale is 0");
+  BOOST_TEST(read(16384, 1) == Floats({16384}));
+  // With one key, each head gets its group's value.
+  BOOST_TEST(attention(4, 2, 1, 1e-6) == KASSAY_SUCCESS);
+  const Floats y = read(16384, 4);
+  for (int head = 0; head < 4; ++head) BOOST_TEST(std::round(y[head]) == (head < 2 ? 8192 : 8193));
+}
+
+BOOST_AUTO_TEST_CASE(the_delta_rule_refuses_heads_and_sizes_by_name) {
+  const auto args_for = [&](std::int64_t heads, std::int64_t value_heads, std::int64_t size) {
+    kassay_delta_rule_args args = kassay_delta_rule_init();
+    args.q = view(1, {1, 1, heads, size});
+    args.k = view(4096, {1, 1, heads, size});
+    args.v = view(8192, {1, 1, value_heads, 1});
+    args.g = args.beta = view(0, {1, 1, value_heads});
+    args.y = view(16384, {1, 1, value_heads, 1});
+    return args;
+  };
+  kassay_delta_rule_args args = args_for(2, 3, 4);
+  refused(kassay_delta_rule(&args, nullptr),
+          "v has 3 heads, which is not a positive multiple of the 2 of q");
+  args = args_for(1, 1, 257);
+  refused(kassay_delta_rule(&args, nullptr),
+          "q has a key_size of 257, which must be from 1 to 256");
+  args = args_for(1, 1, 4);
+  refused(kassay_delta_rule_chunked(&args, nullptr), "q must be f16 or bf16");
+  DLTensor* offsets = view(0, {0});
+  offsets->dtype.code = kDLUInt;
+  args.offsets = offsets;
+  refused(kassay_delta_rule(&args, nullptr), "offsets is empty");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

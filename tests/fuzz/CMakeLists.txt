@@ -1,4 +1,5 @@
-kassay_test(fuzz_test SOURCES sanitizer_test.cpp suite_test.cpp LIBRARIES kassay_fuzz kassay_ops)
+kassay_test(fuzz_test SOURCES delta_budget_test.cpp sanitizer_test.cpp suite_test.cpp
+            LIBRARIES kassay_fuzz kassay_ops kassay_reference)
 
 # A program of its own, since it forks workers, and so must start no thread.
 kassay_test(threads_test SOURCES threads_test.cpp LIBRARIES kassay_fuzz kassay_ops kassay_test_command)

@@ -152,3 +152,27 @@ BOOST_AUTO_TEST_CASE(a_streamed_row_ends_at_each_element_of_each_of_four_vectors
     BOOST_TEST(ends.size() == 32);
   }
 }
+
+BOOST_AUTO_TEST_CASE(offsets_have_empty_items_and_only_our_interface_gets_wrong_ones) {
+  const auto kinds_for = [](const Candidate& candidate) {
+    std::set<std::string> kinds;
+    for (const Recipe& recipe : suite(candidate, DType::f32, 0)) {
+      if (!recipe.has("offsets") || recipe.integer("batch") < 3 || recipe.integer("steps") < 3)
+        continue;
+      const auto offsets = realise(recipe, candidate).tensors.at("offsets").values;
+      if (!std::ranges::is_sorted(offsets)) kinds.insert("decreasing");
+      if (std::ranges::max(offsets) > static_cast<double>(recipe.integer("steps")))
+        kinds.insert("overrunning");
+      for (std::size_t item = 0; item + 1 < offsets.size(); ++item) {
+        if (offsets[item] == offsets[item + 1])
+          kinds.insert(item == 0 ? "first" : item + 2 == offsets.size() ? "last" : "middle");
+      }
+    }
+    return kinds;
+  };
+  Candidate candidate = native_candidate(find_contract("delta_rule"), "");
+  BOOST_TEST(kinds_for(candidate) ==
+             std::set<std::string>({"first", "middle", "last", "decreasing", "overrunning"}));
+  candidate.code = BoundCode{};
+  BOOST_TEST(kinds_for(candidate) == std::set<std::string>({"first", "middle", "last"}));
+}

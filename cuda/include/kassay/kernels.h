@@ -2,8 +2,10 @@
  * `kassay describe OP` what it computes. */
 #pragma once
 
+#include "kassay/kernels/attention.h"
 #include "kassay/kernels/cell.h"
 #include "kassay/kernels/conv.h"
+#include "kassay/kernels/delta.h"
 #include "kassay/kernels/elementwise.h"
 #include "kassay/kernels/layout.h"
 #include "kassay/kernels/loss.h"

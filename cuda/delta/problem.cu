@@ -1,0 +1,122 @@
+// Validates a call of the delta rule, and puts its offsets in order.
+
+#include "cuda/delta/problem.cuh"
+
+#include <algorithm>
+
+#include "cuda/common/grouped_heads.hpp"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr Rule kSecond{.type = Type::second};
+constexpr int kClearingThreads = 128;
+constexpr Size kMostClearingBlocks = 256;
+
+// The running maximum, cut off at `steps`, by one warp. Sequences then never share a step.
+__global__ void __launch_bounds__(kWarp)
+    tidy_offsets_kernel(const std::uint32_t* given, std::uint32_t* tidy, Size count,
+                        std::uint32_t steps) {
+  std::uint32_t before = 0;
+  for (Size first = 0; first < count; first += kWarp) {
+    const Size index = first + threadIdx.x;
+    std::uint32_t offset = max(before, index < count ? min(given[index], steps) : 0);
+#pragma unroll
+    for (int distance = 1; distance < kWarp; distance *= 2)
+      offset = max(offset, __shfl_up_sync(kAllLanes, offset, distance));
+    if (index < count) tidy[index] = offset;
+    before = __shfl_sync(kAllLanes, offset, kWarp - 1);
+  }
+}
+
+// The rows of y before the first sequence and after the last.
+template <class T>
+__global__ void __launch_bounds__(kClearingThreads)
+    clear_unowned_kernel(View<T> y, DeltaShape shape) {
+  const Size first = shape.offsets[0] * shape.value_heads;
+  const Size owned = shape.offsets[shape.batch] * shape.value_heads - first;
+  for (Size row = blockIdx.x; row < shape.steps * shape.value_heads - owned; row += gridDim.x) {
+    for (int col = threadIdx.x; col < shape.value_size; col += kClearingThreads)
+      *y.at(row < first ? row : row + owned, col) = T{};
+  }
+}
+
+template <class Args>
+DeltaShape shape_of(const Args& args, Size batch, Size steps, Size heads, Size value_heads,
+                    int key_size, Size value_size) {
+  if (!(args.eps >= 0)) refuse("eps is %g, and cannot be negative", args.eps);
+  return {.batch = batch,
+          .steps = steps,
+          .heads = heads,
+          .value_heads = value_heads,
+          .by_value_heads = Divisor(value_heads),
+          .by_group = Divisor(group_size("v", value_heads, "q", heads)),
+          .key_size = key_size,
+          .value_size = static_cast<int>(setting("the value_size of v", value_size, 0, 1 << 30)),
+          .scale = scale_or_default(args.scale, key_size),
+          .l2norm = args.l2norm != 0,
+          .eps = static_cast<float>(args.eps)};
+}
+
+}  // namespace
+
+std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& call,
+                                    bool halves_only) {
+  const Operand q = call.input("q", args.q, {args.offsets != nullptr ? 1 : kAny, kAny, kAny, kAny});
+  if (halves_only && q.type == Type::f32) refuse("q must be f16 or bf16");
+  const int key_size = head_size_of(q, "key_size");
+  const auto [items, steps, heads] = std::array{q.shape[0], q.shape[1], q.shape[2]};
+  const Operand k = call.input("k", args.k, {items, steps, heads, key_size});
+  const Operand v = call.input("v", args.v, {items, steps, kAny, kAny});
+  const Operand offsets =
+      call.input("offsets", args.offsets, {kAny}, {.type = Type::u32, .optional = true});
+  if (offsets.present && offsets.cols == 0) refuse("offsets is empty, and needs batch + 1 entries");
+  const Size batch = offsets.present ? offsets.cols - 1 : items;
+  const Size value_heads = v.shape[2];
+  DeltaShape shape = shape_of(args, batch, steps, heads, value_heads, key_size, v.cols);
+  const Operand g = call.input("g", args.g, {items, steps, value_heads}, kSecond);
+  const Operand beta = call.input("beta", args.beta, {items, steps, value_heads});
+  const Shape states = {batch, value_heads, key_size, v.cols};
+  const Operand initial_state = call.input("initial_state", args.initial_state, states,
+                                           {.type = Type::second, .optional = true});
+  const Operand y = call.output("y", args.y, {items, steps, value_heads, v.cols});
+  const Operand final_state =
+      call.output("final_state", args.final_state, states,
+                  {.type = Type::second, .optional = true, .over = {&initial_state}});
+  auto* tidy = reinterpret_cast<std::uint32_t*>(call.scratch(offsets.cols));
+  if (!call.ready()) return std::nullopt;
+
+  if (offsets.present) {
+    shape.offsets = tidy;
+    call.launch(tidy_offsets_kernel, {1, kWarp}, static_cast<const std::uint32_t*>(offsets.data),
+                tidy, offsets.cols, std::min<Size>(steps, UINT32_MAX));
+    with_storage(call, [&]<class T>() {
+      call.launch(clear_unowned_kernel<T>,
+                  {std::min(ceil_div(y.rows, 64), kMostClearingBlocks), kClearingThreads}, y,
+                  shape);
+    });
+  }
+  return DeltaProblem{q, k, v, g, beta, initial_state, y, final_state, shape};
+}
+
+std::optional<DeltaProblem> prepare(const kassay_delta_rule_decode_args& args, Call& call) {
+  const Operand q = call.input("q", args.q, {kAny, kAny, kAny});
+  const int key_size = head_size_of(q, "key_size");
+  const Size batch = q.shape[0];
+  const Operand k = call.input("k", args.k, {batch, q.shape[1], key_size});
+  const Operand v = call.input("v", args.v, {batch, kAny, kAny});
+  const Size value_heads = v.shape[1];
+  const DeltaShape shape = shape_of(args, batch, 1, q.shape[1], value_heads, key_size, v.cols);
+  const Operand g = call.input("g", args.g, {batch, value_heads}, kSecond);
+  const Operand beta = call.input("beta", args.beta, {batch, value_heads});
+  const Shape states = {batch, value_heads, key_size, v.cols};
+  const Operand initial_state = call.input("initial_state", args.initial_state, states, kSecond);
+  const Operand y = call.output("y", args.y, {batch, value_heads, v.cols});
+  const Operand final_state =
+      call.output("final_state", args.final_state, states,
+                  {.type = Type::second, .optional = true, .over = {&initial_state}});
+  if (!call.ready()) return std::nullopt;
+  return DeltaProblem{q, k, v, g, beta, initial_state, y, final_state, shape};
+}
+
+}  // namespace kassay::cuda
