@@ -2,7 +2,9 @@
  * `kassay describe OP` what it computes. */
 #pragma once
 
+#include "kassay/kernels/alignment.h"
 #include "kassay/kernels/attention.h"
+#include "kassay/kernels/audio.h"
 #include "kassay/kernels/cell.h"
 #include "kassay/kernels/conv.h"
 #include "kassay/kernels/delta.h"

@@ -1,0 +1,60 @@
+// One team of threads to a row, read and written once. Accesses are of single floats, a warp's side
+// by side, which any layout allows; each thread has 32 in flight.
+
+#include "cuda/audio/framing.cuh"
+#include "cuda/audio/transform.cuh"
+#include "kassay/kernels/audio.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kLeastThreads = 128;
+
+template <class Transform>
+__global__ void __launch_bounds__(Transform::kThreads)
+    fft_kernel(const __grid_constant__ typename Transform::Plan plan, Size rows,
+               Planes<const float> x, Planes<float> y) {
+  Transform transform(plan);
+  const Size row = Size{blockIdx.x} * transform.teams() + threadIdx.y;
+  const bool live = row < rows;
+  const auto from = x.row(row);
+  transform.load([&](int k) { return live ? Complex{from.re[k], from.im[k]} : Complex{}; });
+  transform.run();
+  if (!live) return;
+  const auto to = y.row(row);
+  transform.store([&](int k, Complex z) {
+    to.re[k] = z.re;
+    to.im[k] = z.im;
+  });
+}
+
+void fft(const kassay_fft_args& args, Call& call) {
+  Operand x_re = call.input("x_re", args.x_re, {kAny, kAny}, kF32);
+  const Size rows = x_re.rows;
+  const Size n = x_re.cols;
+  if (!is_transform_length(n)) {
+    refuse("x_re has rows of n = %" PRId64 ", and needs 1 to %d with no factors but 2, 3 and 5", n,
+           kLongestTransform);
+  }
+  Operand x_im = call.input("x_im", args.x_im, {rows, n}, kF32);
+  Operand y_re = call.output("y_re", args.y_re, {rows, n}, {.type = Type::f32, .over = {&x_re}});
+  Operand y_im = call.output("y_im", args.y_im, {rows, n}, {.type = Type::f32, .over = {&x_im}});
+  if (!call.ready()) return;
+  // The inverse is the forward transform with real and imaginary parts exchanged.
+  if (args.inverse != 0) {
+    std::swap(x_re, x_im);
+    std::swap(y_re, y_im);
+  }
+  with_transform<256, kLongestTransform, kLeastThreads>(n, [&]<class Transform>() {
+    const typename Transform::Plan plan(n);
+    const Teams teams = plan.teams(rows);
+    const Launch shape = teams.launch(ceil_div(rows, teams.count));
+    allow_shared(fft_kernel<Transform>, shape.shared_bytes);
+    call.launch(fft_kernel<Transform>, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
+  });
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(fft)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+namespace kassay::cuda {
+
+// Lets a kernel with no static shared memory launch with `bytes` of it. The limit is always raised
+// to the device's, so that calls on other threads cannot lower it. If that is too little, the
+// launch says so.
+template <class Kernel>
+void allow_shared(Kernel* kernel, std::size_t bytes) {
+  constexpr std::size_t kWithoutAsking = std::size_t{48} << 10U;
+  if (bytes <= kWithoutAsking) return;
+  int device = 0;
+  int most = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                       cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+}
+
+}  // namespace kassay::cuda
