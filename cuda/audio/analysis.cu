@@ -21,10 +21,6 @@ struct Analysis {
   bool accumulate;
 };
 
-__device__ bool holds_pairs(const float* samples) {
-  return reinterpret_cast<std::uintptr_t>(samples) % sizeof(Complex) == 0;
-}
-
 // Every way of loading rounds (x·gain)·window alike.
 template <class Transform>
 __device__ void load_frame(Transform& transform, const Analysis& job, Size row, bool live) {
@@ -34,7 +30,7 @@ __device__ void load_frame(Transform& transform, const Analysis& job, Size row, 
   const float* x = anchored(job.signal.at(item, start));
   const float* gain = job.gain + start;
   const bool whole = inside.begin == 0 && inside.end == 2 * transform.points();
-  if (whole && holds_pairs(x) && holds_pairs(job.window) && holds_pairs(gain)) {
+  if (whole && is_aligned<2>(x) && is_aligned<2>(job.window) && is_aligned<2>(gain)) {
     const auto pair = [](const float* from, int k) {
       return __ldg(reinterpret_cast<const float2*>(from) + k);
     };

@@ -22,11 +22,26 @@ __device__ inline Complex scaled_sum(float s, Complex a, Complex b) {
 __device__ inline Complex conjugate(Complex a) { return {a.re, -a.im}; }
 __device__ inline Complex times_minus_i(Complex a) { return {a.im, -a.re}; }
 
-// e^(−iπx), to one unit in the last place.
-__device__ inline Complex root(float half_turns) {
-  Complex w;
-  sincospif(half_turns, &w.im, &w.re);
-  return conjugate(w);
+// e^(−iπx) for |x| ≤ 1/4, by Taylor's series to 2^-29: about one unit in the last place.
+__device__ inline Complex small_root(float x) {
+  const float xx = x * x;
+  const float cosine =
+      fmaf(fmaf(fmaf(fmaf(-0.0258068914F, xx, 0.235330630F), xx, -1.33526277F), xx, 4.05871213F),
+           xx, -4.93480220F);
+  // The last term is what f32 lacks of π.
+  const float sine =
+      fmaf(fmaf(fmaf(fmaf(0.0821458866F, xx, -0.599264529F), xx, 2.55016404F), xx, -5.16771278F),
+           xx, -8.74227766e-8F);
+  return {fmaf(cosine, xx, 1.0F), fmaf(-3.14159274F, x, -sine * x)};
+}
+
+// The same for x from 0 to `most`, a constant of at most 1. The reductions are exact.
+__device__ inline Complex root(float x, float most) {
+  if (most <= 0.25F) return small_root(x);
+  const bool second = most > 0.75F && x > 0.75F;
+  const bool first = x > 0.25F;
+  const Complex w = small_root(x - (second ? 1.0F : first ? 0.5F : 0.0F));
+  return second ? -1.0F * w : first ? times_minus_i(w) : w;
 }
 
 // cos(2πk/32), for k from −8 to 16.
@@ -112,15 +127,16 @@ __device__ inline Points<5> dft(const Points<5>& x) {
            along1 - across1}};
 }
 
-// w^r for w = e^(−iπx) and r < R. Those at powers of two are evaluated afresh and the others are
-// products of them, so errors do not grow with r, and no table is read.
+// w^r for w = e^(−iπx), x < 2/R and r < R. Those at powers of two up to R/2 are evaluated afresh
+// and the others are products of them, so errors do not grow with r, and no table is read.
 template <int R>
 __device__ Points<R> powers_of_root(float half_turns) {
   Points<R> w;
   w[0] = {1, 0};
 #pragma unroll
   for (int power = 1; power < R; power *= 2) {
-    w[power] = root(half_turns * power);
+    w[power] =
+        2 * power <= R ? root(half_turns * power, 2.0F * power / R) : w[power / 2] * w[power / 2];
 #pragma unroll
     for (int r = 1; r < power && power + r < R; ++r) w[power + r] = w[power] * w[r];
   }

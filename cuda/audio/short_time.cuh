@@ -10,6 +10,11 @@ namespace kassay::cuda {
 // Where the squares of the windows over a sample sum to less, istft gives 0.
 inline constexpr float kLeastEnvelope = 1e-11F;
 
+template <int Width>
+__device__ bool is_aligned(const float* samples) {
+  return reinterpret_cast<std::uintptr_t>(samples) % (Width * sizeof(float)) == 0;
+}
+
 inline int frame_length(std::int64_t n) {
   if (n % 2 == 0 && is_transform_length(n)) return static_cast<int>(n);
   refuse("n is %" PRId64 ", and must be even, from 2 to %d, with no factors but 2, 3 and 5", n,

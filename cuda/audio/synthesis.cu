@@ -8,7 +8,6 @@
 // the frames that overlap it from before.
 
 #include "cuda/audio/short_time.cuh"
-#include "cuda/common/approximate.cuh"
 #include "kassay/kernels/audio.h"
 
 namespace kassay::cuda {
@@ -37,13 +36,12 @@ struct Runs {
 // The inverse of store_bins() in analysis.cu. The points come out conjugated, so that the forward
 // transform serves: its result is the frame with the odd samples negated.
 template <class Transform>
-__device__ void load_bins(Transform& transform, const Synthesis& job, Size row, bool live) {
+__device__ void load_bins(Transform& transform, const Synthesis& job, Size row) {
   const int last = transform.points();
   const auto from = job.spectra.row(row);
   transform.load_pairs([&](int k, Complex w) {
     const auto bin = [&](int index) {
-      const Complex value{live ? __ldg(from.re + index) : 0.0F,
-                          live && k > 0 ? __ldg(from.im + index) : 0.0F};
+      const Complex value{__ldg(from.re + index), k > 0 ? __ldg(from.im + index) : 0.0F};
       return k == 0 ? job.edge_weight * value : value;
     };
     const Complex low = conjugate(bin(k));
@@ -60,58 +58,89 @@ class RunningSums {
   __device__ RunningSums(const Transform& transform, const Synthesis& job, float* signal,
                          Range<int> written)
       : transform_(transform), job_(job), signal_(signal), written_(written) {
-    for_each_owned([&](int j, int /*m*/) { sums_[j] = envelopes_[j] = 0; });
+    if constexpr (Transform::kFixed) sums_ = envelopes_ = {};
   }
 
-  __device__ void add_frame(int team) {
-    for_each_owned([&](int j, int m) {
-      const float w = __ldg(job_.window + m);
-      const float sample = transform_.real(team, m);
-      sums_[j] = fmaf(w, m % 2 == 0 ? sample : -sample, sums_[j]);
-      envelopes_[j] = fmaf(w, w, envelopes_[j]);
-      if (m >= job_.framing.hop) return;
-      write(j, m);
-      sums_[j] = envelopes_[j] = 0;
-    });
-    start_ += job_.framing.hop;
-    shift_ += Transform::kFixed ? job_.framing.hop : job_.framing.hop % n();
-    if (!Transform::kFixed && shift_ >= n()) shift_ -= n();
-  }
-
-  // After the signal's last frame.
-  __device__ void finish() {
-    for_each_owned([&](int j, int m) {
-      if (m + job_.framing.hop < n()) write(j, m);
-    });
+  // Of the first `count` teams. `ends_signal` says that no frame follows them.
+  __device__ void add_frames(int count, bool ends_signal) {
+    if constexpr (Transform::kFixed) {
+      const bool in_vectors = job_.framing.hop % kVector == 0 && is_aligned<kVector>(job_.window);
+      if (in_vectors) return add_frames<kVector>(count, ends_signal);
+    }
+    add_frames<1>(count, ends_signal);
   }
 
  private:
-  static constexpr int kMostOwned = (2 * Transform::kMostPoints - 1) / Transform::kThreads + 1;
+  static constexpr int kVector = kPackSize<float>;
+  static constexpr int kMostOwned =
+      std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
 
   __device__ int n() const { return 2 * transform_.points(); }
 
-  // body(j, m): the thread's sum j is at sample m of the coming frame.
-  template <class Body>
-  __device__ void for_each_owned(Body body) const {
+  template <int Width>
+  __device__ void add_frames(int count, bool ends_signal) {
+    const int hop = job_.framing.hop;
+#pragma unroll 1
+    for (int team = 0; team < count; ++team) {
+      const int complete = ends_signal && team == count - 1 ? n() : hop;
+      for_each_owned<Width>([&](int j, int m) {
+        const Floats<Width> w = load_floats<Width>(job_.window + m);
+        const Floats<Width> samples = transform_.template reals<Width>(team, m);
+#pragma unroll
+        for (int i = 0; i < Width; ++i) {
+          const bool is_odd = (Width == 1 ? m : i) % 2 != 0;
+          sums_[j + i] = fmaf(w[i], is_odd ? -samples[i] : samples[i], sums_[j + i]);
+          envelopes_[j + i] = fmaf(w[i], w[i], envelopes_[j + i]);
+        }
+        if (m < complete) write(start_ + m, generate<Width>([&](int i) { return take(j + i); }));
+      });
+      start_ += hop;
+      if constexpr (!Transform::kFixed) shift_ = (shift_ + hop) % n();
+    }
+  }
+
+  // body(j, m): the thread's `Width` sums from j on are at sample m of the coming frame.
+  template <int Width, class Body>
+  __device__ void for_each_owned(Body body) {
     const int thread = threadIdx.y * transform_.lanes() + threadIdx.x;
     const int threads = transform_.teams() * transform_.lanes();
     if constexpr (Transform::kFixed) {
 #pragma unroll
-      for (int j = 0; j < kMostOwned; ++j) body(j, (thread + j * threads - shift_) & (n() - 1));
+      for (int j = 0; j * threads < n(); j += Width) {
+        const int remainder = j * threads + thread * Width;
+        if (Width * threads <= n() || remainder < n()) body(j, (remainder - start_) & (n() - 1));
+      }
     } else {
 #pragma unroll 1
-      for (int j = 0, remainder = thread; remainder < n(); ++j, remainder += threads)
+      for (int j = 0, remainder = thread; remainder < n(); ++j, remainder += threads) {
+        if (start_ == 0) sums_[j] = envelopes_[j] = 0;
         body(j, remainder - shift_ + (remainder < shift_ ? n() : 0));
+      }
     }
   }
 
-  __device__ void write(int j, int m) const {
-    const int position = start_ + m;
-    if (!written_.has(position)) return;
-    float value = job_.scale * sums_[j];
-    if (job_.normalise)
-      value = envelopes_[j] >= kLeastEnvelope ? quick_quotient(value, envelopes_[j]) : 0.0F;
-    signal_[position] = job_.accumulate ? signal_[position] + value : value;
+  // A finished sample. Its sum starts again.
+  __device__ float take(int j) {
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(envelopes_[j]));
+    const float gain = !job_.normalise ? 1.0F : envelopes_[j] >= kLeastEnvelope ? inverse : 0.0F;
+    const float value = job_.scale * sums_[j] * gain;
+    sums_[j] = envelopes_[j] = 0;
+    return value;
+  }
+
+  template <int Width>
+  __device__ void write(int position, const Floats<Width>& values) const {
+    float* to = signal_ + position;
+    if constexpr (Width == kVector) {
+      if (written_.has(position) && written_.has(position + Width - 1) && is_aligned<kVector>(to) &&
+          !job_.accumulate)
+        return Words<float, kVector>::round(values).store(to);
+    }
+#pragma unroll
+    for (int i = 0; i < Width; ++i) {
+      if (written_.has(position + i)) to[i] = values[i] + (job_.accumulate ? to[i] : kNothing);
+    }
   }
 
   const Transform& transform_;
@@ -119,9 +148,8 @@ class RunningSums {
   float* signal_;       // at the start of the run's first frame, from which positions count
   Range<int> written_;  // the positions that are the run's to write
   int start_ = 0;       // of the coming frame
-  int shift_ = 0;       // the same, up to a multiple of n
-  float sums_[kMostOwned];
-  float envelopes_[kMostOwned];
+  int shift_ = 0;       // its remainder by n
+  Floats<kMostOwned> sums_, envelopes_;
 };
 
 template <class Transform>
@@ -136,19 +164,20 @@ __global__ void __launch_bounds__(Transform::kThreads)
   Range<int> written = framing.inside(framing.start(first), INT32_MAX);
   written.begin = max(written.begin, static_cast<int>(own - first) * framing.hop);
 
+  const bool ends_signal = first + count == framing.frames;
+
   Transform transform(plan);
   RunningSums sums(transform, job, anchored(job.signal.at(item, framing.start(first))), written);
   for (int done = 0; done < count; done += transform.teams()) {
-    const int frame = done + threadIdx.y;
-    load_bins(transform, job, item * framing.frames + first + frame, frame < count);
+    // A team with no frame repeats the last.
+    const int frame = min(done + static_cast<int>(threadIdx.y), count - 1);
+    load_bins(transform, job, item * framing.frames + first + frame);
     transform.run();
     transform.publish();
-    const int teams = min(transform.teams(), count - done);
-#pragma unroll 1
-    for (int team = 0; team < teams; ++team) sums.add_frame(team);
+    sums.add_frames(min(transform.teams(), count - done),
+                    done + transform.teams() >= count && ends_signal);
     __syncthreads();
   }
-  if (first + count == framing.frames) sums.finish();
 }
 
 __global__ void clear_kernel(View<float> signal, Divisor by_length, Size samples) {

@@ -21,8 +21,14 @@ inline constexpr int kPointsPerLane = 16;
 __host__ __device__ constexpr int padded(int index) { return index + (index >> 4); }
 
 __device__ inline Complex* shared_points() {
-  extern __shared__ Complex points[];
-  return points;
+  extern __shared__ float4 memory[];
+  return reinterpret_cast<Complex*>(memory);
+}
+
+template <int Width>
+__device__ Floats<Width> load_floats(const float* from) {
+  using Vector = std::conditional_t<Width == 4, float4, float>;
+  return __builtin_bit_cast(Floats<Width>, *reinterpret_cast<const Vector*>(from));
 }
 
 struct Teams {
@@ -51,7 +57,9 @@ class RegisterTransform {
   };
 
   __device__ explicit RegisterTransform(const Plan& /*plan*/)
-      : lane_(threadIdx.x), exchange_(shared_points() + threadIdx.y * padded(N)) {}
+      : lane_(threadIdx.x), exchange_(shared_points() + threadIdx.y * padded(N)) {
+    __builtin_assume(lane_ >= 0 && lane_ < kLanes);
+  }
 
   __device__ int points() const { return N; }
   __device__ int lanes() const { return kLanes; }
@@ -100,15 +108,16 @@ class RegisterTransform {
     if (lane_ == 0) take(N / 2, Complex{0, -1}, held_[kHalf], held_[kHalf]);
   }
 
-  // Lets the whole block read every team's result through real().
+  // Lets the whole block read every team's result through reals().
   __device__ void publish() const {
     meet();
     store([&](int k, Complex z) { exchange_[k] = z; });
     __syncthreads();
   }
-  // The result as 2n floats.
-  __device__ float real(int team, int index) const {
-    return reinterpret_cast<const float*>(shared_points() + team * padded(N))[index];
+  // `Width` of the result's 2n floats, from a multiple of that on.
+  template <int Width>
+  __device__ Floats<Width> reals(int team, int index) const {
+    return load_floats<Width>(&shared_points()[team * padded(N)].re + index);
   }
 
  private:
@@ -131,7 +140,7 @@ class RegisterTransform {
 
   template <class Body>
   __device__ void for_each_root(Body body) const {
-    const Complex first = root(lane_ * (1.0F / N));
+    const Complex first = small_root(lane_ * (1.0F / N));
     unrolled<kHalf>([&]<int J>() {
       constexpr Complex kStep{static_cast<float>(cosine32(J)), static_cast<float>(-sine32(J))};
       body(J, J == 0 ? first : first * kStep);
@@ -246,7 +255,7 @@ class SharedTransform {
   __device__ void load_pairs(Pair pair) {
 #pragma unroll 2
     for (int k = threadIdx.x; 2 * k <= points(); k += lanes()) {
-      const Points<2> both = pair(k, root(plan_.pair_half_turns.times(k)));
+      const Points<2> both = pair(k, root(plan_.pair_half_turns.times(k), 0.5F));
       if (k > 0) at(first_ + points() - k) = both[1];
       at(first_ + k) = both[0];
     }
@@ -278,14 +287,15 @@ class SharedTransform {
   __device__ void store_pairs(Take take) const {
 #pragma unroll 1
     for (int k = threadIdx.x; 2 * k <= points(); k += lanes()) {
-      take(k, root(plan_.pair_half_turns.times(k)), result(first_, k),
+      take(k, root(plan_.pair_half_turns.times(k), 0.5F), result(first_, k),
            result(first_, k == 0 ? 0 : points() - k));
     }
   }
 
   __device__ void publish() const {}
-  __device__ float real(int team, int index) const {
-    return (&result(team * points(), index >> 1).re)[index & 1];
+  template <int Width>
+  __device__ Floats<1> reals(int team, int index) const {
+    return {{(&result(team * points(), index >> 1).re)[index & 1]}};
   }
 
  private:
