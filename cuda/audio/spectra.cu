@@ -18,7 +18,11 @@ struct Magnitude {
 };
 
 struct MagnitudeBackward {
+  Magnitude forward;
+  bool has_y;
+
   __device__ Floats<2> operator()(float re, float im, float y, float dy) const {
+    if (!has_y) y = forward(re, im);
     if (y == 0) return {};
     return {{dy * quick_quotient(re, y), dy * quick_quotient(im, y)}};
   }
@@ -72,11 +76,12 @@ void magnitude_backward(const kassay_magnitude_backward_args& args, Call& call) 
   const Operand re = call.input("re", args.re, {kAny, kAny}, kF32);
   const Shape shape{re.rows, re.cols};
   const Operand im = call.input("im", args.im, shape, kF32);
-  const Operand y = call.input("y", args.y, shape, kF32);
+  const Operand y = call.input("y", args.y, shape, kOptionalF32);
   const Operand dy = call.input("dy", args.dy, shape, kF32);
   const Operand dre = call.output("dre", args.dre, shape, {Type::f32, true, {&re}});
   const Operand dim = call.output("dim", args.dim, shape, {Type::f32, true, {&im}});
-  run_map_f32(call, MagnitudeBackward{}, std::tuple(dre, dim), args.accumulate != 0, re, im, y, dy);
+  run_map_f32(call, MagnitudeBackward{{real_setting("eps", args.eps, 0)}, y.present},
+              std::tuple(dre, dim), args.accumulate != 0, re, im, y, dy);
 }
 
 template <class Args>

@@ -55,10 +55,28 @@ __device__ void load_bins(Transform& transform, const Synthesis& job, Size row) 
 template <class Transform>
 class RunningSums {
  public:
-  __device__ RunningSums(const Transform& transform, const Synthesis& job, float* signal,
-                         Range<int> written)
-      : transform_(transform), job_(job), signal_(signal), written_(written) {
-    if constexpr (Transform::kFixed) sums_ = envelopes_ = {};
+  static constexpr int kVector = kPackSize<float>;
+
+  // Apart from the rest, which then stays in registers even where these cannot.
+  struct Owned {
+    static constexpr int kMost =
+        std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
+    Floats<kMost> sums, envelopes;
+  };
+
+  __device__ RunningSums(const Transform& transform, const Synthesis& job, Owned& owned,
+                         float* signal, Range<int> written)
+      : transform_(transform),
+        job_(job),
+        sums_(owned.sums),
+        envelopes_(owned.envelopes),
+        signal_(signal),
+        written_(written) {
+    if constexpr (Transform::kFixed) {
+      owned = {};
+    } else {
+      for_each_owned<1>([&](int j, int /*m*/) { sums_[j] = envelopes_[j] = 0; });
+    }
   }
 
   // Of the first `count` teams. `ends_signal` says that no frame follows them.
@@ -71,15 +89,14 @@ class RunningSums {
   }
 
  private:
-  static constexpr int kVector = kPackSize<float>;
-  static constexpr int kMostOwned =
-      std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
-
+  __device__ int thread() const { return threadIdx.y * transform_.lanes() + threadIdx.x; }
   __device__ int n() const { return 2 * transform_.points(); }
 
   template <int Width>
   __device__ void add_frames(int count, bool ends_signal) {
+    if (thread() * Width >= n()) return;
     const int hop = job_.framing.hop;
+    const int turn = Transform::kFixed ? 0 : hop % n();
 #pragma unroll 1
     for (int team = 0; team < count; ++team) {
       const int complete = ends_signal && team == count - 1 ? n() : hop;
@@ -95,25 +112,23 @@ class RunningSums {
         if (m < complete) write(start_ + m, generate<Width>([&](int i) { return take(j + i); }));
       });
       start_ += hop;
-      if constexpr (!Transform::kFixed) shift_ = (shift_ + hop) % n();
+      if constexpr (!Transform::kFixed) shift_ += shift_ + turn < n() ? turn : turn - n();
     }
   }
 
   // body(j, m): the thread's `Width` sums from j on are at sample m of the coming frame.
   template <int Width, class Body>
   __device__ void for_each_owned(Body body) {
-    const int thread = threadIdx.y * transform_.lanes() + threadIdx.x;
     const int threads = transform_.teams() * transform_.lanes();
     if constexpr (Transform::kFixed) {
 #pragma unroll
       for (int j = 0; j * threads < n(); j += Width) {
-        const int remainder = j * threads + thread * Width;
+        const int remainder = j * threads + thread() * Width;
         if (Width * threads <= n() || remainder < n()) body(j, (remainder - start_) & (n() - 1));
       }
     } else {
 #pragma unroll 1
-      for (int j = 0, remainder = thread; remainder < n(); ++j, remainder += threads) {
-        if (start_ == 0) sums_[j] = envelopes_[j] = 0;
+      for (int j = 0, remainder = thread(); remainder < n(); ++j, remainder += threads) {
         body(j, remainder - shift_ + (remainder < shift_ ? n() : 0));
       }
     }
@@ -145,11 +160,11 @@ class RunningSums {
 
   const Transform& transform_;
   const Synthesis& job_;
+  Floats<Owned::kMost>&sums_, &envelopes_;
   float* signal_;       // at the start of the run's first frame, from which positions count
   Range<int> written_;  // the positions that are the run's to write
   int start_ = 0;       // of the coming frame
   int shift_ = 0;       // its remainder by n
-  Floats<kMostOwned> sums_, envelopes_;
 };
 
 template <class Transform>
@@ -167,7 +182,9 @@ __global__ void __launch_bounds__(Transform::kThreads)
   const bool ends_signal = first + count == framing.frames;
 
   Transform transform(plan);
-  RunningSums sums(transform, job, anchored(job.signal.at(item, framing.start(first))), written);
+  typename RunningSums<Transform>::Owned owned;
+  RunningSums<Transform> sums(transform, job, owned,
+                              anchored(job.signal.at(item, framing.start(first))), written);
   for (int done = 0; done < count; done += transform.teams()) {
     // A team with no frame repeats the last.
     const int frame = min(done + static_cast<int>(threadIdx.y), count - 1);

@@ -11,11 +11,14 @@ void magnitude(Matrix<Real> re, Matrix<Real> im, Real eps, Matrix<Real> y) {
 }
 
 template <class Real>
-void magnitude_backward(Matrix<Real> re, Matrix<Real> im, Matrix<Real> y, Matrix<Real> dy,
+void magnitude_backward(Matrix<Real> re, Matrix<Real> im, Matrix<Real> dy, Real eps,
                         Matrix<Real> dre, Matrix<Real> dim) {
-  const auto slope = [](Real part, Real y, Real dy) { return y == 0 ? 0 : dy / y * part; };
-  for_each_element(dre, slope, re, y, dy);
-  for_each_element(dim, slope, im, y, dy);
+  const auto slope = [=](Real part, Real other, Real dy) {
+    const Real y = sqrt(part * part + other * other + eps);
+    return y == 0 ? 0 : dy / y * part;
+  };
+  for_each_element(dre, slope, re, im, dy);
+  for_each_element(dim, slope, im, re, dy);
 }
 
 template <class Real>

@@ -28,7 +28,7 @@ BOOST_AUTO_TEST_CASE(everything_but_the_known_defects_passes) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(all_but_audio_and_alignment_are_bound_and_each_defect_has_its_case) {
+BOOST_AUTO_TEST_CASE(all_are_bound_and_each_defect_has_its_case) {
   std::set<std::string> unbound;
   std::istringstream symbols(shell("nm -D -j --defined-only '" UPSTREAM_BUILD_DIR
                                    "'/lib*.so | grep -E '^(mkt|makepad_cuda)_'")
@@ -43,11 +43,7 @@ BOOST_AUTO_TEST_CASE(all_but_audio_and_alignment_are_bound_and_each_defect_has_i
         BOOST_TEST(!known.saved_case.empty(), candidate.origin << ": " << known.reason);
     }
   }
-  const std::set<std::string> others{
-      "mkt_dur_to_idx", "mkt_fft",       "mkt_frame",     "mkt_half",          "mkt_half_c",
-      "mkt_harmonic",   "mkt_hermitian", "mkt_hn_filter", "mkt_hn_filter_bwd", "mkt_mag",
-      "mkt_mag_bwd",    "mkt_mas",       "mkt_mas_logp",  "mkt_overlap_add"};
-  BOOST_TEST(unbound == others, boost::test_tools::per_element());
+  BOOST_TEST(unbound == std::set<std::string>(), boost::test_tools::per_element());
 }
 
 BOOST_AUTO_TEST_CASE(undeclared_the_defects_are_findings) {

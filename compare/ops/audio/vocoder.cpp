@@ -31,17 +31,17 @@ const Contract& magnitude = declare({
 });
 
 constexpr auto kMagnitudeBackward = [](auto& v) {
-  reference::magnitude_backward(v["re"], v["im"], v["y"], v["dy"], v["dre"], v["dim"]);
+  reference::magnitude_backward(v["re"], v["im"], v["dy"], v.real("eps"), v["dre"], v["dim"]);
 };
 
 const Contract& magnitude_backward = declare({
     .name = "magnitude_backward",
     .forward = &magnitude,
-    .meaning =
-        "dre = dy re / y and dim = dy im / y. Both are 0 where y is, which takes an eps of 0.",
-    .operands = {in("re", kBins), in("im", kBins), saved("y", kBins), in("dy", kBins),
+    .meaning = "dre = dy re / y and dim = dy im / y, and y is computed again if it is absent. Both "
+               "are 0 where y is, which takes an eps of 0.",
+    .operands = {in("re", kBins), in("im", kBins), saved("y", kBins).optional(), in("dy", kBins),
                  gradient("dre", kBins).over({"re"}), gradient("dim", kBins).over({"im"})},
-    .parameters = {accumulate()},
+    .parameters = {magnitude.parameters.front(), accumulate()},
     .reference = kMagnitudeBackward,
     .budget = running_bound("magnitude_backward", kMagnitudeBackward),
     .flops = "3 * rows * bins",
@@ -116,7 +116,7 @@ const Contract& source_filter_backward = declare({
     .landmarks = source_filter.landmarks,
 });
 
-constexpr double kMostHarmonics = 1024;
+constexpr int kMostHarmonics = 1024;
 
 // Most voices have few harmonics, and some have hundreds. A recurrence over them drifts most where
 // the phase is near a whole turn.
@@ -133,11 +133,14 @@ void arrange_voices(Values<double>& v, Data data, Random& random) {
   }
 }
 
-void limit_harmonics(Values<double>& v) {
-  const double least = v.real("top") / kMostHarmonics;
-  for (double& pitch : v.tensor("pitch").values) {
-    if (pitch > 0) pitch = std::max(pitch, least);
-  }
+Assumption at_most_harmonics(const std::string& name, int count) {
+  return {name, "A positive pitch is at least top / " + std::to_string(count) + ".",
+          [count](Values<double>& v) {
+            const double least = v.real("top") / count;
+            for (double& pitch : v.tensor("pitch").values) {
+              if (pitch > 0) pitch = std::max(pitch, least);
+            }
+          }};
 }
 
 // Beside the sum's own c, each of the K terms has a weight of up to five times a rounded ratio,
@@ -173,8 +176,7 @@ const Contract& harmonic_source = declare({
                  in("amplitude", "batch, length"), out("y", "batch, length").over({"phase"})},
     .parameters = {real("top", "20000", "top >= 1e-4 && top <= 1e6", {8000, 11025, 0.5}),
                    real("level", "1", "level >= -1e4 && level <= 1e4", {0.1, -2})},
-    .domain =
-        Assumption{"audible_pitch", "A positive pitch is at least top / 1024.", limit_harmonics},
+    .domain = at_most_harmonics("audible_pitch", kMostHarmonics),
     .arrange = arrange_voices,
     .independent = {{"batch"}},
     .reference =
@@ -185,6 +187,7 @@ const Contract& harmonic_source = declare({
     .budget = {"|level amplitude| u K (c + 24 + (K + 1) |phase|), for K = 1 + top / pitch terms. A "
                "direct sum passes, and a recurrence over hundreds of harmonics does not.",
                bound_harmonics},
+    .assumptions = {at_most_harmonics("few_harmonics", 8)},
     .flops = "32 * batch * length",
     .workloads = {"batch=64 length=262144"},
     .landmarks = {"batch=4 length=16384 values=positive", "batch=3 length=1001 values=offset"},

@@ -124,13 +124,14 @@ typedef struct kassay_magnitude_backward_args {
   KASSAY_ARGS_HEAD;
   const DLTensor* re;  /* [rows, bins] */
   const DLTensor* im;  /* [rows, bins] */
-  const DLTensor* y;   /* [rows, bins] */
+  const DLTensor* y;   /* [rows, bins], optional */
   const DLTensor* dy;  /* [rows, bins] */
   const DLTensor* dre; /* [rows, bins], optional; may be re */
   const DLTensor* dim; /* [rows, bins], optional; may be im */
+  double eps;
   int64_t accumulate;
 } kassay_magnitude_backward_args;
-KASSAY_OP(magnitude_backward, )
+KASSAY_OP(magnitude_backward, args.eps = 1e-9)
 
 typedef struct kassay_source_filter_args {
   KASSAY_ARGS_HEAD;
