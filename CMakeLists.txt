@@ -20,6 +20,7 @@ add_subdirectory(bench/emulator)
 add_subdirectory(compare)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
+add_subdirectory(bench/cufft)
 add_subdirectory(tools)
 
 if(KASSAY_BUILD_TESTS)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import audio_forms  # noqa: F401
 import sequence_forms  # noqa: F401
 import torch
 from forms import FORMS

@@ -17,6 +17,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "../tensor.hpp"
+
 namespace {
 
 constexpr std::int64_t kTokens = 100;
@@ -24,58 +26,6 @@ constexpr std::int64_t kHeads = 8;
 constexpr std::int64_t kKvHeads = 2;
 constexpr std::int64_t kHeadSize = 128;
 constexpr std::int64_t kWidth = (kHeads + 2 * kKvHeads) * kHeadSize;
-
-constexpr DLDataType kF32{kDLFloat, 32, 1};
-constexpr DLDataType kBf16{kDLBfloat, 16, 1};
-constexpr DLDataType kU32{kDLUInt, 32, 1};
-
-using Words = std::vector<std::uint32_t>;
-
-void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
-void check(kassay_status status) {
-  if (status != KASSAY_SUCCESS) throw std::runtime_error(kassay_last_error());
-}
-
-// Packed on the device, and zero at first. All its copies go through one stream.
-class Tensor {
- public:
-  Tensor(cudaStream_t stream, DLDataType type, std::vector<std::int64_t> shape)
-      : stream_(stream), shape_(std::move(shape)), bytes_(type.bits / 8) {
-    for (const std::int64_t size : shape_) bytes_ *= size;
-    view_ = {nullptr, {kDLCUDA, 0}, static_cast<int>(shape_.size()), type, shape_.data()};
-    check(cudaMalloc(&view_.data, bytes_));
-    check(cudaMemsetAsync(view_.data, 0, bytes_, stream_));
-  }
-  Tensor(const Tensor&) = delete;
-  ~Tensor() { cudaFree(view_.data); }
-
-  operator const DLTensor*() const { return &view_; }
-
-  // Sets element i of an f32 tensor to value(i).
-  template <class Value>
-  void fill(Value value) {
-    std::vector<float> values(bytes_ / sizeof(float));
-    for (std::size_t index = 0; index < values.size(); ++index) values[index] = value(index);
-    check(cudaMemcpyAsync(view_.data, values.data(), bytes_, cudaMemcpyHostToDevice, stream_));
-    check(cudaStreamSynchronize(stream_));
-  }
-
-  [[nodiscard]] Words bits() const {
-    Words words(bytes_ / sizeof(std::uint32_t));
-    check(cudaMemcpyAsync(words.data(), view_.data, bytes_, cudaMemcpyDeviceToHost, stream_));
-    check(cudaStreamSynchronize(stream_));
-    return words;
-  }
-
- private:
-  cudaStream_t stream_;
-  std::vector<std::int64_t> shape_;
-  std::size_t bytes_;
-  DLTensor view_{};
-};
 
 struct Decoder {
   cudaStream_t stream;

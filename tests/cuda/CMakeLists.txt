@@ -12,13 +12,21 @@ add_executable(cuda_layout_test layout_check.c)
 target_link_libraries(cuda_layout_test PRIVATE kassay_abi)
 add_test(NAME cuda_layout_test COMMAND cuda_layout_test)
 
-# The example is built for a GPU, and the test puts the stand-in runtime before the real one.
-add_executable(example_decode ${PROJECT_SOURCE_DIR}/examples/decode/decode.cpp)
-target_link_libraries(example_decode PRIVATE kassay_kernels CUDA::cudart)
-add_dependencies(example_decode kassay_cudart)
-add_test(NAME graph_replays_equal_direct_calls COMMAND example_decode)
-set_tests_properties(graph_replays_equal_direct_calls PROPERTIES
-    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:kassay_cudart>)
+# Calls that span several audio ops, some of them held against the references.
+kassay_test(cuda_audio_test SOURCES audio_test.cpp vocoder_test.cpp
+            LIBRARIES kassay_cudart kassay_kernels kassay_reference)
+target_include_directories(cuda_audio_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+# An example is built for a GPU, and its test puts the stand-in runtime before the real one.
+function(kassay_example name test)
+  add_executable(example_${name} ${PROJECT_SOURCE_DIR}/examples/${name}/${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE kassay_kernels CUDA::cudart)
+  add_dependencies(example_${name} kassay_cudart)
+  add_test(NAME ${test} COMMAND example_${name})
+  set_tests_properties(${test} PROPERTIES ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:kassay_cudart>)
+endfunction()
+kassay_example(decode graph_replays_equal_direct_calls)
+kassay_example(vocoder vocoder_learns_its_filter)
 
 add_executable(cuda_first_release_test first_release.c)
 target_link_libraries(cuda_first_release_test PRIVATE kassay_cudart kassay_kernels)

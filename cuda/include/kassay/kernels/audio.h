@@ -24,7 +24,7 @@ typedef struct kassay_frame_args {
   int64_t n;
   int64_t hop;
 } kassay_frame_args;
-KASSAY_OP(frame, args.hop = -1)
+KASSAY_OP(frame, args.n = 1; args.hop = -1)
 
 typedef struct kassay_half_spectrum_args {
   KASSAY_ARGS_HEAD;
@@ -71,7 +71,7 @@ typedef struct kassay_stft_args {
   int64_t hop;
   double scale;
 } kassay_stft_args;
-KASSAY_OP(stft, args.hop = -1; args.scale = 1)
+KASSAY_OP(stft, args.n = 2; args.hop = -1; args.scale = 1)
 
 typedef struct kassay_stft_backward_args {
   KASSAY_ARGS_HEAD;
@@ -84,7 +84,7 @@ typedef struct kassay_stft_backward_args {
   double scale;
   int64_t accumulate;
 } kassay_stft_backward_args;
-KASSAY_OP(stft_backward, args.hop = -1; args.scale = 1)
+KASSAY_OP(stft_backward, args.n = 2; args.hop = -1; args.scale = 1)
 
 typedef struct kassay_istft_args {
   KASSAY_ARGS_HEAD;
@@ -96,7 +96,7 @@ typedef struct kassay_istft_args {
   int64_t hop;
   double scale;
 } kassay_istft_args;
-KASSAY_OP(istft, args.hop = -1; args.scale = 1)
+KASSAY_OP(istft, args.n = 2; args.hop = -1; args.scale = 1)
 
 typedef struct kassay_istft_backward_args {
   KASSAY_ARGS_HEAD;
@@ -109,7 +109,7 @@ typedef struct kassay_istft_backward_args {
   double scale;
   int64_t accumulate;
 } kassay_istft_backward_args;
-KASSAY_OP(istft_backward, args.hop = -1; args.scale = 1)
+KASSAY_OP(istft_backward, args.n = 2; args.hop = -1; args.scale = 1)
 
 typedef struct kassay_magnitude_args {
   KASSAY_ARGS_HEAD;
