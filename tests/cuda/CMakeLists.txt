@@ -2,7 +2,8 @@
 add_test(NAME kernels_pass_the_suite COMMAND kassay check)
 
 # The stand-in comes first, so that the kernels find it by its soname.
-kassay_test(cuda_interface_test SOURCES interface_test.cpp copies_test.cpp LIBRARIES kassay_cudart kassay_kernels)
+kassay_test(cuda_interface_test SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
+            LIBRARIES kassay_cudart kassay_kernels)
 target_include_directories(cuda_interface_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 add_executable(write_layout_check write_layout_check.cpp)

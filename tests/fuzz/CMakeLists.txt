@@ -1,4 +1,4 @@
-kassay_test(fuzz_test SOURCES delta_budget_test.cpp sanitizer_test.cpp suite_test.cpp
+kassay_test(fuzz_test SOURCES delta_budget_test.cpp probes_test.cpp sanitizer_test.cpp suite_test.cpp
             LIBRARIES kassay_fuzz kassay_ops kassay_reference)
 
 # A program of its own, since it forks workers, and so must start no thread.

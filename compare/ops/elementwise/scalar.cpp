@@ -81,7 +81,8 @@ constexpr auto kAxpby = [](auto& v) {
 const Contract& axpby = declare({
     .name = "axpby",
     .family = "elementwise",
-    .meaning = "y = alpha * x + beta * y. With a beta of 0, y is not read.",
+    .meaning = "y = alpha * x + beta * y. With a beta of 0, y is not read. "
+               "In cortiq-engine's linalg.rs: axpby.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("x", "rows, cols").any_value(), scaled_by_beta().any_value()},
     .parameters = {alpha, real("beta", "1", "1", {0, 0.9, -2})},
@@ -105,7 +106,8 @@ const Contract& scale_rows_cols = declare({
     .meaning =
         "y[r, c] = alpha * x[r, c] * row_scale[r] * col_scale[c] + beta * y[r, c]. First, `sign` "
         "turns x into -1 below 0 and 1 elsewhere, and then `abs` drops its sign. With `lower`, "
-        "the first term is 0 where c > r. With a beta of 0, y is not read.",
+        "the first term is 0 where c > r. With a beta of 0, y is not read. "
+        "In cortiq-engine's linalg.rs: scale_rc and scale_into.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("x", "rows, cols"), in("row_scale", "rows").absent_means("1"),
                  in("col_scale", "cols").absent_means("1"), scaled_by_beta()},

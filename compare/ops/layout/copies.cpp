@@ -44,7 +44,8 @@ const Contract& copy_cols = declare({
 const Contract& transpose = declare({
     .name = "transpose",
     .family = "layout",
-    .meaning = "y[c, r] = x[r, c].",
+    .meaning = "y[c, r] = x[r, c]. "
+               "In cortiq-engine's linalg.rs: transpose.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {moved("x", "rows, cols"), out("y", "cols, rows")},
     .parameters = {accumulate()},
@@ -64,7 +65,8 @@ void poison_off_diagonal(Values<double>& v) {
 const Contract& diagonal = declare({
     .name = "diagonal",
     .family = "layout",
-    .meaning = "y[i] = x[i, i].",
+    .meaning = "y[i] = x[i, i]. "
+               "In cortiq-engine's linalg.rs: diag.",
     .dimensions = {{.name = "rows", .outer = true}, {.name = "cols", .outer = true}},
     .operands = {moved("x", "rows, cols").traffic("min(rows, cols)"), out("y", "min(rows, cols)")},
     .parameters = {accumulate()},

@@ -27,7 +27,8 @@ void poison_unnamed_rows(Values<double>& v) {
 const Contract& gather_rows = declare({
     .name = "gather_rows",
     .family = "layout",
-    .meaning = "y[r] = x[index[r]]. An index out of range gives a row of zeros.",
+    .meaning = "y[r] = x[index[r]]. An index out of range gives a row of zeros. "
+               "In cortiq-engine's linalg.rs: permute_rows.",
     .dimensions = {{"rows"}, {"cols"}, table_rows},
     .operands = {moved("x", "table_rows, cols").traffic("min(rows, table_rows) * cols"),
                  in("index", "rows").indices("table_rows"), out("y", "rows, cols")},
@@ -44,7 +45,8 @@ const Contract& scatter_rows = declare({
     .family = "layout",
     .meaning = "y[index[r]] = x[r], and the other rows of y keep their values. An index out of "
                "range is skipped. No two indices in range may be equal: `scatter_add_rows` takes "
-               "duplicates.",
+               "duplicates. "
+               "In cortiq-engine's linalg.rs: permute_rows with scatter, and scatter_vec.",
     .dimensions = {{.name = "rows", .outer = true}, {"cols"}, table_rows},
     .operands = {moved("x", "rows, cols"), in("index", "rows").distinct_indices("table_rows"),
                  updated("y", "table_rows, cols").traffic("rows * cols * (1 + accumulate)")},

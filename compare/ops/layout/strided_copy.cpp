@@ -70,7 +70,8 @@ const Contract& strided_copy = declare({
     .meaning = "y, packed with the shape [size0, ..., size7], has x[start + i0 * stride0 + ... + "
                "i7 * stride7] at [i0, ..., i7]. Strides count elements, and may be zero or "
                "negative. A tensor of fewer axes has size 1 along the others. By default, the "
-               "lowest element read is x[0]. `spare` elements of x lie past the highest.",
+               "lowest element read is x[0]. `spare` elements of x lie past the highest. "
+               "In cortiq-engine's linalg.rs: copy, copy_range and dup.",
     .dimensions = dimensions(),
     .operands = {moved("x", "n").traffic("min(n, count)"), out("y", "count")},
     .parameters = parameters(),

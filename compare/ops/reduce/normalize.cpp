@@ -35,7 +35,8 @@ void frobenius_budget(Budget& b) {
 const Contract& normalize_rows = declare({
     .name = "normalize_rows",
     .family = "reduce",
-    .meaning = "y = x / max(sqrt(sum(x^2)), eps) in each row.",
+    .meaning = "y = x / max(sqrt(sum(x^2)), eps) in each row. "
+               "In cortiq-engine's linalg.rs: rownorm.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("x", "rows, cols"), out("y", "rows, cols").over({"x"})},
     .parameters = {real("eps", "1e-30", "eps > 0", {1e-12, 0.5})},
@@ -51,7 +52,8 @@ const Contract& normalize_rows = declare({
 const Contract& normalize_frobenius = declare({
     .name = "normalize_frobenius",
     .family = "reduce",
-    .meaning = "y = x / max(sqrt(sum(x^2)), eps), with one sum over the whole matrix.",
+    .meaning = "y = x / max(sqrt(sum(x^2)), eps), with one sum over the whole matrix. "
+               "In cortiq-engine's linalg.rs: normalize_frob.",
     .dimensions = {{.name = "rows", .outer = true}, {"cols"}},
     .operands = {in("x", "rows, cols").traffic("2 * rows * cols"),
                  out("y", "rows, cols").over({"x"})},

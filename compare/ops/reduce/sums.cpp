@@ -23,7 +23,8 @@ const Contract& sum_squares = declare({
 const Contract& col_dot = declare({
     .name = "col_dot",
     .family = "reduce",
-    .meaning = "y[c] = the sum over rows r of a[r, c] * b[r, c].",
+    .meaning = "y[c] = the sum over rows r of a[r, c] * b[r, c]. "
+               "In cortiq-engine's linalg.rs: colsum_prod and colsum_dev.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("a", "rows, cols"), in("b", "rows, cols").absent_means("1"),
                  out("y", "cols").f32()},
@@ -40,7 +41,8 @@ const Contract& col_dot = declare({
 const Contract& row_dot = declare({
     .name = "row_dot",
     .family = "reduce",
-    .meaning = "y[r] = the sum over columns c of a[r, c] * b[r, c].",
+    .meaning = "y[r] = the sum over columns c of a[r, c] * b[r, c]. "
+               "In cortiq-engine's linalg.rs: rowdot.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("a", "rows, cols"), in("b", "rows, cols").absent_means("1"),
                  out("y", "rows").f32()},
@@ -57,7 +59,8 @@ const Contract& row_dot = declare({
 const Contract& dot = declare({
     .name = "dot",
     .family = "reduce",
-    .meaning = "y = the sum of a * b over the whole matrix. A vector is best passed as one row.",
+    .meaning = "y = the sum of a * b over the whole matrix. A vector is best passed as one row. "
+               "In cortiq-engine's linalg.rs: frob, and each add of a FrobBatch.",
     .dimensions = {{.name = "rows", .outer = true}, {"cols"}},
     .operands = {in("a", "rows, cols"), in("b", "rows, cols").absent_means("1"),
                  out("y", "1").f32()},

@@ -1,0 +1,182 @@
+// flip_output_signs: a warp for each row, which goes through it in strips of 128 signs. A flip
+// changes all of the row's qs, but only the strip in hand needs that at once. So flips wait in a
+// queue, and a strip catches up with those since its last turn when its turn comes again. The
+// warps of a block keep to the same strip, and so find each other's rows of q in L1.
+#include "cuda/common/real_setting.hpp"
+#include "cuda/linalg/dataflow.cuh"
+#include "cuda/linalg/matrix.hpp"
+#include "kassay/kernels/signs.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr int kRows = 16;  // to a block
+constexpr int kThreads = kRows * kWarp;
+constexpr int kStrip = 4 * kWarp;
+constexpr int kSweeps = 4;
+constexpr float kFloor = 1e-30F;
+
+// A flip is its position, under the sign bit of the sign that it was.
+using Flip = unsigned;
+constexpr unsigned kSignBit = 0x80000000U;
+
+struct Flipping {
+  Size rows;
+  int rank;
+  int strips;
+  Block b, s, qs;
+  const float *row_scale, *col_scale;
+  float4* q;        // [strips][rank][32], padded with zeros
+  float* diagonal;  // of q
+  Flip* queues;     // [rows][rank]
+  Counter* flips;
+  float tolerance;
+};
+
+__global__ void __launch_bounds__(kStrip) pack_kernel(Flipping p, Block q) {
+  const int row = blockIdx.x % p.rank;
+  const int col = blockIdx.x / p.rank * kStrip + threadIdx.x;
+  const float value = col < p.rank ? q.data[row * q.stride + col] : 0.0F;
+  reinterpret_cast<float*>(p.q)[Size{blockIdx.x} * kStrip + threadIdx.x] = value;
+  if (row == col) p.diagonal[row] = value;
+}
+
+// A ring with the flips of one round through the strips, the oldest first.
+struct Queue {
+  Flip* ring;
+  int capacity;
+  int front = 0;
+  int size = 0;
+
+  __device__ int wrap(int place) const { return place >= capacity ? place - capacity : place; }
+  __device__ Flip& operator[](int index) const { return ring[wrap(front + index)]; }
+  __device__ void drop(int count) { front = wrap(front + count), size -= count; }
+};
+
+// `q` points at the lane's four columns of the strip, in row 0.
+__device__ void apply(Flip flip, const float4* q, float (&qs)[4]) {
+  const float4 row = __ldg(q + Size{flip & ~kSignBit} * kWarp);
+  const float change = __uint_as_float((flip & kSignBit) ^ __float_as_uint(-2.0F));
+  qs[0] = fmaf(change, row.x, qs[0]);
+  qs[1] = fmaf(change, row.y, qs[1]);
+  qs[2] = fmaf(change, row.z, qs[2]);
+  qs[3] = fmaf(change, row.w, qs[3]);
+}
+
+// The strip's own flips of the last round are at the front, and it has had those.
+__device__ void catch_up(Queue& queue, unsigned strip, const float4* q, float (&qs)[4]) {
+  const int lane = threadIdx.x % kWarp;
+  int dropped = 0;
+  for (int first = 0; first < queue.size; first += kWarp) {
+    const int count = min(queue.size - first, kWarp);
+    const Flip flip = lane < count ? queue[first + lane] : ~0U;
+    const int own = __popc(__ballot_sync(kAllLanes, (flip & ~kSignBit) / kStrip == strip));
+    dropped += own;
+#pragma unroll 4
+    for (int i = own; i < count; ++i) apply(__shfl_sync(kAllLanes, flip, i), q, qs);
+  }
+  queue.drop(dropped);
+  __syncwarp();
+}
+
+// Flips whatever gains, from left to right, and says how many that were.
+__device__ int decide(const Flipping& p, Size row, int first, Queue& queue, const float4* q,
+                      float (&qs)[4]) {
+  const float h = p.row_scale[row];
+  float* const signs = p.s.data + row * p.s.stride + first;
+  // A flip changes the objective by 4·h·s·(target − h·qs) + 4·h²·q[k][k], so it gains enough where
+  // slope·qs exceeds the level.
+  float slopes[4];
+  float levels[4];
+  unsigned negative = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    slopes[i] = levels[i] = 0;
+    if (first + i >= p.rank) continue;
+    const float sign = signs[i];
+    const float target = p.b.data[row * p.b.stride + first + i] * p.col_scale[first + i];
+    const float own = h * h * p.diagonal[first + i];
+    slopes[i] = 4 * h * h * sign;
+    levels[i] = fmaf(4 * h * sign, target, fmaf(4, own, p.tolerance * (own + kFloor)));
+    negative |= (sign < 0 ? 1U : 0U) << i;
+  }
+  const int before = queue.size;
+  for (int from = 0;;) {
+    unsigned found = ~0U;  // twice the position, and 1 for a negative sign
+#pragma unroll
+    for (int i = 3; i >= 0; --i) {
+      if (first + i >= from && slopes[i] * qs[i] > levels[i])
+        found = 2 * (first + i) + (negative >> i & 1U);
+    }
+    const unsigned chosen = __reduce_min_sync(kAllLanes, found);
+    if (chosen == ~0U) break;
+    const Flip flip = chosen >> 1U | chosen << 31U;
+    apply(flip, q, qs);
+    if (chosen == found) {
+      queue[queue.size] = flip;
+      signs[chosen / 2 % 4] = chosen % 2 != 0 ? 1.0F : -1.0F;
+    }
+    ++queue.size;
+    from = chosen / 2 + 1;
+  }
+  return queue.size - before;
+}
+
+__global__ void __launch_bounds__(kThreads, 2) flip_kernel(Flipping p) {
+  const Size row = Size{blockIdx.x} * kRows + threadIdx.x / kWarp;
+  const int lane = threadIdx.x % kWarp;
+  Queue queue{p.queues + row * p.rank, p.rank};
+  bool busy = row < p.rows;
+  unsigned total = 0;
+  // One more round than there are sweeps, in which the strips only catch up.
+  for (int sweep = 0; sweep <= kSweeps; ++sweep) {
+    for (int strip = 0; strip < p.strips; ++strip) {
+      __syncthreads();
+      if (!busy) continue;
+      const int first = strip * kStrip + 4 * lane;
+      const float4* const q = p.q + Size{strip} * p.rank * kWarp + lane;
+      float* const kept = p.qs.data + row * p.qs.stride + first;
+      float qs[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) qs[i] = first + i < p.rank ? kept[i] : 0.0F;
+      catch_up(queue, strip, q, qs);
+      if (sweep < kSweeps) total += decide(p, row, first, queue, q, qs);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (first + i < p.rank) kept[i] = qs[i];
+      }
+    }
+    busy = queue.size > 0;
+    if (__syncthreads_or(busy) == 0) break;
+  }
+  if (lane == 0 && total > 0 && p.flips != nullptr) atomicAdd(p.flips, total);
+}
+
+void flip_output_signs(const kassay_flip_output_signs_args& args, Call& call) {
+  const Operand b = call.input("b", args.b, {kAny, kAny}, kF32);
+  const Size rows = b.rows;
+  const Size rank = b.cols;
+  if (rank > kLargestOrder) refuse("b has more than 2^20 columns");
+  const Size strips = ceil_div(rank, kStrip);
+  const Operand q = call.input("q", args.q, {rank, rank}, kF32);
+  Flipping p{rows, static_cast<int>(rank), static_cast<int>(strips), Block::of(b)};
+  p.row_scale = Block::of(call.input("row_scale", args.row_scale, {rows}, kF32)).data;
+  p.col_scale = Block::of(call.input("col_scale", args.col_scale, {rank}, kF32)).data;
+  p.s = Block::of(call.output("s", args.s, {rows, rank}, kF32));
+  p.qs = Block::of(call.output("qs", args.qs, {rows, rank}, kF32));
+  p.flips = static_cast<Counter*>(call.output("flips", args.flips, {1}, kOptionalU32).data);
+  p.tolerance = real_setting("tolerance", args.tolerance, 0);
+  p.q = reinterpret_cast<float4*>(call.scratch(strips * rank * kStrip));
+  p.diagonal = call.scratch(rank);
+  p.queues = reinterpret_cast<Flip*>(call.scratch(rows * rank));
+  if (!call.ready()) return;
+  if (p.flips != nullptr) clear_counters(call, p.flips, 1);
+  if (rows == 0 || rank == 0) return;
+  call.launch(pack_kernel, {strips * rank, kStrip}, p, Block::of(q));
+  call.launch(flip_kernel, {ceil_div(rows, kRows), kThreads}, p);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(flip_output_signs)
