@@ -21,6 +21,7 @@ add_subdirectory(compare)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
 add_subdirectory(bench/cufft)
+add_subdirectory(bench/cublas)
 add_subdirectory(tools)
 
 if(KASSAY_BUILD_TESTS)
