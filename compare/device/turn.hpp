@@ -2,13 +2,22 @@
 // candidate, so that it never sees two calls at once, and a fault belongs to one case.
 #pragma once
 
+#include <chrono>
 #include <mutex>
+#include <thread>
 
 namespace kassay {
 
 [[nodiscard]] inline std::unique_lock<std::recursive_mutex> take_turn() {
+  // A turn lasts some microseconds, and a thread that sleeps takes longer than that to wake.
+  constexpr std::chrono::milliseconds kLongestSpin(2);
   static std::recursive_mutex mutex;
-  return std::unique_lock(mutex);
+  std::unique_lock turn(mutex, std::try_to_lock);
+  if (turn) return turn;
+  const auto end = std::chrono::steady_clock::now() + kLongestSpin;
+  while (!turn.try_lock() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  if (!turn) turn.lock();
+  return turn;
 }
 
 }  // namespace kassay

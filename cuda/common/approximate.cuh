@@ -20,11 +20,7 @@ __device__ inline float quick_root(float x) {
 
 // exp(−rate·|x|), flushed below 2^-126. Rounding the exponent adds 1.5·rate·|x| units of 2^-24.
 __device__ inline float decay_with(float x, double rate = 1) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;"
-      : "=f"(result)
-      : "f"(fabsf(x) * static_cast<float>(-rate * kLog2E)));
-  return result;
+  return flushing_exp2(fabsf(x) * static_cast<float>(-rate * kLog2E));
 }
 
 // 1 / (1 + exp(−x)), flushed below 2^-126.
@@ -33,9 +29,7 @@ __device__ inline float quick_sigmoid(float x) { return logistic_of_exponent(x *
 // e / (1 + e)² with e = exp(−rate·|x|): the sigmoid's slope at rate·x, with no cancellation.
 __device__ inline float sigmoid_slope(float x, double rate = 1) {
   const float e = decay_with(x, rate);
-  float inverse;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaf(e, 2.0F + e, 1.0F)));
-  return e * inverse;
+  return e * flushing_inverse(fmaf(e, 2.0F + e, 1.0F));
 }
 
 }  // namespace kassay::cuda

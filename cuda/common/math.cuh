@@ -40,13 +40,26 @@ class Divisor {
   std::uint64_t reciprocal_;
 };
 
+// The special-function unit's own instructions, which flush subnormals.
+__device__ inline float flushing_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+__device__ inline float flushing_log2(float x) {
+  float result;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+__device__ inline float flushing_inverse(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 // 1 / (1 + 2^t), within about 7 units of 2^-24. Flushing subnormals moves it by less than 2^-126.
 __device__ inline float logistic_of_exponent(float t) {
-  float power;
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(t));
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1.0F + power));
-  return result;
+  return flushing_inverse(1.0F + flushing_exp2(t));
 }
 
 struct Plus {

@@ -38,20 +38,30 @@ __device__ auto generate(Make make) {
 
 // `none` lets the caches drop a line first. It pays only in kernels that write next to nothing.
 // `certain` is for a small operand that stays in L1, so that waiting for it costs little.
-enum class Reuse { possible, none, certain };
+// `nearby` has L2 fetch 256 bytes at once, for a warp that reads a little of many rows.
+enum class Reuse { possible, none, certain, nearby };
 
 // The positions of a pack from `begin` to before `end`. For halves they are bits, which one
 // instruction turns into all the predicates; for f32, comparisons measured faster.
 template <class T>
-struct Positions {
-  int end;
-  int begin = 0;
+class Positions {
+ public:
+  __device__ explicit Positions(int end) : end_(end), bits_(below(end)) {}
+  __device__ Positions(int begin, int end)
+      : begin_(begin), end_(end), bits_(below(end) & ~below(begin)) {}
 
   __device__ bool has(int index) const {
-    if constexpr (sizeof(T) == 4) return index >= begin && index < end;
-    const auto below = [](int count) { return __funnelshift_lc(~0U, 0, max(count, 0)); };
-    return (below(end) & (begin == 0 ? ~0U : ~below(begin)) & (1U << index)) != 0;
+    return sizeof(T) == 4 ? index >= begin_ && index < end_ : (bits_ & (1U << index)) != 0;
   }
+
+ private:
+  __device__ static std::uint32_t below(int count) {
+    return __funnelshift_lc(~0U, 0, max(count, 0));
+  }
+
+  int begin_ = 0;
+  int end_;
+  std::uint32_t bits_;
 };
 
 // An element as it lies in memory.
@@ -69,7 +79,17 @@ struct alignas(N * sizeof(T)) Words {
   template <Reuse Expected>
   __device__ static Words load(const T* from) {
     const auto* vector = reinterpret_cast<const Vector*>(from);
-    return __builtin_bit_cast(Words, Expected == Reuse::none ? __ldcs(vector) : __ldca(vector));
+    if constexpr (Expected == Reuse::nearby) {
+      static_assert(kCount == 4);
+      Words words;
+      asm volatile("ld.global.ca.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(words.word[0]), "=r"(words.word[1]), "=r"(words.word[2]),
+                     "=r"(words.word[3])
+                   : "l"(vector));
+      return words;
+    } else {
+      return __builtin_bit_cast(Words, Expected == Reuse::none ? __ldcs(vector) : __ldca(vector));
+    }
   }
   __device__ void store(T* to) const {
     __stwb(reinterpret_cast<Vector*>(to), __builtin_bit_cast(Vector, *this));
@@ -230,7 +250,7 @@ __device__ void store_pack(T* to, const Values& values, int count, bool follows)
     const int begin = whole || joins ? N - offset : 0;
     const int end = is_joined ? N - offset : min(count, N);
     if (begin >= end) return;
-    const Positions<T> own{end, begin};
+    const Positions<T> own(begin, end);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if (own.has(i))

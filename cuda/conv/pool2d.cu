@@ -6,6 +6,8 @@
 namespace kassay::cuda {
 namespace {
 
+constexpr int kTapsInFlight = 3;
+
 enum class Pooling { maximum, indexed_maximum, average };
 
 template <Pooling How>
@@ -57,10 +59,17 @@ __global__ void __launch_bounds__(kWindowThreads) pool_kernel(Spots<kPlanes> spo
 #pragma unroll 1
   for (int row = rows.begin; row < rows.end; row += w.down.dilation) {
 #pragma unroll 1
-    for (int col = cols.begin; col < cols.end; col += w.across.dilation) {
-      const auto elements = p.x.load(spot, row, col);
+    for (int col = cols.begin; col < cols.end; col += kTapsInFlight * w.across.dilation) {
+      const auto place = [&](int tap) { return col + tap * w.across.dilation; };
+      const auto taps = generate<kTapsInFlight>(
+          [&](int tap) { return p.x.load(spot, row, place(tap) < cols.end ? place(tap) : col); });
 #pragma unroll
-      for (int k = 0; k < kPlanes; ++k) running[k].take(elements[k], p.index_of(row, col));
+      for (int tap = 0; tap < kTapsInFlight; ++tap) {
+        if (place(tap) >= cols.end) break;
+#pragma unroll
+        for (int k = 0; k < kPlanes; ++k)
+          running[k].take(taps[tap][k], p.index_of(row, place(tap)));
+      }
     }
   }
   auto values = generate<kPlanes>([&](int k) { return running[k].value; });

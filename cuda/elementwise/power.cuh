@@ -34,8 +34,7 @@ struct Power {
     const float f = __int_as_float(bits - scale) - 1.0F;
 
     // log(1 + f) = 2·atanh(q) = 2·(q + q³/3 + ...), with q = f / (2 + f).
-    float inverse;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(2.0F + f));
+    const float inverse = flushing_inverse(2.0F + f);
     const float q = f * inverse;
     const float q_rest = inverse * fmaf(-q, f, fmaf(-2.0F, q, f));
     constexpr double kFactor = 2 * kLog2E;

@@ -36,9 +36,9 @@ struct States {
 struct Normal {
   __device__ float operator()(std::uint64_t state) const {
     const float uniform = fmaf(static_cast<float>(scrambled(state) >> 8U), 0x1p-24F, 0x1p-24F);
-    float logarithm;
+    const float logarithm = flushing_log2(uniform);
     float radius;
-    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(logarithm) : "f"(uniform));
+
     asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(fabsf(logarithm) * float{2 / kLog2E}));
     // Read with a sign, the angle lies in [−π, π), where the quick cosine is within 2^-21.
     const std::int32_t steps = static_cast<std::int32_t>(scrambled(state + kGoldenGamma)) >> 8;

@@ -65,10 +65,8 @@ struct BinaryCrossEntropyTerm {
       const auto gradient = generate<N>([&](int i) {
         const float z = logits[i];
         const float e = decay_with(z);
-        float share;
-        float log2_of_sum;
-        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1.0F + e));
-        asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_of_sum) : "f"(1.0F + e));
+        const float share = flushing_inverse(1.0F + e);
+        const float log2_of_sum = flushing_log2(1.0F + e);
         // lg2's error is absolute, and would drown the loss of a confident prediction.
         const float softplus =
             e < 0x1p-10F ? e * fmaf(e, -0.5F, 1.0F) : log2_of_sum * float{1 / kLog2E};

@@ -25,8 +25,10 @@ struct NormBackward {
   template <class Row, class Sums>
   __device__ void operator()(const Row& row, Sums& dgamma, Sums& dbeta) const {
     const auto times = [](float a, float b) { return a * b; };
-    const auto values = row.load(x);
-    const auto upstream = row.load(dy);
+    // Halves are prefetched, and dropping the rows that are done leaves L2 to the coming ones.
+    constexpr Reuse kReuse = sizeof(T) == 2 && Row::kHeld ? Reuse::none : Reuse::possible;
+    const auto values = row.template load<kReuse>(x);
+    const auto upstream = row.template load<kReuse>(dy);
     float mean = row.load_statistic(saved_mean);
     float rstd = row.load_statistic(saved_rstd);
 

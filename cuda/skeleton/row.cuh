@@ -57,9 +57,10 @@ class Row {
   }
 
   // Reads the row into registers.
+  template <Reuse Expected = Reuse::possible>
   __device__ auto load(View<const T> view) const {
     prefetch_next(view);
-    return hold(read(view, cols_, 0.0F));
+    return hold(read<Expected>(view, cols_, 0.0F));
   }
 
   // The same for an optional operand, which reads `fill` when it is absent.

@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kThreads)
   if (row >= t.rows || col >= t.cols) return;
   const auto load_square = [](const Bits* first, Size stride) {
     return generate<N>(
-        [=](int i) { return Words<Bits, N>::template load<Reuse::possible>(first + i * stride); });
+        [=](int i) { return Words<Bits, N>::template load<Reuse::nearby>(first + i * stride); });
   };
   Bits* const to = target + place.route.to + col * t.to_stride + row;
   const auto square =

@@ -76,9 +76,7 @@ __global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, i
 
   // The sum is at least 1, so its terms may flush.
   const auto term = [&, shift = largest == -kInfinity ? 0.0F : largest](float logit) {
-    float result;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"((logit - shift) * p.scale_log2));
-    return result;
+    return flushing_exp2((logit - shift) * p.scale_log2);
   };
   Floats<kRunningSums> sums{};
   int first = threadIdx.x;
