@@ -6,6 +6,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 option(KASSAY_BUILD_TESTS "Build the tests" ON)
+option(KASSAY_PYTHON "Build the Python package, for a Python_EXECUTABLE that has nanobind" OFF)
 set(KASSAY_UPSTREAM_DIR "" CACHE PATH
     "Folder with train.cu and sequence.cu; without it their tests are skipped")
 

@@ -88,7 +88,7 @@ std::vector<Planned> plan(const std::vector<Candidate>& candidates,
   std::set<std::string> fitting;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
-    const bool on_gpu = has_gpu && !std::holds_alternative<CpuCode>(candidate.code);
+    const bool on_gpu = has_gpu && !candidate.runs_on_host();
     for (const std::string& workload :
          workloads.empty() ? candidate.contract->workloads : workloads) {
       // The baseline is f32 whatever the storage, so without a kernel one dtype says it all.

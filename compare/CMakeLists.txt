@@ -5,6 +5,7 @@ find_package(pugixml REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 file(GLOB_RECURSE contracts CONFIGURE_DEPENDS ops/*.cpp)
@@ -18,7 +19,7 @@ kassay_precompile(kassay_compare <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hp
 target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(kassay_compare
     PUBLIC kassay_emulator_api Boost::headers fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
-    PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus PkgConfig::ffi PkgConfig::xxhash ${CMAKE_DL_LIBS})
+    PRIVATE pugixml::pugixml tomlplusplus::tomlplusplus PkgConfig::ffi PkgConfig::xxhash PkgConfig::zip ${CMAKE_DL_LIBS})
 
 # The page's style and script, as string literals.
 foreach(kind css js)

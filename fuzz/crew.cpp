@@ -18,6 +18,9 @@ namespace {
 json message_for(std::size_t candidate, const Witness& about) {
   json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
   if (about.values) message["values"] = encode_case(*about.values);
+  // A case that someone gave is one of a few, and gets every check.
+  message["rigour"] =
+      about.file.empty() && !about.before_shrinking ? Rigour::in_turns : Rigour::full;
   return message;
 }
 
@@ -49,7 +52,7 @@ json Crew::judge_on(Rig& rig, const json& request) const {
     const Case subject = request.contains("values")
                              ? decode_case(request.at("values").get<std::string>())
                              : case_of(request.at("recipe"), file, candidate);
-    Verdict verdict = judge(contender, subject, file.empty() ? Rigour::in_turns : Rigour::full);
+    Verdict verdict = judge(contender, subject, request.at("rigour"));
     verdict.coverage = std::move(probe.coverage);
     return verdict;
   });

@@ -53,6 +53,19 @@ Report run_suite(const std::vector<Candidate>& candidates, const SuitePlan& plan
   return campaign.finish(true);
 }
 
+Report replay_given(const std::vector<Candidate>& candidates, const std::vector<GivenCase>& cases,
+                    const CampaignOptions& options) {
+  Campaign campaign(candidates, options);
+  for (const auto& [index, subject] : cases) {
+    campaign.tally(index).expect_dtype(subject->dtype, kNoCaseApplied);
+    campaign.add(
+        index,
+        {.recipe = *subject, .values = subject, .before_shrinking = Rank{subject->work(), 0}});
+  }
+  campaign.judge_added();
+  return campaign.finish(false);
+}
+
 Report replay_cases(const std::vector<Candidate>& candidates, const Files& files,
                     const CampaignOptions& options) {
   Campaign campaign(candidates, options);

@@ -33,6 +33,13 @@ Report run_suite(const std::vector<Candidate>& candidates, const SuitePlan& plan
                  const CampaignOptions& options);
 Report run_fuzzing(const std::vector<Candidate>& candidates, const FuzzPlan& plan,
                    const CampaignOptions& options);
+struct GivenCase {
+  std::size_t candidate = 0;
+  std::shared_ptr<const Case> subject;
+};
+// A case that fails is saved as it is.
+Report replay_given(const std::vector<Candidate>& candidates, const std::vector<GivenCase>& cases,
+                    const CampaignOptions& options);
 // Each candidate gets the cases of its op that it can take.
 Report replay_cases(const std::vector<Candidate>& candidates, const Files& files,
                     const CampaignOptions& options);

@@ -79,7 +79,7 @@ struct Pass {
 std::vector<Pass> plan_passes(std::vector<Job>& jobs, const std::vector<Candidate>& candidates) {
   std::vector<Pass> passes;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
-    if (std::holds_alternative<CpuCode>(candidates[index].code)) continue;
+    if (candidates[index].runs_on_host()) continue;
     std::vector<Job*> clean;
     for (Job& job : jobs) {
       if (job.candidate == index && job.verdict.passed(Check::status) &&

@@ -9,7 +9,7 @@ build_packages=(
   g++ cmake ninja-build ccache pkg-config
   libbenchmark-dev libboost-dev libboost-test-dev libcli11-dev libdlpack-dev libeigen3-dev
   libffi-dev libfftw3-dev libfmt-dev liblz4-dev libtomlplusplus-dev libxxhash-dev libzstd-dev
-  libpugixml-dev nlohmann-json3-dev
+  libpugixml-dev libzip-dev nlohmann-json3-dev
 )
 nvcc_wheels=(
   nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88

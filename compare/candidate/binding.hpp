@@ -11,4 +11,7 @@ namespace kassay {
 // Throws an InputError that names the file, line and key of the first mistake.
 std::vector<Candidate> load_binding(const std::filesystem::path& path);
 
+// From the text of one [[kernel]] table's keys, whose `library` and `symbol` name nothing.
+Candidate bind_function(const std::string& keys, HostFunction function);
+
 }  // namespace kassay

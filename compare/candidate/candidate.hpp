@@ -29,7 +29,12 @@ struct NativeCode {
   std::filesystem::path library;
 };
 
-// A launcher in a library, or a kernel in a PTX file, as a binding describes it.
+struct Invocation;
+// Works on host memory, and returns why it failed, or nothing.
+using HostFunction = std::function<std::string(const Invocation&)>;
+
+// A launcher in a library, a kernel in a PTX file or a function of this process, as a binding
+// describes it.
 struct BoundCode {
   std::filesystem::path file;
   bool is_ptx = false;
@@ -40,6 +45,7 @@ struct BoundCode {
   std::vector<Expression> grid;
   std::vector<Expression> block;
   Expression shared = "0";
+  HostFunction function;
 };
 
 enum class Compute { f32, tf32, bf16, f16 };
@@ -80,6 +86,12 @@ struct Candidate {
   std::vector<KnownFailure> expect;
 
   [[nodiscard]] bool is_bound() const { return std::holds_alternative<BoundCode>(code); }
+  [[nodiscard]] bool is_function() const {
+    return is_bound() && std::get<BoundCode>(code).function;
+  }
+  [[nodiscard]] bool runs_on_host() const {
+    return std::holds_alternative<CpuCode>(code) || is_function();
+  }
   // Whether the operand's memory is handed to the code at all.
   [[nodiscard]] bool receives(const Operand& operand) const;
   [[nodiscard]] bool takes_stream() const;

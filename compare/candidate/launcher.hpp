@@ -36,7 +36,7 @@ class Launcher {
 };
 
 // Each throws an InputError, with the fix, when the code cannot be loaded.
-std::unique_ptr<Launcher> make_cpu_launcher();
+std::unique_ptr<Launcher> make_host_launcher(const Candidate& candidate);
 std::unique_ptr<Launcher> make_native_launcher(CudaDevice& device, const Contract& contract,
                                                const NativeCode& code);
 std::unique_ptr<Launcher> make_bound_launcher(CudaDevice& device, const Candidate& candidate);

@@ -19,8 +19,8 @@ CudaDevice& Rig::cuda() {
 
 Contender Rig::load(const Candidate& candidate) {
   std::unique_ptr<Launcher>& launcher = launchers_[&candidate];
-  if (std::holds_alternative<CpuCode>(candidate.code)) {
-    if (!launcher) launcher = make_cpu_launcher();
+  if (candidate.runs_on_host()) {
+    if (!launcher) launcher = make_host_launcher(candidate);
     return {candidate, *host_, *launcher, *this};
   }
   if (!launcher) {

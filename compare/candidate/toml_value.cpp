@@ -7,6 +7,7 @@
 namespace kassay {
 
 std::string TomlValue::place() const {
+  if (!node_->source().path) return "the options";
   return fmt::format("{}:{}", *node_->source().path, node_->source().begin.line);
 }
 
@@ -34,6 +35,7 @@ Number TomlValue::number() const {
 }
 
 std::filesystem::path TomlValue::path() const {
+  if (!node_->source().path) return text();
   return std::filesystem::path(*node_->source().path).parent_path() / text();
 }
 
@@ -76,7 +78,10 @@ TomlValue TomlValue::require(const std::string& key) const {
 
 toml::table read_toml(const std::filesystem::path& path) {
   constexpr std::uintmax_t kLargestFile = 1 << 20;
-  const std::string text = read_file(path, kLargestFile);
+  return parse_toml(read_file(path, kLargestFile), path);
+}
+
+toml::table parse_toml(std::string_view text, const std::filesystem::path& path) {
   try {
     return toml::parse(text, path.string());
   } catch (const toml::parse_error& error) {

@@ -62,5 +62,7 @@ class TomlValue {
 
 // Throws an InputError for a file that is missing, larger than 1 MiB or not TOML.
 toml::table read_toml(const std::filesystem::path& path);
+// `path` is empty for text that comes from no file.
+toml::table parse_toml(std::string_view text, const std::filesystem::path& path);
 
 }  // namespace kassay

@@ -22,7 +22,8 @@ constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 Recipe recipe_in(const json& header) {
   const json metadata = header.value("__metadata__", json::object());
   if (!metadata.contains("kassay_format"))
-    throw InputError("it is a safetensors file, but kassay did not save it");
+    throw InputError(
+        "it is a safetensors file, but kassay did not save it; for tensors of your own, give --op");
   const std::string format = metadata.at("kassay_format");
   if (format != std::to_string(kFormat)) {
     throw InputError(fmt::format(
@@ -77,7 +78,9 @@ Case decode_case(std::string_view bytes) {
   std::uint64_t length = 0;
   if (bytes.size() >= kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
   if (length == 0 || length > kLargestHeader)
-    throw InputError("it is not a safetensors file with a header of at most 64 KiB");
+    throw InputError(
+        "it is not a safetensors file with a header of at most 64 KiB; for tensors of your own, "
+        "give --op");
   if (length > bytes.size() - kLengthBytes) throw InputError("its header is cut short");
   try {
     const json header = json::parse(bytes.substr(kLengthBytes, length));

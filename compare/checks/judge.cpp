@@ -1,5 +1,6 @@
 #include "compare/checks/judge.hpp"
 
+#include "compare/checks/hints.hpp"
 #include "compare/checks/trial.hpp"
 
 namespace kassay {
@@ -58,7 +59,7 @@ void check_value(Trial& trial) {
 std::vector<Check> checks_for(const Candidate& candidate) {
   const Contract& contract = *candidate.contract;
   std::vector<Check> checks{Check::value, Check::memory, Check::status};
-  if (!std::holds_alternative<CpuCode>(candidate.code)) checks.push_back(Check::race);
+  if (!candidate.runs_on_host()) checks.push_back(Check::race);
   if (candidate.takes_stream()) checks.push_back(Check::stream);
   if (contract.forward != nullptr) checks.push_back(Check::gradient);
   if (!contract.independent.empty() || contract.poison_ignored) checks.push_back(Check::isolation);
@@ -119,6 +120,7 @@ Verdict judge(const Contender& contender, const Case& subject, Rigour rigour) {
   Trial trial(contender, subject);
   if (!judge_first_run(trial)) return trial.verdict;
   trial.verdict.accuracy = measure_accuracy(trial);
+  trial.verdict.hints = hints_from_values(trial);
   judge_further_runs(trial, rigour);
   return trial.verdict;
 }

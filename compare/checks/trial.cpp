@@ -52,6 +52,8 @@ Run Trial::observe(Check check, Stage& on_stage, const RunOptions& options) {
   return run;
 }
 
+std::string cause_of(Fault fault) { return fmt::format("fault {}", fmt::underlying(fault)); }
+
 void note_faults(Verdict& verdict, Check check, const Run& run) {
   const Execution& execution = run.execution;
   for (const emulator::Finding& finding : execution.observed.findings) {
@@ -59,7 +61,7 @@ void note_faults(Verdict& verdict, Check check, const Run& run) {
       verdict.note(check, {Outcome::Kind::unsupported, finding.message, finding.source});
     } else {
       verdict.fail(check_of(finding.fault), finding.message, finding.source,
-                   fmt::format("fault {}", fmt::underlying(finding.fault)));
+                   cause_of(finding.fault));
     }
   }
   if (!run.stray_write.empty())

@@ -42,6 +42,9 @@ class Trial {
   std::optional<bool> bits_repeat_;
 };
 
+// As an Outcome has it.
+std::string cause_of(emulator::Fault fault);
+
 // Gives what the emulator and the guard bands saw to the checks that it belongs to, and any other
 // failure of the run to `check`.
 void note_faults(Verdict& verdict, Check check, const Run& run);

@@ -30,6 +30,7 @@ void to_json(nlohmann::json& json, const Verdict& verdict) {
   json = {{"outcomes", verdict.outcomes},
           {"budget_used", verdict.budget_used},
           {"accuracy", verdict.accuracy},
+          {"hints", verdict.hints},
           {"coverage", verdict.coverage}};
 }
 
@@ -37,6 +38,7 @@ void from_json(const nlohmann::json& json, Verdict& verdict) {
   json.at("outcomes").get_to(verdict.outcomes);
   json.at("budget_used").get_to(verdict.budget_used);
   json.at("accuracy").get_to(verdict.accuracy);
+  json.at("hints").get_to(verdict.hints);
   json.at("coverage").get_to(verdict.coverage);
 }
 

@@ -44,6 +44,7 @@ struct Verdict {
   std::map<Check, Outcome> outcomes;
   double budget_used = 0;
   Accuracy accuracy;
+  std::vector<std::string> hints;  // that would excuse its wrong values
   Coverage coverage;
 
   void pass(Check check) { note(check, {Outcome::Kind::passed}); }

@@ -109,7 +109,10 @@ const Contract& declare(Contract contract) {
 
 std::vector<const Contract*> catalogue() {
   std::vector<const Contract*> contracts;
-  for (const Contract& contract : declared()) contracts.push_back(&contract);
+  std::map<std::string_view, const Contract*> latest;
+  for (const Contract& contract : declared()) latest[contract.name] = &contract;
+  contracts.reserve(latest.size());
+  for (const auto& [name, contract] : latest) contracts.push_back(contract);
   std::ranges::sort(contracts, {}, [](const Contract* contract) {
     return std::tie(contract->family, contract->name);
   });
@@ -117,11 +120,11 @@ std::vector<const Contract*> catalogue() {
 }
 
 const Contract& find_contract(std::string_view name) {
+  const auto found =
+      std::ranges::find(declared().rbegin(), declared().rend(), name, &Contract::name);
+  if (found != declared().rend()) return *found;
   std::vector<std::string> names;
-  for (const Contract* contract : catalogue()) {
-    if (contract->name == name) return *contract;
-    names.push_back(contract->name);
-  }
+  for (const Contract* contract : catalogue()) names.push_back(contract->name);
   throw InputError(unknown("op", name, names) + " (`kassay list` shows them all)");
 }
 

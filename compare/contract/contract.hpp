@@ -183,6 +183,8 @@ struct Contract {
   // other data than normal. Dimensions that they leave out are as small as can be.
   std::vector<std::string> landmarks;
 
+  bool has_kernel = true;  // in our library
+
   // Filled in by declare(): the op's own, and those that only its forward has, which a case needs
   // in order to produce saved inputs and to differentiate.
   std::vector<Operand> case_operands;
@@ -204,7 +206,8 @@ struct Contract {
   [[nodiscard]] Scope constants() const;
 };
 
-// Adds an op to the catalogue. Call it from an initialiser at namespace scope.
+// Adds an op to the catalogue, in place of any of that name. Ours call it from an initialiser at
+// namespace scope.
 const Contract& declare(Contract contract);
 
 // Sorted by family, then name.

@@ -39,8 +39,10 @@ class Values {
   }
   // A real parameter, as the f32 that a kernel computes with.
   [[nodiscard]] Real real(const std::string& name) const {
-    return static_cast<float>(as_real(scope_.at(name)));
+    const double value = as_real(scope_.at(name));
+    return static_cast<Real>(is_exact_ ? value : static_cast<float>(value));
   }
+  void keep_parameters_exact() { is_exact_ = true; }
 
   [[nodiscard]] const Scope& scope() const { return scope_; }
   [[nodiscard]] TensorOf<Real>& tensor(const std::string& name) const { return *tensors_.at(name); }
@@ -52,6 +54,7 @@ class Values {
 
  private:
   Scope scope_;
+  bool is_exact_ = false;
   ByName<TensorOf<Real>*> tensors_;
   ByName<TensorOf<Real>> owned_;
 };

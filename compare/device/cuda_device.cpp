@@ -43,7 +43,14 @@ std::unique_ptr<CudaDevice> CudaDevice::gpu() {
 }
 
 std::unique_ptr<CudaDevice> CudaDevice::emulated(const std::filesystem::path& runtime) {
-  return std::make_unique<CudaDevice>(SharedLibrary(runtime));
+  const SharedLibrary stand_in(runtime);
+  if (SharedLibrary(kRuntimeName).find("cudaMalloc") != stand_in.find("cudaMalloc")) {
+    throw InputError(
+        "this process has already loaded the real CUDA runtime, so the emulator cannot stand in "
+        "for it: keep kernels out of plugins and test programs, and in Python import no CUDA "
+        "framework first");
+  }
+  return std::make_unique<CudaDevice>(stand_in);
 }
 
 CudaDevice::CudaDevice(const SharedLibrary& runtime) : runtime_(runtime) {

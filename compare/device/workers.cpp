@@ -144,6 +144,12 @@ Workers::~Workers() = default;
 
 void Workers::run(const Source& source) {
   constexpr int kPollMilliseconds = 50;
+  while (workers_.empty()) {
+    const std::optional<Request> request = source();
+    if (!request) return;
+    bool retire = false;
+    request->on_answer(serve_(request->message, retire));
+  }
   while (true) {
     std::vector<pollfd> waiting;
     for (std::unique_ptr<Worker>& worker : workers_) {

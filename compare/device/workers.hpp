@@ -34,7 +34,8 @@ class Workers {
   // answer.
   using Source = std::function<std::optional<Request>()>;
 
-  // The parent must have started no thread, OpenMP's included, and no CUDA context.
+  // The parent must have started no thread, OpenMP's included, and no CUDA context. With a count
+  // of 0 it serves the requests itself, with no protection and no timeout.
   Workers(int count, std::chrono::duration<double> timeout, Serve serve);
   ~Workers();
 

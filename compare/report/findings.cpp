@@ -81,6 +81,7 @@ Finding finding_of(const std::vector<Member>& members) {
   line("found", failure->message);
   line("source", failure->source);
   for (const std::string& effect : effects) line("also", effect);
+  if (!failure->hints.empty()) line("hint", failure->hints.front());
   return finding;
 }
 

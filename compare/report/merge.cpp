@@ -39,7 +39,12 @@ void add_failures(std::vector<Failure>& sum, const std::vector<Failure>& added) 
       continue;
     }
     const Size cases = same->cases + failure.cases;
+    std::vector<std::string> hints = same->hints;
+    std::erase_if(hints, [&](const std::string& hint) {
+      return std::ranges::count(failure.hints, hint) == 0;
+    });
     if (failure.found_in < same->found_in) *same = failure;
+    same->hints = std::move(hints);
     same->cases = cases;
   }
   std::ranges::sort(sum, {},

@@ -75,6 +75,7 @@ Failure failure_from(const Json& json, const Result& result) {
   // Where the cause went unrecorded, the finding's number tells causes apart.
   failure.symptom = {result.check, json.value("cause", std::to_string(failure.finding)),
                      failure.source};
+  failure.hints = json.value("hints", failure.hints);
   if (json.contains("map")) failure.map = map_from(json.at("map"));
   return failure;
 }

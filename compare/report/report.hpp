@@ -32,6 +32,7 @@ struct Failure {
   Size cases = 0;      // that failed in this way
   Rank found_in;       // the first of those, which was then shrunk
   FailureMap map;
+  std::vector<std::string> hints;  // preconditions that would excuse them all, the likeliest first
 
   Symptom symptom;
   std::set<Symptom> symptoms;  // all that its smallest case has

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compare/checks/hints.hpp"
 #include "compare/checks/judge.hpp"
 
 namespace kassay {
@@ -25,7 +26,7 @@ void Tally::add(const Witness& about, const Verdict& verdict) {
   for (const auto& [check, outcome] : verdict.outcomes) {
     if (!contains(checks_, check)) continue;
     with_outcome.outcome = outcome;
-    add(with_outcome, check);
+    add(with_outcome, check, verdict);
   }
   Entry& value = entries_.at({about.recipe.dtype, Check::value});
   value.budget_used = std::max(value.budget_used, verdict.budget_used);
@@ -36,7 +37,7 @@ void Tally::cut_short(const std::string& reason) {
   for (auto& [dtype, kept] : reasons_) kept = reason;
 }
 
-void Tally::add(const Witness& about, Check check) {
+void Tally::add(const Witness& about, Check check, const Verdict& verdict) {
   Entry& entry = entries_.at({about.recipe.dtype, check});
   const Outcome::Kind kind = about.outcome.kind;
   if (kind == Outcome::Kind::not_run || kind == Outcome::Kind::unsupported) {
@@ -63,7 +64,10 @@ void Tally::add(const Witness& about, Check check) {
   auto cause = std::ranges::find(entry.causes, about.outcome.symptom(check), [&](const Cause& one) {
     return one.witness.outcome.symptom(check);
   });
-  if (cause == entry.causes.end()) cause = entry.causes.insert(cause, {about});
+  std::vector<std::string> hints = hints_from_layout(candidate_, about.recipe, about.outcome);
+  if (check == Check::value) hints.insert(hints.end(), verdict.hints.begin(), verdict.hints.end());
+  if (cause == entry.causes.end()) cause = entry.causes.insert(cause, {about, 0, hints});
+  std::erase_if(cause->hints, [&](const std::string& hint) { return !contains(hints, hint); });
   if (about.rank() < cause->witness.rank()) cause->witness = about;
   ++cause->cases;
 }
@@ -89,9 +93,10 @@ std::vector<Result> Tally::results(bool whole_suite, const Explain& explain) con
     if (check == Check::value && result.cases > 0) result.budget_used = entry.budget_used;
     if (!entry.accuracy.bands.empty()) result.accuracy = entry.accuracy;
 
-    for (const auto& [witness, cases] : entry.causes) {
+    for (const auto& [witness, cases, hints] : entry.causes) {
       Failure& failure = result.failures.emplace_back(explain(check, witness));
       failure.cases = cases;
+      failure.hints = hints;
       failure.found_in = witness.rank();
       failure.map = witness.outcome.map;
       failure.symptom = witness.outcome.symptom(check);

@@ -50,6 +50,7 @@ class Tally {
   struct Cause {
     Witness witness;
     Size cases = 0;
+    std::vector<std::string> hints;  // that hold for all of them
   };
   struct Entry {
     Size passed = 0;
@@ -65,7 +66,7 @@ class Tally {
     bool failed = false;
   };
 
-  void add(const Witness& about, Check check);
+  void add(const Witness& about, Check check, const Verdict& verdict);
 
   const Candidate& candidate_;
   std::vector<Check> checks_;

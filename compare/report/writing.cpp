@@ -23,6 +23,7 @@ Json json_of(const Failure& failure) {
   put_unless_empty(json, "inputs", failure.inputs);
   put_unless_empty(json, "case_file", failure.case_file);
   put_unless_empty(json, "replay", failure.replay);
+  if (!failure.hints.empty()) json["hints"] = failure.hints;
   json["cause"] = failure.symptom.cause;
   json["cases"] = failure.cases;
   json["found_in"] = failure.found_in;

@@ -113,7 +113,7 @@ std::vector<LargeJobs> run_large(const std::vector<Candidate>& candidates, std::
   std::vector<Attempt> attempts;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
-    if (std::holds_alternative<CpuCode>(candidate.code)) {
+    if (candidate.runs_on_host()) {
       all[index].obstacle = "the candidate is no kernel";
     } else {
       on_behalf_of(candidate,

@@ -22,13 +22,15 @@ target_link_libraries(older_kernels PRIVATE kassay_abi CUDA::cudart)
 target_compile_options(older_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
 
 kassay_test(tools_test 
-    SOURCES check_test.cpp findings_test.cpp fuzz_test.cpp mutate_test.cpp usage_test.cpp
+    SOURCES check_test.cpp findings_test.cpp fuzz_test.cpp mutate_test.cpp plugin_test.cpp usage_test.cpp
     LIBRARIES kassay_test_command)
 add_dependencies(tools_test older_kernels example_gelu example_static_runtime example_no_ptx)
 target_compile_definitions(tools_test PRIVATE
     BUILD_DIR="${PROJECT_BINARY_DIR}"
     SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     CMAKE_COMMAND="${CMAKE_COMMAND}"
+    CTEST_COMMAND="${CMAKE_CTEST_COMMAND}"
+    NVCC="${CMAKE_CUDA_COMPILER}"
     OLDER_LIBRARY="$<TARGET_FILE:older_kernels>"
     EXAMPLE_LIBRARY="$<TARGET_FILE:example_gelu>"
     STATIC_RUNTIME_LIBRARY="$<TARGET_FILE:example_static_runtime>"

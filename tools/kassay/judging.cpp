@@ -1,4 +1,4 @@
-// The commands that run candidates: check, fuzz, replay, mutate and bench.
+// The commands that run candidates: check, fuzz, mutate and bench.
 #include <fmt/format.h>
 #include <omp.h>
 
@@ -6,10 +6,10 @@
 
 #include "bench/benchmarks.hpp"
 #include "compare/base/error.hpp"
-#include "compare/case/case_file.hpp"
 #include "fuzz/mutation/run.hpp"
 #include "fuzz/runs.hpp"
 #include "fuzz/sanitizer.hpp"
+#include "tools/kassay/output.hpp"
 #include "tools/kassay/resuming.hpp"
 #include "tools/kassay/session.hpp"
 
@@ -45,28 +45,16 @@ Shard parse_shard(std::string_view text) {
   return {shard.index % shard.count, shard.count};
 }
 
-int incomplete(const char* reason) {
-  fmt::print(stderr, "kassay: {}\n", reason);
-  return kIncomplete;
-}
-
-// For a run of fixed cases, which is no pass unless it ran them all.
-int exit_code_of_whole(const Session& session, const Report& report) {
-  if (report.interrupted && report.count(Status::failed) == 0)
-    return incomplete("interrupted before every case had run");
-  return session.exit_code(report);
-}
-
 }  // namespace
 
 int check(const Options& options) {
-  catch_interrupts();
+  const Interrupts interrupts;
   const Session session(options);
   SuitePlan plan{options.seed, saved_cases_in(options.corpus)};
   if (options.large) plan.offset_bits = options.offset_bits;
   if (plan.offset_bits == kOffsetBits && !session.device.platform.is_gpu())
     throw InputError("--large needs a GPU, and this would run on " + session.device.announcement);
-  return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
+  return session.exit_code_of_whole(session.judge([&](const CampaignOptions& campaign) {
     return session.document(run_suite(session.candidates, plan, campaign));
   }));
 }
@@ -77,7 +65,7 @@ int fuzz(const Options& options) {
       throw InputError(
           "--guided follows PTX instructions, which a GPU does not show: use --device emulator");
   };
-  catch_interrupts();
+  const Interrupts interrupts;
   refuse_guidance(options.device == "gpu");
   const Shard shard = options.shard.empty() ? Shard() : parse_shard(options.shard);
   const Session session(options);
@@ -95,24 +83,12 @@ int fuzz(const Options& options) {
   }));
 }
 
-int replay(const Options& options) {
-  catch_interrupts();
-  Options narrowed = options;
-  for (const std::string& file : options.cases)
-    narrowed.ops.push_back(load_case(file).contract->name);
-  const Session session(narrowed);
-  return exit_code_of_whole(session, session.judge([&](const CampaignOptions& campaign) {
-    return session.document(
-        replay_cases(session.candidates, {options.cases.begin(), options.cases.end()}, campaign));
-  }));
-}
-
 int mutate(const Options& options) {
   if (options.device == "gpu")
     throw InputError("faults are planted in PTX as the emulator runs it: leave out --device gpu");
   if (contains(options.candidates, "cpu"))
     throw InputError("the candidate cpu has no PTX to plant faults in");
-  catch_interrupts();
+  const Interrupts interrupts;
   Options emulated = options;
   emulated.device = "emulator";
   const Session session(emulated);

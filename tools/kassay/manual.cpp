@@ -9,6 +9,7 @@
 #include "compare/contract/contract.hpp"
 #include "compare/report/document.hpp"
 #include "tools/kassay/options.hpp"
+#include "tools/kassay/output.hpp"
 
 namespace kassay::cli {
 namespace {
@@ -221,14 +222,14 @@ int list(bool as_json) {
                     {"dtypes", dtype_names(*contract)},
                     {"claims", claim_names(*contract)}});
   }
-  fmt::print("{}", as_json ? json_text(json) : table(rows));
+  fmt::print(standard_output, "{}", as_json ? json_text(json) : table(rows));
   return kPassed;
 }
 
 int describe(const std::string& op) {
   const Contract& contract = find_contract(op);
   fmt::print(
-      "{}{}{}{}", description(contract), paragraph(kBudgetSymbols),
+      standard_output, "{}{}{}{}", description(contract), paragraph(kBudgetSymbols),
       section("Benchmark workloads", indented(fmt::to_string(fmt::join(contract.workloads, "\n")))),
       section("A binding to start from\n", starter_binding(contract)));
   return kPassed;
@@ -245,7 +246,7 @@ int print_ops_page() {
     index += fmt::format(" [`{0}`](#{0})", contract->name);
     entries += fmt::format("\n### {}\n\n```text\n{}```\n", contract->name, description(*contract));
   }
-  fmt::print(R"(# Ops
+  fmt::print(standard_output, R"(# Ops
 
 Generated from the contracts by `cmake --build build --target ops_page`. `kassay describe OP` shows
 the same, with the op's benchmark workloads and a binding to start from.

@@ -5,6 +5,10 @@
 #include <string>
 #include <vector>
 
+namespace kassay {
+struct Candidate;
+}
+
 namespace kassay::cli {
 
 enum ExitCode { kPassed = 0, kFinding = 1, kBadInput = 2, kIncomplete = 3 };
@@ -13,10 +17,15 @@ enum ExitCode { kPassed = 0, kFinding = 1, kBadInput = 2, kIncomplete = 3 };
 inline constexpr int kOffsetBits = 32;
 
 struct Options {
-  std::string program;  // as typed, for replay commands
+  std::string program;                            // as typed, for replay commands
+  const std::vector<Candidate>* given = nullptr;  // by the program that runs the command
   std::string command;
+  std::vector<std::string> plugins;
   std::vector<std::string> ops;
   std::vector<std::string> cases;
+  std::string op;  // of the tensors in `cases`; empty for saved cases
+  std::vector<std::string> mappings;
+  std::vector<std::string> settings;
   std::vector<std::string> bindings;
   std::string library;
   std::vector<std::string> candidates;
@@ -65,6 +74,9 @@ int bench(const Options& options);
 int diff(const ReportOptions& options);
 int merge(const ReportOptions& options);
 int report(const ReportOptions& options);
+// What Python runs for arrays on the host: our kernel on given tensors, with each output's bytes
+// written to a file of its name in `findings`.
+int run_op(const Options& options);
 // What --sanitize runs under compute-sanitizer: one candidate, on the list in `cases`.
 int run_listed(const Options& options);
 

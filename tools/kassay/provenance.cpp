@@ -31,7 +31,9 @@ std::string compilers_of(const std::vector<Candidate>& candidates) {
   for (const Candidate& candidate : candidates) {
     if (const auto* native = std::get_if<NativeCode>(&candidate.code))
       files.insert(native->library);
-    if (const auto* bound = std::get_if<BoundCode>(&candidate.code)) files.insert(bound->file);
+    if (const auto* bound = std::get_if<BoundCode>(&candidate.code);
+        bound != nullptr && !bound->function)
+      files.insert(bound->file);
     if (std::holds_alternative<CpuCode>(candidate.code)) compilers.insert(KASSAY_HOST_COMPILER);
   }
   for (const std::filesystem::path& file : files) compilers.insert(nvcc_of(file));

@@ -6,6 +6,7 @@
 
 #include "compare/report/merge.hpp"
 #include "compare/report/views/views.hpp"
+#include "tools/kassay/output.hpp"
 #include "tools/kassay/session.hpp"
 
 namespace kassay::cli {
@@ -13,7 +14,7 @@ namespace {
 
 // To a file, or with "-" to standard output.
 void deliver(const std::string& path, const std::string& text) {
-  path == "-" ? fmt::print("{}", text) : write_file(path, text);
+  path == "-" ? fmt::print(standard_output, "{}", text) : write_file(path, text);
 }
 
 void refuse_to_overwrite(const std::vector<std::string>& reports, const std::string& output) {
@@ -35,7 +36,8 @@ int diff(const ReportOptions& options) {
   refuse_to_overwrite(options.reports, options.output);
   const Document before = read_document(options.reports.at(0));
   const Diff changes = kassay::diff(before, read_document(options.reports.at(1)));
-  fmt::print(options.output == "-" ? stderr : stdout, "{}", render(changes, regressions));
+  fmt::print(options.output == "-" ? standard_error : standard_output, "{}",
+             render(changes, regressions));
   if (!options.output.empty()) deliver(options.output, json_text(json_of(changes, regressions)));
   if (changes.has_any(regressions)) return kFinding;
   return changes.is_blind_to_any(regressions) ? kIncomplete : kPassed;
@@ -46,7 +48,7 @@ int merge(const ReportOptions& options) {
   for (const std::string& file : options.reports) merger.add(file, read_document(file));
   const Document merged = merger.finish();
   deliver(options.output, json_text(merged));
-  fmt::print(options.output == "-" ? stderr : stdout, "{}", render(merged.report));
+  fmt::print(options.output == "-" ? standard_error : standard_output, "{}", render(merged.report));
   return exit_code_of(merged.report, {});
 }
 
@@ -61,8 +63,8 @@ int report(const ReportOptions& options) {
   if (!options.markdown.empty()) deliver(options.markdown, as_markdown(document, compared));
   if (!options.junit.empty()) deliver(options.junit, as_junit(document));
   if (options.html.empty() && options.markdown.empty() && options.junit.empty()) {
-    fmt::print("{}", render(document.report));
-    if (changes) fmt::print("\n{}", render(*changes, kUsualRegressions));
+    fmt::print(standard_output, "{}", render(document.report));
+    if (changes) fmt::print(standard_output, "\n{}", render(*changes, kUsualRegressions));
   }
   return kPassed;
 }

@@ -8,14 +8,10 @@
 #include "compare/candidate/binding.hpp"
 #include "compare/device/cuda_device.hpp"
 #include "compare/device/workers.hpp"
+#include "tools/kassay/command_line.hpp"
 
 namespace kassay::cli {
 namespace {
-
-// The build tree and an install tree have the same shape.
-std::filesystem::path installed(const std::filesystem::path& file) {
-  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / file;
-}
 
 // An op's own name wins over a family of the same name, which "FAMILY/*" still reaches.
 std::vector<const Contract*> ops_matching(const std::string& pattern) {
@@ -38,14 +34,15 @@ std::vector<const Contract*> ops_matching(const std::string& pattern) {
 }
 
 std::vector<Candidate> all_candidates(const Options& options) {
-  std::vector<Candidate> candidates;
+  std::vector<Candidate> candidates = *options.given;
   const std::filesystem::path library = options.library.empty()
-                                            ? installed(KASSAY_LIBRARY_DIR "/libkassay_kernels.so")
+                                            ? installation() / KASSAY_KERNELS
                                             : std::filesystem::path(options.library);
-  const bool wants_native = options.bindings.empty() || !options.library.empty() ||
-                            contains(options.candidates, "kassay");
+  const bool wants_native = (options.bindings.empty() && candidates.empty()) ||
+                            !options.library.empty() || contains(options.candidates, "kassay");
   for (const Contract* contract : catalogue()) {
-    if (wants_native) candidates.push_back(native_candidate(*contract, library));
+    if (wants_native && (contract->has_kernel || !options.library.empty()))
+      candidates.push_back(native_candidate(*contract, library));
     if (contains(options.candidates, "cpu")) candidates.push_back(cpu_candidate(*contract));
   }
   for (const std::string& binding : options.bindings) {
@@ -70,7 +67,8 @@ void keep_ops(std::vector<Candidate>& candidates, const std::vector<std::string>
     if (std::ranges::none_of(candidates, [&](const Candidate& candidate) {
           return contains(ops, candidate.contract);
         })) {
-      throw InputError(fmt::format("no selected kernel is bound to {}", pattern));
+      throw InputError(fmt::format("no selected kernel is bound to {}{}", pattern,
+                                   ops.front()->has_kernel ? "" : ": give yours with --bind"));
     }
     wanted.insert(wanted.end(), ops.begin(), ops.end());
   }
@@ -133,11 +131,12 @@ std::vector<Candidate> select_candidates(const Options& options) {
 }
 
 DeviceChoice choose_device(const Options& options, const std::vector<Candidate>& candidates) {
-  const Platform emulator{installed(KASSAY_EMULATOR_DIR "/libcudart.so.13")};
-  if (std::ranges::all_of(candidates, [](const Candidate& candidate) {
-        return std::holds_alternative<CpuCode>(candidate.code);
-      })) {
-    return {{"cpu", "host", options.seed}, emulator, "the CPU, since no candidate is a kernel"};
+  const Platform emulator{installation() / KASSAY_EMULATOR_DIR / "libcudart.so.13"};
+  if (std::ranges::all_of(candidates,
+                          [](const Candidate& candidate) { return candidate.runs_on_host(); })) {
+    return {{"cpu", "host", options.seed},
+            emulator,
+            options.given->empty() ? "the CPU, since no candidate is a kernel" : "this process"};
   }
   DeviceChoice emulated{
       {"emulator", "kassay PTX emulator", options.seed}, emulator, "the emulator"};

@@ -9,6 +9,8 @@
 #include "compare/base/error.hpp"
 #include "compare/base/files.hpp"
 #include "compare/base/text.hpp"
+#include "kassay/version.hpp"
+#include "tools/kassay/output.hpp"
 #include "tools/kassay/provenance.hpp"
 
 namespace kassay::cli {
@@ -29,8 +31,27 @@ void on_interrupt(int signal) {
 
 }  // namespace
 
-void catch_interrupts() {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, on_interrupt);
+Interrupts::Interrupts() {
+  interrupted = 0;
+  for (const int signal : {SIGINT, SIGTERM}) {
+    sigaction(signal, nullptr, &earlier_[signal]);
+    std::signal(signal, on_interrupt);
+  }
+}
+
+Interrupts::~Interrupts() {
+  for (const auto& [signal, action] : earlier_) sigaction(signal, &action, nullptr);
+}
+
+int incomplete(const char* reason) {
+  fmt::print(standard_error, "kassay: {}\n", reason);
+  return kIncomplete;
+}
+
+int Session::exit_code_of_whole(const Report& report) const {
+  if (report.interrupted && report.count(Status::failed) == 0)
+    return incomplete("interrupted before every case had run");
+  return exit_code(report);
 }
 
 Session::Session(const Options& options) : options_(options) {
@@ -46,7 +67,7 @@ Session::Session(const Options& options) : options_(options) {
 }
 
 void Session::say(const std::string& text) const {
-  std::FILE* const stream = options_.json == "-" ? stderr : stdout;
+  std::FILE* const stream = options_.json == "-" ? standard_error : standard_output;
   fmt::print(stream, "{}", text);
   std::fflush(stream);
 }
@@ -65,7 +86,7 @@ Document Session::document(Report report) const {
 
 void Session::write_json(const Document& document) const {
   if (options_.json == "-") {
-    fmt::print("{}", json_text(document));
+    fmt::print(standard_output, "{}", json_text(document));
   } else if (!options_.json.empty()) {
     write_file(options_.json, json_text(document));
   }
@@ -82,7 +103,7 @@ Report Session::judge(const std::function<Document(const CampaignOptions&)>& wor
 int exit_code_of(const Report& report, const std::vector<Check>& required) {
   if (report.count(Status::failed) > 0) return kFinding;
   const std::vector<std::string> gaps = report.gaps(required);
-  for (const std::string& gap : gaps) fmt::print(stderr, "kassay: {}\n", printable(gap));
+  for (const std::string& gap : gaps) fmt::print(standard_error, "kassay: {}\n", printable(gap));
   return gaps.empty() ? kPassed : kIncomplete;
 }
 
@@ -91,6 +112,7 @@ std::string Session::selecting(const Candidate& candidate) const {
   const auto add = [&](const char* option, const std::string& value) {
     words += fmt::format(" {}{}{}", option, value.starts_with('-') ? "=" : " ", shell_word(value));
   };
+  for (const std::string& plugin : options_.plugins) add("--plugin", plugin);
   for (const std::string& binding : options_.bindings) add("--bind", binding);
   if (!options_.library.empty()) add("--library", options_.library);
   add("--candidate", candidate.name);
@@ -110,9 +132,13 @@ CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) 
       .findings = options_.findings,
       .progress = std::bind_front(&Progress::show, &progress),
       .interrupted = [] { return interrupted != 0; }};
+  // A function may hold what does not survive a fork, such as a CUDA context.
+  if (std::ranges::any_of(candidates, &Candidate::is_function)) campaign.jobs = 0;
   if (device.platform.is_gpu() && campaign.jobs == 1 && options_.jobs == 0)
     campaign.threads = std::min(omp_get_num_procs(), kMostGpuThreads);
   campaign.replay_command = [this](const Candidate& candidate, const std::filesystem::path& saved) {
+    if (candidate.is_function())
+      return fmt::format("kassay.check(..., cases=[{}])", nlohmann::json(saved.string()).dump());
     return fmt::format("{} replay {}{}{}", shell_word(options_.program), shell_word(saved.string()),
                        selecting(candidate), options_.sanitize ? " --sanitize" : "");
   };

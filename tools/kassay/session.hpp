@@ -1,6 +1,8 @@
 // What the commands that run candidates share: the selection, the device and the output.
 #pragma once
 
+#include <csignal>
+
 #include "compare/report/document.hpp"
 #include "fuzz/options.hpp"
 #include "tools/kassay/progress.hpp"
@@ -8,10 +10,20 @@
 
 namespace kassay::cli {
 
-// From now on the first Ctrl-C or SIGTERM ends a run early, with what it has found. A second one
-// kills.
-void catch_interrupts();
+// While it lives, the first Ctrl-C or SIGTERM ends a run early, with what it has found. A second
+// one kills.
+class Interrupts {
+ public:
+  Interrupts();
+  Interrupts(const Interrupts&) = delete;
+  ~Interrupts();
 
+ private:
+  std::map<int, struct sigaction> earlier_;
+};
+
+// Says the reason, and returns its exit code.
+int incomplete(const char* reason);
 // Says why, when there is no finding and still no pass.
 int exit_code_of(const Report& report, const std::vector<Check>& required);
 
@@ -37,6 +49,9 @@ class Session {
   [[nodiscard]] int exit_code(const Report& report) const {
     return exit_code_of(report, required_);
   }
+
+  // For a run of fixed cases, which is no pass unless it ran them all.
+  [[nodiscard]] int exit_code_of_whole(const Report& report) const;
 
   std::vector<Candidate> candidates;
   DeviceChoice device;

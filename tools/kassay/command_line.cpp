@@ -1,12 +1,16 @@
+#include "tools/kassay/command_line.hpp"
+
 #include <fmt/format.h>
-#include <malloc.h>
-#include <omp.h>
 
 #include <CLI/CLI.hpp>
+#include <sstream>
 
 #include "compare/base/error.hpp"
 #include "compare/base/text.hpp"
+#include "kassay/version.hpp"
 #include "tools/kassay/options.hpp"
+#include "tools/kassay/output.hpp"
+#include "tools/kassay/own_ops.hpp"
 
 namespace kassay::cli {
 namespace {
@@ -17,8 +21,27 @@ CLI::Option* add_repeatable(CLI::App& command, const char* name, std::vector<std
   return command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
+void add_plugin_option(CLI::App& command, Options& options) {
+  add_repeatable(command, "--plugin", options.plugins, "FILE", "Add the ops of this plugin");
+}
+
+void add_tensor_options(CLI::App& command, Options& options) {
+  CLI::Option* const op =
+      command.add_option("--op", options.op, "The files hold tensors of your own, for this op");
+  add_repeatable(command, "--map", options.mappings, "OPERAND=TENSOR",
+                 "Take an operand from a tensor of another name")
+      ->needs(op);
+  add_repeatable(command, "--set", options.settings, "NAME=VALUE",
+                 "A parameter, or a dimension that the shapes do not tell")
+      ->needs(op);
+  command
+      .add_option("--save", options.findings, "Folder for failing cases (default kassay-findings)")
+      ->type_name("DIR");
+}
+
 void add_common_options(CLI::App& command, Options& options) {
   constexpr int kMostJobs = 1024;
+  add_plugin_option(command, options);
   add_repeatable(command, "--bind", options.bindings, "FILE",
                  "Judge the kernels of this binding file");
   command.add_option("--library", options.library, "Judge another build of the kernel library")
@@ -72,8 +95,8 @@ std::string unused(const CLI::App& app) {
   return unknown("command", word, known);
 }
 
-int run(int argc, char** argv) {
-  Options options{.program = argv[0]};
+int dispatch(const std::vector<std::string>& arguments, const std::vector<Candidate>& given) {
+  Options options{.program = arguments.front(), .given = &given};
   CLI::App app("Judges CUDA kernels against f64 references, with or without a GPU.", "kassay");
   app.footer(
       "Exit codes: 0 all passed, 1 a finding, 2 bad usage or input, 3 a needed check did not run.");
@@ -84,11 +107,13 @@ int run(int argc, char** argv) {
   bool as_json = false;
   CLI::App& list_command = *app.add_subcommand("list", "List the ops");
   list_command.add_flag("--json", as_json, "As JSON");
+  add_plugin_option(list_command, options);
 
   std::string op;
   CLI::App& describe_command =
       *app.add_subcommand("describe", "Show an op's contract and a binding to start from");
   describe_command.add_option("OP", op, "The op")->required();
+  add_plugin_option(describe_command, options);
 
   CLI::App& check_command = *app.add_subcommand("check", "Run the fixed suite");
   CLI::App& fuzz_command =
@@ -129,9 +154,13 @@ int run(int argc, char** argv) {
                   "Keep the report in this file as the run goes, and go on from it if it exists")
       ->type_name("FILE");
 
-  CLI::App& replay_command = *app.add_subcommand("replay", "Run saved cases");
-  replay_command.add_option("CASE", options.cases, "Case files")->required();
+  CLI::App& replay_command =
+      *app.add_subcommand("replay", "Run saved cases, or tensors of your own");
+  replay_command
+      .add_option("CASE", options.cases, "Case files; with --op, safetensors, .npy or .npz")
+      ->required();
   add_judging_options(replay_command, options);
+  add_tensor_options(replay_command, options);
 
   CLI::App& mutate_command = *app.add_subcommand(
       "mutate", "Plant faults in kernels, and count those that the suite catches");
@@ -185,17 +214,26 @@ int run(int argc, char** argv) {
   listed_command.add_option("OP", options.ops)->required();
   add_repeatable(listed_command, "--list", options.cases, "FILE", "")->required();
   add_common_options(listed_command, options);
+  CLI::App& op_command = *app.add_subcommand("run-op")->group("");
+  op_command.add_option("FILE", options.cases);
+  add_common_options(op_command, options);
+  add_tensor_options(op_command, options);
 
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));
   } catch (const CLI::Success& done) {
-    return app.exit(done);
+    std::ostringstream text;
+    app.exit(done, text, text);
+    fmt::print(standard_output, "{}", text.str());
+    return kPassed;
   } catch (const CLI::ParseError& error) {
     throw InputError(fmt::format("{} (see --help)", error.what()));
   }
   if (!app.remaining(true).empty()) throw InputError(unused(app));
 
   if (!app.get_subcommands().empty()) options.command = app.get_subcommands().front()->get_name();
+  for (const std::string& plugin : options.plugins) load_plugin(plugin);
+  if (op_command.parsed()) return run_op(options);
   if (list_command.parsed()) return list(as_json);
   if (describe_command.parsed()) return describe(op);
   if (page_command.parsed()) return print_ops_page();
@@ -208,26 +246,19 @@ int run(int argc, char** argv) {
   if (merge_command.parsed()) return merge(reading);
   if (report_command.parsed()) return report(reading);
   if (listed_command.parsed()) return run_listed(options);
-  fmt::print(stderr, "{}", app.help());
+  fmt::print(standard_error, "{}", app.help());
   return kBadInput;
 }
 
 }  // namespace
-}  // namespace kassay::cli
 
-int main(int argc, char** argv) {
-  // Workers are forks of this process, and OpenMP's threads do not survive a fork.
-  omp_set_num_threads(1);
-  // Each case's tensors reuse the pages of the last, which saves faulting them in again.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
+int run(const std::vector<std::string>& arguments, const std::vector<Candidate>& given) {
   try {
-    return kassay::cli::run(argc, argv);
-  } catch (const kassay::InputError& error) {
-    fmt::print(stderr, "kassay: {}\n", kassay::printable(error.what()));
-    return kassay::cli::kBadInput;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "kassay: cannot go on: {}\n", kassay::printable(error.what()));
-    return kassay::cli::kIncomplete;
+    return dispatch(arguments, given);
+  } catch (const InputError& error) {
+    fmt::print(standard_error, "kassay: {}\n", printable(error.what()));
+    return kBadInput;
   }
 }
+
+}  // namespace kassay::cli

@@ -1,4 +1,5 @@
-// The reference in f32 as a candidate: an honest implementation that every budget must accept.
+// Candidates on the host: someone's function, or the reference in f32, which is an honest
+// implementation that every budget must accept.
 #include "compare/candidate/launcher.hpp"
 #include "compare/candidate/transfer.hpp"
 #include "compare/case/evaluate.hpp"
@@ -29,23 +30,32 @@ void run(const Invocation& invocation) {
   }
 }
 
-class CpuLauncher final : public Launcher {
+std::string run_baseline(const Invocation& invocation) {
+  with_baseline_type(*invocation.recipe->contract, [&]<class Real>() { run<Real>(invocation); });
+  return {};
+}
+
+class HostLauncher final : public Launcher {
  public:
+  explicit HostLauncher(HostFunction function) : function_(std::move(function)) {}
+
   [[nodiscard]] std::size_t workspace_bytes(const Invocation& /*invocation*/) const override {
     return 0;
   }
 
   [[nodiscard]] Enqueue bind(const Invocation& invocation) const override {
-    return [invocation](void* /*stream*/) {
-      with_baseline_type(*invocation.recipe->contract,
-                         [&]<class Real>() { run<Real>(invocation); });
-      return std::string();
-    };
+    return [this, invocation](void* /*stream*/) { return function_(invocation); };
   }
+
+ private:
+  HostFunction function_;
 };
 
 }  // namespace
 
-std::unique_ptr<Launcher> make_cpu_launcher() { return std::make_unique<CpuLauncher>(); }
+std::unique_ptr<Launcher> make_host_launcher(const Candidate& candidate) {
+  return std::make_unique<HostLauncher>(
+      candidate.is_function() ? std::get<BoundCode>(candidate.code).function : run_baseline);
+}
 
 }  // namespace kassay

@@ -1,0 +1,35 @@
+// Tensors as NumPy and PyTorch save them: .npy, .npz and safetensors.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "compare/base/dtype.hpp"
+#include "compare/base/tensor.hpp"
+
+namespace kassay {
+
+inline constexpr Size kMostGivenElements = Size{1} << 28U;
+
+// A scalar has the shape [1].
+struct GivenTensor {
+  Tensor tensor;
+  DType type = DType::f32;  // i64 for any integer or boolean
+};
+
+// A file's tensors by name, each read only when it is called for. That of a .npy has the file's
+// name without its ending. Both steps throw an InputError that names the file.
+ByName<std::function<GivenTensor()>> open_tensors(const std::filesystem::path& path);
+
+// For the readers of each format.
+struct ElementFormat {
+  char kind = 'f';  // as in NumPy: f, i, u, b for a boolean; and B for bf16
+  std::size_t bytes = 4;
+  bool big_endian = false;
+};
+// Gives the next `count` bytes, or fewer at the end.
+using ByteSource = std::function<std::string(std::size_t count)>;
+GivenTensor read_elements(const ByteSource& source, ElementFormat format, Shape shape);
+GivenTensor read_npy(const ByteSource& source);
+
+}  // namespace kassay

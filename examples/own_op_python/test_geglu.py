@@ -1,0 +1,20 @@
+"""An op of one's own from a NumPy function, and PyTorch held against it. Run it with pytest."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+import kassay
+
+
+@kassay.op(inputs={"x": "rows, 2 * cols"}, outputs={"y": "rows, cols"}, independent="rows")
+def geglu(x):
+    gate, up = np.split(x, 2, axis=1)
+    return up * gate / (1 + np.exp(-np.sqrt(8 / np.pi) * (gate + 0.044715 * gate**3)))
+
+
+def test_pytorch_computes_geglu():
+    def fused(x, cols):
+        return functional.gelu(x[:, :cols], approximate="tanh") * x[:, cols:]
+
+    kassay.check(geglu, fused, arrays="torch:cuda" if torch.cuda.is_available() else "torch")

@@ -1,0 +1,135 @@
+"""`kassay.check` on functions."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+import kassay
+
+SMALL = "rows * cols <= 3000"
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))
+    return np.nan_to_num(weights / weights.sum(axis=1, keepdims=True))
+
+
+def failed(op, function, **options):
+    """Each failed check's failure."""
+    result = kassay.check(op, function, raises=False, **{"where": SMALL} | options)
+    assert bool(result) == (result.report["summary"]["failed"] == 0)
+    return {one["check"]: one["failure"] for one in result.report["results"] if "failure" in one}
+
+
+@pytest.fixture(autouse=True)
+def quiet_numpy():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def test_a_sound_function_passes():
+    result = kassay.check("softmax", softmax, claims=["repeatable"])
+    assert result.passed
+    assert "Running on numpy arrays" in result.text
+    assert {one["check"] for one in result.report["results"]} >= {"value", "isolation", "repeatable"}
+
+
+def test_a_failure_reads_well_and_replays():
+    def unshifted(x):
+        return np.nan_to_num(np.exp(x) / np.exp(x).sum(axis=1, keepdims=True))
+
+    with pytest.raises(AssertionError, match=r"^FAIL value: softmax \(unshifted, f32\)") as caught:
+        kassay.check("softmax", unshifted, where=SMALL)
+    assert "rows=1 cols=1" in str(caught.value)
+    saved = caught.value.result.report["results"][0]["failure"]["case_file"]
+    assert f'cases=["{saved}"]' in str(caught.value)
+    assert not kassay.check("softmax", unshifted, cases=[saved], raises=False)
+    assert kassay.check("softmax", softmax, cases=[Path(saved).resolve()])
+
+
+def test_the_arrays_are_those_that_the_function_takes(on_gpu):
+    result = kassay.check("tanh", torch.tanh, dtypes=["f32", "bf16"], where=SMALL)
+    assert "Running on torch arrays" in result.text
+    kassay.check("neg", jax.jit(lambda t: -t), arrays="jax", where="rows == 2 && cols < 9")
+    if on_gpu:
+        import cupy
+
+        kassay.check("tanh", lambda x: cupy.tanh(x), arrays="cupy", strided=True)
+
+
+def test_a_result_may_be_any_dlpack_tensor():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    assert not failed("neg", lambda x: Foreign(-x))
+
+
+def test_parameters_optional_operands_and_several_outputs():
+    def rms_norm(x, eps, gamma=None):
+        rstd = 1 / np.sqrt(np.square(x).mean(axis=1, keepdims=True) + np.float32(eps))
+        return x * rstd * (1 if gamma is None else gamma), rstd
+
+    assert not failed("rms_norm", rms_norm, outputs=["y", "rstd"])
+    assert "value" in failed("rms_norm", lambda x, eps: rms_norm(x, 1e-6)[0])
+    assert "value" in failed("rms_norm", lambda x, gamma=None: rms_norm(x, 1e-6)[0])
+
+
+def test_memory_faults_show():
+    def over_its_input(x):
+        x *= -1
+        return x
+
+    def all_but_the_last_row(x, y):
+        y[:-1] = -x[:-1]
+
+    def as_if_packed(x):
+        return -np.lib.stride_tricks.as_strided(x, strides=(4 * x.shape[1], 4))
+
+    assert "to the input x" in failed("neg", over_its_input)["memory"]["message"]
+    assert "memory" in failed("neg", all_but_the_last_row)
+    assert not failed("neg", as_if_packed)
+    assert "value" in failed("neg", as_if_packed, strided=True)
+
+
+def test_an_undeclared_precondition_names_its_key():
+    def not_empty(x):
+        return -x * np.float32(x.size // x.size)
+
+    def coarse(x):
+        return np.tanh(x).astype(np.float16)
+
+    def aligned(x):
+        assert x.ctypes.data % 16 == 0
+        return -x
+
+    status = failed("neg", not_empty, arrays="numpy")["status"]
+    assert "ZeroDivisionError" in status["message"]
+    assert 'where = "rows > 0 && cols > 0"' in status["hints"][0]
+    assert 'math = "fast"' in failed("tanh", coarse)["value"]["hints"][0]
+    assert not failed("tanh", coarse, math="fast")
+    assert "align = 16" in failed("neg", aligned, arrays="numpy", where="rows * cols % 3000 > 0")["status"]["hints"][0]
+    assert "live_rows" in failed("softmax", lambda x: torch.as_tensor(x).softmax(1))["value"]["hints"][0]
+    assert "hints" not in failed("neg", lambda x: x)["value"]
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "options", "cause"),
+    [
+        ("sofmax", softmax, {}, "did you mean 'softmax'"),
+        ("softmax", lambda x, scael: x, {}, "did you mean 'scale'"),
+        ("softmax", softmax, {"clams": []}, "did you mean 'claims'"),
+        ("softmax", softmax, {"where": "col > 1"}, "did you mean 'cols'"),
+        ("softmax", softmax, {"arrays": "tensorflow"}, "choose from"),
+        ("softmax", softmax, {"claims": ["graph_safe"]}, "only in a binding"),
+        ("add", lambda a: a, {}, "add needs b"),
+        ("layer_norm", lambda x: (x, x), {}, "returned 2 results"),
+        ("softmax", "nowhere.toml", {}, "cannot read nowhere.toml"),
+    ],
+)
+def test_bad_usage_is_refused_by_name(op, function, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        kassay.check(op, function, **options)
