@@ -83,24 +83,6 @@ __device__ Points<2> butterfly(Complex a, Complex b) {
   }
 }
 
-// R is a power of two.
-template <int R>
-__device__ Points<R> dft(const Points<R>& x) {
-  if constexpr (R == 1) {
-    return x;
-  } else {
-    const Points<R / 2> even = dft(generate<R / 2>([&](int i) { return x[2 * i]; }));
-    const Points<R / 2> odd = dft(generate<R / 2>([&](int i) { return x[2 * i + 1]; }));
-    Points<R> y;
-    unrolled<R / 2>([&]<int K>() {
-      const Points<2> pair = butterfly<K * 32 / R>(even[K], odd[K]);
-      y[K] = pair[0];
-      y[K + R / 2] = pair[1];
-    });
-    return y;
-  }
-}
-
 __device__ inline Points<3> dft(const Points<3>& x) {
   constexpr float kSine = 0.86602540378443865;  // of 2π/3
   const Complex sum = x[1] + x[2];
@@ -125,6 +107,33 @@ __device__ inline Points<5> dft(const Points<5>& x) {
   const Complex across2 = scaled_sum(-kSine1, gap2, kSine2 * gap1);
   return {{x[0] + (sum1 + sum2), along1 + across1, along2 + across2, along2 - across2,
            along1 - across1}};
+}
+
+// R is a power of two, or has two coprime factors. Indices taken by their remainders then need no
+// twiddles between the two.
+template <int R>
+__device__ Points<R> dft(const Points<R>& x) {
+  if constexpr (R == 1) {
+    return x;
+  } else if constexpr (R % 3 == 0 || R % 5 == 0) {
+    constexpr int P = R % 5 == 0 ? 5 : 3;
+    constexpr int Q = R / P;
+    const auto columns = generate<Q>(
+        [&](int q) { return dft(generate<P>([&](int p) { return x[(Q * p + P * q) % R]; })); });
+    const auto rows =
+        generate<P>([&](int p) { return dft(generate<Q>([&](int q) { return columns[q][p]; })); });
+    return generate<R>([&](int k) { return rows[k % P][k % Q]; });
+  } else {
+    const Points<R / 2> even = dft(generate<R / 2>([&](int i) { return x[2 * i]; }));
+    const Points<R / 2> odd = dft(generate<R / 2>([&](int i) { return x[2 * i + 1]; }));
+    Points<R> y;
+    unrolled<R / 2>([&]<int K>() {
+      const Points<2> pair = butterfly<K * 32 / R>(even[K], odd[K]);
+      y[K] = pair[0];
+      y[K + R / 2] = pair[1];
+    });
+    return y;
+  }
 }
 
 // w^r for w = e^(−iπx), x < 2/R and r < R. Those at powers of two up to R/2 are evaluated afresh

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
-#include "cuda/common/math.cuh"
+#include "cuda/common/pack.cuh"
 #include "cuda/common/real_setting.hpp"
-#include "cuda/common/view.cuh"
 
 namespace kassay::cuda {
 
@@ -23,6 +22,13 @@ inline int hop_setting(std::int64_t hop, Size n) {
 
 inline float factor_setting(const char* name, double value) {
   return real_setting(name, value, std::numeric_limits<float>::lowest());
+}
+
+// Of a normal number, to one unit in the last place.
+__device__ inline float quick_reciprocal(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
 }
 
 // From `begin` to before `end`.
@@ -53,6 +59,20 @@ struct Framing {
             min(by_hop.divide(last + n / 2).quotient + 1, frames)};
   }
 };
+
+// One float, or four from an address that is aligned to them.
+template <int Width>
+using FloatVector = std::conditional_t<Width == kPackSize<float>, float4, float>;
+
+template <int Width>
+__device__ Floats<Width> load_floats(const float* from) {
+  return __builtin_bit_cast(Floats<Width>, *reinterpret_cast<const FloatVector<Width>*>(from));
+}
+
+template <int Width>
+__device__ void store_floats(float* to, const Floats<Width>& values) {
+  __stwb(reinterpret_cast<FloatVector<Width>*>(to), __builtin_bit_cast(FloatVector<Width>, values));
+}
 
 template <class T>
 struct Planes {

@@ -9,7 +9,6 @@
 // h(Mφ) − M·h(φ), where h(x) = x − sin x comes from its series.
 
 #include "cuda/audio/framing.cuh"
-#include "cuda/common/approximate.cuh"
 #include "cuda/skeleton/map_f32.cuh"
 #include "kassay/kernels/audio.h"
 
@@ -21,20 +20,14 @@ constexpr double kTurn = 6.283185307179586;
 // For |x| below 2^22. Adding 1.5 · 2^23 leaves no bits after the point.
 __device__ float nearest_whole(float x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
 
-// h(2πt) / 2π for |t| ≤ 1/2, by Horner's rule on the series up to t^17.
+// h(2πt) / 2π for |t| ≤ 1/2: the series in t², economised with Chebyshev's polynomials to a
+// relative error of 2^-28.
 __device__ float sine_deficit(float t) {
-  constexpr int kTerms = 8;
-  constexpr auto kCoefficients = [] {
-    Floats<kTerms> terms{};
-    double term = -1;
-    for (int k = 0; k < kTerms; ++k)
-      terms.items[k] = term *= -kTurn * kTurn / ((2 * k + 2) * (2 * k + 3));
-    return terms;
-  }();
   const float square = t * t;
-  float sum = kCoefficients.items[kTerms - 1];
-#pragma unroll
-  for (int k = kTerms - 2; k >= 0; --k) sum = fmaf(sum, square, kCoefficients.items[k]);
+  float sum = -0.527887924F;
+  for (const float coefficient :
+       {2.38038287F, -6.69102974F, 12.2079527F, -12.9878753F, 6.57973626F})
+    sum = fmaf(sum, square, coefficient);
   return sum * square * t;
 }
 
@@ -68,12 +61,11 @@ struct Harmonics {
       const float above = fmaf(-(whole + 1), first, sine_deficit(whole + 1, t));
       return fmaf(count - whole, above - below, below);
     };
-    const float a = fminf(fmaxf(quick_quotient(top, pitch), 1.0F), kMostHarmonics);
+    const float a = fminf(fmaxf(top * quick_reciprocal(pitch), 1.0F), kMostHarmonics);
     const float b = 0.8F * a;
     const float half_sine = 0.5F * t - sine_deficit(0.5F * t);  // sin(φ/2) / 2π
-    const float sum = quick_quotient(fejer(a) - fejer(b),
-                                     float{4 * kTurn} * (a - b) * half_sine * half_sine * t) *
-                      turns;
+    const float divisor = float{4 * kTurn} * (a - b) * half_sine * half_sine * t;
+    const float sum = (fejer(a) - fejer(b)) * quick_reciprocal(divisor) * turns;
     return pitch > 0 && amplitude > 0 ? sum * level * amplitude : 0.0F;
   }
 };

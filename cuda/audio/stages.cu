@@ -1,41 +1,75 @@
-// The STFT's stages on their own. Their rows start anywhere, as with 513 bins or an odd hop, so a
-// warp takes a stripe of a row, and each of its accesses is one run of 32 floats.
+// The STFT's stages on their own. A warp takes a stripe of a row, and each of its accesses is one
+// run of floats: four to a lane where frames start at whole vectors, and otherwise one, as with 513
+// bins.
 
 #include <cinttypes>
 
 #include "cuda/audio/framing.cuh"
-#include "cuda/common/pack.cuh"
 #include "kassay/kernels/audio.h"
 
 namespace kassay::cuda {
 namespace {
 
 constexpr int kWarps = 8;
-constexpr int kEach = 4;
-constexpr int kStripe = kEach * kWarp;
+constexpr int kVector = kPackSize<float>;
+
+// A lane has `Each` pieces of `Width` floats.
+template <int Width, int Each>
+struct Stripe {
+  static constexpr int kStripe = Each * Width * kWarp;
+
+  // Within the stripe, the column of the lane's piece i.
+  __device__ static int offset(int i) { return (threadIdx.x + i * kWarp) * Width; }
+  __device__ static int left_of(Size cols, Size first) { return min(cols - first, Size{kStripe}); }
+
+  // The lane's pieces from `from` on. Those that are not there(i) hold `absent`.
+  template <class There>
+  __device__ static auto load(const float* from, There there, float absent = 0) {
+    const float* own = anchored(from + offset(0));
+    return generate<Each>([&](int i) {
+      return there(i) ? load_floats<Width>(own + i * kWarp * Width)
+                      : generate<Width>([&](int) { return absent; });
+    });
+  }
+
+  // Element e of piece i is value(i, e).
+  template <class Value>
+  __device__ static void store(float* to, int count, Value value) {
+    float* own = anchored(to + offset(0));
+#pragma unroll
+    for (int i = 0; i < Each; ++i) {
+      if (offset(i) < count)
+        store_floats(own + i * kWarp * Width, generate<Width>([&](int e) { return value(i, e); }));
+    }
+  }
+};
 
 // Calls stage(row, the stripe's first column) on every lane.
 template <class Stage>
 __global__ void __launch_bounds__(kWarps* kWarp)
     stripe_kernel(Stage stage, Size rows, Divisor stripes_per_row) {
   const auto [row, stripe] = stripes_per_row.divide(Size{blockIdx.x} * kWarps + threadIdx.y);
-  if (row < rows) stage(row, stripe * kStripe);
+  if (row < rows) stage(row, stripe * Stage::Lanes::kStripe);
 }
 
 template <class Stage>
 void run_stripes(Call& call, Size rows, Size cols, const Stage& stage) {
   if (!call.ready()) return;
-  const Size stripes = ceil_div(cols, kStripe);
+  const Size stripes = ceil_div(cols, Stage::Lanes::kStripe);
   call.launch(stripe_kernel<Stage>, {ceil_div(rows * stripes, kWarps), kWarp, kWarps}, stage, rows,
               Divisor(stripes));
 }
 
-// Within its stripe, the column of a lane's element i.
-__device__ int offset(int i) { return threadIdx.x + i * kWarp; }
+bool in_vectors(const Framing& framing, std::initializer_list<Operand> operands) {
+  return framing.hop % kVector == 0 && framing.n / 2 % kVector == 0 &&
+         in_whole_packs(operands, kPackBytes);
+}
 
-__device__ int left_in_stripe(Size cols, Size first) { return min(cols - first, Size{kStripe}); }
-
+template <int Width>
 struct Frame {
+  static constexpr int kEach = 8 / Width;
+  using Lanes = Stripe<Width, kEach>;
+
   Framing framing;
   View<const float> x, window, gain;
   View<float> y, y_im;
@@ -43,24 +77,24 @@ struct Frame {
   __device__ void operator()(Size row, Size first) const {
     const auto [item, frame] = framing.by_frames.divide(row);
     const Size origin = framing.start(frame) + first;
-    const int count = left_in_stripe(framing.n, first);
+    const int count = Lanes::left_of(framing.n, first);
     const Range<int> inside = framing.inside(origin, count);
-    const float* samples = anchored(x.at(item, origin));
-    const Floats<kEach> values = generate<kEach>([&](int i) {
-      const bool there = inside.has(offset(i));
-      return (there ? samples[offset(i)] : 0.0F) * (there ? window[first + offset(i)] : 0.0F) *
-             (there && gain ? gain[origin + offset(i)] : 1.0F);
-    });
-    const auto to = Planes<float>{y, y_im}.row(row);
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      if (offset(i) < count) to.re[first + offset(i)] = values[i];
-      if (offset(i) < count && y_im) to.im[first + offset(i)] = 0;
-    }
+    const auto there = [&](int i) { return inside.has(Lanes::offset(i)); };
+    const auto samples = Lanes::load(x.at(item, origin), there);
+    const auto weights = Lanes::load(window.data + first, there);
+    const auto gains = Lanes::load(gain.data + origin, [&](int i) { return gain && there(i); }, 1);
+    Lanes::store(y.at(row, first), count,
+                 [&](int i, int e) { return samples[i][e] * weights[i][e] * gains[i][e]; });
+    if (y_im) Lanes::store(y_im.at(row, first), count, [](int, int) { return 0.0F; });
   }
 };
 
+template <int Width>
 struct OverlapAdd {
+  static constexpr int kEach = 4 / Width;
+  static constexpr int kFramesInFlight = 4;
+  using Lanes = Stripe<Width, kEach>;
+
   Framing framing;
   View<const float> x, window, gain;
   View<float> y;
@@ -68,38 +102,47 @@ struct OverlapAdd {
   bool accumulate;
 
   __device__ void operator()(Size item, Size first) const {
-    const int count = left_in_stripe(framing.length, first);
+    const int count = Lanes::left_of(framing.length, first);
+    const auto there = [&](int i) { return Lanes::offset(i) < count; };
+    const auto gains = Lanes::load(gain.data + first, [&](int i) { return gain && there(i); }, 1);
+    const auto olds =
+        Lanes::load(y.at(item, first), [&](int i) { return accumulate && there(i); }, kNothing);
     const Range<Size> frames = framing.covering(first, first + count - 1);
     const int terms = static_cast<int>(max(frames.end - frames.begin, Size{0}));
-    const float* row = anchored(x.at(item * framing.frames + frames.begin, 0));
-    int origin = static_cast<int>(first - framing.start(frames.begin));
-    Floats<kEach> sums{};
-#pragma unroll 4
-    for (int term = 0; term < terms; ++term, row += x.stride, origin -= framing.hop) {
-      const float* samples = anchored(row + origin);
-      const float* weights = anchored(window.data + origin);
+    const float* rows = x.at(item * framing.frames + frames.begin, 0);
+    const int origin = static_cast<int>(first - framing.start(frames.begin));
+    // What the stripe has of a frame's row, or of the window.
+    const auto part_of = [&](const float* row, int term) {
+      const int m = origin - term * framing.hop;
+      return Lanes::load(row + m, [&](int i) {
+        return term < terms && static_cast<unsigned>(m + Lanes::offset(i)) < framing.n;
+      });
+    };
+    Array<Floats<Width>, kEach> sums{};
+#pragma unroll 1
+    for (int done = 0; done < terms; done += kFramesInFlight) {
+      const auto samples = generate<kFramesInFlight>(
+          [&](int f) { return part_of(rows + (done + f) * x.stride, done + f); });
 #pragma unroll
-      for (int i = 0; i < kEach; ++i) {
-        const bool there = static_cast<unsigned>(origin + offset(i)) < framing.n;
-        sums[i] = fmaf(there ? __ldg(weights + offset(i)) : 0.0F,
-                       there ? __ldg(samples + offset(i)) : 0.0F, sums[i]);
+      for (int f = 0; f < kFramesInFlight; ++f) {
+        const auto weights = part_of(window.data, done + f);
+#pragma unroll
+        for (int j = 0; j < kEach * Width; ++j) {
+          float& sum = sums[j / Width][j % Width];
+          sum = fmaf(weights[j / Width][j % Width], samples[f][j / Width][j % Width], sum);
+        }
       }
     }
-    float* to = anchored(y.at(item, first));
-    const Floats<kEach> values = generate<kEach>([&](int i) {
-      const bool there = offset(i) < count;
-      return fmaf(sums[i], scale * (there && gain ? gain[first + offset(i)] : 1.0F),
-                  there && accumulate ? to[offset(i)] : kNothing);
-    });
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      if (offset(i) < count) to[offset(i)] = values[i];
-    }
+    Lanes::store(y.at(item, first), count,
+                 [&](int i, int e) { return fmaf(sums[i][e], scale * gains[i][e], olds[i][e]); });
   }
 };
 
 // Weighs bins 0 to n/2. With `mirrors`, it also writes their conjugates at n − k.
 struct Bins {
+  static constexpr int kEach = 9;  // so that one bin past a power of two needs no stripe of its own
+  using Lanes = Stripe<1, kEach>;
+
   Planes<const float> x;
   Planes<float> y;
   Size n;
@@ -107,29 +150,35 @@ struct Bins {
   bool real_edges, mirrors;
 
   __device__ void operator()(Size row, Size first) const {
-    const int count = left_in_stripe(n / 2 + 1, first);
-    const int last = static_cast<int>(min(n / 2 - first, Size{kStripe}));
-    const auto is_edge = [&](int i) { return (first == 0 && offset(i) == 0) || offset(i) == last; };
-    const auto from = x.row(row);
-    const auto bins = generate<kEach>([&](int i) {
-      const float factor = is_edge(i) ? edge_scale : scale;
-      const bool there = offset(i) < count;
-      const bool has_im = there && !(real_edges && is_edge(i));
-      return float2{factor * (there ? from.re[first + offset(i)] : 0.0F),
-                    factor * (has_im ? from.im[first + offset(i)] : 0.0F)};
-    });
-    const auto to = y.row(row);
+    const int count = Lanes::left_of(n / 2 + 1, first);
+    const int last = Lanes::left_of(n / 2, first);
+    const auto there = [&](int i) { return Lanes::offset(i) < count; };
+    const auto is_edge = [&](int i) {
+      return (i == 0 && first + threadIdx.x == 0) || Lanes::offset(i) == last;
+    };
+    const auto re = Lanes::load(x.re.at(row, first), there);
+    const auto im = Lanes::load(x.im.at(row, first),
+                                [&](int i) { return there(i) && !(real_edges && is_edge(i)); });
+    const auto factor = [&](int i) { return is_edge(i) ? edge_scale : scale; };
+    Lanes::store(y.re.at(row, first), count, [&](int i, int) { return factor(i) * re[i][0]; });
+    Lanes::store(y.im.at(row, first), count, [&](int i, int) { return factor(i) * im[i][0]; });
+    if (!mirrors) return;
+    float* mirror_re = anchored(y.re.at(row, n - first - threadIdx.x));
+    float* mirror_im = anchored(y.im.at(row, n - first - threadIdx.x));
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      if (offset(i) >= count) continue;
-      to.re[first + offset(i)] = bins[i].x;
-      to.im[first + offset(i)] = bins[i].y;
-      if (!mirrors || is_edge(i)) continue;
-      to.re[n - first - offset(i)] = bins[i].x;
-      to.im[n - first - offset(i)] = -bins[i].y;
+      if (!there(i) || is_edge(i)) continue;
+      mirror_re[-i * kWarp] = scale * re[i][0];
+      mirror_im[-i * kWarp] = -scale * im[i][0];
     }
   }
 };
+
+template <template <int> class Stage, class... Fields>
+void run_framed(Call& call, Size rows, Size cols, bool vectors, const Fields&... fields) {
+  if (vectors) return run_stripes(call, rows, cols, Stage<kVector>{fields...});
+  run_stripes(call, rows, cols, Stage<1>{fields...});
+}
 
 void frame(const kassay_frame_args& args, Call& call) {
   const int n = static_cast<int>(setting("n", args.n, 1, kLongestFrame));
@@ -139,8 +188,9 @@ void frame(const kassay_frame_args& args, Call& call) {
   const Operand gain = call.input("gain", args.gain, {x.cols}, kOptionalF32);
   const Operand y = call.output("y", args.y, {x.rows, kAny, n}, kF32);
   const Operand y_im = call.output("y_im", args.y_im, {x.rows, y.shape[1], n}, kOptionalF32);
-  run_stripes(call, y.rows, n,
-              Frame{{x.rows, y.shape[1], x.cols, n, hop}, x, window, gain, y, y_im});
+  const Framing framing{x.rows, y.shape[1], x.cols, n, hop};
+  run_framed<Frame>(call, y.rows, n, in_vectors(framing, {x, window, gain, y, y_im}), framing, x,
+                    window, gain, y, y_im);
 }
 
 void overlap_add(const kassay_overlap_add_args& args, Call& call) {
@@ -149,14 +199,10 @@ void overlap_add(const kassay_overlap_add_args& args, Call& call) {
   const Operand window = call.input("window", args.window, {n}, kF32);
   const Operand gain = call.input("gain", args.gain, {kAny}, kOptionalF32);
   const Operand y = call.output("y", args.y, {x.shape[0], gain.present ? gain.cols : kAny}, kF32);
-  run_stripes(call, y.rows, y.cols,
-              OverlapAdd{{y.rows, x.shape[1], y.cols, n, hop_setting(args.hop, n)},
-                         x,
-                         window,
-                         gain,
-                         y,
-                         factor_setting("scale", args.scale),
-                         args.accumulate != 0});
+  const Framing framing{y.rows, x.shape[1], y.cols, n, hop_setting(args.hop, n)};
+  run_framed<OverlapAdd>(call, y.rows, y.cols, in_vectors(framing, {x, window, gain, y}), framing,
+                         x, window, gain, y, factor_setting("scale", args.scale),
+                         args.accumulate != 0);
 }
 
 template <class Args>

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kLeastThreads = 256;
 constexpr int kClearThreads = 256;
+constexpr int kVector = kPackSize<float>;
 constexpr int kLeastRun = 32;  // frames, the repeated ones included
 
 struct Synthesis {
@@ -52,106 +53,97 @@ __device__ void load_bins(Transform& transform, const Synthesis& job, Size row) 
   });
 }
 
+// The sums of `Width` neighbouring samples.
+template <int Width>
+struct Sums {
+  Floats<Width> of_samples, of_squares;
+};
+
 template <class Transform>
 class RunningSums {
  public:
-  static constexpr int kVector = kPackSize<float>;
-
   // Apart from the rest, which then stays in registers even where these cannot.
-  struct Owned {
-    static constexpr int kMost =
-        std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
-    Floats<kMost> sums, envelopes;
-  };
+  static constexpr int kMostOwned =
+      std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
+  using Owned = Sums<kMostOwned>;
 
   __device__ RunningSums(const Transform& transform, const Synthesis& job, Owned& owned,
                          float* signal, Range<int> written)
-      : transform_(transform),
-        job_(job),
-        sums_(owned.sums),
-        envelopes_(owned.envelopes),
-        signal_(signal),
-        written_(written) {
-    if constexpr (Transform::kFixed) {
-      owned = {};
-    } else {
-      for_each_owned<1>([&](int j, int /*m*/) { sums_[j] = envelopes_[j] = 0; });
-    }
-  }
+      : transform_(transform), job_(job), owned_(owned), signal_(signal), written_(written) {}
 
   // Of the first `count` teams. `ends_signal` says that no frame follows them.
   __device__ void add_frames(int count, bool ends_signal) {
-    if constexpr (Transform::kFixed) {
-      const bool in_vectors = job_.framing.hop % kVector == 0 && is_aligned<kVector>(job_.window);
-      if (in_vectors) return add_frames<kVector>(count, ends_signal);
+    const int hop = job_.framing.hop;
+    if (hop % kVector == 0 && n() % kVector == 0 && is_aligned<kVector>(job_.window)) {
+      add_frames<kVector>(count, ends_signal);
+    } else {
+      add_frames<1>(count, ends_signal);
     }
-    add_frames<1>(count, ends_signal);
+    start_ += count * hop;
   }
 
  private:
-  __device__ int thread() const { return threadIdx.y * transform_.lanes() + threadIdx.x; }
   __device__ int n() const { return 2 * transform_.points(); }
 
   template <int Width>
   __device__ void add_frames(int count, bool ends_signal) {
-    if (thread() * Width >= n()) return;
-    const int hop = job_.framing.hop;
-    const int turn = Transform::kFixed ? 0 : hop % n();
-#pragma unroll 1
-    for (int team = 0; team < count; ++team) {
-      const int complete = ends_signal && team == count - 1 ? n() : hop;
-      for_each_owned<Width>([&](int j, int m) {
-        const Floats<Width> w = load_floats<Width>(job_.window + m);
-        const Floats<Width> samples = transform_.template reals<Width>(team, m);
-#pragma unroll
-        for (int i = 0; i < Width; ++i) {
-          const bool is_odd = (Width == 1 ? m : i) % 2 != 0;
-          sums_[j + i] = fmaf(w[i], is_odd ? -samples[i] : samples[i], sums_[j + i]);
-          envelopes_[j + i] = fmaf(w[i], w[i], envelopes_[j + i]);
-        }
-        if (m < complete) write(start_ + m, generate<Width>([&](int i) { return take(j + i); }));
-      });
-      start_ += hop;
-      if constexpr (!Transform::kFixed) shift_ += shift_ + turn < n() ? turn : turn - n();
-    }
-  }
-
-  // body(j, m): the thread's `Width` sums from j on are at sample m of the coming frame.
-  template <int Width, class Body>
-  __device__ void for_each_owned(Body body) {
+    constexpr int kUnrolled = Transform::kFixed ? kMostOwned : 1;
+    const int thread = threadIdx.y * transform_.lanes() + threadIdx.x;
     const int threads = transform_.teams() * transform_.lanes();
-    if constexpr (Transform::kFixed) {
+#pragma unroll kUnrolled
+    for (int j = 0; j * threads < n(); j += Width) {
+      const int remainder = j * threads + thread * Width;
+      if (remainder >= n()) break;
+      Sums<Width> sums{};
 #pragma unroll
-      for (int j = 0; j * threads < n(); j += Width) {
-        const int remainder = j * threads + thread() * Width;
-        if (Width * threads <= n() || remainder < n()) body(j, (remainder - start_) & (n() - 1));
+      for (int i = 0; i < Width; ++i) {
+        if (start_ > 0) sums.of_samples[i] = owned_.of_samples[j + i];
+        if (start_ > 0) sums.of_squares[i] = owned_.of_squares[j + i];
       }
-    } else {
-#pragma unroll 1
-      for (int j = 0, remainder = thread(); remainder < n(); ++j, remainder += threads) {
-        body(j, remainder - shift_ + (remainder < shift_ ? n() : 0));
+      follow(remainder, count, ends_signal, sums);
+#pragma unroll
+      for (int i = 0; i < Width; ++i) {
+        owned_.of_samples[j + i] = sums.of_samples[i];
+        owned_.of_squares[j + i] = sums.of_squares[i];
       }
     }
   }
 
-  // A finished sample. Its sum starts again.
-  __device__ float take(int j) {
-    float inverse;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(envelopes_[j]));
-    const float gain = !job_.normalise ? 1.0F : envelopes_[j] >= kLeastEnvelope ? inverse : 0.0F;
-    const float value = job_.scale * sums_[j] * gain;
-    sums_[j] = envelopes_[j] = 0;
-    return value;
+  // Takes a remainder through the frames, in each of which it is at position m.
+  template <int Width>
+  __device__ void follow(int remainder, int count, bool ends_signal, Sums<Width>& sums) const {
+    const int hop = job_.framing.hop;
+    const int turn = hop % n();
+    int m = remainder - start_ % n();
+#pragma unroll 1
+    for (int team = 0; team < count; ++team, m -= turn) {
+      if (m < 0) m += n();
+      const Floats<Width> w = load_floats<Width>(job_.window + m);
+      const Floats<Width> samples = load_floats<Width>(&transform_.published(team)->re + m);
+#pragma unroll
+      for (int i = 0; i < Width; ++i) {
+        const bool is_odd = (Width == 1 ? m : i) % 2 != 0;
+        sums.of_samples[i] = fmaf(w[i], is_odd ? -samples[i] : samples[i], sums.of_samples[i]);
+        sums.of_squares[i] = fmaf(w[i], w[i], sums.of_squares[i]);
+      }
+      if (m < hop || (ends_signal && team == count - 1)) {
+        write(start_ + team * hop + m, sums);
+        sums = {};
+      }
+    }
   }
 
   template <int Width>
-  __device__ void write(int position, const Floats<Width>& values) const {
+  __device__ void write(int position, const Sums<Width>& sums) const {
+    const Floats<Width> values = generate<Width>([&](int i) {
+      const float envelope = sums.of_squares[i];
+      const float gain = envelope >= kLeastEnvelope ? quick_reciprocal(envelope) : 0.0F;
+      return job_.scale * sums.of_samples[i] * (job_.normalise ? gain : 1.0F);
+    });
     float* to = signal_ + position;
-    if constexpr (Width == kVector) {
-      if (written_.has(position) && written_.has(position + Width - 1) && is_aligned<kVector>(to) &&
-          !job_.accumulate)
-        return Words<float, kVector>::round(values).store(to);
-    }
+    const bool whole = written_.has(position) && written_.has(position + Width - 1);
+    if (Width > 1 && whole && is_aligned<Width>(to) && !job_.accumulate)
+      return store_floats(to, values);
 #pragma unroll
     for (int i = 0; i < Width; ++i) {
       if (written_.has(position + i)) to[i] = values[i] + (job_.accumulate ? to[i] : kNothing);
@@ -160,15 +152,20 @@ class RunningSums {
 
   const Transform& transform_;
   const Synthesis& job_;
-  Floats<Owned::kMost>&sums_, &envelopes_;
+  Owned& owned_;
   float* signal_;       // at the start of the run's first frame, from which positions count
   Range<int> written_;  // the positions that are the run's to write
   int start_ = 0;       // of the coming frame
-  int shift_ = 0;       // its remainder by n
 };
 
+// Left to itself, the compiler keeps the twiddles of all rounds, and registers for two blocks only.
 template <class Transform>
-__global__ void __launch_bounds__(Transform::kThreads)
+constexpr int kLeastBlocks = !Transform::kFixed               ? 1
+                             : Transform::kMostPoints <= 1024 ? 3
+                                                              : 2;
+
+template <class Transform>
+__global__ void __launch_bounds__(Transform::kThreads, kLeastBlocks<Transform>)
     synthesis_kernel(const __grid_constant__ typename Transform::Plan plan,
                      const __grid_constant__ Synthesis job, Runs runs) {
   const Framing& framing = job.framing;

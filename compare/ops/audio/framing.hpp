@@ -8,6 +8,13 @@ namespace kassay::ops {
 
 inline const Dimension kItems{.name = "batch", .outer = true};
 
+// Several blocks' worth of frames at common lengths and hops.
+inline const std::vector<std::string> kLongSignals{
+    "batch=4 frames=280 n=1024 hop=256", "batch=1 frames=75 n=512 hop=160",
+    "batch=2 frames=40 n=400 hop=160",   "batch=1 frames=70 n=480 hop=120 length=8280",
+    "batch=1 frames=35 n=2048 hop=512",  "batch=1 frames=100 n=256 hop=64",
+    "batch=1 frames=600 n=32 hop=1"};
+
 // The length is drawn to suit the frames: as torch.istft gives it, with a partial hop, with frames
 // past its end, and with samples past the last frame.
 inline std::vector<Parameter> framing(std::initializer_list<Parameter> more = {}) {

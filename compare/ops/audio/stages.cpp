@@ -34,6 +34,7 @@ const Contract& frame = declare({
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "x"); },
     .flops = "batch * frames * n",
     .workloads = {"batch=64 frames=1025 n=1024"},
+    .landmarks = kLongSignals,
 });
 
 std::vector<Parameter> bin_weights(std::initializer_list<Parameter> more = {}) {
@@ -148,6 +149,7 @@ const Contract& overlap_add = declare({
     .poison_ignored = poison_outside_signal,
     .flops = "2 * batch * frames * n",
     .workloads = {"batch=64 frames=1025 n=1024 gain"},
+    .landmarks = kLongSignals,
 });
 
 }  // namespace

@@ -133,7 +133,7 @@ const Contract& fft = declare({
                [](Budget& b) { bound_spectra(b, "y_re", "y_im", 1); }},
     .flops = "32 * rows * n",
     .workloads = {"rows=32768 n=1024", "rows=8192 n=4096", "rows=65536 n=480"},
-    .landmarks = {"rows=300 n=1024", "rows=37 n=400", "rows=37 n=480 values=sparse",
+    .landmarks = {"rows=1100 n=1024", "rows=37 n=400", "rows=37 n=480 values=sparse",
                   "rows=5 n=4096 values=sparse", "rows=5 n=4096 values=constant",
                   "rows=2 n=16000 values=sparse", "rows=2 n=13122", "rows=1 n=15625"},
 });
@@ -145,13 +145,6 @@ std::vector<Parameter> short_time_settings(bool accumulates) {
   if (accumulates) all.push_back(accumulate());
   return all;
 }
-
-// Several blocks' worth of frames at common lengths and hops.
-const std::vector<std::string> long_signals{
-    "batch=2 frames=70 n=1024 hop=256", "batch=1 frames=75 n=512 hop=160",
-    "batch=2 frames=40 n=400 hop=160",  "batch=1 frames=70 n=480 hop=120 length=8280",
-    "batch=1 frames=35 n=2048 hop=512", "batch=1 frames=100 n=256 hop=64",
-    "batch=1 frames=600 n=32 hop=1"};
 
 constexpr const char* kSpectrumBudget = "(8 + 4 log2 n) u times the frame's largest bin.";
 constexpr const char* kSignalBudget =
@@ -184,7 +177,7 @@ const Contract& stft = declare({
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "x"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = long_signals,
+    .landmarks = kLongSignals,
 });
 
 const Contract& stft_backward = declare({
@@ -209,7 +202,7 @@ const Contract& stft_backward = declare({
     .poison_ignored = [](Values<double>& v) { poison_edge_bins(v, "dim"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = long_signals,
+    .landmarks = kLongSignals,
 });
 
 void bound_istft(Budget& b) {
@@ -244,7 +237,7 @@ const Contract& istft = declare({
     .poison_ignored = [](Values<double>& v) { poison_edge_bins(v, "im"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = long_signals,
+    .landmarks = kLongSignals,
 });
 
 // The envelope's error moves each sample by its own share, which the bins gather in 2-norm too.
@@ -286,7 +279,7 @@ const Contract& istft_backward = declare({
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "dy"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = long_signals,
+    .landmarks = kLongSignals,
 });
 
 }  // namespace

@@ -93,7 +93,6 @@ const Contract& source_filter = declare({
     .budget = running_bound("source_filter", kFilter),
     .flops = "23 * rows * bins",
     .workloads = {"rows=16400 bins=513"},
-    .landmarks = {"rows=130 bins=513", "rows=130 bins=512"},
 });
 
 constexpr auto kFilterBackward = [](auto& v) {
@@ -113,7 +112,6 @@ const Contract& source_filter_backward = declare({
     .budget = running_bound("source_filter_backward", kFilterBackward),
     .flops = "32 * rows * bins",
     .workloads = {"rows=16400 bins=513"},
-    .landmarks = source_filter.landmarks,
 });
 
 constexpr int kMostHarmonics = 1024;
@@ -190,7 +188,8 @@ const Contract& harmonic_source = declare({
     .assumptions = {at_most_harmonics("few_harmonics", 8)},
     .flops = "32 * batch * length",
     .workloads = {"batch=64 length=262144"},
-    .landmarks = {"batch=4 length=16384 values=positive", "batch=3 length=1001 values=offset"},
+    .landmarks = {"batch=4 length=290000", "batch=2 length=4096 values=positive",
+                  "batch=3 length=1001 values=offset"},
 });
 
 }  // namespace

@@ -1,0 +1,26 @@
+// What both kinds of transform share.
+#pragma once
+
+#include "cuda/audio/butterflies.cuh"
+
+namespace kassay::cuda {
+
+inline constexpr int kLongestTransform = 16384;
+inline constexpr int kPointsPerLane = 16;
+
+__device__ inline Complex* shared_points() {
+  extern __shared__ float4 memory[];
+  return reinterpret_cast<Complex*>(memory);
+}
+
+struct Teams {
+  int lanes, count;
+  int room;  // in shared memory: points to a team
+
+  [[nodiscard]] Launch launch(Size blocks) const {
+    return {blocks, static_cast<unsigned>(lanes), static_cast<unsigned>(count),
+            count * room * sizeof(Complex)};
+  }
+};
+
+}  // namespace kassay::cuda
