@@ -40,6 +40,24 @@ __global__ void fft_kernel(float* re, float* im, Size rows, int n, int fault) {
   }
 }
 
+// Each bin as one serial sum, which is how a convolution or a matrix product takes an STFT.
+__global__ void direct_kernel(const float* x, const float* window, float* re, float* im, Size batch,
+                              Size frames, Size n, Size hop, Size length) {
+  const Size index = thread_index();
+  const Size bins = n / 2 + 1;
+  if (index >= batch * frames * bins) return;
+  const Size start = index / bins % frames * hop - n / 2;
+  float2 sum{0, 0};
+  for (Size s = max(start, Size{0}); s < min(start + n, length); ++s) {
+    const float sample = x[index / bins / frames * length + s] * window[s - start];
+    const float half_turns =
+        2.0F * (static_cast<int>(index % bins * (s - start)) % static_cast<int>(n)) / n;
+    sum = {sum.x + sample * cospif(half_turns), sum.y - sample * sinpif(half_turns)};
+  }
+  re[index] = sum.x;
+  im[index] = sum.y;
+}
+
 __global__ void overlap_kernel(const float* x, const float* window, float* y, Size batch,
                                Size frames, Size n, Size hop, Size length, bool accumulate,
                                int fault) {
@@ -58,6 +76,12 @@ __global__ void overlap_kernel(const float* x, const float* window, float* y, Si
 
 extern "C" int fft(float* re, float* im, Size rows, int n, int fault, cudaStream_t stream) {
   return launch_over(rows, stream, fft_kernel, re, im, rows, n, fault);
+}
+
+extern "C" int direct_stft(const float* x, const float* window, float* re, float* im, Size batch,
+                           Size frames, Size n, Size hop, Size length, cudaStream_t stream) {
+  return launch_over(batch * frames * (n / 2 + 1), stream, direct_kernel, x, window, re, im, batch,
+                     frames, n, hop, length);
 }
 
 extern "C" int overlap_add(const float* x, const float* window, float* y, Size batch, Size frames,

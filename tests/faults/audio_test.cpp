@@ -24,6 +24,14 @@ BOOST_AUTO_TEST_CASE(sound_twins_pass) {
   caught(fft(0), {});
   caught(overlap_add(0), {});
 }
+BOOST_AUTO_TEST_CASE(direct_sums_pass_with_their_chain) {
+  caught(
+      "op = 'stft'\nsymbol = 'direct_stft'\nchain = 'n'\nwhere = 'batch * frames * n * n < "
+      "1000000'\n"
+      "args = ['x', 'window', 're', 'im', 'i64:batch', 'i64:frames', 'i64:n', 'i64:hop', "
+      "'i64:length', 'stream']\n",
+      {});
+}
 BOOST_AUTO_TEST_CASE(roots_by_recurrence) { caught(fft(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(pi_to_five_digits) { caught(fft(2), {"value"}); }
 BOOST_AUTO_TEST_CASE(overwrites_where_it_should_add) { caught(overlap_add(1), {"value"}); }

@@ -16,6 +16,8 @@ using reference::Matrix;
 constexpr Size kLongest = 16384;
 constexpr const char* kSpectra = "batch, frames, bins";
 constexpr const char* kFlops = "20 * batch * frames * n";
+const std::string kDirectSums =
+    " A kernel that sums directly, as a matrix product does, declares `chain` and gets c u more.";
 
 Dimension transform_length(Size step, const std::string& words) {
   Listed lengths{words + "up to 16384, with no factors but 2, 3 and 5"};
@@ -38,8 +40,15 @@ reference::Planes<Real> planes(const Values<Real>& v, const char* re, const char
 // 2-norm is at most the largest result. Roundings add up in that norm: 4u for the root, the product
 // and the sum of each radix-2 stage, and 8u for the window, the scale and a real transform's last
 // step. A bound from the sum of |x| would be sqrt(n) times looser.
+//
+// A direct sum over the row is sound too, and errs as any sum does. A budget that always allowed
+// for it would pass an FFT with roots by recurrence, so such a kernel says so by declaring its
+// chain.
 double transform_roundoff(const Budget& b) {
-  return (8 + 4 * std::log2(b.truth.integer("n"))) * b.u;
+  constexpr Size kEndless = Size{1} << 40U;
+  const Size n = b.truth.integer("n");
+  const bool declares_chain = b.c(kEndless) < kEndless;
+  return (8 + 4 * std::log2(n) + (declares_chain ? b.c(n) : 0)) * b.u;
 }
 
 // Underflows do add up one by one, and each of about n of them is scaled by the other factors.
@@ -129,7 +138,7 @@ const Contract& fft = declare({
           reference::fft(planes(v, "x_re", "x_im"), v.integer("inverse") != 0,
                          planes(v, "y_re", "y_im"));
         },
-    .budget = {"(8 + 4 log2 n) u times the row's largest |y|.",
+    .budget = {"(8 + 4 log2 n) u times the row's largest |y|." + kDirectSums,
                [](Budget& b) { bound_spectra(b, "y_re", "y_im", 1); }},
     .flops = "32 * rows * n",
     .workloads = {"rows=32768 n=1024", "rows=8192 n=4096", "rows=65536 n=480"},
@@ -146,10 +155,11 @@ std::vector<Parameter> short_time_settings(bool accumulates) {
   return all;
 }
 
-constexpr const char* kSpectrumBudget = "(8 + 4 log2 n) u times the frame's largest bin.";
-constexpr const char* kSignalBudget =
+const std::string kSpectrumBudget = "(8 + 4 log2 n) u times the frame's largest bin." + kDirectSums;
+const std::string kSignalBudget =
     "Each of the F frames over a sample adds (8 + 4 log2 n + 2F) u times its own largest sample, "
-    "through the same factors as its value.";
+    "through the same factors as its value." +
+    kDirectSums;
 
 const Contract& stft = declare({
     .name = "stft",
@@ -274,8 +284,10 @@ const Contract& istft_backward = declare({
           reference::istft_backward(v["dy"], v["window"], framing_of(v), v.real("scale"),
                                     planes(v, "dre", "dim"));
         },
-    .budget = {"2 (8 + 4 log2 n + F) u times the frame's largest bin, with F frames over a sample.",
-               bound_istft_backward},
+    .budget =
+        {"2 (8 + 4 log2 n + F) u times the frame's largest bin, with F frames over a sample." +
+             kDirectSums,
+         bound_istft_backward},
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "dy"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
