@@ -114,17 +114,17 @@ const Contract& source_filter_backward = declare({
     .workloads = {"rows=16400 bins=513"},
 });
 
-constexpr int kMostHarmonics = 1024;
+constexpr int kMostHarmonics = 65536;
 
-// Most voices have few harmonics, and some have hundreds. A recurrence over them drifts most where
-// the phase is near a whole turn.
+// Most voices have few harmonics, some have hundreds, and a pitch that fades to 0 has thousands. A
+// recurrence over them drifts most where the phase is near a whole turn.
 void arrange_voices(Values<double>& v, Data data, Random& random) {
   auto phase = v["phase"];
   auto pitch = v["pitch"];
   const double top = v.real("top");
   for (Size i = 0; i < pitch.size(); ++i) {
-    if (pitch(i) > 0)
-      pitch(i) = top * std::pow(kMostHarmonics, 0.02 - std::pow(random.uniform(), 3));
+    const double most = random.chance(0.002) ? kMostHarmonics : 1024;
+    if (pitch(i) > 0) pitch(i) = top * std::pow(most, 0.02 - std::pow(random.uniform(), 3));
     if (data == Data::positive) phase(i) = 2 * std::numbers::pi * random.uniform();
     if (data == Data::offset)
       phase(i) = 2 * std::numbers::pi * random.between(0, 1) + 0.01 * random.normal();
@@ -174,7 +174,7 @@ const Contract& harmonic_source = declare({
                  in("amplitude", "batch, length"), out("y", "batch, length").over({"phase"})},
     .parameters = {real("top", "20000", "top >= 1e-4 && top <= 1e6", {8000, 11025, 0.5}),
                    real("level", "1", "level >= -1e4 && level <= 1e4", {0.1, -2})},
-    .domain = at_most_harmonics("audible_pitch", kMostHarmonics),
+    .domain = at_most_harmonics("bounded_harmonics", kMostHarmonics),
     .arrange = arrange_voices,
     .independent = {{"batch"}},
     .reference =
