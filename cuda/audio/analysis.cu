@@ -66,7 +66,7 @@ __device__ void store_bins(const Transform& transform, const Analysis& job, Put 
 }
 
 template <class Transform>
-__global__ void __launch_bounds__(Transform::kThreads)
+__global__ void __maxnreg__(Transform::kRegisters)
     analysis_kernel(const __grid_constant__ typename Transform::Plan plan, Analysis job) {
   Transform transform(plan);
   const Size row = Size{blockIdx.x} * transform.teams() + threadIdx.y;

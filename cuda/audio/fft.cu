@@ -11,7 +11,7 @@ namespace {
 constexpr int kLeastThreads = 128;
 
 template <class Transform>
-__global__ void __launch_bounds__(Transform::kThreads)
+__global__ void __maxnreg__(Transform::kRegisters)
     fft_kernel(const __grid_constant__ typename Transform::Plan plan, Size rows,
                Planes<const float> x, Planes<float> y) {
   Transform transform(plan);
@@ -45,7 +45,7 @@ void fft(const kassay_fft_args& args, Call& call) {
     std::swap(x_re, x_im);
     std::swap(y_re, y_im);
   }
-  with_transform<256, kLongestTransform, kLeastThreads>(n, [&]<class Transform>() {
+  with_transform<256, kLongestTransform, kLeastThreads, 400, 480>(n, [&]<class Transform>() {
     const typename Transform::Plan plan(n);
     const Teams teams = plan.teams(rows);
     const Launch shape = teams.launch(ceil_div(rows, teams.count));

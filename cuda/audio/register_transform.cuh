@@ -16,6 +16,7 @@ class RegisterTransform {
  public:
   static constexpr int kLanes = N / kPointsPerLane;
   static constexpr int kThreads = std::max(kLanes, LeastThreads);
+  static constexpr int kRegisters = 64;
   static constexpr int kMostPoints = N;
   static constexpr bool kFixed = true;
 

@@ -1,110 +1,48 @@
 #pragma once
 
-#include <algorithm>
-
-#include "cuda/audio/teams.cuh"
+#include "cuda/audio/passes.cuh"
 
 namespace kassay::cuda {
 
-// Exact for dividends and divisors up to 2^15. By default, every quotient is 0.
-struct SmallDivisor {
-  int value = 1;
-  unsigned reciprocal = 0;
-
-  SmallDivisor() = default;
-  explicit SmallDivisor(int divisor) : value(divisor), reciprocal(0x7fffffffU / divisor + 1) {}
-  __device__ int into(int dividend) const { return __umulhi(2 * dividend, reciprocal); }
-};
-
-// 1 / divisor in two parts, so that a multiple of it is rounded once.
-struct Fraction {
-  float high = 0, low = 0;
-
-  Fraction() = default;
-  explicit Fraction(double divisor) : high(1 / divisor), low(1 / divisor - high) {}
-  __device__ float times(float k) const { return fmaf(k, high, k * low); }
-};
-
 // For any length: decimation in frequency, in place in shared memory, which leaves the result in
 // digit-reversed order. The teams' rows lie end to end, and the block shares each pass among all
-// its threads. The radices are high, so that lengths such as 400 and 480 take two passes.
+// its threads. A length N that is not kAnyLength is planned by the compiler.
+inline constexpr int kAnyLength = 0;
+
+template <int N>
 class SharedTransform {
+  static constexpr Passes kPasses{std::max(N, 1)};
+  static constexpr Teams kTeams = kPasses.teams(INT32_MAX);
+
  public:
-  static constexpr int kThreads = 512;
-  static constexpr int kMostPoints = kLongestTransform / 2;  // in a real transform
-  static constexpr bool kFixed = false;
+  static constexpr bool kFixed = N != kAnyLength;
+  static constexpr int kThreads = kFixed ? kTeams.lanes * kTeams.count : kMostLanes;
+  static constexpr int kRegisters = kFixed ? 80 : 96;
+  static constexpr int kMostPoints = kFixed ? N : kLongestTransform / 2;  // in a real transform
 
-  static constexpr std::array kRadices{24, 20, 16, 15, 10, 8, 5, 4, 3, 2};
-  static constexpr int kMostPasses = 9;  // for 2 · 3^8
-
-  struct Pass {
-    SmallDivisor radix;
-    SmallDivisor span;    // between the points of a butterfly
-    int pitch = 0;        // the same in shared memory
-    Fraction half_turns;  // of the pass's first root
-  };
-
-  struct Plan {
-    int points;
-    int count = 0;
-    Fraction pair_half_turns;
-    Pass passes[kMostPasses];
-    // Neighbouring threads are a whole butterfly apart in the last pass, and a span of the first
-    // apart when they read results. A spare point after each makes both strides odd, where they are
-    // not, and so spreads them over the banks.
-    SmallDivisor spares[2];
-
-    explicit Plan(int n) : points(n), pair_half_turns(n) {
-      std::array<int, kMostPasses> radices{};
-      for (int rest = n; const int radix : kRadices) {
-        for (; rest % radix == 0; rest /= radix) radices[count++] = radix;
-      }
-      if (count == 0) return;
-      // The last pass has no twiddles, and needs no spares if its radix is odd.
-      const auto end = radices.begin() + count;
-      const auto odd = std::find_if(radices.begin(), end, [](int radix) { return radix % 2 != 0; });
-      std::iter_swap(odd != end ? odd : radices.begin(), end - 1);
-      if (odd == end) spares[0] = SmallDivisor(end[-1]);
-      if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);
-      for (int index = 0; index < count; n /= radices[index++]) {
-        const int span = n / radices[index];
-        passes[index] = {SmallDivisor(radices[index]), SmallDivisor(span), room_for(span),
-                         Fraction(n / 2.0)};
-      }
-    }
-
-    [[nodiscard]] int room_for(int length) const {
-      const auto added = [&](SmallDivisor every) {
-        return every.value > 1 ? length / every.value : 0;
-      };
-      return length + added(spares[0]) + added(spares[1]);
-    }
-
-    [[nodiscard]] Teams teams(Size rows) const {
-      constexpr int kLeastThreads = 128;
-      int lanes = 1;
-      while (lanes * kPointsPerLane < points && lanes < kThreads) lanes *= 2;
-      const auto wanted = static_cast<int>(std::min<Size>(kLeastThreads / lanes, rows));
-      return {lanes, std::max(wanted, 1), room_for(points)};
-    }
+  struct Plan : Passes {
+    using Passes::Passes;
+    [[nodiscard]] Teams teams(Size rows) const { return Passes::teams(kFixed ? INT32_MAX : rows); }
   };
 
   __device__ explicit SharedTransform(const Plan& plan)
-      : plan_(plan), row_(shared_points() + position(threadIdx.y * plan.points)) {}
+      : plan_(chosen(plan)), row_(shared_points() + position(threadIdx.y * points())) {
+    if constexpr (kFixed) __builtin_assume(threadIdx.x < kLanes);
+  }
 
-  __device__ int points() const { return plan_.points; }
-  __device__ int lanes() const { return blockDim.x; }
-  __device__ int teams() const { return blockDim.y; }
+  __device__ int points() const { return kFixed ? N : plan_.points; }
+  __device__ int lanes() const { return kFixed ? kLanes : blockDim.x; }
+  __device__ int teams() const { return kFixed ? kThreads / kLanes : blockDim.y; }
 
   template <class Point>
   __device__ void load(Point point) {
-    in_batches<kPointsPerLane / 2>(points(), point,
-                                   [&](int k, Complex z) { row_[position(k)] = z; });
+    in_batches<kFixed ? kEach : kPointsPerLane / 2>(
+        points(), point, [&](int k, Complex z) { row_[position(k)] = z; });
   }
 
   template <class Pair>
   __device__ void load_pairs(Pair pair) {
-    in_batches<kPointsPerLane / 4>(
+    in_batches<kFixed ? N / 2 / kLanes + 1 : kPointsPerLane / 4>(
         points() / 2 + 1, [&](int k) { return pair(k, pair_root(k)); },
         [&](int k, const Points<2>& both) {
           if (k > 0) row_[position(points() - k)] = both[1];
@@ -114,19 +52,26 @@ class SharedTransform {
 
   __device__ void run() {
     __syncthreads();
-#pragma unroll 1
-    for (int index = 0; index < plan_.count; ++index) {
-      const Pass& pass = plan_.passes[index];
-      unrolled<kRadixCount>([&]<int I>() {
-        if (pass.radix.value == kRadix<I>) run_pass<kRadix<I>>(pass);
+    if constexpr (kFixed) {
+      unrolled<kCount>([&]<int I>() {
+        run_pass<kRadixOfPass<I>>(plan_.passes[I]);
+        __syncthreads();
       });
-      __syncthreads();
+    } else {
+#pragma unroll 1
+      for (int index = 0; index < plan_.count; ++index) {
+        const Pass& pass = plan_.passes[index];
+        unrolled<kRadixCount>([&]<int I>() {
+          if (pass.radix.value == kRadix<I>) run_pass<kRadix<I>>(pass);
+        });
+        __syncthreads();
+      }
     }
   }
 
   template <class Take>
   __device__ void store(Take take) const {
-    constexpr int kBatch = 4;
+    constexpr int kBatch = kFixed ? kEach : 4;
 #pragma unroll 1
     for (int first = threadIdx.x; first < points(); first += kBatch * lanes()) {
       const auto k = generate<kBatch>([&](int j) { return first + j * lanes(); });
@@ -140,8 +85,10 @@ class SharedTransform {
 
   template <class Take>
   __device__ void store_pairs(Take take) const {
-#pragma unroll 1
-    for (int k = threadIdx.x; 2 * k <= points(); k += lanes()) {
+#pragma unroll kUnrolled
+    for (int j = 0; 2 * j * lanes() <= points(); ++j) {
+      const int k = threadIdx.x + j * lanes();
+      if (2 * k > points()) break;
       const Points<2> both = results<2>({{k, k == 0 ? 0 : points() - k}});
       take(k, pair_root(k), both[0], both[1]);
     }
@@ -149,12 +96,12 @@ class SharedTransform {
 
   // Puts the result in order, for the whole block to read. It takes at most kMostPoints.
   __device__ void publish() const {
-    const auto k = generate<kPointsPerLane>(
-        [&](int j) { return static_cast<int>(threadIdx.x) + j * lanes(); });
-    const Points<kPointsPerLane> z = results(k);
+    const auto k =
+        generate<kEach>([&](int j) { return static_cast<int>(threadIdx.x) + j * lanes(); });
+    const Points<kEach> z = results(k);
     __syncthreads();
 #pragma unroll
-    for (int j = 0; j < kPointsPerLane; ++j) {
+    for (int j = 0; j < kEach; ++j) {
       if (k[j] < points()) published(threadIdx.y)[k[j]] = z[j];
     }
     __syncthreads();
@@ -162,9 +109,26 @@ class SharedTransform {
   __device__ Complex* published(int team) const { return shared_points() + team * points(); }
 
  private:
+  static constexpr int kLanes = kTeams.lanes;
+  static constexpr int kEach = kFixed ? (N - 1) / kLanes + 1 : kPointsPerLane;
+  static constexpr int kCount = kPasses.count;
+  static constexpr int kUnrolled = kFixed ? kPointsPerLane : 1;
+  template <int I>
+  static constexpr int kRadixOfPass = kPasses.passes[I].radix.value;
   static constexpr int kRadixCount = kRadices.size();
   template <int I>
   static constexpr int kRadix = kRadices[I];
+
+  using Known = std::conditional_t<kFixed, Passes, const Passes&>;
+
+  __device__ static Known chosen(const Passes& given) {
+    if constexpr (kFixed) {
+      constexpr Passes kConstant = kPasses;
+      return kConstant;
+    } else {
+      return given;
+    }
+  }
 
   __device__ int position(int index) const {
     return index + plan_.spares[0].into(index) + plan_.spares[1].into(index);
@@ -192,8 +156,8 @@ class SharedTransform {
   __device__ Points<Count> results(const Array<int, Count>& k) const {
     Array<int, Count> rest = k;
     Array<int, Count> offset{};
-#pragma unroll 1
-    for (int index = 0; index + 1 < plan_.count; ++index) {
+#pragma unroll kUnrolled
+    for (int index = 0; index + 1 < (kFixed ? kCount : plan_.count); ++index) {
       const Pass& pass = plan_.passes[index];
 #pragma unroll
       for (int j = 0; j < Count; ++j) {
@@ -223,7 +187,7 @@ class SharedTransform {
     }
   }
 
-  const Plan& plan_;
+  Known plan_;
   Complex* row_;
 };
 

@@ -24,7 +24,7 @@ inline int frame_length(std::int64_t n) {
 // Frames of 256 to 4096 samples are transformed in registers.
 template <int LeastThreads, class Body>
 void with_real_transform(int n, Body body) {
-  with_transform<128, 2048, LeastThreads>(n / 2, body);
+  with_transform<128, 2048, LeastThreads, 400 / 2, 480 / 2>(n / 2, body);
 }
 
 }  // namespace kassay::cuda

@@ -16,7 +16,6 @@ namespace {
 constexpr int kLeastThreads = 256;
 constexpr int kClearThreads = 256;
 constexpr int kVector = kPackSize<float>;
-constexpr int kLeastRun = 32;  // frames, the repeated ones included
 
 struct Synthesis {
   Framing framing;
@@ -64,7 +63,7 @@ class RunningSums {
  public:
   // Apart from the rest, which then stays in registers even where these cannot.
   static constexpr int kMostOwned =
-      std::max(2 * Transform::kMostPoints / Transform::kThreads, kVector);
+      ceil_div(2 * Transform::kMostPoints, kVector* Transform::kThreads) * kVector;
   using Owned = Sums<kMostOwned>;
 
   __device__ RunningSums(const Transform& transform, const Synthesis& job, Owned& owned,
@@ -158,14 +157,12 @@ class RunningSums {
   int start_ = 0;       // of the coming frame
 };
 
-// Left to itself, the compiler keeps the twiddles of all rounds, and registers for two blocks only.
+// Left to itself, the compiler keeps the twiddles of all rounds in registers, and fewer blocks fit.
 template <class Transform>
-constexpr int kLeastBlocks = !Transform::kFixed               ? 1
-                             : Transform::kMostPoints <= 1024 ? 3
-                                                              : 2;
+constexpr int kRegisters = Transform::kMostPoints <= 512 ? 80 : 128;
 
 template <class Transform>
-__global__ void __launch_bounds__(Transform::kThreads, kLeastBlocks<Transform>)
+__global__ void __maxnreg__(kRegisters<Transform>)
     synthesis_kernel(const __grid_constant__ typename Transform::Plan plan,
                      const __grid_constant__ Synthesis job, Runs runs) {
   const Framing& framing = job.framing;
@@ -200,6 +197,24 @@ __global__ void clear_kernel(View<float> signal, Divisor by_length, Size samples
   if (index < samples) *signal.at(item, sample) = 0;
 }
 
+// Long runs repeat fewer frames, and short ones share out more evenly. This takes the length with
+// the fewest rounds from the first block's start to the last one's end.
+int frames_to_own(const Framing& framing, int repeated, const Teams& teams, int registers) {
+  constexpr int kRegistersToAMultiprocessor = 65536;
+  int device = 0;
+  int multiprocessors = 1;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  const int threads = ceil_div(teams.lanes * teams.count, kWarp) * kWarp;
+  const Size resident = multiprocessors * (kRegistersToAMultiprocessor / (registers * threads));
+  const int least = std::max<int>(ceil_div(2 * repeated, teams.count), 2);
+  const auto own = [&](int turns) { return turns * least * teams.count - repeated; };
+  const auto rounds = [&](int turns) {
+    return ceil_div(framing.batch * ceil_div(framing.frames, own(turns)), resident) * turns;
+  };
+  return own(std::ranges::min({1, 2, 3, 4, 5, 6}, {}, rounds));
+}
+
 void synthesise(Call& call, const Synthesis& job) {
   const Framing& framing = job.framing;
   const bool has_gaps = framing.frames == 0 || framing.hop > framing.n ||
@@ -213,8 +228,7 @@ void synthesise(Call& call, const Synthesis& job) {
     const typename Transform::Plan plan(framing.n / 2);
     const Teams teams = plan.teams(framing.frames);
     const int repeated = (framing.n - 1) / framing.hop;
-    const int own =
-        ceil_div(std::max(kLeastRun, 4 * repeated), teams.count) * teams.count - repeated;
+    const int own = frames_to_own(framing, repeated, teams, kRegisters<Transform>);
     const Size per_item = ceil_div(framing.frames, own);
     const Launch shape = teams.launch(framing.batch * per_item);
     allow_shared(synthesis_kernel<Transform>, shape.shared_bytes);

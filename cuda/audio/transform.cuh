@@ -14,16 +14,18 @@
 
 namespace kassay::cuda {
 
-// Calls body.operator()<Transform>() for `n` points: in registers if that is a power of two from
-// Least to Most.
-template <int Least, int Most, int LeastThreads, class Body>
+// Calls body.operator()<Transform>() for `n` points. Powers of two from Least to Most are held in
+// registers, and the `Common` lengths have plans that the compiler knows.
+template <int Least, int Most, int LeastThreads, int... Common, class Body>
 void with_transform(Size n, Body body) {
   if constexpr (Least > Most) {
-    body.template operator()<SharedTransform>();
+    const bool is_common =
+        ((n == Common && (body.template operator()<SharedTransform<Common>>(), true)) || ...);
+    if (!is_common) body.template operator()<SharedTransform<kAnyLength>>();
   } else if (n == Least) {
     body.template operator()<RegisterTransform<Least, LeastThreads>>();
   } else {
-    with_transform<2 * Least, Most, LeastThreads>(n, body);
+    with_transform<2 * Least, Most, LeastThreads, Common...>(n, body);
   }
 }
 

@@ -1,0 +1,88 @@
+// The plan of a transform in shared memory: its radices, and where its points lie.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/audio/teams.cuh"
+
+namespace kassay::cuda {
+
+// Exact for dividends and divisors up to 2^15. By default, every quotient is 0.
+struct SmallDivisor {
+  int value = 1;
+  unsigned reciprocal = 0;
+
+  SmallDivisor() = default;
+  constexpr explicit SmallDivisor(int divisor)
+      : value(divisor), reciprocal(0x7fffffffU / divisor + 1) {}
+  __device__ int into(int dividend) const { return __umulhi(2 * dividend, reciprocal); }
+};
+
+// 1 / divisor in two parts, so that a multiple of it is rounded once.
+struct Fraction {
+  float high = 0, low = 0;
+
+  Fraction() = default;
+  constexpr explicit Fraction(double divisor) : high(1 / divisor), low(1 / divisor - high) {}
+  __device__ float times(float k) const { return fmaf(k, high, k * low); }
+};
+
+// High ones, so that lengths such as 400 and 480 take two passes.
+inline constexpr std::array kRadices{24, 20, 16, 15, 10, 8, 5, 4, 3, 2};
+inline constexpr int kMostLanes = 512;
+inline constexpr int kMostPasses = 9;  // for 2 · 3^8
+
+struct Pass {
+  SmallDivisor radix;
+  SmallDivisor span;    // between the points of a butterfly
+  int pitch = 0;        // the same in shared memory
+  Fraction half_turns;  // of the pass's first root
+};
+
+struct Passes {
+  int points;
+  int count = 0;
+  Fraction pair_half_turns;
+  Pass passes[kMostPasses]{};
+  // Neighbouring threads are a whole butterfly apart in the last pass, and a span of the first
+  // apart when they read results. A spare point after each makes both strides odd, where they are
+  // not, and so spreads them over the banks.
+  SmallDivisor spares[2]{};
+
+  constexpr explicit Passes(int n) : points(n), pair_half_turns(n) {
+    std::array<int, kMostPasses> radices{};
+    int rest = n;
+    for (const int radix : kRadices) {
+      for (; rest % radix == 0; rest /= radix) radices[count++] = radix;
+    }
+    if (count == 0) return;
+    // The last pass has no twiddles, and needs no spares if its radix is odd.
+    const auto end = radices.begin() + count;
+    const auto odd = std::find_if(radices.begin(), end, [](int radix) { return radix % 2 != 0; });
+    std::iter_swap(odd != end ? odd : radices.begin(), end - 1);
+    if (odd == end) spares[0] = SmallDivisor(end[-1]);
+    if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);
+    for (int index = 0; index < count; n /= radices[index++]) {
+      const int span = n / radices[index];
+      passes[index] = {SmallDivisor(radices[index]), SmallDivisor(span), room_for(span),
+                       Fraction(n / 2.0)};
+    }
+  }
+
+  [[nodiscard]] constexpr int room_for(int length) const {
+    const auto added = [&](SmallDivisor every) {
+      return every.value > 1 ? length / every.value : 0;
+    };
+    return length + added(spares[0]) + added(spares[1]);
+  }
+
+  [[nodiscard]] constexpr Teams teams(Size rows) const {
+    constexpr int kLeastThreads = 128;
+    int lanes = 1;
+    while (lanes * kPointsPerLane < points && lanes < kMostLanes) lanes *= 2;
+    const auto wanted = static_cast<int>(std::min<Size>(kLeastThreads / lanes, rows));
+    return {lanes, std::max(wanted, 1), room_for(points)};
+  }
+};
+
+}  // namespace kassay::cuda
