@@ -39,7 +39,13 @@ class Bencher {
     if (request.at("cpu") && !subject.contract->is_probed(subject.settings)) {
       with_baseline_type(*subject.contract, [&]<class Real>() {
         Values<Real> values = gather<Real>(*subject.contract, subject);
-        answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }).seconds;
+        const auto restore = [&] {
+          for (const Operand& operand : subject.contract->operands) {
+            if (operand.role == Operand::Role::updated)
+              values.tensor(operand.name) = values.tensor(old_name(operand.name));
+          }
+        };
+        answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }, restore).seconds;
       });
     }
     retire = !rig_.usable();
@@ -64,7 +70,8 @@ class Bencher {
     if (value.kind != Outcome::Kind::passed) return {{"note", "unchecked: " + value.message}};
     if (!candidate.takes_stream())
       return {{"note", "it takes no stream, so events cannot time it"}};
-    const Timing timing = timer().time(trial.stage.enqueue());
+    // A search that started from its own result would have nothing left to do.
+    const Timing timing = timer().time(trial.stage.enqueue(), trial.stage.restorer());
     return {{"kernel", timing.seconds}, {"spread", timing.spread}};
   }
 

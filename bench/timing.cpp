@@ -9,6 +9,9 @@ namespace {
 
 constexpr int kHostRepetitions = 3;
 constexpr int kGpuRepetitions = 31;
+// Calls that take longer vary little.
+constexpr double kLongCallSeconds = 0.1;
+constexpr int kLongCallRepetitions = 5;
 // Several times any L2. Writing it also keeps the device busy while the host enqueues the work.
 constexpr std::size_t kFlushBytes = std::size_t{256} << 20U;
 constexpr std::size_t kCopyBytes = std::size_t{1} << 30U;
@@ -29,7 +32,11 @@ class Collector final : public benchmark::BenchmarkReporter {
 
 // `timed_call` makes one call and returns the seconds that it took.
 Timing measure(int repetitions, const std::function<double()>& timed_call) {
-  timed_call();
+  // The first call may be long only because it loads code.
+  const double first = timed_call();
+  if (repetitions > kLongCallRepetitions && first > kLongCallSeconds &&
+      timed_call() > kLongCallSeconds)
+    repetitions = kLongCallRepetitions;
   benchmark::RegisterBenchmark("call",
                                [&](benchmark::State& state) {
                                  while (state.KeepRunning()) state.SetIterationTime(timed_call());
@@ -46,8 +53,9 @@ Timing measure(int repetitions, const std::function<double()>& timed_call) {
 
 }  // namespace
 
-Timing time_on_host(const std::function<void()>& work) {
+Timing time_on_host(const std::function<void()>& work, const std::function<void()>& restore) {
   return measure(kHostRepetitions, [&] {
+    restore();
     const auto start = std::chrono::steady_clock::now();
     work();
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -66,8 +74,9 @@ GpuTimer::Event GpuTimer::make_event() const {
   return {event, KASSAY_CUDA(device_, cudaEventDestroy)};
 }
 
-Timing GpuTimer::time(const Enqueue& enqueue) const {
+Timing GpuTimer::time(const Enqueue& enqueue, const Enqueue& restore) const {
   return measure(kGpuRepetitions, [&] {
+    if (restore) restore(device_.stream());
     const auto record = KASSAY_CUDA(device_, cudaEventRecord);
     device_.require(
         KASSAY_CUDA(device_, cudaMemsetAsync)(flush_.get(), 0, kFlushBytes, device_.stream()));

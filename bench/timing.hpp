@@ -12,14 +12,15 @@ struct Timing {
   double spread = 0;  // standard deviation over mean
 };
 
-Timing time_on_host(const std::function<void()>& work);
+// `restore` comes before each call, and is not timed.
+Timing time_on_host(const std::function<void()>& work, const std::function<void()>& restore);
 
 class GpuTimer {
  public:
   explicit GpuTimer(CudaDevice& device);
 
-  // Between device events, with the L2 cache flushed before each call.
-  [[nodiscard]] Timing time(const Enqueue& enqueue) const;
+  // Between device events, with the L2 cache flushed before each call, and `restore` before that.
+  [[nodiscard]] Timing time(const Enqueue& enqueue, const Enqueue& restore = {}) const;
   // Bytes read plus bytes written each second, by a large device-to-device copy.
   [[nodiscard]] double copy_bandwidth() const;
 

@@ -128,6 +128,28 @@ void Stage::prepare(const RunOptions& options) {
   for (const Block& block : blocks_) upload(block);
 }
 
+Enqueue Stage::restorer() const {
+  struct Saved {
+    std::byte* place;
+    std::size_t size;
+    DeviceMemory copy;
+  };
+  Device& device = contender_.device;
+  const auto saved = std::make_shared<std::vector<Saved>>();
+  for (const Buffer& buffer : buffers_) {
+    const std::size_t size = extent(buffer.ranges);
+    if (!buffer.writable || !is_initialised(buffer) || size == 0) continue;
+    saved->push_back({buffer.placement.data, size, device.allocate(size)});
+    device.upload(saved->back().copy.get(),
+                  std::span(image_).subspan(buffer.at + buffer.start, size));
+  }
+  return [&device, saved](void* /*stream*/) {
+    for (const Saved& operand : *saved)
+      device.copy_late(operand.place, operand.copy.get(), operand.size);
+    return std::string();
+  };
+}
+
 void Stage::run_on_fresh_memory() {
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
     if (!is_initialised(buffers_[index])) continue;

@@ -53,6 +53,9 @@ class Stage {
   std::vector<std::string> rehearse();
   // Only sets memory as run() would before the call.
   void prepare(const RunOptions& options = {});
+  // On a GPU, after a run: what gives the operands that a call reads and overwrites their values
+  // back. It must not outlive the stage.
+  [[nodiscard]] Enqueue restorer() const;
 
   [[nodiscard]] const Invocation& invocation() const { return invocation_; }
   [[nodiscard]] const Enqueue& enqueue() const { return enqueue_; }
