@@ -3,6 +3,8 @@
 // the workspace, so the order of the terms, and with it every bit, stays the same.
 #include <cuda_runtime_api.h>
 
+#include <utility>
+
 #include "cuda/common/real_setting.hpp"
 #include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
@@ -15,7 +17,7 @@ namespace {
 using Large = Tiling<128, 128, 16, 8, 16, 3>;
 using Medium = Tiling<64, 64, 8, 4, 16, 3>;
 using Small = Tiling<32, 32, 4, 4, 16, 4>;
-constexpr int kThreadsOnMultiprocessor = 256;  // of the large tiling, which takes 255 registers
+constexpr int kLargeOnMultiprocessor = 2;  // blocks, as their registers allow
 
 // A tiling needs about a tile for each multiprocessor to beat the next smaller one.
 constexpr Size kFewestTiles = 100;
@@ -32,11 +34,15 @@ struct Slices {
   Counter* counters = nullptr;  // for each tile its finished slices, and then the tickets
 };
 
+struct Corner {
+  Size row, col;
+};
+
 // Each warp passes its sums through shared memory, 16 rows at a time, so that c and e are
-// accessed in whole lines at any alignment.
+// accessed in whole lines at any alignment. It writes from `owned` on.
 template <class Tile>
-__device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, Size first_row,
-                            Size first_col, float* shared) {
+__device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, Corner corner,
+                            Corner owned, float* shared) {
   constexpr int kRows = 16;
   constexpr int kBatch = 8;  // rows whose loads are in flight together
   float* const own = shared + threadIdx.x / kWarp * kRows * Tile::kWarpN;
@@ -48,8 +54,8 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, S
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
       for (int j = 0; j < Tile::kThreadN; j += 4) {
-        store_four(own + (Tile::lane_row() + i) * Tile::kWarpN + Tile::lane_col() + 8 * j,
-                   &sums[4 * group + i][j]);
+        store_crossed(own + (Tile::lane_row() + i) * Tile::kWarpN + Tile::lane_col() + 8 * j,
+                      &sums[4 * group + i][j]);
       }
     }
     __syncwarp();
@@ -57,10 +63,12 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, S
     for (int part = 0; part < kRows / kBatch * Tile::kWarpN / kWarp; ++part) {
       const int own_row = part % (kRows / kBatch) * kBatch;
       const int own_col = part / (kRows / kBatch) * kWarp + lane;
-      const Size row = first_row + Tile::warp_row() + group * kRows + own_row;
-      const Size col = first_col + Tile::warp_col() + own_col;
-      const int begin = p.lower ? static_cast<int>(min(max(col - row, Size{0}), Size{kBatch})) : 0;
-      const int end = col < p.n ? static_cast<int>(min(p.m - row, Size{kBatch})) : 0;
+      const Size row = corner.row + Tile::warp_row() + group * kRows + own_row;
+      const Size col = corner.col + Tile::warp_col() + own_col;
+      const Size top = p.lower ? max(owned.row, col) : owned.row;
+      const int begin = static_cast<int>(min(max(top - row, Size{0}), Size{kBatch}));
+      const int end =
+          col >= owned.col && col < p.n ? static_cast<int>(min(p.m - row, Size{kBatch})) : 0;
       float* const c = p.c.data + row * p.c.stride + col;
       const float* const e = p.e.data + row * p.e.stride + col;
       float results[kBatch];
@@ -70,7 +78,7 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, S
         const float factor = live && p.e.data != nullptr ? e[i * p.e.stride] : 1.0F;
         const float old = live && p.beta != 0 ? c[i * p.c.stride] : 0.0F;
         results[i] =
-            fmaf(p.beta, old, p.alpha * own[(own_row + i) * Tile::kWarpN + own_col] * factor);
+            fmaf(p.beta, old, p.alpha * own[(own_row + i) * Tile::kWarpN + (own_col ^ 1)] * factor);
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
@@ -90,47 +98,57 @@ __device__ void for_each_pack(typename Tile::Sums& sums, float* tile, Visit visi
   }
 }
 
-template <class Tile, bool kSliced>
-__global__ void __launch_bounds__(Tile::kThreads)
-    gemm_kernel(Product p, Factor a, Factor b, unsigned tile_rows, unsigned tile_cols,
-                Slices slices) {
-  extern __shared__ __align__(16) float shared[];
-  const unsigned tiles = tile_rows * tile_cols;
-  const bool sliced = kSliced && slices.count > 1;
-  const unsigned task = sliced ? take_ticket(slices.counters + tiles) : blockIdx.x;
+// The corner of a tile, counting down the columns of each band.
+template <class Tile>
+__device__ Corner corner_of(const Product& p, unsigned tile) {
+  const unsigned tile_cols = ceil_div(p.n, Tile::kN);
+  const unsigned band = tile / tile_cols / kBand * kBand;
+  const unsigned height = min(ceil_div(p.m, Tile::kM) - band, Size{kBand});
+  const unsigned within = tile - band * tile_cols;
+  return {Size{band + within % height} * Tile::kM, Size{within / height} * Tile::kN};
+}
+
+template <class Tile>
+__global__ void __launch_bounds__(Tile::kThreads) any_kernel(Product p, Factor a, Factor b) {
+  __shared__ __align__(16) float shared[Tile::kSharedFloats];
+  const Corner corner = corner_of<Tile>(p, blockIdx.x);
+  if (p.lower && corner.col >= corner.row + Tile::kM) return;
+  typename Tile::Sums sums = {};
+  add_tile_product<Tile, AnyCopier<Tile, Tile::kM>, AnyCopier<Tile, Tile::kN>>(
+      sums, a, {corner.row, p.m - corner.row}, b, {corner.col, p.n - corner.col}, 0, p.k, shared);
+  finish_tile<Tile>(sums, p, corner, corner, shared);
+}
+
+// A tile at an edge moves inwards until it is whole, and writes only the part that is its own.
+template <Order kOrderA, Order kOrderB>
+__global__ void __launch_bounds__(Large::kThreads, kLargeOnMultiprocessor)
+    large_kernel(Product p, Factor a, Factor b, unsigned tiles, Slices slices) {
+  extern __shared__ __align__(16) float stages[];
+  const unsigned task = slices.count > 1 ? take_ticket(slices.counters + tiles) : blockIdx.x;
   const unsigned slice = task / tiles;
   const unsigned tile = task % tiles;
-  const unsigned band = tile / tile_cols / kBand * kBand;
-  const unsigned height = min(tile_rows - band, kBand);
-  const Size row = Size{band + (tile - band * tile_cols) % height} * Tile::kM;
-  const Size col = Size{(tile - band * tile_cols) / height} * Tile::kN;
-  if (p.lower && col >= row + Tile::kM) return;
+  const Corner owned = corner_of<Large>(p, tile);
+  if (p.lower && owned.col >= owned.row + Large::kM) return;
+  const Corner corner{min(owned.row, p.m - Large::kM), min(owned.col, p.n - Large::kN)};
 
-  typename Tile::Sums sums = {};
-  float* const handed = slices.sums + Size{tile} * Tile::kM * Tile::kN;
-  if (sliced && slice > 0) {
+  Large::Sums sums = {};
+  float* const handed = slices.sums + Size{tile} * Large::kM * Large::kN;
+  if (slice > 0) {
     if (threadIdx.x == 0) await_past(slices.counters + tile, slice - 1);
     __syncthreads();
-    for_each_pack<Tile>(sums, handed, [](float* own, float* kept) { load_four(own, kept); });
+    for_each_pack<Large>(sums, handed, [](float* own, float* kept) { load_crossed(own, kept); });
   }
   const Size begin = slice * slices.length;
-  add_tile_product<Tile>(sums, a, {row, p.m - row}, b, {col, p.n - col}, begin,
-                         min(begin + slices.length, p.k), shared);
-  if (sliced && slice + 1 < slices.count) {
-    for_each_pack<Tile>(sums, handed, [](float* own, float* kept) { store_four(kept, own); });
+  add_tile_product<Large, WholeCopier<Large, Large::kM, kOrderA>,
+                   WholeCopier<Large, Large::kN, kOrderB>>(sums, a, {corner.row, Large::kM}, b,
+                                                           {corner.col, Large::kN}, begin,
+                                                           min(begin + slices.length, p.k), stages);
+  if (slice + 1 < slices.count) {
+    for_each_pack<Large>(sums, handed, [](float* own, float* kept) { store_crossed(kept, own); });
     publish(slices.counters + tile, slice + 1);
     return;
   }
-  finish_tile<Tile>(sums, p, row, col, shared);
-}
-
-Factor factor_of(Block block, bool x_contiguous) {
-  const bool aligned =
-      reinterpret_cast<std::uintptr_t>(block.data) % 16 == 0 && block.stride % 4 == 0;
-  return {block.data, block.stride,
-          !x_contiguous ? Order::k_contiguous
-          : aligned     ? Order::x_in_aligned_packs
-                        : Order::x_contiguous};
+  finish_tile<Large>(sums, p, corner, owned, stages);
 }
 
 template <class Tile>
@@ -144,27 +162,58 @@ bool suits(const Product& p) {
   return tile_count<Tile>(p) >= kFewestTiles && tile_count<Smaller>(p) > 3 * tile_count<Tile>(p);
 }
 
-template <class Tile, bool kSliced = false>
-void launch_tiles(const Call& call, const Product& p, const Slices& slices) {
-  constexpr std::size_t kBytes = Tile::kSharedFloats * sizeof(float);
-  constexpr auto kKernel = gemm_kernel<Tile, kSliced>;
-  if (kBytes > 47 * 1024)
-    cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
-  call.launch(kKernel, {tile_count<Tile>(p) * slices.count, Tile::kThreads, 1, kBytes}, p,
-              factor_of(p.a, p.trans_a), factor_of(p.b, !p.trans_b),
-              static_cast<unsigned>(ceil_div(p.m, Tile::kM)),
-              static_cast<unsigned>(ceil_div(p.n, Tile::kN)), slices);
+// With few tiles, the last wave decides: a large tile takes about as long as 10/3 medium ones.
+bool is_large(const Product& p) {
+  if (!suits<Large, Medium>(p) || p.m < Large::kM || p.n < Large::kN) return false;
+  const Size multiprocessors = multiprocessor_count();
+  const Size waves = ceil_div(tile_count<Large>(p), multiprocessors);
+  return waves > kLargeOnMultiprocessor ||
+         10 * waves <= 3 * ceil_div(tile_count<Medium>(p), multiprocessors);
+}
+
+// Both factors are copied in packs or neither is, which saves kernels.
+std::pair<Factor, Factor> factors_of(const Product& p) {
+  const auto in_packs = [](Block block, Size extent) {
+    return reinterpret_cast<std::uintptr_t>(block.data) % 16 == 0 && block.stride % 4 == 0 &&
+           extent % 4 == 0;
+  };
+  const Order along = (!p.trans_a || in_packs(p.a, p.m)) && (p.trans_b || in_packs(p.b, p.n))
+                          ? Order::x_in_aligned_packs
+                          : Order::x_contiguous;
+  return {{p.a.data, p.a.stride, p.trans_a ? along : Order::k_contiguous},
+          {p.b.data, p.b.stride, p.trans_b ? Order::k_contiguous : along}};
+}
+
+template <Order kAlong>
+auto large_kernel_for(const Product& p) {
+  constexpr Order kAcross = Order::k_contiguous;
+  if (p.trans_a) return p.trans_b ? large_kernel<kAlong, kAcross> : large_kernel<kAlong, kAlong>;
+  return p.trans_b ? large_kernel<kAcross, kAcross> : large_kernel<kAcross, kAlong>;
+}
+
+template <class Tile>
+void launch_any(const Call& call, const Product& p) {
+  const auto [a, b] = factors_of(p);
+  call.launch(any_kernel<Tile>, {tile_count<Tile>(p), Tile::kThreads}, p, a, b);
+}
+
+void launch_large(const Call& call, const Product& p, const Slices& slices) {
+  const auto [a, b] = factors_of(p);
+  const auto kernel = a.order == Order::x_contiguous || b.order == Order::x_contiguous
+                          ? large_kernel_for<Order::x_contiguous>(p)
+                          : large_kernel_for<Order::x_in_aligned_packs>(p);
+  constexpr std::size_t kBytes = Large::kSharedFloats * sizeof(float);
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
+  const Size tiles = tile_count<Large>(p);
+  if (slices.count > 1) clear_counters(call, slices.counters, tiles + 1);
+  call.launch(kernel, {tiles * slices.count, Large::kThreads, 1, kBytes}, p, a, b,
+              static_cast<unsigned>(tiles), slices);
 }
 
 // The number of slices with which the last wave ends soonest.
-template <class Tile>
 Slices plan_slices(const Product& p) {
-  int device = 0;
-  int multiprocessors = 1;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
-  const Size tiles = tile_count<Tile>(p);
-  const Size resident = multiprocessors * kThreadsOnMultiprocessor / Tile::kThreads;
+  const Size tiles = tile_count<Large>(p);
+  const Size resident = multiprocessor_count() * kLargeOnMultiprocessor;
   const auto time = [&](const Slices& slices) {
     return ceil_div(tiles * slices.count, resident) * (slices.length + kHandOverCost);
   };
@@ -172,7 +221,7 @@ Slices plan_slices(const Product& p) {
   // With fewer tiles, a slice would only wait for the one before.
   if (p.lower || tiles <= resident || p.k == 0) return best;
   for (int count = 2; count <= kMostSlices; ++count) {
-    const Size length = ceil_div(ceil_div(p.k, count), Tile::kDepth) * Tile::kDepth;
+    const Size length = ceil_div(ceil_div(p.k, count), Large::kDepth) * Large::kDepth;
     const Slices other{ceil_div(p.k, length), length};
     // It must gain enough to be worth the workspace.
     if (time(other) < time(best) - time(best) / 50) best = other;
@@ -185,8 +234,8 @@ void gemm(const kassay_gemm_args& args, Call& call) {
   const Operand a = call.input("a", args.a, {kAny, kAny}, kF32);
   p.m = p.trans_a ? a.cols : a.rows;
   p.k = p.trans_a ? a.rows : a.cols;
-  const Operand b =
-      call.input("b", args.b, {p.trans_b ? kAny : p.k, p.trans_b ? p.k : kAny}, kF32);
+  if (p.k > Size{1} << 32) refuse("a has more than 2^32 terms to a sum");
+  const Operand b = call.input("b", args.b, {p.trans_b ? kAny : p.k, p.trans_b ? p.k : kAny}, kF32);
   p.n = p.trans_b ? b.rows : b.cols;
   p.a = Block::of(a);
   p.b = Block::of(b);
@@ -196,7 +245,7 @@ void gemm(const kassay_gemm_args& args, Call& call) {
   p.alpha = real_setting("alpha", args.alpha, kLowest);
   p.beta = real_setting("beta", args.beta, kLowest);
 
-  Slices slices = suits<Large, Medium>(p) ? plan_slices<Large>(p) : Slices{};
+  Slices slices = is_large(p) ? plan_slices(p) : Slices{};
   if (slices.count == 1) {
     if (call.ready()) run_product(call, p);
     return;
@@ -204,22 +253,23 @@ void gemm(const kassay_gemm_args& args, Call& call) {
   const Size tiles = tile_count<Large>(p);
   slices.sums = call.scratch(tiles * Large::kM * Large::kN);
   slices.counters = scratch_counters(call, tiles + 1);
-  if (!call.ready()) return;
-  clear_counters(call, slices.counters, tiles + 1);
-  launch_tiles<Large, true>(call, p, slices);
+  if (call.ready()) launch_large(call, p, slices);
 }
 
 }  // namespace
 
+Size multiprocessor_count() {
+  int device = 0;
+  int count = 1;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+  return count;
+}
+
 void run_product(const Call& call, const Product& p) {
-  const Slices whole{1, p.k};
-  if (suits<Large, Medium>(p)) {
-    launch_tiles<Large, true>(call, p, whole);
-  } else if (suits<Medium, Small>(p)) {
-    launch_tiles<Medium>(call, p, whole);
-  } else {
-    launch_tiles<Small>(call, p, whole);
-  }
+  if (is_large(p)) return launch_large(call, p, {1, p.k});
+  if (suits<Medium, Small>(p)) return launch_any<Medium>(call, p);
+  launch_any<Small>(call, p);
 }
 
 }  // namespace kassay::cuda

@@ -66,12 +66,14 @@ __device__ inline float padded_lower(Block matrix, Size n, Size row, Size col) {
 template <class AwaitMore>
 __device__ void add_panel_product(Square::Sums& sums, const float* rows, const float* cols,
                                   Counter count, TriangleShared& shared, AwaitMore await_more) {
+  using Copier = WholeCopier<Square, kSide, Order::x_in_aligned_packs>;
   constexpr TileSpan kWhole{0, kSide};
   for (Counter done = 0; done < count;) {
     const Counter ready = min(from_first_thread([&] { return await_more(done); }), count);
-    add_tile_product<Square>(sums, {rows, kSide, Order::x_in_aligned_packs}, kWhole,
-                             {cols, kSide, Order::x_in_aligned_packs}, kWhole, Size{done} * kSide,
-                             Size{ready} * kSide, shared.stages);
+    add_tile_product<Square, Copier, Copier>(sums, {rows, kSide, Order::x_in_aligned_packs}, kWhole,
+                                             {cols, kSide, Order::x_in_aligned_packs}, kWhole,
+                                             Size{done} * kSide, Size{ready} * kSide,
+                                             shared.stages);
     done = ready;
   }
 }
@@ -94,7 +96,8 @@ __device__ void eliminate(Square::Sums& t, SharedTile& columns, const SharedTile
       const float2 scale = scales(k);
       float down[Square::kThreadM];
       float across[4];
-      for (int i = 0; i < Square::kThreadM; i += 4) load_four(down + i, &columns[k][Square::row(i)]);
+      for (int i = 0; i < Square::kThreadM; i += 4)
+        load_four(down + i, &columns[k][Square::row(i)]);
       load_four(across, &factor[k][Square::col(0)]);
       // The next column first, since the next step waits for it.
 #pragma unroll

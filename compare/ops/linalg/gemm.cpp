@@ -130,9 +130,13 @@ const Contract& gemm = declare({
                   "m=600 n=604 k=72 trans_a=0 trans_b=1 lower=0 beta=1",
                   "m=604 n=600 k=67 trans_a=1 trans_b=0 lower=1 values=integers",
                   "m=581 n=583 k=35 trans_a=1 trans_b=0 lower=0",
-                  "m=1160 n=1164 k=35 trans_a=0 trans_b=0 lower=0 beta=1",
-                  "m=1164 n=1157 k=35 trans_a=1 trans_b=1 lower=1 values=integers",
-                  "m=1157 n=1159 k=20 trans_a=1 trans_b=0 lower=0"},
+                  "m=1160 n=1164 k=44 trans_a=0 trans_b=0 lower=0 beta=1",
+                  "m=1164 n=1157 k=37 trans_a=1 trans_b=1 lower=1 values=integers",
+                  "m=1156 n=1160 k=33 trans_a=1 trans_b=0 lower=0",
+                  "m=1157 n=1159 k=48 trans_a=0 trans_b=1 lower=1",
+                  "m=1157 n=1159 k=33 trans_a=0 trans_b=0 lower=1",
+                  "m=1159 n=1157 k=33 trans_a=1 trans_b=0 lower=1",
+                  "m=1153 n=1153 k=33 trans_a=1 trans_b=1 lower=1"},
 });
 
 }  // namespace
