@@ -3,6 +3,7 @@
 // queue, and a strip catches up with those since its last turn when its turn comes again. The
 // warps of a block keep to the same strip, and so find each other's rows of q in L1.
 #include "cuda/common/real_setting.hpp"
+#include "cuda/common/view.cuh"
 #include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 #include "kassay/kernels/signs.h"
@@ -10,15 +11,16 @@
 namespace kassay::cuda {
 namespace {
 
-constexpr int kRows = 16;  // to a block
-constexpr int kThreads = kRows * kWarp;
+// To a block. More rows share more of q, and two such blocks fill a multiprocessor's registers.
+constexpr Size kFewestRows = 4;
+constexpr Size kMostRows = 20;
+constexpr int kBlocksOnMultiprocessor = 2;
 constexpr int kStrip = 4 * kWarp;
 constexpr int kSweeps = 4;
 constexpr float kFloor = 1e-30F;
 
-// A flip is its position, under the sign bit of the sign that it was.
+// Twice its position, and 1 if the sign was negative.
 using Flip = unsigned;
-constexpr unsigned kSignBit = 0x80000000U;
 
 struct Flipping {
   Size rows;
@@ -55,8 +57,9 @@ struct Queue {
 
 // `q` points at the lane's four columns of the strip, in row 0.
 __device__ void apply(Flip flip, const float4* q, float (&qs)[4]) {
-  const float4 row = __ldg(q + Size{flip & ~kSignBit} * kWarp);
-  const float change = __uint_as_float((flip & kSignBit) ^ __float_as_uint(-2.0F));
+  const float4 row = __ldg(q + Size{flip / 2} * kWarp);
+  // −2 times the old sign, whose bit carries out of that of −2.
+  const float change = __uint_as_float((flip << 31U) + __float_as_uint(-2.0F));
   qs[0] = fmaf(change, row.x, qs[0]);
   qs[1] = fmaf(change, row.y, qs[1]);
   qs[2] = fmaf(change, row.z, qs[2]);
@@ -70,9 +73,9 @@ __device__ void catch_up(Queue& queue, unsigned strip, const float4* q, float (&
   for (int first = 0; first < queue.size; first += kWarp) {
     const int count = min(queue.size - first, kWarp);
     const Flip flip = lane < count ? queue[first + lane] : ~0U;
-    const int own = __popc(__ballot_sync(kAllLanes, (flip & ~kSignBit) / kStrip == strip));
+    const int own = __popc(__ballot_sync(kAllLanes, flip / (2 * kStrip) == strip));
     dropped += own;
-#pragma unroll 4
+#pragma unroll 8
     for (int i = own; i < count; ++i) apply(__shfl_sync(kAllLanes, flip, i), q, qs);
   }
   queue.drop(dropped);
@@ -102,18 +105,17 @@ __device__ int decide(const Flipping& p, Size row, int first, Queue& queue, cons
   }
   const int before = queue.size;
   for (int from = 0;;) {
-    unsigned found = ~0U;  // twice the position, and 1 for a negative sign
+    Flip found = ~0U;
 #pragma unroll
     for (int i = 3; i >= 0; --i) {
       if (first + i >= from && slopes[i] * qs[i] > levels[i])
         found = 2 * (first + i) + (negative >> i & 1U);
     }
-    const unsigned chosen = __reduce_min_sync(kAllLanes, found);
+    const Flip chosen = __reduce_min_sync(kAllLanes, found);
     if (chosen == ~0U) break;
-    const Flip flip = chosen >> 1U | chosen << 31U;
-    apply(flip, q, qs);
+    apply(chosen, q, qs);
     if (chosen == found) {
-      queue[queue.size] = flip;
+      queue[queue.size] = chosen;
       signs[chosen / 2 % 4] = chosen % 2 != 0 ? 1.0F : -1.0F;
     }
     ++queue.size;
@@ -122,8 +124,11 @@ __device__ int decide(const Flipping& p, Size row, int first, Queue& queue, cons
   return queue.size - before;
 }
 
-__global__ void __launch_bounds__(kThreads, 2) flip_kernel(Flipping p) {
-  const Size row = Size{blockIdx.x} * kRows + threadIdx.x / kWarp;
+__global__ void __launch_bounds__(kMostRows* kWarp, kBlocksOnMultiprocessor)
+    flip_kernel(Flipping p) {
+  // The shuffle tells the compiler that the warp agrees on it.
+  const Size row =
+      Size{blockIdx.x} * (blockDim.x / kWarp) + __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);
   const int lane = threadIdx.x % kWarp;
   Queue queue{p.queues + row * p.rank, p.rank};
   bool busy = row < p.rows;
@@ -134,7 +139,9 @@ __global__ void __launch_bounds__(kThreads, 2) flip_kernel(Flipping p) {
       __syncthreads();
       if (!busy) continue;
       const int first = strip * kStrip + 4 * lane;
-      const float4* const q = p.q + Size{strip} * p.rank * kWarp + lane;
+      // Lanes past the end load what lane 0 does, which costs nothing.
+      const float4* const q =
+          anchored(p.q + Size{strip} * p.rank * kWarp + (first < p.rank ? lane : 0));
       float* const kept = p.qs.data + row * p.qs.stride + first;
       float qs[4];
 #pragma unroll
@@ -173,7 +180,11 @@ void flip_output_signs(const kassay_flip_output_signs_args& args, Call& call) {
   if (p.flips != nullptr) clear_counters(call, p.flips, 1);
   if (rows == 0 || rank == 0) return;
   call.launch(pack_kernel, {strips * rank, kStrip}, p, Block::of(q));
-  call.launch(flip_kernel, {ceil_div(rows, kRows), kThreads}, p);
+  // As many rows to a block as leave no wave part empty.
+  const Size resident = multiprocessor_count() * kBlocksOnMultiprocessor;
+  const Size waves = ceil_div(rows, resident * kMostRows);
+  const Size to_block = std::max(ceil_div(rows, resident * waves), kFewestRows);
+  call.launch(flip_kernel, {ceil_div(rows, to_block), static_cast<unsigned>(to_block * kWarp)}, p);
 }
 
 }  // namespace

@@ -25,13 +25,14 @@ struct Signs {
   Real scale;
   Real tolerance;
   Index flips = 0;
+  Row<Real> diagonal = gram.matrix().diagonal();
 
   // By how much a flip lowers the objective, and by how much it must.
   [[nodiscard]] Real gain(Index i) const {
-    return 4 * scale * s(i) * (scale * (gram_s(i) - gram(i, i) * s(i)) - target(i));
+    return 4 * scale * s(i) * (scale * (gram_s(i) - diagonal(i) * s(i)) - target(i));
   }
   [[nodiscard]] Real least_gain(Index i) const {
-    return tolerance * (scale * scale * gram(i, i) + kSignFloor);
+    return tolerance * (scale * scale * diagonal(i) + kSignFloor);
   }
   void flip(Index i) {
     gram_s -= 2 * s(i) * gram.row(i);

@@ -165,7 +165,8 @@ const Contract& cholesky_solve = declare({
     .name = "cholesky_solve",
     .family = "linalg",
     .meaning = std::string("Solves l l^T x = b.") + kBadRowWords +
-               " In cortiq-engine's linalg.rs: chol_solve_dev.",
+               " Our kernel also names a row at which the forward substitution overflows, or b is "
+               "not finite. In cortiq-engine's linalg.rs: chol_solve_dev.",
     .dtypes = {DType::f32},
     .dimensions = {kOrder},
     .operands = {in("l", "n, n").any_value(), in("b", "n"), out("x", "n").over({"b"}),

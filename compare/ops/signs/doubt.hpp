@@ -1,7 +1,11 @@
 // How far a sound search may be from the reference's, for as long as it decides alike.
 #pragma once
 
-#include "compare/ops/linalg/spectra.hpp"
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "compare/ops/linalg/measures.hpp"
 #include "reference/signs/signs.hpp"
 
 namespace kassay::ops {
@@ -29,7 +33,7 @@ class Doubt {
   [[nodiscard]] double of_gain(Index i, double scale_doubt = 0, double target_doubt = 0) const {
     const double scale = std::abs(signs_.scale) + scale_doubt;
     const double target = std::abs(signs_.target(i));
-    const double own = std::abs(signs_.gram(i, i));
+    const double own = std::abs(signs_.diagonal(i));
     const double square = std::abs(signs_.gram_s(i)) + own * (1 + signs_.tolerance);
     const double rounding = 8 * u_ * (scale * square + target);
     return 4 * scale * (scale * of_gram_s(i) + target_doubt + rounding) +
@@ -45,46 +49,17 @@ class Doubt {
   Index seen_ = 0;
 };
 
-// `clean` flips are certain, and those after near-ties number from `least` to `most`.
+// `clean` flips are certain, and those of searches with a near-tie number from `least` to `most`.
 struct FlipCount {
   double clean = 0, least = 0, most = 0;
 
-  void judge(Criteria& criteria) const;
+  void judge(Criteria& criteria) const {
+    if (!criteria.has("flips")) return;
+    const double got = criteria.got["flips"](0);
+    if (got >= clean + least && got <= clean + most) return;
+    criteria.fail(fmt::format("flips is {}, but the signs took {}{}", got, clean + least,
+                              most > least ? fmt::format(" to {}", clean + most) : ""));
+  }
 };
-
-inline void FlipCount::judge(Criteria& criteria) const {
-  if (!criteria.has("flips")) return;
-  const double got = criteria.got["flips"](0);
-  if (got < clean + least || got > clean + most) {
-    criteria.fail("flips is " + std::to_string(static_cast<Size>(got)) + ", but the signs took " +
-                  (most > least ? "at least " : "") +
-                  std::to_string(static_cast<Size>(clean + least)));
-  }
-}
-
-inline void make_signs(View s) {
-  s = (s < 0).select(-1, reference::Array<double>::Ones(s.rows(), s.cols()));
-}
-
-// s·gram, in an order that is the same on any machine.
-inline Row times_gram(const Row& s, const View& gram) {
-  Row product = Row::Zero(s.size());
-  for (Index i = 0; i < s.size(); ++i) {
-    if (s(i) != 0) product += s(i) * gram.row(i);
-  }
-  return product;
-}
-
-// A positive definite Gram matrix, signs, and their product.
-inline void arrange_signs(View gram, View s, View gram_s, Data data, Random& random) {
-  arrange_definite(gram, data, random);
-  gram = gram.cast<float>().cast<double>();
-  for (double& sign : s.reshaped<Eigen::RowMajor>()) sign = random.chance(0.5) ? 1 : -1;
-  for_each_row(s, [&](Index r) { gram_s.row(r) = times_gram(s.row(r), gram); });
-}
-
-inline Parameter tolerance() { return real("tolerance", "1e-6", "tolerance >= 0", {0, 1e-3, 0.5}); }
-
-inline Operand flips_operand() { return out("flips", "1").stored_as(DType::u32).optional(); }
 
 }  // namespace kassay::ops

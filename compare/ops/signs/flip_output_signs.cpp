@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compare/ops/signs/doubt.hpp"
+#include "compare/ops/signs/inputs.hpp"
 
 namespace kassay::ops {
 namespace {
@@ -117,12 +117,7 @@ const Contract& flip_output_signs = declare({
                  in("col_scale", "rank"), updated("s", "rows, rank"), updated("qs", "rows, rank"),
                  flips_operand()},
     .parameters = {tolerance()},
-    .domain = Assumption{"signs", "s holds +1 and -1, and q is symmetric with no negative diagonal",
-                         [](Values<double>& v) {
-                           make_signs(v.old("s"));
-                           mirror_lower(v["q"]);
-                           for (double& entry : v["q"].matrix().diagonal()) entry = std::abs(entry);
-                         }},
+    .domain = signs_and_symmetric("q"),
     .arrange = [](Values<double>& v, Data data,
                   Random& random) { arrange_signs(v["q"], v.old("s"), v.old("qs"), data, random); },
     .independent = {{"rows"}},

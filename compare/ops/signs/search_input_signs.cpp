@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compare/ops/signs/doubt.hpp"
+#include "compare/ops/signs/inputs.hpp"
 
 namespace kassay::ops {
 namespace {
@@ -238,12 +238,7 @@ const Contract& search_input_signs = declare({
                            {"0", "1", "3", "rank", "rank"}),
                    tolerance()},
     .needs = {"end <= n", "rank <= 4096"},
-    .domain = Assumption{"signs", "s holds +1 and -1, and k is symmetric with no negative diagonal",
-                         [](Values<double>& v) {
-                           make_signs(v.old("s"));
-                           mirror_lower(v["k"]);
-                           for (double& entry : v["k"].matrix().diagonal()) entry = std::abs(entry);
-                         }},
+    .domain = signs_and_symmetric("k"),
     .arrange = arrange_search,
     .reference =
         [](auto& v) {
