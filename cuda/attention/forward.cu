@@ -1,17 +1,18 @@
-// Attention with an online softmax. A block owns some queries of one head, and tiles of keys and
-// values pass through two buffers in shared memory. Scores and weights never leave registers.
+// Attention with an online softmax. Scores and weights never leave registers.
 //
 // Weights are 2^(score − base), where a row's base is only moved once a score is well above it. So
-// after the first tiles there is seldom anything to rescale, and no shuffle. What happens to a row
-// depends on its own scores alone.
+// most tiles need no maximum, no shuffle and no rescaling; one that turns out to need them is
+// scored again. What happens to a row depends on its own scores alone.
 
-#include "cuda/attention/problem.cuh"
+#include "cuda/attention/key_tiles.cuh"
 
 namespace kassay::cuda {
 namespace {
 
 // A weight is at most 2^8, which f16 holds.
 constexpr float kHeadroom = 8;
+// A sum of weights up to here has none that is near that.
+constexpr float kSafeSum = 192;
 
 template <class T, class Body>
 void with_forward_tiling(int head_size, Body body) {
@@ -50,7 +51,19 @@ struct RunningSoftmax {
     for_each_row<Slabs>([&](int slab, int half) { base[slab][half] = -kInfinity; });
   }
 
-  // Turns scores into weights.
+  // Turns scores into weights. False, with nothing counted, if some base might have to move: the
+  // weights are summed anyway, so this needs no maximum.
+  template <int Tile>
+  __device__ bool weigh_if_bases_hold(Panel<Slabs, Tile>& scores, float scale) {
+    const PerRow sums = exponentiate<Tile>(scores, scale);
+    bool holds = true;
+    for_each_row<Slabs>([&](int slab, int half) { holds &= sums[slab][half] <= kSafeSum; });
+    if (!__all_sync(kAllLanes, holds)) return false;
+    count(sums);
+    return true;
+  }
+
+  // The same bits where that succeeds.
   template <int Tile>
   __device__ void weigh(Panel<Slabs, Tile>& scores, float scale) {
     PerRow top;
@@ -58,92 +71,74 @@ struct RunningSoftmax {
       const float score = scores[slab][block][index];
       top[slab][half] = block == 0 && index % 2 == 0 ? score : fmaxf(top[slab][half], score);
     });
-    bool outgrown = false;
-    for_each_row<Slabs>(
-        [&](int slab, int half) { outgrown |= is_outgrown(slab, half, top[slab][half] *= scale); });
-    if (__any_sync(kAllLanes, outgrown)) rebase(top);
-    for_each_sum<Slabs, Tile>([&](int slab, int half, int block, int index) {
-      float& score = scores[slab][block][index];
-      score = power_of_two(fmaf(score, scale, -base[slab][half]));
-      total[slab][half] += score;
-    });
-  }
-
- private:
-  __device__ bool is_outgrown(int slab, int half, float top) const {
-    return top > base[slab][half] + kHeadroom;
-  }
-
-  __device__ void rebase(const PerRow& own_top) {
     PerRow shrink;
     for_each_row<Slabs>([&](int slab, int half) {
-      const float top = across_group(own_top[slab][half], Larger{});
-      const bool moves = is_outgrown(slab, half, top);
-      shrink[slab][half] = moves ? power_of_two(base[slab][half] - top) : 1.0F;
-      base[slab][half] = moves ? top : base[slab][half];
+      const float highest = across_group(top[slab][half], Larger{}) * scale;
+      const bool moves = highest > base[slab][half] + kHeadroom;
+      shrink[slab][half] = moves ? power_of_two(base[slab][half] - highest) : 1.0F;
+      base[slab][half] = moves ? highest : base[slab][half];
       total[slab][half] *= shrink[slab][half];
     });
     for_each_sum<Slabs, Width>([&](int slab, int half, int block, int index) {
       weighted[slab][block][index] *= shrink[slab][half];
     });
+    count(exponentiate<Tile>(scores, scale));
+  }
+
+ private:
+  // Returns the sums of the lane's own weights.
+  template <int Tile>
+  __device__ PerRow exponentiate(Panel<Slabs, Tile>& scores, float scale) const {
+    PerRow sums;
+    for_each_sum<Slabs, Tile>([&](int slab, int half, int block, int index) {
+      float& score = scores[slab][block][index];
+      score = power_of_two(fmaf(score, scale, -base[slab][half]));
+      sums[slab][half] = block == 0 && index % 2 == 0 ? score : sums[slab][half] + score;
+    });
+    return sums;
+  }
+
+  __device__ void count(const PerRow& sums) {
+    for_each_row<Slabs>([&](int slab, int half) { total[slab][half] += sums[slab][half]; });
   }
 };
 
 template <class T, class Shape>
 constexpr int kSharedBytes =
-    (Shape::kRows + 4 * Shape::kTile) * SharedMatrix<T, Shape::kWidth>::kRowBytes;
+    Shape::kRows * SharedMatrix<T, Shape::kWidth>::kRowBytes + KeyTiles<T, Shape>::kBytes;
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     attention_kernel(Operands<T> x, AttentionShape shape, unsigned blocks_in_head) {
   constexpr int kSlabs = Shape::kSlabs;
   constexpr int kTile = Shape::kTile;
+  using Matrix = SharedMatrix<T, Shape::kWidth>;
   extern __shared__ uint4 shared[];
-  const SharedMatrix<T, Shape::kWidth> queries{reinterpret_cast<T*>(shared)};
-  // Keys, with their values behind them.
-  const auto buffer = [&](int key) {
-    return queries.from_row(Shape::kRows + ((key & kTile) != 0 ? 2 * kTile : 0));
-  };
+  const Matrix queries{reinterpret_cast<T*>(shared)};
+  KeyTiles<T, Shape> tiles(shape, blocks_in_head, x.k, x.v, queries.from_row(Shape::kRows));
+  const Size head = tiles.head;
+  const int own = tiles.own;
+  feed_of<Shape::kRows, Shape>(shape, x.q, head * shape.queries, tiles.first, shape.queries)
+      .fetch(queries, shape.aligned);
+  tiles.begin();
 
-  // Under a causal mask the last queries take longest, so they start first.
-  const Size head = blockIdx.x / blocks_in_head;
-  const int first = (blocks_in_head - 1 - blockIdx.x % blocks_in_head) * Shape::kRows;
-  const Sight sight = shape.sight_of(head);
-  const int keys = sight.keys_of(min(first + Shape::kRows, shape.queries) - 1);
-  const Size key_origin = shape.by_group.divide(head).quotient * shape.keys;
-  const auto fetch_tile = [&](int key) {
-    if (key >= keys) return;
-    fetch_rows<kTile, Shape>(buffer(key), shape, x.k, key_origin, key, keys);
-    fetch_rows<kTile, Shape>(buffer(key).from_row(kTile), shape, x.v, key_origin, key, keys);
-  };
-  fetch_rows<Shape::kRows, Shape>(queries, shape, x.q, head * shape.queries, first, shape.queries);
-  fetch_tile(0);
-  finish_copies();
-  __syncthreads();
-
-  const int in_block = threadIdx.x / kWarp * Shape::kWarpRows;
-  const int own = first + in_block;
-  const int own_keys = own < shape.queries ? sight.keys_of(own + Shape::kWarpRows - 1) : 0;
   constexpr bool kHeld = sizeof(T) == 2 && kSlabs * Shape::kWidth <= 128;
-  const OwnRows<T, Shape::kWidth, kSlabs, kHeld> own_queries(queries.from_row(in_block));
+  const OwnRows<T, Shape::kWidth, kSlabs, kHeld> own_queries(queries.from_row(own - tiles.first));
   RunningSoftmax<kSlabs, Shape::kWidth> softmax;
-  for (int key = 0; key < keys; key += kTile) {
-    fetch_tile(key + kTile);
-    if (key < own_keys) {
-      Panel<kSlabs, kTile> scores = own_queries.template dot<kTile>(buffer(key));
-      if (key + kTile > sight.keys_of(own)) {
-        for_each_sum<kSlabs, kTile>([&](int slab, int half, int block, int index) {
-          const int seen = sight.keys_of(own + row_in_panel(slab, half)) - key - 2 * lane_place();
-          if (8 * block + index % 2 >= seen) scores[slab][block][index] = -kInfinity;
-        });
-      }
-      softmax.template weigh<kTile>(scores, shape.exponent_scale);
-      add_weighted(softmax.weighted, scores, buffer(key).from_row(kTile));
+  tiles.for_each([&](int key, Matrix keys, Matrix values) {
+    Panel<kSlabs, kTile> weights;
+    bool weighed = false;
+    if (key > 0 && tiles.is_all_seen(key)) {
+      weights = own_queries.template dot<kTile>(keys);
+      weighed = softmax.template weigh_if_bases_hold<kTile>(weights, shape.exponent_scale);
     }
-    // The next tile has come, and this one's buffer is free.
-    finish_copies();
-    __syncthreads();
-  }
+    if (!weighed) {
+      weights = own_queries.template dot<kTile>(keys);
+      tiles.mask(weights, key, -kInfinity);
+      softmax.template weigh<kTile>(weights, shape.exponent_scale);
+    }
+    add_weighted(softmax.weighted, weights, values);
+  });
   if (own >= shape.queries) return;
 
   for_each_row<kSlabs>([&](int slab, int half) {
@@ -155,7 +150,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   store_panel<T>({x.y.at(head * shape.queries + own, 0), x.y.stride, shape.queries - own,
                   shape.head_size, shape.aligned, false},
                  softmax.weighted, [&](int slab, int half) {
-                   return keys > 0 ? __fdividef(1.0F, softmax.total[slab][half]) : 0.0F;
+                   return tiles.is_empty() ? 0.0F : __fdividef(1.0F, softmax.total[slab][half]);
                  });
 }
 

@@ -9,7 +9,7 @@ namespace {
 template <class T, class Body>
 void with_key_tiling(int head_size, Body body) {
   if constexpr (std::is_same_v<T, float>) {
-    with_tiling<Tiling<16, 1, 1, 16>, Tiling<64, 4, 1, 32, 2>, Tiling<128, 2, 1, 16>,
+    with_tiling<Tiling<16, 1, 1, 16>, Tiling<64, 4, 2, 16, 2>, Tiling<128, 2, 1, 16>,
                 Tiling<256, 1, 1, 16>>(head_size, body);
   } else {
     with_tiling<Tiling<16, 1, 1, 16>, Tiling<64, 4, 2, 32, 2>, Tiling<128, 4, 1, 32, 2>,
@@ -66,14 +66,17 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     if (visit.member >= members) return;
     const Size head = key_head * shape.group + visit.member;
     const Size origin = head * shape.queries;
-    fetch_rows<kTile, Shape>(queries(visit), shape, x.q, origin, visit.query, shape.queries);
-    fetch_rows<kTile, Shape>(queries(visit).from_row(kTile), shape, x.dy, origin, visit.query,
-                             shape.queries);
+    feed_of<kTile, Shape>(shape, x.q, origin, visit.query, shape.queries)
+        .fetch(queries(visit), shape.aligned);
+    feed_of<kTile, Shape>(shape, x.dy, origin, visit.query, shape.queries)
+        .fetch(queries(visit).from_row(kTile), shape.aligned);
     if (const int pair = 2 * threadIdx.x; pair < kTile)
       start_copy(terms(visit) + pair, x.terms + head * x.terms_in_head + visit.query + pair);
   };
-  fetch_rows<Shape::kRows, Shape>(keys, shape, x.k, key_head * shape.keys, first, seen);
-  fetch_rows<Shape::kRows, Shape>(values, shape, x.v, key_head * shape.keys, first, seen);
+  feed_of<Shape::kRows, Shape>(shape, x.k, key_head * shape.keys, first, seen)
+      .fetch(keys, shape.aligned);
+  feed_of<Shape::kRows, Shape>(shape, x.v, key_head * shape.keys, first, seen)
+      .fetch(values, shape.aligned);
   Visit visit{0, first_query, 0};
   fetch_tile(visit);
   finish_copies();

@@ -56,12 +56,12 @@ struct AttentionShape {
   }
 };
 
-// Fetches rows from `first` to before `end`, of the matrix that begins at row `origin`.
+// Of the rows from `first` to before `end`, of the matrix that begins at row `origin`.
 template <int Rows, class Shape, class T>
-__device__ void fetch_rows(SharedMatrix<T, Shape::kWidth> to, const AttentionShape& shape,
-                           View<const T> from, Size origin, int first, int end) {
-  fetch<Rows, Shape::kThreads>(to, from.at(origin + first, 0), from.stride, end - first,
-                               shape.head_size, shape.aligned, threadIdx.x);
+__device__ auto feed_of(const AttentionShape& shape, View<const T> from, Size origin, int first,
+                        int end) {
+  return Feed<T, Rows, Shape::kWidth, Shape::kThreads>(from.at(origin + first, 0), from.stride,
+                                                       end - first, shape.head_size, threadIdx.x);
 }
 
 struct AttentionInputs {

@@ -139,34 +139,57 @@ __device__ uint4 gathered(const T* from, int count) {
   return {word(0), word(1), word(2), word(3)};
 }
 
-// Fills the first Rows rows of `to` with `rows` by `cols` elements of `from`, and zeros around
-// them. `thread` is one of Threads. With `aligned`, rows are whole packs, and the copies are only
-// started.
-template <int Rows, int Threads, class T, int Cols>
-__device__ void fetch(SharedMatrix<T, Cols> to, const T* from, Size stride, int rows, int cols,
-                      bool aligned, int thread) {
-  constexpr int kPacks = Cols / kPackSize<T>;
-  constexpr int kAcross = kPacks < Threads ? kPacks : Threads;
-  constexpr int kDown = Threads / kAcross;
-  static_assert(Rows % kDown == 0);
-  const int row = static_cast<unsigned>(thread) / kAcross;
+// Brings a matrix of `rows` by `cols` elements to shared memory, Rows rows at a time, with zeros
+// around it. `thread` is one of the Threads that share the work.
+template <class T, int Rows, int Cols, int Threads>
+class Feed {
+ public:
+  __device__ Feed(const T* first, Size stride, int rows, int cols, unsigned thread)
+      : row_(thread / kAcross),
+        col_(thread % kAcross * kPackSize<T>),
+        source_(anchored(first + row_ * stride + col_)),
+        step_(kDown * stride),
+        rows_(rows - row_),
+        cols_(cols - col_) {}
+
+  // With `aligned`, rows are whole packs, and the copies are only started.
+  __device__ void fetch(SharedMatrix<T, Cols> to, bool aligned) {
+    const auto for_each_pack = [&](int r, auto move) {
 #pragma unroll
-  for (int pack = 0; pack < kPacks; pack += kAcross) {
-    const int col = (pack + static_cast<unsigned>(thread) % kAcross) * kPackSize<T>;
-    const int left = col < cols ? rows - row : 0;
-    const T* source = from + row * stride + col;
+      for (int c = 0; c < Cols; c += kAcross * kPackSize<T>)
+        move(to.at(row_ + r, col_ + c), source_ + c, r < rows_ ? cols_ - c : 0);
+      source_ += step_;
+    };
     if (aligned) {
 #pragma unroll
-      for (int r = 0; r < Rows; r += kDown, source += kDown * stride)
-        start_copy(to.at(row + r, col), source, r < left);
-      continue;
-    }
+      for (int r = 0; r < Rows; r += kDown)
+        for_each_pack(r,
+                      [](T* pack, const T* from, int count) { start_copy(pack, from, count > 0); });
+    } else {
 #pragma unroll 1
-    for (int r = 0; r < Rows; r += kDown, source += kDown * stride) {
-      *reinterpret_cast<uint4*>(to.at(row + r, col)) =
-          r < left ? gathered(source, cols - col) : uint4{};
+      for (int r = 0; r < Rows; r += kDown) {
+        for_each_pack(r, [](T* pack, const T* from, int count) {
+          *reinterpret_cast<uint4*>(pack) = count > 0 ? gathered(from, count) : uint4{};
+        });
+      }
     }
+    rows_ -= Rows;
   }
+
+ private:
+  static constexpr int kAcross = Cols / kPackSize<T> < Threads ? Cols / kPackSize<T> : Threads;
+  static constexpr int kDown = Threads / kAcross;
+  static_assert(Rows % kDown == 0);
+
+  int row_, col_;
+  const T* source_;
+  Size step_;
+  int rows_, cols_;  // that are left from the thread's own on
+};
+
+// Asks L2 for the line of an address that will be read soon.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // What every GPU from sm_80 on gives a block that asks.

@@ -11,7 +11,6 @@
 // transposed, as f32 sums, so that every result is the left operand of the next product where it
 // lies, and warps exchange nothing. Chunks count from the sequence's start.
 
-#include "cuda/common/mma.cuh"
 #include "cuda/delta/problem.cuh"
 
 namespace kassay::cuda {
@@ -19,6 +18,7 @@ namespace {
 
 constexpr int kChunk = 16;
 constexpr int kWarpColumns = 16;
+constexpr int kLineElements = 64;
 // A decay of e^-128 is already 0 in f32, and a sum of stronger ones would only lose digits.
 constexpr float kStrongestDecay = -128;
 
@@ -128,18 +128,29 @@ __device__ void prepare_chunk(Chunk<T, Shape>& chunk, const DeltaOperands<T>& x,
   const int steps = static_cast<int>(min(track.end - token, Size{kChunk}));
   const auto q = chunk.q.matrix();
   const auto k = chunk.k.matrix();
-  const auto fetch_head = [&](auto to, View<const T> from, Size heads, Size head, int col,
-                              int size) {
-    fetch<kChunk, kWarp>(to, from.at(token * heads + head, col), heads * from.stride, steps,
-                         size - col, aligned, lane_index());
+  // The same rows of the warp's next chunk are asked of L2 now, two lanes to a row.
+  const int t = lane_index() % kChunk;
+  const Size later = token + Shape::kWarps * kChunk + t;
+  const auto fetch_head = [&]<int Cols>(SharedMatrix<T, Cols> to, View<const T> from, Size heads,
+                                        Size head, int col, int size) {
+    Feed<T, kChunk, Cols, kWarp>(from.at(token * heads + head, col), heads * from.stride, steps,
+                                 size - col, lane_index())
+        .fetch(to, aligned);
+#pragma unroll
+    for (int pair = 0; pair < Cols; pair += 2 * kLineElements) {
+      const int line = pair + lane_index() / kChunk * kLineElements;
+      if (later < track.end && line < min(Cols, size - col))
+        prefetch(from.at(later * heads + head, col + line));
+    }
   };
   fetch_head(k, x.k, shape.heads, track.head, 0, shape.key_size);
   fetch_head(q, x.q, shape.heads, track.head, 0, shape.key_size);
   fetch_head(chunk.v.matrix(), x.v, shape.value_heads, track.value_head,
              track.part * Shape::kColumns, shape.value_size);
 
+  if (later < track.end) prefetch_gates(x, track, later);
+
   // Lanes t and t + 16 have step t's.
-  const int t = lane_index() % kChunk;
   const float beta = t < steps ? static_cast<float>(*x.beta.at(token + t, track.value_head)) : 0;
   float log_decay = t < steps ? x.g(token + t, track.value_head) : 0;
   log_decay = log_decay < kStrongestDecay ? kStrongestDecay : log_decay;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "cuda/common/pack.cuh"
+#include "cuda/common/mma.cuh"
 #include "kassay/kernels/delta.h"
 
 namespace kassay::cuda {
@@ -87,6 +87,12 @@ struct DeltaOperands {
         initial_state(p.initial_state),
         final_state(p.final_state) {}
 };
+
+template <class T>
+__device__ void prefetch_gates(const DeltaOperands<T>& x, const Track& track, Size token) {
+  prefetch(x.beta.at(token, track.value_head));
+  x.g.visit(token, track.value_head, [](const void* element) { prefetch(element); });
+}
 
 // Each validates the call, and gives nothing if the caller only asked for the workspace's size.
 // With offsets, it also enqueues their tidying, and zeros for the steps of no sequence.

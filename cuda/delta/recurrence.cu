@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "cuda/common/mma.cuh"
 #include "cuda/delta/problem.cuh"
 
 namespace kassay::cuda {
@@ -70,6 +69,16 @@ __device__ void stage(StagedStep<Rows>& step, const DeltaOperands<T>& x, const D
   if (real && member == 0) {
     step.beta = static_cast<float>(*x.beta.at(token, track.value_head));
     step.decay = expf(x.g(token, track.value_head));
+  }
+
+  // L2 is asked for the token that is staged here next.
+  if (const Size later = token + kStagedSteps; later < track.end) {
+    const int key_col = min(member * Rows, shape.key_size - 1);
+    prefetch(x.q.at(later * shape.heads + track.head, key_col));
+    prefetch(x.k.at(later * shape.heads + track.head, key_col));
+    prefetch(x.v.at(later * shape.value_heads + track.value_head,
+                    min(first_column + member * kValues, shape.value_size - 1)));
+    prefetch_gates(x, track, later);
   }
 
   const auto put = [&](StagedVector<Rows>& to, const Array<T, Rows>& given, float scale) {
