@@ -37,7 +37,7 @@ Number draw_parameter(const Parameter& parameter, const Scope& sizes, Random& ra
 }
 
 void draw_presence(const Candidate& candidate, const Wish& wish, Recipe& recipe, Random& random) {
-  const DType second = random.branch("second type").pick(kStorageTypes);
+  const DType second = wish.second_type.value_or(random.branch("second type").pick(kStorageTypes));
   const Operand* last_open_output = nullptr;
   for (const Operand& operand : recipe.contract->case_operands) {
     const auto forced = candidate.presence.find(operand.name);
@@ -45,6 +45,7 @@ void draw_presence(const Candidate& candidate, const Wish& wish, Recipe& recipe,
     double chance = 0.65;
     if (wish.busy) chance = operand.is_output() ? 0.85 : operand.holds_integers() ? 0.3 : 0.7;
     if (wish.bare && !operand.is_output()) chance = 0;
+    if (wish.second_type && operand.second_type) chance = 1;
     const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(chance);
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;

@@ -12,7 +12,8 @@ struct Wish {
   Size most_work = 0;   // the other dimensions shrink until the case is within it
   Size least_size = 1;  // of the other dimensions, where the work allows
   std::optional<Data> data;
-  ByName<Expression> parameters;  // unless the candidate has no say in them
+  ByName<Expression> parameters;     // unless the candidate has no say in them
+  std::optional<DType> second_type;  // its operands are then all present
   // For a case in which every instruction has work to do: most optional operands are there, few
   // masks and segments cut it short, and few values are exact.
   bool busy = false;

@@ -179,6 +179,7 @@ Wish bulk(const Contract& contract, DType dtype) {
   return wish;
 }
 
+// OPERAND=DTYPE, as in a workload, chooses the second type.
 Wish landmark(const Contract& contract, const std::string& settings) {
   Wish wish{.data = Data::normal, .busy = true, .aligned = true};
   std::istringstream words(settings);
@@ -187,6 +188,8 @@ Wish landmark(const Contract& contract, const std::string& settings) {
     const std::string value = word.substr(name.size() + 1);
     if (name == "values") {
       wish.data = parse_data(value);
+    } else if (contract.operand(name) != nullptr) {
+      wish.second_type = parse_storage_type(value);
     } else if (contract.parameter(name) != nullptr) {
       wish.parameters.emplace(name, value);
     } else {

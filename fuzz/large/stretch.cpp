@@ -66,6 +66,12 @@ std::optional<Stretch> Stretch::draw(const Candidate& candidate, DType dtype,
               .most_work = Size{1} << static_cast<unsigned>(std::min(bits - 2, 16)),
               .least_size = width,
               .data = Data::normal};
+    // Offsets would have to be stretched too.
+    for (const Operand& operand : contract.operands) {
+      const Parameter* flag = contract.presence_flag(operand.name);
+      if (operand.content == Operand::Content::offsets && flag != nullptr)
+        wish.parameters.emplace(flag->name, "0");
+    }
     // Stretching moves the items, which the defaults allow.
     for (const Independence& independence : contract.independent) {
       for (const std::string& name : independence.movable.names()) {

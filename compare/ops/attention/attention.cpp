@@ -76,7 +76,8 @@ const Contract& attention = declare({
         "after key start + i: start = 0 is PyTorch's is_causal, and start = keys - queries aligns "
         "the last query with the last key. A query that sees no key gets zeros, and an lse of "
         "-inf. "
-        "A key that no query sees is ignored with its value, even if they hold NaN.",
+        "A key that no query sees is ignored with its value, even if they hold NaN; a NaN that one "
+        "query sees may reach the others of its head.",
     .dimensions = {{.name = "batch", .costly = true, .outer = true},
                    {.name = "kv_heads", .tried_up_to = 33, .costly = true, .outer = true},
                    {.name = "group", .least = 1, .tried_up_to = 8, .costly = true, .outer = true},

@@ -172,12 +172,12 @@ const BudgetRule kRecurrenceBudget{
     recurrence_budget};
 
 const std::vector<std::string> kLandmarks{
-    "steps=136 key_size=128 value_size=128 l2norm=1 ragged=0",
-    "batch=4 steps=200 key_size=64 value_size=72 ragged=1",
+    "steps=136 key_size=128 value_size=128 l2norm=1 ragged=0 g=f32",
+    "batch=4 steps=200 key_size=64 value_size=72 ragged=1 g=bf16",
     "batch=3 steps=150 group=2 key_size=24 value_size=20 l2norm=1 ragged=1",
     "batch=2 steps=70 key_size=33 value_size=17 l2norm=1 ragged=0 values=sparse",
     "batch=40 steps=90 key_size=4 value_size=3 ragged=1 values=outliers",
-    "steps=70 key_size=256 value_size=24 l2norm=1",
+    "steps=70 key_size=256 value_size=24 l2norm=1 g=f16",
     "batch=1025 steps=1500 key_size=2 value_size=2 ragged=1",
     "steps=4096 key_size=16 value_size=8 l2norm=1 ragged=0",
     "steps=4096 key_size=8 value_size=4 l2norm=1 ragged=0 values=positive"};
@@ -221,7 +221,8 @@ const Contract& delta_rule_decode = declare(form(
              "`delta_rule` on sequences of one step.", {"delta_rule"}, one_step_of_the_recurrence},
      .workloads =
          {"batch=256 heads=16 group=2 key_size=128 value_size=128 l2norm=1 final_state=f32"},
-     .landmarks = {"group=2 key_size=128 value_size=128 l2norm=1",
+     .landmarks = {"group=2 key_size=128 value_size=128 l2norm=1 g=f32",
+                   "key_size=128 value_size=16 g=f16", "key_size=128 value_size=16 g=bf16",
                    "batch=2 key_size=64 value_size=72", "key_size=256 value_size=136 l2norm=1",
                    "batch=1025 key_size=2 value_size=2"}}));
 
