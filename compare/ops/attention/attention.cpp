@@ -52,17 +52,24 @@ std::vector<Parameter> parameters(std::initializer_list<Parameter> more) {
   return all;
 }
 
-const std::vector<std::string> kLandmarks{
-    "queries=136 keys=200 head_size=64 causal=0",
-    "queries=264 keys=264 head_size=64 causal=1 start=0",
-    "queries=130 keys=161 head_size=24 causal=1 start=31 values=large",
-    "queries=72 keys=136 head_size=128 group=2 causal=1 start=64",
-    "queries=70 keys=67 head_size=256",
-    "batch=2 kv_heads=2 group=2 queries=40 keys=70 head_size=20",
-    "batch=1025 queries=2 keys=2",
-    "queries=2 keys=4096 head_size=8 causal=0",
-    "queries=1 keys=4096 head_size=8 causal=0 values=constant",
-    "queries=4096 keys=2 head_size=8 values=positive"};
+// `plain` are the settings under which results are written in whole vectors.
+std::vector<std::string> landmarks(const std::string& plain) {
+  std::vector<std::string> all{
+      "queries=136 keys=200 head_size=64 causal=0" + plain,
+      "queries=264 keys=264 head_size=64 causal=1 start=0",
+      "queries=130 keys=161 head_size=24 causal=1 start=31 values=large",
+      "queries=72 keys=136 head_size=128 group=2 causal=1 start=64" + plain,
+      "queries=70 keys=67 head_size=256 causal=0" + plain,
+      "queries=40 keys=50 head_size=16 causal=0" + plain,
+      "batch=2 kv_heads=2 group=2 queries=40 keys=70 head_size=20",
+      "batch=1025 queries=2 keys=2",
+      "queries=2 keys=4096 head_size=8 causal=0",
+      "queries=1 keys=4096 head_size=8 causal=0 values=constant",
+      "queries=4096 keys=2 head_size=8 values=positive"};
+  for (const char* head_size : {"15", "63", "127", "255"})
+    all.push_back(std::string("queries=33 keys=70 causal=1 start=36 head_size=") + head_size);
+  return all;
+}
 
 const Contract& attention = declare({
     .name = "attention",
@@ -103,7 +110,7 @@ const Contract& attention = declare({
     .chain = "max(head_size, 64) + keys / 4",
     .flops = "4 * batch * heads * queries * keys * head_size",
     .workloads = {"batch=8 kv_heads=16 group=1 queries=1024 keys=1024 head_size=64 lse"},
-    .landmarks = kLandmarks,
+    .landmarks = landmarks(""),
 });
 
 const Contract& attention_backward = declare({
@@ -136,7 +143,7 @@ const Contract& attention_backward = declare({
     .chain = "max(head_size, 64) + max(keys, group * queries) / 4",
     .flops = "10 * batch * heads * queries * keys * head_size",
     .workloads = {"batch=8 kv_heads=16 group=1 queries=1024 keys=1024 head_size=64"},
-    .landmarks = kLandmarks,
+    .landmarks = landmarks(" accumulate=0"),
 });
 
 }  // namespace

@@ -151,6 +151,14 @@ Contract form(const std::string& tokens, std::optional<double> largest, Contract
                      "Without l2norm no key is longer than 1, so that the state stays bounded.",
                      shorten_keys};
   contract.arrange = vary_decay;
+  // A state is moved by other code for each size, type and alignment.
+  for (const int key_size : {16, 32, 64, 128, 256}) {
+    for (const char* rest :
+         {"16 g=f32", "16 g=f16", "16 g=bf16", "15 g=f32", "15 g=f16", "15 g=bf16"}) {
+      contract.landmarks.push_back((decodes ? "key_size=" : "steps=3 key_size=") +
+                                   std::to_string(key_size) + " value_size=" + rest);
+    }
+  }
   contract.independent = {{"batch"}, {"heads"}};
   contract.flops = std::string(decodes ? "batch" : "(ragged ? 1 : batch) * steps") +
                    " * value_heads * key_size * value_size * 7";
@@ -222,7 +230,6 @@ const Contract& delta_rule_decode = declare(form(
      .workloads =
          {"batch=256 heads=16 group=2 key_size=128 value_size=128 l2norm=1 final_state=f32"},
      .landmarks = {"group=2 key_size=128 value_size=128 l2norm=1 g=f32",
-                   "key_size=128 value_size=16 g=f16", "key_size=128 value_size=16 g=bf16",
                    "batch=2 key_size=64 value_size=72", "key_size=256 value_size=136 l2norm=1",
                    "batch=1025 key_size=2 value_size=2"}}));
 
