@@ -148,7 +148,10 @@ __device__ void prepare_chunk(Chunk<T, Shape>& chunk, const DeltaOperands<T>& x,
   fetch_head(chunk.v.matrix(), x.v, shape.value_heads, track.value_head,
              track.part * Shape::kColumns, shape.value_size);
 
-  if (later < track.end) prefetch_gates(x, track, later);
+  if (later < track.end) {
+    prefetch(x.beta.at(later, track.value_head));
+    x.g.visit(later, track.value_head, [](const void* element) { prefetch(element); });
+  }
 
   // Lanes t and t + 16 have step t's.
   const float beta = t < steps ? static_cast<float>(*x.beta.at(token + t, track.value_head)) : 0;

@@ -88,12 +88,6 @@ struct DeltaOperands {
         final_state(p.final_state) {}
 };
 
-template <class T>
-__device__ void prefetch_gates(const DeltaOperands<T>& x, const Track& track, Size token) {
-  prefetch(x.beta.at(token, track.value_head));
-  x.g.visit(token, track.value_head, [](const void* element) { prefetch(element); });
-}
-
 // Each validates the call, and gives nothing if the caller only asked for the workspace's size.
 // With offsets, it also enqueues their tidying, and zeros for the steps of no sequence.
 std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& call,
