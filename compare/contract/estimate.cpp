@@ -1,5 +1,6 @@
 #include "compare/contract/estimate.hpp"
 
+#include <bit>
 #include <cmath>
 #include <mutex>
 #include <set>
@@ -10,8 +11,10 @@
 namespace kassay {
 namespace {
 
-// Two inputs that cancel get nudges within a sixteenth of each other once in 16^8 cases.
-constexpr int kNudges = 8;
+// Two inputs that cancel get like nudges in all ten tries about once in 10^10 cases.
+constexpr int kNudges = 4;
+constexpr int kFineNudges = 6;
+constexpr double kRoundoffOfF64 = 0x1p-53;
 // What tanh.approx, the coarsest intrinsic, can lose, with a factor of 2 to spare.
 constexpr double kFastError = 0x1p-10;
 
@@ -78,20 +81,25 @@ Size fan_in(const Contract& contract, Scope sizes) {
 // Those along which the op combines values: an output depends on more inputs when one of them
 // grows. Where the op takes no case as small as the probe, all count.
 std::set<std::string> summed_dimensions(const Contract& contract) {
-  constexpr Size kSize = 2;
+  constexpr Size kMostElements = 4096;
   const auto takes = [&](const Scope& sizes) {
-    return std::ranges::all_of(contract.needs,
+    const auto is_small = [&](const Operand& operand) {
+      return element_count(operand.shape(sizes)) <= kMostElements;
+    };
+    return std::ranges::all_of(contract.operands, is_small) &&
+           std::ranges::all_of(contract.needs,
                                [&](const Expression& need) { return need.holds(sizes); });
   };
   Scope small;
-  for (const Dimension& dimension : contract.dimensions) small[dimension.name] = kSize;
+  for (const Dimension& dimension : contract.dimensions)
+    small[dimension.name] = dimension.at_least(2);
   for (const Parameter& parameter : contract.parameters)
     small[parameter.name] = parameter.fallback.evaluate(small);
   const Size least = takes(small) ? fan_in(contract, small) : -1;
   std::set<std::string> summed;
   for (const Dimension& dimension : contract.dimensions) {
     Scope grown = small;
-    grown[dimension.name] = 2 * kSize;
+    grown[dimension.name] = 2 * dimension.at_least(2);
     if (least < 0 || !takes(grown) || fan_in(contract, grown) > least)
       summed.insert(dimension.name);
   }
@@ -129,20 +137,38 @@ void estimate(const Contract& contract, const std::set<std::string>& summed, Bud
   raise([](const Operand& operand, double x) { return operand.range ? x : -x; }, magnitude,
         scale_of);
 
-  // A sound algorithm gives the exact result for nearby inputs. One that is undefined there is
-  // open.
+  // An element that is undefined for nearby inputs is left open.
+  const auto movement = [](double factor) {
+    return [factor](double truth, double other) {
+      if (std::isnan(other) || !std::isfinite(truth))
+        return std::numeric_limits<double>::infinity();
+      return factor * std::abs(other - truth);
+    };
+  };
+  const auto bound_of = [&](const std::string& name, const Tensor&) -> Tensor& {
+    return b.bounds.tensor(name);
+  };
   Random random(0);
-  for (int nudge = 0; nudge < kNudges; ++nudge) {
-    raise(
-        [&](const Operand&, double x) {
-          return x + (2 * random.uniform() - 1) * (relative * std::abs(x) + b.tiny);
-        },
-        [](double truth, double other) {
-          if (std::isnan(other) || !std::isfinite(truth))
-            return std::numeric_limits<double>::infinity();
-          return 2 * std::abs(other - truth);
-        },
-        [&](const std::string& name, const Tensor&) -> Tensor& { return b.bounds.tensor(name); });
+  const auto nudged = [&](double x, double most) { return x + (2 * random.uniform() - 1) * most; };
+  // Much of a sound algorithm's error is what nearby inputs would give.
+  for (int nudge = 0; nudge < kNudges; ++nudge)
+    raise([&](const Operand&, double x) { return nudged(x, relative * std::abs(x) + b.tiny); },
+          movement(2), bound_of);
+  // The rest, such as a rounded mean's, shows in the reference's own roundings, once its inputs use
+  // all of f64's bits. A sum of two rounds only if their last bits differ, so the first two tries
+  // see to that for neighbours, and for the two halves of a tensor.
+  for (int nudge = 0; nudge < kFineNudges; ++nudge) {
+    const auto edit = [&, index = Size{0}, last = static_cast<const Operand*>(nullptr)](
+                          const Operand& operand, double x) mutable {
+      index = std::exchange(last, &operand) == &operand ? index + 1 : 0;
+      const double moved = nudged(x, b.c(terms) / 2 * kRoundoffOfF64 * std::abs(x));
+      if (nudge > 1 || x == 0) return moved;
+      const bool is_odd =
+          nudge == 0 ? index % 2 == 1 : 2 * index >= b.truth.tensor(operand.name).size();
+      return std::bit_cast<double>((std::bit_cast<std::uint64_t>(moved) & ~std::uint64_t{1}) |
+                                   (is_odd ? 1U : 0U));
+    };
+    raise(edit, movement(4 * b.u / kRoundoffOfF64), bound_of);
   }
   for (const auto& [name, scale] : scales) {
     Tensor& bound = b.bounds.tensor(name);
@@ -159,9 +185,8 @@ BudgetRule estimated_budget(const std::function<const Contract&()>& contract) {
     std::set<std::string> summed;
   };
   return {
-      "Estimated from the reference: twice what nudging the inputs by c u changes, plus c u times "
-      "the "
-      "largest result under other signs.",
+      "Estimated from the reference: what nudging the inputs changes, plus c u times the largest "
+      "result under other signs.",
       [contract, probed = std::make_shared<Probed>()](Budget& b) {
         std::call_once(probed->once, [&] { probed->summed = summed_dimensions(contract()); });
         estimate(contract(), probed->summed, b);

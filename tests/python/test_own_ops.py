@@ -61,6 +61,18 @@ def test_the_estimated_budget(formula, shape, unsound):
     assert not kassay.check(op, unsound, where=SMALL, raises=False)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_rounding_of_a_mean_of_two_is_allowed(axis):
+    """The results are ±1 for any inputs, so only the formula's own roundings show its error."""
+
+    @kassay.op(inputs={"x": ["2, n", "n, 2"][axis]}, outputs={"y": ["2, n", "n, 2"][axis]})
+    def signs(x):
+        centred = x - x.mean(axis, keepdims=True)
+        return centred / np.sqrt(np.square(centred).mean(axis, keepdims=True) + 1e-9)
+
+    kassay.check(signs, signs.forward, fuzz=150)
+
+
 def test_a_product_of_matrices_gets_a_budget_for_its_sums():
     @kassay.op(inputs={"a": "m, k", "b": "k, n"}, outputs={"c": "m, n"})
     def product(a, b):

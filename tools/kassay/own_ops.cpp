@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <numeric>
 #include <regex>
 
 #include "compare/contract/estimate.hpp"
@@ -97,13 +98,27 @@ void validate_names(const Contract& contract, const oracle::Op& op) {
   }
 }
 
+// The suite draws sizes that meet these two kinds of need, and only drops those that miss any
+// other.
+void narrow_dimension(Contract& contract, const std::string& need) {
+  static const std::regex form(R"( *(\w+) *(?:% *([1-9]\d{0,5}) *== *0|>(=?) *(\d{1,6})) *)");
+  std::smatch match;
+  if (!std::regex_match(need, match, form)) return;
+  Dimension& dimension = *std::ranges::find(contract.dimensions, match.str(1), &Dimension::name);
+  if (match[2].matched) {
+    dimension.multiple_of = std::lcm<Size>(dimension.multiple_of, std::stoll(match[2]));
+  } else {
+    dimension.least = std::max<Size>(dimension.least, std::stoll(match[4]) + 1 - match.length(3));
+  }
+}
+
 // Equal sizes, such that all dimensions together span about 2^24.
 std::string default_workload(const Contract& contract) {
   std::vector<std::string> words;
   words.reserve(contract.dimensions.size());
   for (const Dimension& dimension : contract.dimensions)
-    words.push_back(
-        fmt::format("{}={}", dimension.name, Size{1} << (24 / contract.dimensions.size())));
+    words.push_back(fmt::format("{}={}", dimension.name,
+                                dimension.at_least(Size{1} << (24 / contract.dimensions.size()))));
   return fmt::to_string(fmt::join(words, " "));
 }
 
@@ -127,7 +142,9 @@ Contract forward_of(const oracle::Op& op) {
   if (contract.dimensions.empty()) throw InputError("its shapes name no dimension");
   for (const oracle::Parameter& parameter : op.parameters) {
     contract.parameters.push_back(
-        {.name = parameter.name, .fallback = to_string(parameter.value), .tried = parameter.tried});
+        {.name = parameter.name,
+         .fallback = to_string(parameter.value),
+         .tried = parameter.tried.empty() ? std::vector{parameter.value} : parameter.tried});
   }
   contract.needs.assign(op.needs.begin(), op.needs.end());
   // An index needs something to point at.
@@ -136,6 +153,7 @@ Contract forward_of(const oracle::Op& op) {
   }
   if (!op.independent.empty()) contract.independent = {{op.independent}};
   validate_names(contract, op);
+  for (const std::string& need : op.needs) narrow_dimension(contract, need);
   // The most that a loop over every dimension can do, which keeps the suite's cases small enough.
   contract.flops = fmt::to_string(fmt::join(names_of(contract.dimensions), " * "));
   contract.workloads =

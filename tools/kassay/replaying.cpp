@@ -98,8 +98,8 @@ int run_op(const Options& options) {
   Options narrowed = options;
   narrowed.ops = {options.op};
   const std::vector<Candidate> candidates = select_candidates(narrowed);
-  const Case subject = assemble_case(candidates.front(), candidates.front().dtypes.front(),
-                                     given.tensors, given.settings);
+  const Case subject =
+      assemble_case(candidates.front(), given.dtype, given.tensors, given.settings);
   Rig rig(choose_device(options, candidates).platform);
   const Run run = Stage(rig.load(candidates.front()), subject).run();
   if (!run.execution.succeeded()) throw InputError(run.execution.error);
