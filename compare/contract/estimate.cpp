@@ -155,16 +155,17 @@ void estimate(const Contract& contract, const std::set<std::string>& summed, Bud
     raise([&](const Operand&, double x) { return nudged(x, relative * std::abs(x) + b.tiny); },
           movement(2), bound_of);
   // The rest, such as a rounded mean's, shows in the reference's own roundings, once its inputs use
-  // all of f64's bits. A sum of two rounds only if their last bits differ, so the first two tries
+  // all of f64's bits. A sum of two rounds only if their last bits differ, so the first four tries
   // see to that for neighbours, and for the two halves of a tensor.
   for (int nudge = 0; nudge < kFineNudges; ++nudge) {
     const auto edit = [&, index = Size{0}, last = static_cast<const Operand*>(nullptr)](
                           const Operand& operand, double x) mutable {
       index = std::exchange(last, &operand) == &operand ? index + 1 : 0;
       const double moved = nudged(x, b.c(terms) / 2 * kRoundoffOfF64 * std::abs(x));
-      if (nudge > 1 || x == 0) return moved;
-      const bool is_odd =
-          nudge == 0 ? index % 2 == 1 : 2 * index >= b.truth.tensor(operand.name).size();
+      if (nudge >= 4 || x == 0) return moved;
+      const bool is_second =
+          nudge < 2 ? index % 2 == 1 : 2 * index >= b.truth.tensor(operand.name).size();
+      const bool is_odd = is_second == (nudge % 2 == 0);
       return std::bit_cast<double>((std::bit_cast<std::uint64_t>(moved) & ~std::uint64_t{1}) |
                                    (is_odd ? 1U : 0U));
     };

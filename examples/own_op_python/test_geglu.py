@@ -1,10 +1,9 @@
 """An op of one's own from a NumPy function, and PyTorch held against it. Run it with pytest."""
 
+import kassay
 import numpy as np
 import torch
 from torch.nn import functional
-
-import kassay
 
 
 @kassay.op(inputs={"x": "rows, 2 * cols"}, outputs={"y": "rows, cols"}, independent="rows")

@@ -9,12 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import kassay
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
-
-import kassay
 
 WIDTH = 1024
 WARPS = 4

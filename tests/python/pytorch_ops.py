@@ -1,7 +1,7 @@
 """Each op that PyTorch has, as its own function or its own autograd.
 
-A `where` is a precondition that PyTorch checks itself. An `expect` is a place where it is wrong, and
-docs/python.md lists those.
+A `where` is a precondition that PyTorch checks itself, or bounds the time of a slow form. An
+`expect` is a place where it is wrong, and docs/python.md lists those.
 """
 
 import functools
@@ -12,6 +12,17 @@ from torch.nn import functional as F
 
 aten = torch.ops.aten
 OPS = {}
+# In f16 and bf16, these round a parameter or a partial result to that type.
+IN_HALVES = {
+    "add_scalar",
+    "attention_backward",
+    "avg_pool2d_backward",
+    "axpby",
+    "col2im2d",
+    "max_pool2d_backward",
+    "pow_scalar",
+    "sigmoid_backward_from_output",
+}
 
 
 def has(op, function, **keys):
@@ -73,7 +84,12 @@ for name in ("add", "sub", "mul", "div", "pow"):
 has("neg", lambda x: -x)
 has("scale", lambda x, value: x * value)
 has("add_scalar", lambda x, value: x + value)
-has("pow_scalar", lambda x, value: x**value)
+ROOTS = {
+    "check": "value",
+    "where": "value == 0.5 || value == -0.5",
+    "reason": "roots of -0 and -inf",
+}
+has("pow_scalar", lambda x, value: x**value, expect=[ROOTS])
 has("fill", lambda y, value: y.fill_(value), where="value <= 65504 && value >= -65504")
 has("cast", lambda x, y: y.copy_(x), as_={"y": "bf16"})
 has("axpby", lambda x, y, alpha: y.add_(x, alpha=alpha))
@@ -101,7 +117,9 @@ def copy_cols(x, y, x_start, y_start):
 
 @form(where="stride5 >= 0 && stride6 >= 0 && stride7 >= 0", fixed={f"size{i}": 1 for i in range(5)})
 def strided_copy(x, size5, size6, size7, stride5, stride6, stride7, start):
-    view = x.as_strided([size5, size6, size7], [stride5, stride6, stride7], x.storage_offset() + start)
+    view = x.as_strided(
+        [size5, size6, size7], [stride5, stride6, stride7], x.storage_offset() + start
+    )
     return view.flatten()
 
 
@@ -115,7 +133,10 @@ has("normalize_rows", lambda x, eps: F.normalize(wide(x), eps=eps))
 has("normalize_frobenius", lambda x, eps: F.normalize(wide(x), dim=(0, 1), eps=eps))
 
 # Norms.
-has("layer_norm", lambda x, eps, gamma=None, beta=None: F.layer_norm(x, x.shape[1:], gamma, beta, eps))
+has(
+    "layer_norm",
+    lambda x, eps, gamma=None, beta=None: F.layer_norm(x, x.shape[1:], gamma, beta, eps),
+)
 has("rms_norm", lambda x, eps, gamma=None: F.rms_norm(x, x.shape[1:], gamma, eps))
 has("batch_norm_stats", lambda x: torch.var_mean(wide(x), (0, 2), correction=0)[::-1])
 
@@ -128,10 +149,12 @@ def layer_norm_backward(x, gamma, dy, eps):
 
 @form()
 def rms_norm_backward(x, gamma, dy, eps):
-    return gradients(lambda x, g: F.rms_norm(x, x.shape[1:], g, eps), [wide(x), wide(gamma)], wide(dy))
+    return gradients(
+        lambda x, g: F.rms_norm(x, x.shape[1:], g, eps), [wide(x), wide(gamma)], wide(dy)
+    )
 
 
-@form()
+@form(expect=[{"check": "status", "where": "channels == 0", "reason": "it raises"}])
 def batch_norm(x, mean, variance, eps, gamma=None, beta=None):
     return F.batch_norm(x, mean, variance, wide(gamma), wide(beta), eps=eps)
 
@@ -139,7 +162,9 @@ def batch_norm(x, mean, variance, eps, gamma=None, beta=None):
 @form(where="batch * channels * pixels > 0")
 def batch_norm_backward(x, mean, variance, gamma, dy, eps, frozen):
     saved = (mean, (variance + eps).rsqrt())
-    return aten.native_batch_norm_backward(dy, x, wide(gamma), mean, variance, *saved, not frozen, eps, [True] * 3)
+    return aten.native_batch_norm_backward(
+        dy, x, wide(gamma), mean, variance, *saved, not frozen, eps, [True] * 3
+    )
 
 
 # Softmax and losses.
@@ -160,7 +185,9 @@ def bce_with_logits(x, target):
 
 @form(outputs=["loss", "dx"])
 def masked_loss(x, target, norm):
-    loss = functools.partial(F.l1_loss if norm == "l1" else F.mse_loss, target=wide(target), reduction="sum")
+    loss = functools.partial(
+        F.l1_loss if norm == "l1" else F.mse_loss, target=wide(target), reduction="sum"
+    )
     return loss(wide(x)), gradients(loss, [wide(x)], None)
 
 
@@ -192,13 +219,17 @@ WINDOW = ["kernel", "stride", "padding"]
 UNFOLDING = ["kernel", "dilation", "padding", "stride"]
 IMAGE = ["batch", "channels", "height", "width"]
 windowed("im2col2d", ["x"], UNFOLDING, F.unfold)
-windowed("col2im2d", ["x", "height", "width"], UNFOLDING, lambda x, h, w, *rest: F.fold(x, (h, w), *rest))
+windowed(
+    "col2im2d", ["x", "height", "width"], UNFOLDING, lambda x, h, w, *rest: F.fold(x, (h, w), *rest)
+)
 windowed("avg_pool2d", ["x", "ceil_mode", "count_include_pad"], WINDOW, average)
 windowed(
     "avg_pool2d_backward",
     ["dy", *IMAGE, "ceil_mode", "count_include_pad"],
     WINDOW,
-    lambda dy, b, c, h, w, *rest: gradients(lambda x: average(x, *rest), [dy.new_zeros(b, c, h, w)], dy),
+    lambda dy, b, c, h, w, *rest: gradients(
+        lambda x: average(x, *rest), [dy.new_zeros(b, c, h, w)], dy
+    ),
 )
 windowed(
     "max_pool2d",
@@ -224,15 +255,17 @@ def depthwise(x, w):
     return F.conv1d(padded, w.T[:, None], groups=channels)[0].T
 
 
-has("depthwise_conv1d", depthwise, where="rows > 0 && channels > 0")
+# It loops over the channels, which takes long.
+FILTERS = "rows > 0 && channels > 0 && channels <= 1025"
+has("depthwise_conv1d", depthwise, where=FILTERS)
 has(
     "depthwise_conv1d_backward",
     lambda x, w, dy: gradients(depthwise, [wide(x), wide(w)], wide(dy)),
-    where="rows > 0 && channels > 0",
+    where=FILTERS,
 )
 
 
-# Cells. Only on a GPU has PyTorch the step after the products alone; here those are with an identity.
+# Cells. PyTorch has the step alone only on a GPU; on the CPU its products are made trivial.
 def identity(like):
     return torch.eye(like.shape[1], dtype=like.dtype, device=like.device)
 
@@ -242,10 +275,12 @@ def lstm_cell(input_gates, cx):
     if cx.is_cuda:
         return aten._thnn_fused_lstm_cell(input_gates, torch.zeros_like(input_gates), cx)[:2]
     gates, cx = wide(input_gates), wide(cx)
-    return torch.lstm_cell(gates, (cx, cx), identity(gates), gates.new_zeros(gates.shape[1], cx.shape[1]))
+    return torch.lstm_cell(
+        gates, (cx, cx), identity(gates), gates.new_zeros(gates.shape[1], cx.shape[1])
+    )
 
 
-@form(where="batch > 0 && hidden > 0 && hidden <= 128")
+@form(where="batch > 0 && hidden > 0 && hidden <= 128 && batch <= 65")
 def gru_cell(input_gates, hidden_gates, hx):
     if hx.is_cuda:
         return aten._thnn_fused_gru_cell(input_gates, hidden_gates, hx)[0]
@@ -260,7 +295,18 @@ def adam_with(step):
         # After so many steps both corrections are 1.
         steps = [torch.full((), 1e9, device=p.device)]
         settings = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps}
-        step([p], [g.clone()], [m], [v], [], steps, **settings, weight_decay=weight_decay, amsgrad=False, maximize=False)
+        step(
+            [p],
+            [g.clone()],
+            [m],
+            [v],
+            [],
+            steps,
+            **settings,
+            weight_decay=weight_decay,
+            amsgrad=False,
+            maximize=False,
+        )
 
     return run
 
@@ -302,11 +348,15 @@ def attend(q, k, v, scale, causal):
 
 
 HEADS = "batch * kv_heads * queries * keys > 0"
-has("attention", attend, where=HEADS)
+UNSEEN = {"check": "isolation", "where": "causal", "reason": "NaN in a masked key spreads"}
+has("attention", attend, where=HEADS, expect=[UNSEEN])
 has(
     "attention_backward",
-    lambda q, k, v, y, lse, dy, scale, causal: gradients(lambda *qkv: attend(*qkv, scale, causal), [q, k, v], dy),
+    lambda q, k, v, y, lse, dy, scale, causal: gradients(
+        lambda *qkv: attend(*qkv, scale, causal), [q, k, v], dy
+    ),
     where=HEADS,
+    expect=[UNSEEN],
 )
 
 

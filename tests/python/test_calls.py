@@ -1,11 +1,10 @@
 """`kassay.reference` and `kassay.kernels`."""
 
+import kassay
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
-
-import kassay
 
 
 def test_a_reference_takes_arrays_as_they_come():
@@ -42,7 +41,9 @@ def test_bad_calls_are_refused_by_name(functions):
     x = np.ones((2, 6), np.float32)
     with pytest.raises(AttributeError, match="did you mean 'softmax'"):
         functions.sofmax(x)
-    with pytest.raises(ValueError, match=r"gamma has the shape \[2\], and must have \[cols\] = \[6\]"):
+    with pytest.raises(
+        ValueError, match=r"gamma has the shape \[2\], and must have \[cols\] = \[6\]"
+    ):
         functions.layer_norm(x, x[0, :2])
     with pytest.raises(ValueError, match="did you mean 'eps'"):
         functions.layer_norm(x, epss=1)

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 import jax
+import kassay
 import numpy as np
 import pytest
 import torch
-
-import kassay
 
 SMALL = "rows * cols <= 3000"
 
@@ -34,7 +33,11 @@ def test_a_sound_function_passes():
     result = kassay.check("softmax", softmax, claims=["repeatable"])
     assert result.passed
     assert "Running on numpy arrays" in result.text
-    assert {one["check"] for one in result.report["results"]} >= {"value", "isolation", "repeatable"}
+    assert {one["check"] for one in result.report["results"]} >= {
+        "value",
+        "isolation",
+        "repeatable",
+    }
 
 
 def test_a_failure_reads_well_and_replays():
@@ -111,8 +114,16 @@ def test_an_undeclared_precondition_names_its_key():
     assert 'where = "rows > 0 && cols > 0"' in status["hints"][0]
     assert 'math = "fast"' in failed("tanh", coarse)["value"]["hints"][0]
     assert not failed("tanh", coarse, math="fast")
-    assert "align = 16" in failed("neg", aligned, arrays="numpy", where="rows * cols % 3000 > 0")["status"]["hints"][0]
-    assert "live_rows" in failed("softmax", lambda x: torch.as_tensor(x).softmax(1))["value"]["hints"][0]
+    assert (
+        "align = 16"
+        in failed("neg", aligned, arrays="numpy", where="rows * cols % 3000 > 0")["status"][
+            "hints"
+        ][0]
+    )
+    assert (
+        "live_rows"
+        in failed("softmax", lambda x: torch.as_tensor(x).softmax(1))["value"]["hints"][0]
+    )
     assert "hints" not in failed("neg", lambda x: x)["value"]
 
 

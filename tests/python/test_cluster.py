@@ -30,7 +30,9 @@ def test_a_killed_worker_loses_no_finding(command):
     Path("scale.toml").write_text((EXAMPLES / "scale.toml").read_text())
     on_ray = [*CAMPAIGN, "--ray", "local", "--jobs", "2", "--json", "ray.json"]
     words = [sys.executable, "-m", "kassay", *on_ray]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as campaign:
+    with subprocess.Popen(
+        words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as campaign:
         killed = False
         while not killed and campaign.poll() is None:
             # Once a finding has come home, so that the campaign is midway.

@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import yaml
-
 import kassay
+import yaml
 
 ROOT = Path(__file__).parents[2]
 

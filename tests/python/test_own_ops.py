@@ -1,10 +1,9 @@
 """Ops of one's own: the estimated budget accepts sound algorithms, and rejects unsound ones."""
 
+import kassay
 import numpy as np
 import pytest
 import torch
-
-import kassay
 
 MATRIX = {"inputs": {"x": "rows, cols"}, "independent": "rows", "needs": ["cols > 0"]}
 SMALL = "rows * cols <= 20000"
@@ -96,13 +95,17 @@ def test_indices_domains_and_a_budget_of_ones_own():
         return x[np.arange(rows), column] ** power
 
     kassay.check(picked_power, picked_power.forward, where=SMALL)
-    wrong = kassay.check(picked_power, lambda x, column, rows, power: picked_power(x, column, rows), raises=False)
+    wrong = kassay.check(
+        picked_power, lambda x, column, rows, power: picked_power(x, column, rows), raises=False
+    )
     assert "power=-1.5" in wrong.text
 
 
 def test_a_backward_is_held_against_the_forward():
     def cube_with(backward):
-        kassay.op(name="cube", outputs={"y": "rows, cols"}, backward=backward, **MATRIX)(lambda x: x**3)
+        kassay.op(name="cube", outputs={"y": "rows, cols"}, backward=backward, **MATRIX)(
+            lambda x: x**3
+        )
         result = kassay.check("cube_backward", backward, where=SMALL, raises=False)
         return [one["check"] for one in result.report["results"] if one["status"] != "passed"]
 

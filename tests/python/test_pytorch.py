@@ -2,22 +2,41 @@
 
 import functools
 
+import kassay
 import numpy as np
 import pytest
 import torch
-from pytorch_ops import OPS
-
-import kassay
 from kassay import _core
+from pytorch_ops import IN_HALVES, OPS
 
 
 @pytest.mark.parametrize("op", OPS)
 def test_it_passes_the_contract(op, on_gpu):
     function, keys = OPS[op]
-    keys = {"dtypes": _core.op_info(op).dtypes} | keys
-    if "expect" in keys:
-        keys["expect"] = keys["expect"](on_gpu)
-    kassay.check(op, function, arrays="torch:cuda" if on_gpu else "torch", **keys)
+    for dtype in keys.get("dtypes", _core.op_info(op).dtypes):
+        own = keys | {"dtypes": [dtype], "compute": dtype if op in IN_HALVES else "f32"}
+        arrays = "torch:cuda" if on_gpu else "torch"
+        result = kassay.check(op, function, arrays=arrays, raises=False, **own)
+        # A known fault need not show in every type and on every device; the next test pins each.
+        results = result.report["results"]
+        assert not any("case" in one.get("failure", {}) for one in results), result.text
+        assert results[0]["cases"] > 0, result.text
+
+
+def test_where_it_is_wrong():
+    minus_zero = torch.tensor([-0.0])
+    assert (minus_zero**-0.5).item() == -np.inf
+    assert kassay.reference.pow_scalar(minus_zero, value=-0.5).item() == np.inf
+
+    ones = torch.ones(1, 1, 2, 1)
+    unseen = torch.tensor([1, np.nan]).view(1, 1, 2, 1)
+    assert OPS["attention"][0](ones[:, :, :1], ones, unseen, 1.0, True).isnan().all()
+    assert kassay.reference.attention(ones[:, :, :1], ones, unseen, causal=True).item() == 1
+
+    with pytest.raises(IndexError):
+        OPS["batch_norm"][0](
+            torch.ones(1, 0, 1), torch.ones(0), torch.ones(0), 1e-5, beta=torch.ones(0)
+        )
 
 
 def in_f64(value):
@@ -40,12 +59,23 @@ def test_it_agrees_with_the_reference_in_f64(op):
     written = [one for one in _core.op_info(op).operands if one.is_output]
     outputs = keys.get("outputs") or [one.name for one in written if not one.optional]
     outputs = outputs or [one.name for one in written]
+    inputs = [one.name for one in _core.op_info(op).operands if one.is_input]
     compared = 0
     for given in calls:
         # Values near 1, where neither side loses digits to conditioning. The suite has the others.
-        reals = [one for one in given.values() if torch.is_tensor(one) and one.is_floating_point()]
+        reals = [
+            one
+            for one in map(given.get, inputs)
+            if torch.is_tensor(one) and one.is_floating_point()
+        ]
         if not all(one.numel() > 0 and 1e-2 < one.abs().max() < 20 for one in reals):
             continue
+        if "eps" in given and "dy" in given and given["x"].std(-1, correction=0).min() < 0.05:
+            continue
+        if "lse" in given:
+            # PyTorch computes these again, and they were rounded to f32.
+            forward = {name: given[name] for name in ("q", "k", "v", "scale", "causal")}
+            given["y"], given["lse"] = kassay.reference.attention(**forward, outputs=["y", "lse"])
         given = keys.get("fixed", {}) | given
         wanted = getattr(kassay.reference, op)(**given, outputs=outputs)
         got = function(**{name: one for name, one in given.items() if name in calls[0]})

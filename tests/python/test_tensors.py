@@ -107,7 +107,9 @@ def test_a_real_models_layers_raise_no_false_alarm(replay):
     tokens = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
     seen = {}
     for path, module in model.named_modules():
-        module.register_forward_hook(lambda _, given, got, path=path: seen.update({path: (given, got)}))
+        module.register_forward_hook(
+            lambda _, given, got, path=path: seen.update({path: (given, got)})
+        )
     with torch.no_grad():
         logits = model(tokens).logits
 
@@ -128,7 +130,9 @@ def test_a_real_models_layers_raise_no_false_alarm(replay):
             ("gemm", {"a": x, "b": block.mlp.c_fc.weight[:, :64]}, ["--dtype", "f32"]),
         ]
     for op, tensors, options in cases:
-        save_file({key: one.detach().contiguous() for key, one in tensors.items()}, "layer.safetensors")
+        save_file(
+            {key: one.detach().contiguous() for key, one in tensors.items()}, "layer.safetensors"
+        )
         both = ["--candidate", "kassay", "--candidate", "cpu"]
         dtypes = [] if "--dtype" in options else ["--dtype", "f32,bf16"]
         assert replay(op, "layer.safetensors", *both, *dtypes, *options)["status"] == "passed"

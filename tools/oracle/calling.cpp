@@ -24,16 +24,18 @@ auto refusing(Body body) {
   }
 }
 
-// The other optional outputs are absent, unless a parameter says otherwise.
+// The other optional outputs are absent; with no list, only those that have nothing to add to.
 Recipe recipe_for(const std::string& op, const Named<View>& given, const bridge::Settings& settings,
                   const std::optional<std::vector<std::string>>& outputs) {
   const Contract& contract = find_contract(op);
   Candidate candidate = cpu_candidate(contract);
   Scope known;
   for (const auto& [name, text] : settings) known[name] = parse_setting(contract, name, text);
+  const bool accumulates = known.contains("accumulate") && as_real(known.at("accumulate")) != 0;
   for (const Operand& operand : contract.operands) {
-    if (!outputs || operand.is_input() || !operand.optional) continue;
-    const bool wanted = contains(*outputs, operand.name) || given.contains(operand.name);
+    if (operand.is_input() || !operand.optional) continue;
+    const bool wanted =
+        given.contains(operand.name) || (outputs ? contains(*outputs, operand.name) : !accumulates);
     const Parameter* flag = contract.presence_flag(operand.name);
     if (flag == nullptr) candidate.presence[operand.name] = wanted;
     if (flag != nullptr && wanted) known[flag->name] = Size{1};

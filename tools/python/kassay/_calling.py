@@ -36,7 +36,9 @@ def function_for(op: str, compute: Compute) -> Function:
         return arrays[0] if len(arrays) == 1 else arrays
 
     call.__name__ = op
-    call.__doc__ = f"{op}({', '.join(inputs + info.settings)}) -> {', '.join(usual)}\n\n{info.meaning}"
+    call.__doc__ = (
+        f"{op}({', '.join(inputs + info.settings)}) -> {', '.join(usual)}\n\n{info.meaning}"
+    )
     return call
 
 

@@ -161,7 +161,9 @@ def _relocated(report: str, remote: str, local: Path) -> str:
         for failure in [result.get("failure", {}), *result.get("other_failures", [])]:
             if failure.get("case_file") == remote:
                 failure["case_file"] = str(local)
-                failure["replay"] = failure["replay"].replace(shlex.quote(remote), shlex.quote(str(local)))
+                failure["replay"] = failure["replay"].replace(
+                    shlex.quote(remote), shlex.quote(str(local))
+                )
     return json.dumps(document)
 
 

@@ -99,7 +99,12 @@ def op(
         reals = [*defaults, "u"]
         _core.declare(
             _core.Op(
-                own.name, _described(inputs), _described(outputs), parameters, independent, conditions
+                own.name,
+                _described(inputs),
+                _described(outputs),
+                parameters,
+                independent,
+                conditions,
             ),
             _Evaluation(own.name, forward, reals),
             None if backward is None else _Evaluation(f"{own.name}_backward", backward, reals),

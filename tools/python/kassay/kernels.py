@@ -77,7 +77,9 @@ def _on_host(
                 continue
             # Eight bytes more, so that even an empty output has memory of whole elements.
             memory = np.frombuffer(bytearray(Path(folder, name).read_bytes() + bytes(8)), np.uint8)
-            results[name] = library.view(library.upload(memory), 0, view.dtype, view.shape, view.strides)
+            results[name] = library.view(
+                library.upload(memory), 0, view.dtype, view.shape, view.strides
+            )
             if name in operands and library.has_views:
                 operands[name][...] = results[name].reshape(operands[name].shape)
     return results
