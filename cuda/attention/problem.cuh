@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/attention/products.cuh"
+#include "cuda/common/feed.cuh"
 #include "cuda/common/grouped_heads.hpp"
 #include "kassay/kernels/attention.h"
 

@@ -11,6 +11,7 @@
 // transposed, as f32 sums, so that every result is the left operand of the next product where it
 // lies, and warps exchange nothing. Chunks count from the sequence's start.
 
+#include "cuda/common/feed.cuh"
 #include "cuda/delta/problem.cuh"
 
 namespace kassay::cuda {

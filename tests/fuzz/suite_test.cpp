@@ -43,7 +43,8 @@ BOOST_AUTO_TEST_CASE(sizes_take_in_the_edges) {
 
 BOOST_AUTO_TEST_CASE(every_op_meets_each_option_both_ways) {
   for (const Contract* contract : catalogue()) {
-    const std::vector<Recipe> recipes = suite(cpu_candidate(*contract), DType::f32, 0);
+    const std::vector<Recipe> recipes =
+        suite(cpu_candidate(*contract), contract->dtypes.front(), 0);
     const auto varies = [&](const std::string& what, auto holds) {
       const auto count = std::ranges::count_if(recipes, holds);
       BOOST_TEST((count > 0 && count < std::ssize(recipes)), contract->name << ": " << what);

@@ -181,8 +181,13 @@ std::string starter_binding(const Contract& contract) {
     arguments.push_back('"' + argument + '"');
     declarations.push_back(type + " " + name);
   };
+  // In the order of DType.
+  constexpr std::array kPointers{"float*",   "__half*",   "__nv_bfloat16*", "double*",  "uint8_t*",
+                                 "int32_t*", "uint32_t*", "int64_t*",       "uint64_t*"};
+  const DType storage = contract.dtypes.front();
   for (const Operand& operand : contract.operands) {
-    const std::string element = operand.type == DType::u32 ? "uint32_t*" : "float*";
+    const std::string element =
+        kPointers.at(static_cast<std::size_t>(operand.type.value_or(storage)));
     add(operand.name, operand.is_output() ? element : "const " + element, operand.name);
   }
   for (const Dimension& dimension : contract.dimensions)
@@ -201,9 +206,10 @@ std::string starter_binding(const Contract& contract) {
 op     = "{0}"
 symbol = "my_{0}"
 args   = [{2}]
-dtypes = ["f32"]
+dtypes = ["{3}"]
 )",
-                     contract.name, fmt::join(declarations, ", "), fmt::join(arguments, ", "));
+                     contract.name, fmt::join(declarations, ", "), fmt::join(arguments, ", "),
+                     name_of(storage));
 }
 
 }  // namespace
