@@ -101,6 +101,33 @@ BOOST_AUTO_TEST_CASE(shrinking_finds_the_edge_of_a_fault) {
   BOOST_TEST(smallest.describe() == "rows=1 cols=33 eps=1e-05, beta present, normal values");
 }
 
+BOOST_AUTO_TEST_CASE(listed_sizes_are_all_that_is_drawn_or_shrunk_to) {
+  const Candidate candidate = cpu_candidate(find_contract("fft"));
+  const std::vector<Recipe> recipes = suite(candidate, DType::f32, 0);
+  BOOST_TEST(
+      std::ranges::includes(sizes(recipes, "n"), std::set<Size>{1, 3, 25, 400, 480, 16200, 16384}));
+  Recipe smallest = *std::ranges::find_if(
+      recipes, [](const Recipe& recipe) { return recipe.integer("n") == 16384; });
+  Shrinker shrinker(candidate, Check::value, smallest);
+  while (const auto proposal = shrinker.propose()) {
+    if (proposal->integer("n") > 1000) shrinker.accept(smallest = *proposal);
+  }
+  BOOST_TEST(smallest.integer("n") == 1024);
+  smallest.settings["n"] = Size{14};
+  BOOST_TEST(smallest.flaw().value_or("") ==
+             "n must be up to 16384, with no factors but 2, 3 and 5");
+}
+
+BOOST_AUTO_TEST_CASE(most_alignments_have_frames_to_spare_and_some_do_not) {
+  const auto recipes = suite(cpu_candidate(find_contract("monotonic_align")), DType::f32, 0);
+  const auto count = [&](const Expression& condition) {
+    return std::ranges::count_if(
+        recipes, [&](const Recipe& recipe) { return condition.holds(recipe.settings); });
+  };
+  BOOST_TEST(count("tokens > 32 && frames > tokens") > 2 * count("tokens > 32 && frames < tokens"));
+  BOOST_TEST(count("tokens > 32 && frames < tokens") > 0);
+}
+
 // Kernels have code of their own for them, and independent draws would seldom meet them.
 BOOST_AUTO_TEST_CASE(the_settings_of_workloads_are_tried_on_small_cases) {
   const Expression common(
