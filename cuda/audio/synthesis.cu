@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kLeastThreads = 256;
 constexpr int kClearThreads = 256;
+constexpr int kRegistersToAMultiprocessor = 65536;
 constexpr int kVector = kPackSize<float>;
 
 struct Synthesis {
@@ -158,11 +159,15 @@ class RunningSums {
 };
 
 // Left to itself, the compiler keeps the twiddles of all rounds in registers, and fewer blocks fit.
+// The limit goes through the launch bounds: with __maxnreg__, it no longer issues the loads
+// together.
 template <class Transform>
 constexpr int kRegisters = Transform::kMostPoints <= 512 ? 80 : 128;
 
 template <class Transform>
-__global__ void __maxnreg__(kRegisters<Transform>)
+__global__ void __launch_bounds__(Transform::kThreads,
+                                  kRegistersToAMultiprocessor /
+                                      (kRegisters<Transform> * Transform::kThreads))
     synthesis_kernel(const __grid_constant__ typename Transform::Plan plan,
                      const __grid_constant__ Synthesis job, Runs runs) {
   const Framing& framing = job.framing;
@@ -200,7 +205,6 @@ __global__ void clear_kernel(View<float> signal, Divisor by_length, Size samples
 // Long runs repeat fewer frames, and short ones share out more evenly. This takes the length with
 // the fewest rounds from the first block's start to the last one's end.
 int frames_to_own(const Framing& framing, int repeated, const Teams& teams, int registers) {
-  constexpr int kRegistersToAMultiprocessor = 65536;
   int device = 0;
   int multiprocessors = 1;
   cudaGetDevice(&device);
