@@ -16,6 +16,7 @@ constexpr Size kFewestRows = 4;
 constexpr Size kMostRows = 20;
 constexpr int kBlocksOnMultiprocessor = 2;
 constexpr int kStrip = 4 * kWarp;
+constexpr int kBatch = 4;  // flips whose rows of q are in flight together
 constexpr int kSweeps = 4;
 constexpr float kFloor = 1e-30F;
 
@@ -28,7 +29,7 @@ struct Flipping {
   int strips;
   Block b, s, qs;
   const float *row_scale, *col_scale;
-  float4* q;        // [strips][rank][32], padded with zeros
+  float4* q;        // [strips][rank + 1][32], padded with zeros
   float* diagonal;  // of q
   Flip* queues;     // [rows][rank]
   Counter* flips;
@@ -36,11 +37,12 @@ struct Flipping {
 };
 
 __global__ void __launch_bounds__(kStrip) pack_kernel(Flipping p, Block q) {
-  const int row = blockIdx.x % p.rank;
-  const int col = blockIdx.x / p.rank * kStrip + threadIdx.x;
-  const float value = col < p.rank ? q.data[row * q.stride + col] : 0.0F;
+  const int row = blockIdx.x % (p.rank + 1);
+  const int col = blockIdx.x / (p.rank + 1) * kStrip + threadIdx.x;
+  const bool live = row < p.rank && col < p.rank;
+  const float value = live ? q.data[row * q.stride + col] : 0.0F;
   reinterpret_cast<float*>(p.q)[Size{blockIdx.x} * kStrip + threadIdx.x] = value;
-  if (row == col) p.diagonal[row] = value;
+  if (live && row == col) p.diagonal[row] = value;
 }
 
 // A ring with the flips of one round through the strips, the oldest first.
@@ -69,14 +71,20 @@ __device__ void apply(Flip flip, const float4* q, float (&qs)[4]) {
 // The strip's own flips of the last round are at the front, and it has had those.
 __device__ void catch_up(Queue& queue, unsigned strip, const float4* q, float (&qs)[4]) {
   const int lane = threadIdx.x % kWarp;
+  // Fills up a batch. Its row of q is zeros.
+  const Flip none = 2 * queue.capacity;
   int dropped = 0;
   for (int first = 0; first < queue.size; first += kWarp) {
     const int count = min(queue.size - first, kWarp);
-    const Flip flip = lane < count ? queue[first + lane] : ~0U;
-    const int own = __popc(__ballot_sync(kAllLanes, flip / (2 * kStrip) == strip));
+    Flip flip = lane < count ? queue[first + lane] : none;
+    const bool is_own = lane < count && flip / (2 * kStrip) == strip;
+    const int own = __popc(__ballot_sync(kAllLanes, is_own));
+    if (is_own) flip = none;
     dropped += own;
-#pragma unroll 8
-    for (int i = own; i < count; ++i) apply(__shfl_sync(kAllLanes, flip, i), q, qs);
+    for (int batch = own / kBatch * kBatch; batch < count; batch += kBatch) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) apply(__shfl_sync(kAllLanes, flip, batch + i), q, qs);
+    }
   }
   queue.drop(dropped);
   __syncwarp();
@@ -141,7 +149,7 @@ __global__ void __launch_bounds__(kMostRows* kWarp, kBlocksOnMultiprocessor)
       const int first = strip * kStrip + 4 * lane;
       // Lanes past the end load what lane 0 does, which costs nothing.
       const float4* const q =
-          anchored(p.q + Size{strip} * p.rank * kWarp + (first < p.rank ? lane : 0));
+          anchored(p.q + Size{strip} * (p.rank + 1) * kWarp + (first < p.rank ? lane : 0));
       float* const kept = p.qs.data + row * p.qs.stride + first;
       float qs[4];
 #pragma unroll
@@ -173,13 +181,13 @@ void flip_output_signs(const kassay_flip_output_signs_args& args, Call& call) {
   p.qs = Block::of(call.output("qs", args.qs, {rows, rank}, kF32));
   p.flips = static_cast<Counter*>(call.output("flips", args.flips, {1}, kOptionalU32).data);
   p.tolerance = real_setting("tolerance", args.tolerance, 0);
-  p.q = reinterpret_cast<float4*>(call.scratch(strips * rank * kStrip));
+  p.q = reinterpret_cast<float4*>(call.scratch(strips * (rank + 1) * kStrip));
   p.diagonal = call.scratch(rank);
   p.queues = reinterpret_cast<Flip*>(call.scratch(rows * rank));
   if (!call.ready()) return;
   if (p.flips != nullptr) clear_counters(call, p.flips, 1);
   if (rows == 0 || rank == 0) return;
-  call.launch(pack_kernel, {strips * rank, kStrip}, p, Block::of(q));
+  call.launch(pack_kernel, {strips * (rank + 1), kStrip}, p, Block::of(q));
   // As many rows to a block as leave no wave part empty.
   const Size resident = multiprocessor_count() * kBlocksOnMultiprocessor;
   const Size waves = ceil_div(rows, resident * kMostRows);
