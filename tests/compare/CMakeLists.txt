@@ -1,5 +1,9 @@
-kassay_test(compare_test SOURCES base_test.cpp files_test.cpp judge_test.cpp LIBRARIES kassay_fuzz kassay_ops)
+kassay_test(compare_test SOURCES base_test.cpp files_test.cpp judge_test.cpp stage_test.cpp
+            LIBRARIES kassay_fuzz kassay_ops)
 target_compile_definitions(compare_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_property(SOURCE stage_test.cpp PROPERTY COMPILE_DEFINITIONS
+    EMULATOR_RUNTIME="$<TARGET_FILE:kassay_cudart>" KERNELS="$<TARGET_FILE:kassay_kernels>")
+add_dependencies(compare_test kassay_cudart kassay_kernels)
 
 # The reader is compiled again here, with the fuzzer's instrumentation.
 if(KASSAY_EMULATOR_FUZZERS)
