@@ -93,15 +93,15 @@ extern "C" int peer_gemm(const float* a, int a_stride, const float* b, int b_str
   });
 }
 
-extern "C" int peer_cholesky(const float* a, int a_stride, float* l, int l_stride, int* status, int n,
-                             cudaStream_t stream) {
+extern "C" int peer_cholesky(const float* a, int a_stride, float* l, int l_stride, int* status,
+                             int n, cudaStream_t stream) {
   if (n == 0) return cudaMemsetAsync(status, 0, sizeof(int), stream);
   return on_stream(stream, false, [&](Libraries& with) {
     float* const factor = with.column_major(n, a, a_stride);
     int size = 0;
     require(cusolverDnSpotrf_bufferSize(with.solver, kLower, n, factor, n, &size));
-    require(cusolverDnSpotrf(with.solver, kLower, n, factor, n, with.work.at_least<float>(size), size,
-                             status));
+    require(cusolverDnSpotrf(with.solver, kLower, n, factor, n, with.work.at_least<float>(size),
+                             size, status));
     with.transpose(n, n, 1, factor, n, l, l_stride);
   });
 }
@@ -125,8 +125,8 @@ extern "C" int peer_triangular_inverse(const float* l, int l_stride, float* x, i
                                         inverse, n, &on_device, &on_host));
     std::vector<char> host(on_host);
     require(cusolverDnXtrtri(with.solver, kLower, CUBLAS_DIAG_NON_UNIT, n, CUDA_R_32F, inverse, n,
-                             with.work.at_least<char>(static_cast<std::int64_t>(on_device)), on_device,
-                             host.data(), on_host, with.info.at_least<int>(1)));
+                             with.work.at_least<char>(static_cast<std::int64_t>(on_device)),
+                             on_device, host.data(), on_host, with.info.at_least<int>(1)));
     with.transpose(n, n, 1, inverse, n, x, x_stride);
   });
 }

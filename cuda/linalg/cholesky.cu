@@ -1,5 +1,5 @@
-// cholesky: left-looking, by tiles (see triangle.cuh). Tickets go down each column of tiles in turn,
-// and a panel is a row of tiles.
+// cholesky: left-looking, by tiles (see triangle.cuh). Tickets go down each column of tiles in
+// turn, and a panel is a row of tiles.
 #include "cuda/linalg/cholesky.cuh"
 #include "cuda/linalg/triangle.cuh"
 #include "kassay/kernels/linalg.h"

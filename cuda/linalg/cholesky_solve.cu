@@ -64,8 +64,8 @@ __global__ void __launch_bounds__(kThreads) substitute_kernel(Substitutions p) {
   const bool live = equation < p.n;
   const auto index_of = [&](Size position) { return kBackward ? p.n - 1 - position : position; };
   const Size step = kBackward ? -p.l.stride : 1;
-  const float* const terms = p.l.data + (kBackward ? (p.n - 1) * p.l.stride + index_of(equation)
-                                                   : equation * p.l.stride);
+  const float* const terms =
+      p.l.data + (kBackward ? (p.n - 1) * p.l.stride + index_of(equation) : equation * p.l.stride);
 #pragma unroll
   for (int k = part; k < kUnknowns; k += kParts)
     diagonal[k][own] = live && k <= own ? terms[(first + k) * step] : k == own ? 1.0F : 0.0F;
@@ -112,7 +112,9 @@ __global__ void __launch_bounds__(kThreads) substitute_kernel(Substitutions p) {
     const Size index = index_of(position);
     if (position >= p.n) return;
     if (kBackward) {
-      p.x[index] = p.d == nullptr ? values[half] : *p.failed != 0 ? 0.0F : values[half] / p.d[index];
+      p.x[index] = p.d == nullptr   ? values[half]
+                   : *p.failed != 0 ? 0.0F
+                                    : values[half] / p.d[index];
     } else if (!isfinite(values[half]) || reciprocals[half] == 0) {
       failure.report(index);
     }

@@ -45,7 +45,8 @@ __device__ inline Counter await_past(const Counter* counter, Counter seen) {
   return value;
 }
 
-// The first of the pivots that failed. It is kept as a complement, so that a cleared counter is none.
+// The first of the pivots that failed. It is kept as a complement, so that a cleared counter is
+// none.
 struct FirstFailure {
   Counter* complement;
 

@@ -5,8 +5,8 @@
 
 namespace kassay::cuda {
 
-// a = scale · Q·T·Qᵀ, with a power of two that brings a's largest entry near 1. The scale is 0 for a
-// matrix of zeros, and NaN for one that is not finite.
+// a = scale · Q·T·Qᵀ, with a power of two that brings a's largest entry near 1. The scale is 0 for
+// a matrix of zeros, and NaN for one that is not finite.
 struct Tridiagonalisation {
   // Claims its workspace.
   Tridiagonalisation(Call& call, Size n);

@@ -74,12 +74,26 @@ void Tridiagonalisation::back_transform(const Call& call, Block z, Size cols, fl
     const Size length = n - first;
     const Block v = reflectors.from(first, first);
     const Block rows = z.from(first, 0);
-    run_product(call, {.m = count, .n = count, .k = length, .a = v, .b = v, .c = gram,
-                       .trans_b = true, .lower = true});
+    run_product(call, {.m = count,
+                       .n = count,
+                       .k = length,
+                       .a = v,
+                       .b = v,
+                       .c = gram,
+                       .trans_b = true,
+                       .lower = true});
     run_product(call, {.m = count, .n = cols, .k = length, .a = v, .b = rows, .c = w});
-    call.launch(substitute_kernel, {cols, kWarp}, gram.data, tau + first, static_cast<int>(count), w);
-    run_product(call, {.m = length, .n = cols, .k = count, .a = v, .b = w, .c = rows, .alpha = -1,
-                       .beta = 1, .trans_a = true});
+    call.launch(substitute_kernel, {cols, kWarp}, gram.data, tau + first, static_cast<int>(count),
+                w);
+    run_product(call, {.m = length,
+                       .n = cols,
+                       .k = count,
+                       .a = v,
+                       .b = w,
+                       .c = rows,
+                       .alpha = -1,
+                       .beta = 1,
+                       .trans_a = true});
   }
 }
 

@@ -29,8 +29,9 @@ __global__ void __launch_bounds__(Square::kThreads) pack_kernel(Inversion p) {
     if (!isfinite(value) || (row == col && value == 0)) p.failure().report(row);
   });
   __syncthreads();
-  for_each_in_tile(
-      [&](int k, int x) { p.l_panels[Size{blockIdx.x} * kTileFloats + k * kSide + x] = tile[x][k]; });
+  for_each_in_tile([&](int k, int x) {
+    p.l_panels[Size{blockIdx.x} * kTileFloats + k * kSide + x] = tile[x][k];
+  });
 }
 
 // It works on the transposed tile, which makes the solve the one that `cholesky` has.

@@ -144,7 +144,9 @@ __global__ void __launch_bounds__(kClusterThreads)
     orthonormalise_kernel(TridiagonalEigensolver p, Block vectors) {
   __shared__ double partials[kWarp];
   const double gap = 0x1p-28 * p.shifts[p.top] / static_cast<double>(p.n);
-  const auto joins = [&](Size j) { return j > 0 && j < p.top && p.shifts[j - 1] - p.shifts[j] < gap; };
+  const auto joins = [&](Size j) {
+    return j > 0 && j < p.top && p.shifts[j - 1] - p.shifts[j] < gap;
+  };
   const Size first = blockIdx.x;
   if (joins(first)) return;
   for (Size j = first; j == first || joins(j); ++j) {

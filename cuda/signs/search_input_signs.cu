@@ -182,8 +182,15 @@ void search_input_signs(const kassay_search_input_signs_args& args, Call& call) 
                 {static_cast<int>(past - first), static_cast<int>(rank), Block::of(k),
                  Block::of(ks).from(first, 0), u.from(first, first), b.from(first, 0),
                  s.from(first, 0), errors, g + (first - begin), flips, max_flips, tolerance});
-    run_product(call, {.m = n - past, .n = rank, .k = past - first, .a = u.from(first, past),
-                       .b = errors, .c = b.from(past, 0), .alpha = -1, .beta = 1, .trans_a = true});
+    run_product(call, {.m = n - past,
+                       .n = rank,
+                       .k = past - first,
+                       .a = u.from(first, past),
+                       .b = errors,
+                       .c = b.from(past, 0),
+                       .alpha = -1,
+                       .beta = 1,
+                       .trans_a = true});
   }
 }
 

@@ -27,9 +27,19 @@ struct Signs {
   Index flips = 0;
   Row<Real> diagonal = gram.matrix().diagonal();
 
-  // By how much a flip lowers the objective, and by how much it must.
+  // By how much a flip lowers the objective: of one position, or of a row of them.
+  template <class At>
+  [[nodiscard]] At gain_of(const At& sign, const At& product, const At& own,
+                           const At& wanted) const {
+    return 4 * scale * sign * (scale * (product - own * sign) - wanted);
+  }
   [[nodiscard]] Real gain(Index i) const {
-    return 4 * scale * s(i) * (scale * (gram_s(i) - diagonal(i) * s(i)) - target(i));
+    return gain_of(s(i), gram_s(i), diagonal(i), target(i));
+  }
+  // The first of equals.
+  [[nodiscard]] Index best_flip() const {
+    const Row<Real> gains = gain_of(s, gram_s, diagonal, target);
+    return std::find(gains.begin(), gains.end() - 1, gains.maxCoeff()) - gains.begin();
   }
   [[nodiscard]] Real least_gain(Index i) const {
     return tolerance * (scale * scale * diagonal(i) + kSignFloor);
@@ -63,10 +73,7 @@ void descend_signs(Signs<Real>& signs, Index max_flips, Watch watch) {
   for (int round = 0; round < kRounds && signs.s.size() > 0; ++round) {
     const Index before = signs.flips;
     while (signs.flips - before < max_flips) {
-      Index best = 0;
-      Row<Real>::NullaryExpr(signs.s.size(), [&](Index i) {
-        return signs.gain(i);
-      }).maxCoeff(&best);
+      const Index best = signs.best_flip();
       if (!watch(best)) return;
       if (!(signs.gain(best) > signs.least_gain(best))) break;
       signs.flip(best);

@@ -36,8 +36,9 @@ __device__ float fit(const float* b, float* s, float* ks, int rank) {
   return fabsf(along) / fmaxf(energy, 1e-30F);
 }
 
-__global__ void search_kernel(const float* k, float* ks, const float* u, float* b, float* s, float* g,
-                              float* e, int n, int rank, int max_flips, float tolerance, int fault) {
+__global__ void search_kernel(const float* k, float* ks, const float* u, float* b, float* s,
+                              float* g, float* e, int n, int rank, int max_flips, float tolerance,
+                              int fault) {
   for (int j = 0; j < n; ++j, ks += rank, b += rank, s += rank, e += rank) {
     float scale = fit(b, s, ks, rank);
     for (int round = 0; round < 3; ++round) {

@@ -16,7 +16,8 @@ const Numbers kFactor{2, kNaN, kNaN, 1, 3, kNaN, -1, 2, 1};
 BOOST_AUTO_TEST_CASE(gemm_transposes_scales_and_keeps_the_upper_triangle) {
   Scope settings{{"m", Size{2}}, {"n", Size{2}}, {"k", Size{3}}};
   const Numbers a{1, 2, 3, 4, 5, 6};
-  expect("gemm", settings, {{"a", a}, {"b", a}, {"c", Numbers(4, kNaN)}}, {{"c", {22, 28, 49, 64}}});
+  expect("gemm", settings, {{"a", a}, {"b", a}, {"c", Numbers(4, kNaN)}},
+         {{"c", {22, 28, 49, 64}}});
   settings.insert({{"trans_a", Size{1}}, {"trans_b", Size{1}}, {"alpha", 0.5}, {"beta", -1.0}});
   const ByName<Numbers> inputs{{"a", a}, {"b", a}, {"e", {1, 2, 0, -1}}, {"c", {1, 2, 3, 4}}};
   expect("gemm", settings, inputs, {{"c", {10, 47, -3, -36}}});
@@ -25,7 +26,8 @@ BOOST_AUTO_TEST_CASE(gemm_transposes_scales_and_keeps_the_upper_triangle) {
 }
 
 BOOST_AUTO_TEST_CASE(cholesky_names_the_pivot_that_fails) {
-  expect("cholesky", order(3), {{"a", kGram}}, {{"l", {2, 0, 0, 1, 3, 0, -1, 2, 1}}, {"status", {0}}});
+  expect("cholesky", order(3), {{"a", kGram}},
+         {{"l", {2, 0, 0, 1, 3, 0, -1, 2, 1}}, {"status", {0}}});
   expect("cholesky", order(2), {{"a", {1, 0, 2, 4}}}, {{"status", {2}}});
   expect("cholesky", order(2), {{"a", {1, 0, kNaN, 4}}}, {{"status", {2}}});
   expect("cholesky", order(2), {{"a", {kInfinity, 0, 0, 4}}}, {{"status", {1}}});
@@ -54,7 +56,8 @@ BOOST_AUTO_TEST_CASE(scalings_reverse_the_order) {
   const ByName<Numbers> inputs{{"a", {1, 2, 3, 4}}, {"d", {1, 2}}, {"perm", {0, 1}}};
   expect("equilibrate", order(2, {{"ridge", 4.0}}), inputs, {{"f", {5, 1, 1.5, 2}}});
   expect("equilibrate", order(2, {{"permuted", Size{1}}}), inputs, {{"f", {1, 1.5, 1, 1}}});
-  expect("inverse_factor", order(2), {{"x", {1, kNaN, 3, 4}}, {"d", {1, 2}}}, {{"u", {4, 1.5, 0, 0.5}}});
+  expect("inverse_factor", order(2), {{"x", {1, kNaN, 3, 4}}, {"d", {1, 2}}},
+         {{"u", {4, 1.5, 0, 0.5}}});
 }
 
 BOOST_AUTO_TEST_CASE(singular_pairs_keep_their_old_values) {
@@ -67,7 +70,8 @@ BOOST_AUTO_TEST_CASE(singular_pairs_keep_their_old_values) {
           {"x0", {9, 8, 7}},
           {"x1", {6, 5, 4}}},
          {{"x0", {1, 8, 7}}, {"x1", {2, 5, 4}}});
-  expect("solve_2x2", order(2), {{"a00", {4, 0}}, {"b0", {2, 2}}, {"x0", {9, 8}}}, {{"x0", {0.5, 8}}});
+  expect("solve_2x2", order(2), {{"a00", {4, 0}}, {"b0", {2, 2}}, {"x0", {9, 8}}},
+         {{"x0", {0.5, 8}}});
 }
 
 BOOST_AUTO_TEST_CASE(reflectors_and_eigenvalues) {
