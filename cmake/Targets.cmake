@@ -13,6 +13,14 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# pip builds in a new folder each time, so the cache is told to look past that.
+find_program(KASSAY_CCACHE ccache)
+if(SKBUILD AND KASSAY_CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros ${KASSAY_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
+
 # The build tree has the shape of the install tree, so the command finds its libraries one way.
 set(KASSAY_LIBRARY_DIR lib)
 set(KASSAY_EMULATOR_DIR lib/kassay/emulator)

@@ -15,6 +15,10 @@ using nlohmann::json;
 
 namespace {
 
+// A worker keeps each kernel that it has decoded, and its heap never shrinks. Starting afresh takes
+// a few percent of the time, and holds a long campaign to the memory of a short one.
+constexpr int kCasesToAWorker = 8192;
+
 json message_for(std::size_t candidate, const Witness& about) {
   json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
   if (about.values) message["values"] = encode_case(*about.values);
@@ -62,7 +66,7 @@ json Crew::serve(const json& request, bool& retire) {
   if (request.is_array()) return serve_together(request, retire);
   try {
     json answer = judge_on(rigs_.front(), request);
-    retire = !rigs_.front().usable();
+    retire = !rigs_.front().usable() || ++served_ == kCasesToAWorker;
     return answer;
   } catch (const DeviceError& error) {
     if (!request.contains("recipe")) throw;

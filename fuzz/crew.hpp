@@ -43,6 +43,7 @@ class Crew {
 
   const std::vector<Candidate>& candidates_;
   std::deque<Rig> rigs_;  // one for each thread; used by workers only, each in its own copy
+  int served_ = 0;        // the same
   Workers workers_;
   std::vector<int> timeouts_;
 };

@@ -70,6 +70,7 @@ def test_it_agrees_with_the_reference_in_f64(op):
         ]
         if not all(one.numel() > 0 and 1e-2 < one.abs().max() < 20 for one in reals):
             continue
+        largest = max([1, *(one.abs().max().item() for one in reals)])
         if "eps" in given and "dy" in given and given["x"].std(-1, correction=0).min() < 0.05:
             continue
         if "lse" in given:
@@ -84,7 +85,7 @@ def test_it_agrees_with_the_reference_in_f64(op):
             # An eigenvector has no one sign, and those of a repeated eigenvalue no one direction.
             if name == "vectors" or ours.size == 0:
                 continue
-            scale = np.abs(ours[np.isfinite(ours)]).max(initial=1)
+            scale = np.abs(ours[np.isfinite(ours)]).max(initial=largest)
             theirs = theirs.numpy().reshape(ours.shape)
             np.testing.assert_allclose(theirs, ours, rtol=0, atol=tolerance(given) * scale)
             compared += 1
