@@ -23,7 +23,8 @@ bool passes_as(Trial& trial, bool fast_math, Compute compute) {
 }
 
 bool breaks(const Case& subject, const Assumption& assumption) {
-  Case edited = subject;
+  // The values are views of this copy, and editing them changes it.
+  Case edited{static_cast<const Recipe&>(subject), subject.tensors};
   Values<double> values = gather<double>(*edited.contract, edited);
   assumption.impose(values);
   return encode_case(edited) != encode_case(subject);

@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional as F
 
 aten = torch.ops.aten
+torch.backends.cudnn.allow_tf32 = False
 OPS = {}
 # In f16 and bf16, these round a parameter or a partial result to that type.
 IN_HALVES = {
@@ -21,7 +22,10 @@ IN_HALVES = {
     "col2im2d",
     "max_pool2d_backward",
     "pow_scalar",
+    "scatter_add_rows",
     "sigmoid_backward_from_output",
+    "softmax_backward",
+    "tanh_backward_from_output",
 }
 
 
@@ -337,6 +341,7 @@ has(
     lambda dre, dim, window, hop, batch, length: gradients(
         lambda x: spectrum(x, window, hop), [dre.new_zeros(batch, length)], (dre, dim)
     ),
+    expect=[{"check": "isolation", "reason": "on a GPU, NaN in an edge bin of dim spreads"}],
     where=STFT,
 )
 has("magnitude", lambda re, im, eps: torch.complex(re, im).abs(), fixed={"eps": 0.0})
@@ -347,15 +352,17 @@ def attend(q, k, v, scale, causal):
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal, scale=scale, enable_gqa=True)
 
 
-HEADS = "batch * kv_heads * queries * keys > 0"
+# On a GPU it fails past 65535 items. Off alignment it gives wrong values, or ends the CUDA context,
+# which no `expect` can survive.
+HEADS = {"where": "batch * kv_heads * queries * keys > 0 && batch <= 65535", "align": 16}
 UNSEEN = {"check": "isolation", "where": "causal", "reason": "NaN in a masked key spreads"}
-has("attention", attend, where=HEADS, expect=[UNSEEN])
+has("attention", attend, **HEADS, expect=[UNSEEN])
 has(
     "attention_backward",
     lambda q, k, v, y, lse, dy, scale, causal: gradients(
         lambda *qkv: attend(*qkv, scale, causal), [q, k, v], dy
     ),
-    where=HEADS,
+    **HEADS,
     expect=[UNSEEN],
 )
 

@@ -60,7 +60,8 @@ def test_the_arrays_are_those_that_the_function_takes(on_gpu):
     if on_gpu:
         import cupy
 
-        kassay.check("tanh", lambda x: cupy.tanh(x), arrays="cupy", strided=True)
+        # CuPy flushes subnormals.
+        kassay.check("tanh", lambda x: cupy.tanh(x), arrays="cupy", strided=True, math="fast")
 
 
 def test_a_result_may_be_any_dlpack_tensor():

@@ -35,3 +35,8 @@ target_compile_definitions(tools_test PRIVATE
     EXAMPLE_LIBRARY="$<TARGET_FILE:example_gelu>"
     STATIC_RUNTIME_LIBRARY="$<TARGET_FILE:example_static_runtime>"
     NO_PTX_LIBRARY="$<TARGET_FILE:example_no_ptx>")
+
+# The example project builds these itself. Naming them here gives the linter their flags.
+file(GLOB own_op ${PROJECT_SOURCE_DIR}/examples/own_op_cpp/*.cpp)
+add_library(example_own_op OBJECT EXCLUDE_FROM_ALL ${own_op})
+target_link_libraries(example_own_op PRIVATE kassay_headers Boost::headers)

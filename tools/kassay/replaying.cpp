@@ -26,7 +26,8 @@ Data kind_of(const Case& subject) {
     for (Size index = 0; index < tensor.size(); ++index) {
       const double value = tensor.values[index];
       if (std::isfinite(value) || operand.role == Operand::Role::saved) continue;
-      if (!operand.any_value && !(operand.content == Operand::Content::logits && value < 0)) {
+      const bool is_masked = operand.content == Operand::Content::logits && value < 0;
+      if (!operand.any_value && !is_masked) {
         throw InputError(fmt::format("{}{} is {} in {}, which is outside the op's domain", name,
                                      position(tensor.shape, index), value,
                                      name_of(subject.slots.at(name).type)));

@@ -79,7 +79,11 @@ void bound_signal(Budget& b, reference::Planes<double> spectra,
   const auto errors = [&](Size r) {
     std::vector<double> samples = reference::inverse_real_dft(spectra.row(r, weight));
     const double peak = Matrix<double>(samples.data(), 1, framing.n).abs().maxCoeff();
-    return Eigen::ArrayXd::Constant(framing.n, roundoff * peak);
+    // A complex transform whose real part is kept is sound too. It carries the edge bins' imaginary
+    // parts, which add to no real sample, but do round.
+    const double edges = std::abs(spectra.im(r, 0)) + std::abs(spectra.im(r, framing.n / 2));
+    const double carried = std::isfinite(edges) ? std::abs(weight.scale * weight.edge) * edges : 0;
+    return Eigen::ArrayXd::Constant(framing.n, roundoff * (peak + carried));
   };
   reference::add_frames(errors, Matrix<double>(window.data(), 1, framing.n), framing,
                         b.bounds[output]);
