@@ -1,4 +1,4 @@
-// One step of the delta rule, which is all traffic: the state is read once and written once. Four
+// One step of the delta rule, which is all traffic: the state is read once and written once. Three
 // blocks to a multiprocessor keep enough of it in flight.
 
 #include "cuda/delta/step.cuh"
@@ -9,7 +9,7 @@ namespace {
 using namespace delta;
 
 template <class T, int Rows>
-__global__ void __launch_bounds__(kMostWarps* kWarp, Rows <= 16 ? 4 : 2)
+__global__ void __launch_bounds__(kMostWarps* kWarp, Rows <= 16 ? 3 : 2)
     decode_kernel(DeltaOperands<T> x, DeltaShape shape, unsigned parts, bool whole_packs) {
   extern __shared__ uint4 shared[];
   auto* staged = reinterpret_cast<StagedStep<Rows>*>(shared);

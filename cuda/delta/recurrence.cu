@@ -1,5 +1,6 @@
 // The delta rule step by step, with the state in registers from the first step to the last. Each
-// team of a block stages one step at a time, and its next token is on the way while those run.
+// team of a block stages one step at a time. While a block waits for its tokens, the
+// multiprocessor's other one computes, so reading them ahead measured no faster on an H100.
 
 #include "cuda/delta/step.cuh"
 
@@ -11,18 +12,12 @@ using namespace delta;
 template <class T, int Rows>
 __global__ void __launch_bounds__(kMostWarps* kWarp, 2)
     recurrence_kernel(DeltaOperands<T> x, DeltaShape shape, unsigned parts, bool whole_packs) {
-  // The widest state leaves no registers for a token on its way.
-  constexpr bool kReadsAhead = Rows <= 16;
   extern __shared__ uint4 shared[];
   auto* staged = reinterpret_cast<StagedStep<Rows>*>(shared);
   const int teams = blockDim.x / kTeam;
   const int team = threadIdx.x / kTeam;
   const Track track = shape.track(parts);
   const Patch patch(shape, track, whole_packs);
-  const auto read = [&](Size first) {
-    return Token<T, Rows>(x, shape, track, first + team, first + team < track.end);
-  };
-  Token<T, Rows> token = read(kReadsAhead ? track.first : track.end);
   State<Rows> state = load_state<Rows>(x.initial_state, patch);
 
   T* out = patch.output(x.y, shape, track, track.first);
@@ -30,9 +25,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 2)
   const Size out_stride = shape.value_heads * x.y.stride;
   for (Size first = track.first; first < track.end; first += teams) {
     if (first > track.first) __syncthreads();
-    (kReadsAhead ? token : read(first)).stage(staged[team], shape, x.g.type);
+    Token<T, Rows>(x, shape, track, first + team, first + team < track.end)
+        .stage(staged[team], shape, x.g.type);
     __syncthreads();
-    if (kReadsAhead) token = read(first + teams);
     const int steps = static_cast<int>(min(track.end - first, Size{teams}));
 #pragma unroll 2
     for (int step = 0; step < steps; ++step, out += out_stride) {
