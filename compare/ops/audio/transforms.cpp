@@ -82,7 +82,7 @@ void bound_signal(Budget& b, reference::Planes<double> spectra,
     // A complex transform whose real part is kept is sound too. It carries the edge bins' imaginary
     // parts, which add to no real sample, but do round.
     const double edges = std::abs(spectra.im(r, 0)) + std::abs(spectra.im(r, framing.n / 2));
-    const double carried = std::isfinite(edges) ? std::abs(weight.scale * weight.edge) * edges : 0;
+    const double carried = std::isfinite(edges) ? std::abs(weight(0)) * edges : 0;
     return Eigen::ArrayXd::Constant(framing.n, roundoff * (peak + carried));
   };
   reference::add_frames(errors, Matrix<double>(window.data(), 1, framing.n), framing,
