@@ -19,6 +19,7 @@ IN_HALVES = {
     "attention_backward",
     "avg_pool2d_backward",
     "axpby",
+    "batch_norm_backward",
     "col2im2d",
     "max_pool2d_backward",
     "pow_scalar",

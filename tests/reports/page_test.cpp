@@ -71,13 +71,15 @@ BOOST_AUTO_TEST_CASE(it_has_the_diff_the_map_and_the_speed_and_keeps_text_as_tex
   const nlohmann::json got = ask("report.json --baseline old.json", R"(
     return {title: document.title, scripts: document.scripts.length, replay: texts("article code"),
             loaded: performance.getEntriesByType("resource").length, changes: texts("#changes summary"),
-            wrong: seen(".map rect").length, timed: seen("#speed circle").length};)");
+            wrong: seen(".map rect").length, plotted: seen("#speed circle").length,
+            timed: seen("#speed tr[data-name]").length};)");
   BOOST_TEST(has(got["title"], "2 failed"), got);
   BOOST_TEST((got["scripts"] == 2 && got["loaded"] == 0), got);
   BOOST_TEST(got["replay"][0] == kassay::printable(kHostile));
   BOOST_TEST(got["changes"][0] == "New failures (3)");
   BOOST_TEST(got["wrong"] == 1);
   BOOST_TEST(got["timed"] == stored("bench")["benchmarks"]["measurements"].size());
+  BOOST_TEST(got["plotted"] == 6);  // clip_scale's floor is far below a launch's time.
 }
 
 BOOST_AUTO_TEST_SUITE_END()
