@@ -16,7 +16,7 @@ using nlohmann::json;
 namespace {
 
 // A worker keeps each kernel that it has decoded, and its heap never shrinks. Starting afresh takes
-// a few percent of the time, and holds a long campaign to the memory of a short one.
+// a few percent of the time, and gives that memory back. Cases served together are not counted.
 constexpr int kCasesToAWorker = 8192;
 
 json message_for(std::size_t candidate, const Witness& about) {
