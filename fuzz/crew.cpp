@@ -15,9 +15,30 @@ using nlohmann::json;
 
 namespace {
 
-// A worker keeps each kernel that it has decoded, and its heap never shrinks. Starting afresh takes
-// a few percent of the time, and gives that memory back. Cases served together are not counted.
-constexpr int kCasesToAWorker = 8192;
+// A worker's heap never shrinks, and a candidate may leak. Starting afresh takes a few percent of
+// the time, and gives that memory back.
+constexpr std::size_t kCasesToAThread = 8192;
+
+// The emulator keeps the code of each candidate that has run, about 1 MiB of it, and judging a case
+// takes four or five times its bytes. A large case on top of much code would set a new peak each
+// time that a run met a larger one, so it gets a new worker.
+constexpr std::size_t kManyCandidates = 32;
+constexpr std::size_t kLargeCaseBytes = std::size_t{8} << 20U;
+
+// Of the operands with their padding, and of the workspace.
+std::size_t bytes_on_device(const Contender& contender, const Recipe& recipe) {
+  Invocation invocation{.recipe = &recipe};
+  std::size_t bytes = 0;
+  for (const Operand* operand : recipe.present()) {
+    if (!contender.candidate.receives(*operand)) continue;
+    const std::string& name = operand->name;
+    const Placement placement{nullptr, recipe.slots.at(name).type, recipe.shape(name),
+                              recipe.strides(name)};
+    bytes += placement.shape.front() * placement.strides.front() * info(placement.type).bytes;
+    invocation.operands[name] = placement;
+  }
+  return bytes + contender.launcher.workspace_bytes(invocation);
+}
 
 json message_for(std::size_t candidate, const Witness& about) {
   json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
@@ -32,7 +53,7 @@ json message_for(std::size_t candidate, const Witness& about) {
 
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
-
+      hands_over_(options.jobs > 0 && !options.platform.is_gpu()),
       workers_(options.jobs, options.timeout,
                [this](const json& request, bool& retire) { return serve(request, retire); }),
       timeouts_(candidates.size()) {
@@ -62,11 +83,27 @@ json Crew::judge_on(Rig& rig, const json& request) const {
   });
 }
 
+void Crew::hand_over_if_large(const json& request) {
+  if (!hands_over_ || !request.contains("recipe")) return;
+  const std::size_t index = request.at("candidate");
+  candidates_served_.insert(index);
+  if (candidates_served_.size() < kManyCandidates) return;
+  const Candidate& candidate = candidates_.at(index);
+  const std::size_t bytes = on_behalf_of(candidate, [&] {
+    return bytes_on_device(rigs_.front().load(candidate), request.at("recipe"));
+  });
+  if (bytes > kLargeCaseBytes) throw Workers::HandOver();
+}
+
+bool Crew::has_served_enough() const { return cases_served_ >= kCasesToAThread * rigs_.size(); }
+
 json Crew::serve(const json& request, bool& retire) {
+  cases_served_ += request.is_array() ? request.size() : 1;
   if (request.is_array()) return serve_together(request, retire);
   try {
+    hand_over_if_large(request);
     json answer = judge_on(rigs_.front(), request);
-    retire = !rigs_.front().usable() || ++served_ == kCasesToAWorker;
+    retire = !rigs_.front().usable() || has_served_enough();
     return answer;
   } catch (const DeviceError& error) {
     if (!request.contains("recipe")) throw;
@@ -91,7 +128,7 @@ json Crew::serve_together(const json& requests, bool& retire) {
       stopped = true;
     }
   }
-  retire = stopped;
+  retire = stopped || has_served_enough();
   return answers;
 }
 

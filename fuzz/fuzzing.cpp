@@ -33,8 +33,7 @@ class Fuzzing {
   }
 
   Report run() {
-    // A guide learns between rounds, and so its cases do not depend on the number of workers.
-    const std::uint64_t round = (plan_.guided ? 24 : 96) * plan_.shard.count;
+    const std::uint64_t round = cases_to_a_round() * plan_.shard.count;
     // The gaps between checkpoints double, so that even a short run has one.
     constexpr Clock::duration kLongestGap = std::chrono::minutes(1);
     Clock::time_point next_checkpoint = start_ + std::chrono::seconds(1);
@@ -54,6 +53,15 @@ class Fuzzing {
     Span judged;
     std::size_t waiting = 0;  // cases that were drawn and have no verdict
   };
+
+  // For each candidate. A guide learns between rounds, and so its cases do not depend on the
+  // number of workers. A round's recipes and verdicts are held until it ends.
+  [[nodiscard]] std::uint64_t cases_to_a_round() const {
+    constexpr std::size_t kOfAllCandidates = 2048;
+    if (plan_.guided) return 24;
+    return std::clamp<std::size_t>(kOfAllCandidates / std::max<std::size_t>(lanes_.size(), 1), 1,
+                                   96);
+  }
 
   [[nodiscard]] double share_of_time() const {
     return plan_.time ? (Clock::now() - start_) / *plan_.time : 0;

@@ -76,6 +76,8 @@ std::optional<json> receive_message(int socket) {
     bool retire = false;
     try {
       reply["answer"] = serve(*request, retire);
+    } catch (const Workers::HandOver&) {
+      reply["hand_over"] = retire = true;
     } catch (const InputError& error) {
       reply["input_error"] = error.what();
     } catch (const std::exception& error) {
@@ -187,6 +189,11 @@ void Workers::run(const Source& source) {
         continue;
       }
       if (reply->at("retire")) worker.reset();
+      if (reply->contains("hand_over")) {
+        worker = std::make_unique<Worker>(serve_);
+        worker->begin(request);
+        continue;
+      }
       if (reply->contains("input_error"))
         throw InputError(reply->at("input_error").get<std::string>());
       if (reply->contains("error")) throw std::runtime_error(reply->at("error").get<std::string>());

@@ -24,6 +24,8 @@ class Workers {
   // Runs in a worker, which is a fork of this process. It sets `retire` to have the worker replaced
   // after this answer. An exception is thrown again in the parent, an InputError as an InputError.
   using Serve = std::function<nlohmann::json(const nlohmann::json& request, bool& retire)>;
+  // Thrown by `Serve` to have a new worker take the request, which must not throw it again.
+  struct HandOver : std::exception {};
 
   struct Request {
     nlohmann::json message;
