@@ -46,6 +46,7 @@ void draw_presence(const Candidate& candidate, const Wish& wish, Recipe& recipe,
     if (wish.busy) chance = operand.is_output() ? 0.85 : operand.holds_integers() ? 0.3 : 0.7;
     if (wish.bare && !operand.is_output()) chance = 0;
     if (wish.second_type && operand.second_type) chance = 1;
+    if (wish.presence.contains(operand.name)) chance = wish.presence.at(operand.name) ? 1 : 0;
     const bool drawn = flag != nullptr ? recipe.integer(flag->name) != 0 : random.chance(chance);
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;

@@ -13,6 +13,7 @@ struct Wish {
   Size least_size = 1;  // of the other dimensions, where the work allows
   std::optional<Data> data;
   ByName<Expression> parameters;     // unless the candidate has no say in them
+  ByName<bool> presence;             // of optional operands, on the same terms
   std::optional<DType> second_type;  // its operands are then all present
   // For a case in which every instruction has work to do: most optional operands are there, few
   // masks and segments cut it short, and few values are exact.

@@ -2,10 +2,11 @@
 
 #include <bit>
 #include <cmath>
-#include <sstream>
 
 #include "compare/checks/judge.hpp"
+#include "fuzz/crossings.hpp"
 #include "fuzz/draw.hpp"
+#include "fuzz/named_cases.hpp"
 
 namespace kassay {
 namespace {
@@ -20,8 +21,6 @@ constexpr Size kLadderWork = 20000;
 // Where the ladder of a costly dimension ends, and how far fuzzing takes it.
 constexpr Size kCostlyLadder = 1025;
 constexpr Size kCostlyFuzzing = 4097;
-// Of each workload.
-constexpr int kMiniatures = 10;
 
 // Kernels change their method with the length of what they reduce or tile, so it is tried on both
 // sides of every power of two, and in each band between at a whole number of vectors and not.
@@ -62,6 +61,10 @@ void add_listed_sizes(const Dimension& dimension, std::vector<Wish>& wishes, Ran
   }
 }
 
+bool is_summed(const Contract& contract, const Dimension& dimension) {
+  return contract.chain && contains(contract.chain->names(), dimension.name);
+}
+
 void add_ladders(const Candidate& candidate, DType dtype, std::vector<Wish>& wishes,
                  Random& random) {
   const Contract& contract = *candidate.contract;
@@ -86,8 +89,7 @@ void add_ladders(const Candidate& candidate, DType dtype, std::vector<Wish>& wis
     wishes.push_back({{{dimension.name, kPastGridLimit + 1}}, 0});
     if (dimension.costly) continue;
     // Only integers show one term missing from a long sum, and only where that term is not zero.
-    const auto& chain = contract.chain;
-    if (chain && contains(chain->names(), dimension.name))
+    if (is_summed(contract, dimension))
       wishes.insert(wishes.end(), 3,
                     {.sizes = {{dimension.name, kThoroughWork + 1}}, .data = Data::integers});
   }
@@ -107,14 +109,11 @@ bool is_a_width(const Contract& contract, const Dimension& dimension) {
 void add_width_sweep(const Contract& contract, const Dimension& width, DType dtype,
                      std::vector<Wish>& wishes, Random& random) {
   constexpr Size kLastBand = kPastGridLimit / 2;
-  const bool is_summed = contract.chain && contains(contract.chain->names(), width.name);
+  const bool summed = is_summed(contract, width);
   const Size ends = 4 * (dtype == DType::f32 ? kVectorElements / 2 : kVectorElements);
   Size turn = random.between(0, kVectorElements - 1);
-  for (Size band = 16; band <= (is_summed ? kLastBand : 512); band *= 2) {
-    const Size count = band == kLastBand          ? ends
-                       : band >= 1024             ? 1
-                       : is_summed && band >= 128 ? 12
-                                                  : 4;
+  for (Size band = 16; band <= (summed ? kLastBand : 512); band *= 2) {
+    const Size count = band == kLastBand ? ends : band >= 1024 ? 1 : summed && band >= 128 ? 12 : 4;
     for (Size step = 0; step < count; ++step) {
       // The second half is shifted, since a smaller team goes round its vectors twice in a band.
       const Size remainder = (turn++ + (step >= 16 ? 4 : 0)) % kVectorElements;
@@ -137,7 +136,7 @@ void add_width_sweep(const Contract& contract, const Dimension& width, DType dty
                         .aligned = true});
     }
   }
-  if (!is_summed) return;
+  if (!summed) return;
   // Rows that no GPU's shared memory holds, even in a half type.
   for (const Size remainder : {Size{0}, random.between(1, kVectorElements - 1)}) {
     const Size size = 2 * kPastGridLimit + random.between(1, 512) * kVectorElements + remainder;
@@ -179,52 +178,6 @@ Wish bulk(const Contract& contract, DType dtype) {
   return wish;
 }
 
-// OPERAND=DTYPE, as in a workload, chooses the second type.
-Wish landmark(const Contract& contract, const std::string& settings) {
-  Wish wish{.data = Data::normal, .busy = true, .aligned = true};
-  std::istringstream words(settings);
-  for (std::string word; words >> word;) {
-    const std::string name = word.substr(0, word.find('='));
-    const std::string value = word.substr(name.size() + 1);
-    if (name == "values") {
-      wish.data = parse_data(value);
-    } else if (contract.operand(name) != nullptr) {
-      wish.second_type = parse_storage_type(value);
-    } else if (contract.parameter(name) != nullptr) {
-      wish.parameters.emplace(name, value);
-    } else {
-      wish.sizes[name] = Expression(value).integer({});
-    }
-  }
-  return wish;
-}
-
-// Kernels have code of their own for common settings, such as a 3 × 3 window with stride 2, which
-// independent draws would seldom meet together. This is a small case with a workload's integer
-// parameters, if it sets any, and with widths that are as divisible as the workload's.
-std::optional<Wish> miniature(const Contract& contract, const std::string& workload,
-                              Random& random) {
-  constexpr Size kDivisibility = 16;
-  Wish wish{.most_work = 8192, .least_size = 2};
-  std::istringstream words(workload);
-  for (std::string word; words >> word;) {
-    const std::string name = word.substr(0, word.find('='));
-    const Parameter* parameter = contract.parameter(name);
-    const Dimension* dimension = find_named(contract.dimensions, name);
-    if (parameter != nullptr && parameter->kind == Parameter::Kind::integer)
-      wish.parameters.emplace(name, word.substr(name.size() + 1));
-    if (dimension == nullptr || dimension->outer) continue;
-    const Size size = Expression(word.substr(name.size() + 1)).integer({});
-    wish.sizes[name] = std::min(size, size % kDivisibility + kDivisibility * random.between(1, 4));
-  }
-  if (wish.parameters.empty()) return std::nullopt;
-  for (const Parameter& parameter : contract.parameters) {
-    if (parameter.kind == Parameter::Kind::integer)
-      wish.parameters.emplace(parameter.name, parameter.fallback);
-  }
-  return wish;
-}
-
 }  // namespace
 
 std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
@@ -240,16 +193,7 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
   if (candidate.contract->landmarks.empty()) wishes.push_back(bulk(*candidate.contract, dtype));
   for (const std::string& settings : candidate.contract->landmarks)
     wishes.push_back(landmark(*candidate.contract, settings));
-  for (const std::string& workload : candidate.contract->workloads) {
-    for (int count = 0; count < kMiniatures; ++count) {
-      const std::optional<Wish> wish = miniature(*candidate.contract, workload, random);
-      if (!wish) break;
-      wishes.push_back(*wish);
-      // The same code also gets planes that are all edge.
-      if (count % 2 == 0)
-        wishes.push_back({.most_work = 16 * Size{count + 2}, .parameters = wish->parameters});
-    }
-  }
+  add_miniatures(*candidate.contract, wishes, random);
 
   const auto& dimensions = candidate.contract->dimensions;
   const auto width =
@@ -260,6 +204,9 @@ std::vector<Recipe> suite(const Candidate& candidate, DType dtype, std::uint64_t
   if (width != dimensions.rend())
     add_width_sweep(*candidate.contract, *width, dtype, wishes, random);
   add_full_tiles(candidate, wishes);
+  add_crossings(candidate, wishes, random.branch("crossings"));
+  if (width != dimensions.rend() && is_summed(*candidate.contract, *width))
+    cross_widths_and_values(candidate, *width, wishes);
 
   std::vector<Recipe> recipes;
   for (std::size_t index = 0; index < wishes.size(); ++index) {

@@ -1,5 +1,7 @@
 #include "reference/audio/transforms.hpp"
 
+#include <fmt/format.h>
+
 #include <numbers>
 
 #include "compare/base/random.hpp"
@@ -159,6 +161,16 @@ std::vector<Parameter> short_time_settings(bool accumulates) {
   return all;
 }
 
+// Frames hang over both ends of a signal by every share of their length, and by an odd number of
+// samples as often as by an even one.
+std::vector<std::string> short_time_landmarks() {
+  std::vector<std::string> all = kLongSignals;
+  for (const int n : {256, 400, 480, 512, 1024, 2048, 4096}) {
+    all.push_back(fmt::format("batch=1 frames=48 n={} hop={} length={}", n, n / 64 * 2 + 1, n - 1));
+  }
+  return all;
+}
+
 const std::string kSpectrumBudget = "(8 + 4 log2 n) u times the frame's largest bin." + kDirectSums;
 const std::string kSignalBudget =
     "Each of the F frames over a sample adds (8 + 4 log2 n + 2F) u times its own largest sample, "
@@ -191,7 +203,7 @@ const Contract& stft = declare({
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "x"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = kLongSignals,
+    .landmarks = short_time_landmarks(),
 });
 
 const Contract& stft_backward = declare({
@@ -216,7 +228,7 @@ const Contract& stft_backward = declare({
     .poison_ignored = [](Values<double>& v) { poison_edge_bins(v, "dim"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = kLongSignals,
+    .landmarks = short_time_landmarks(),
 });
 
 void bound_istft(Budget& b) {
@@ -251,7 +263,7 @@ const Contract& istft = declare({
     .poison_ignored = [](Values<double>& v) { poison_edge_bins(v, "im"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = kLongSignals,
+    .landmarks = short_time_landmarks(),
 });
 
 // The envelope's error moves each sample by its own share, which the bins gather in 2-norm too.
@@ -295,7 +307,7 @@ const Contract& istft_backward = declare({
     .poison_ignored = [](Values<double>& v) { poison_uncovered_samples(v, "dy"); },
     .flops = kFlops,
     .workloads = {"batch=32 frames=1025 n=1024"},
-    .landmarks = kLongSignals,
+    .landmarks = short_time_landmarks(),
 });
 
 }  // namespace

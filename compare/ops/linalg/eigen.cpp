@@ -191,7 +191,9 @@ const Contract& eigh_top = declare({
     .landmarks = {"n=262 top=20 with_vectors=1", "n=140 top=70 with_vectors=1 values=sparse",
                   "n=63 top=63 with_vectors=1 values=positive",
                   "n=40 top=40 with_vectors=1 values=constant",
-                  "n=33 top=33 with_vectors=1 values=wide"},
+                  "n=33 top=33 with_vectors=1 values=wide", "n=56 top=7 with_vectors=1",
+                  "n=88 top=11 with_vectors=1 values=positive",
+                  "n=120 top=4 with_vectors=1 values=positive"},
 });
 
 }  // namespace

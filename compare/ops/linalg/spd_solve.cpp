@@ -131,7 +131,8 @@ const Contract& spd_solve = declare({
     .flops = "n * n * n / 3",
     .workloads = {"n=2152 ridge status"},
     .landmarks = {"n=200", "n=257 values=wide", "n=135 values=negative", "n=140 values=negative",
-                  "n=70 values=negative", "n=130 values=special"},
+                  "n=70 values=negative", "n=130 values=special", "n=100 values=offset",
+                  "n=125 values=offset"},
 });
 
 }  // namespace
