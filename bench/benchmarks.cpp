@@ -5,9 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/plan.hpp"
 #include "bench/timing.hpp"
-#include "bench/workload.hpp"
-#include "compare/base/error.hpp"
 #include "compare/case/evaluate.hpp"
 #include "compare/checks/judge.hpp"
 #include "compare/checks/trial.hpp"
@@ -18,6 +17,19 @@ namespace kassay {
 namespace {
 
 using nlohmann::json;
+
+// A call within both limits is also timed among many, as a step of decoding makes it.
+constexpr double kSmallBytes = 32 << 20;
+constexpr double kSmallSeconds = 500e-6;
+
+std::optional<json> failure_in(const Verdict& verdict) {
+  for (const auto& [check, outcome] : verdict.outcomes) {
+    if (verdict.failed(check))
+      return json{{"failed", true},
+                  {"note", fmt::format("FAIL {}: {}", name_of(check), outcome.message)}};
+  }
+  return std::nullopt;
+}
 
 // The worker's side. There is one worker, so that nothing else runs while it times.
 class Bencher {
@@ -35,7 +47,7 @@ class Bencher {
     }
     const Case subject = realise(request.at("recipe"), candidate);
     json answer = json::object();
-    if (request.at("kernel")) answer = time_kernel(candidate, subject);
+    if (request.at("kernel")) answer = time_kernel(candidate, subject, request.at("small"));
     if (request.at("cpu") && !subject.contract->is_probed(subject.settings)) {
       with_baseline_type(*subject.contract, [&]<class Real>() {
         Values<Real> values = gather<Real>(*subject.contract, subject);
@@ -58,21 +70,22 @@ class Bencher {
     return *timer_;
   }
 
-  json time_kernel(const Candidate& candidate, const Case& subject) {
+  json time_kernel(const Candidate& candidate, const Case& subject, bool is_small) {
     Trial trial(rig_.load(candidate), subject);
-    judge_first_run(trial);
-    for (const auto& [check, outcome] : trial.verdict.outcomes) {
-      if (trial.verdict.failed(check))
-        return {{"failed", true},
-                {"note", fmt::format("FAIL {}: {}", name_of(check), outcome.message)}};
-    }
+    if (judge_first_run(trial) && is_small) check_graph_safe(trial);
+    if (const std::optional<json> failure = failure_in(trial.verdict)) return *failure;
     const Outcome& value = trial.verdict.outcomes.at(Check::value);
     if (value.kind != Outcome::Kind::passed) return {{"note", "unchecked: " + value.message}};
     if (!candidate.takes_stream())
       return {{"note", "it takes no stream, so events cannot time it"}};
     // A search that started from its own result would have nothing left to do.
     const Timing timing = timer().time(trial.stage.enqueue(), trial.stage.restorer());
-    return {{"kernel", timing.seconds}, {"spread", timing.spread}};
+    json answer{{"kernel", timing.seconds}, {"spread", timing.spread}};
+    if (!is_small || timing.seconds > kSmallSeconds) return answer;
+    answer["direct"] = timer().time_back_to_back(trial.stage.enqueue(), false);
+    if (trial.verdict.passed(Check::graph_safe))
+      answer["graph"] = timer().time_back_to_back(trial.stage.enqueue(), true);
+    return answer;
   }
 
   const std::vector<Candidate>& candidates_;
@@ -81,66 +94,12 @@ class Bencher {
   std::optional<GpuTimer> timer_;
 };
 
-struct Planned {
-  std::size_t candidate = 0;
-  bool on_gpu = false;
-  Measurement measurement;
-};
-
-std::vector<Planned> plan(const std::vector<Candidate>& candidates,
-                          const std::vector<std::string>& workloads, std::uint64_t seed,
-                          bool has_gpu) {
-  std::vector<Planned> planned;
-  std::map<std::string, std::exception_ptr> misfits;
-  std::set<std::string> fitting;
-  for (std::size_t index = 0; index < candidates.size(); ++index) {
-    const Candidate& candidate = candidates[index];
-    const bool on_gpu = has_gpu && !candidate.runs_on_host();
-    for (const std::string& workload :
-         workloads.empty() ? candidate.contract->workloads : workloads) {
-      // The baseline is f32 whatever the storage, so without a kernel one dtype says it all.
-      for (const DType dtype :
-           std::span(candidate.dtypes).first(on_gpu ? candidate.dtypes.size() : 1)) {
-        Recipe recipe;
-        try {
-          recipe = workload_recipe(workload, candidate, dtype, seed);
-        } catch (const InputError&) {
-          // A family holds ops of many shapes, and a workload needs to fit only one of them.
-          misfits.try_emplace(workload, std::current_exception());
-          continue;
-        }
-        fitting.insert(workload);
-        // A binding may change what is run, and so make two workloads the same.
-        const auto same = [&](const Planned& other) {
-          return other.candidate == index && other.measurement.recipe == recipe;
-        };
-        if (std::ranges::any_of(planned, same)) continue;
-        planned.push_back(
-            {index,
-             on_gpu,
-             {.op = candidate.contract->name,
-              .candidate = candidate.name,
-              .dtype = dtype,
-              .workload = candidate.is_bound() ? recipe.describe() : workload,
-              .recipe = recipe,
-              .bytes = least_bytes(recipe),
-              .flops = as_real(candidate.contract->flops.evaluate(recipe.settings))}});
-      }
-    }
-  }
-  for (const auto& [workload, error] : misfits) {
-    if (workloads.empty() || !fitting.contains(workload)) std::rethrow_exception(error);
-  }
-  return planned;
-}
-
 }  // namespace
 
-Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
-                          const std::vector<std::string>& workloads, std::uint64_t seed,
+Benchmarks run_benchmarks(const std::vector<Candidate>& candidates, const BenchOptions& bench,
                           const CampaignOptions& options) {
   const bool has_gpu = options.platform.is_gpu();
-  std::vector<Planned> planned = plan(candidates, workloads, seed, has_gpu);
+  std::vector<Planned> planned = plan_benchmarks(candidates, bench, has_gpu);
   Bencher bencher(candidates, options);
   Workers worker(1, options.timeout,
                  [&](const json& request, bool& retire) { return bencher.serve(request, retire); });
@@ -153,15 +112,17 @@ Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
 
   std::map<std::string, double> baselines;
   for (auto& [candidate, on_gpu, measurement] : planned) {
+    result.interrupted = options.interrupted();
+    if (result.interrupted) break;
     options.progress(result.measurements.size(), planned.size(),
                      measurement.op + " " + measurement.workload);
-    measurement.note = candidates[candidate].objection(measurement.recipe).value_or("");
     double& baseline = baselines[measurement.op + " " + measurement.recipe.describe()];
     const json answer = !measurement.note.empty()
                             ? json::object()
                             : worker.ask_or({{"candidate", candidate},
                                              {"recipe", measurement.recipe},
                                              {"kernel", on_gpu},
+                                             {"small", measurement.bytes <= kSmallBytes},
                                              {"cpu", baseline == 0}},
                                             [](const Loss& loss) -> json {
                                               return {{"failed", true},
@@ -169,6 +130,8 @@ Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
                                             });
     measurement.cpu = baseline = answer.value("cpu", baseline);
     measurement.kernel = answer.value("kernel", 0.0);
+    measurement.direct = answer.value("direct", 0.0);
+    measurement.graph = answer.value("graph", 0.0);
     measurement.spread = answer.value("spread", 0.0);
     measurement.note = answer.value("note", measurement.note);
     measurement.failed = answer.value("failed", false);

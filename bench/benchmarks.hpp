@@ -1,4 +1,4 @@
-// `kassay bench`: each workload's kernel time, CPU baseline and floor.
+// `kassay bench`: each workload's kernel time, CPU baseline, floor and peers.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -19,20 +19,30 @@ struct Measurement {
   double kernel = 0;
   double floor = 0;
   double cpu = 0;
+  double direct = 0;    // a small call among many that are launched back to back
+  double graph = 0;     // the same, when they are one graph
   double spread = 0;    // of the kernel's time
   std::string note;     // why the kernel has no time
   bool failed = false;  // a check failed at this size
+  // For a peer: the place of the subject's measurement of the same case.
+  std::optional<std::size_t> peer_of;
 };
 
 struct Benchmarks {
   double copy_bandwidth = 0;  // bytes a second; 0 without a GPU
   int cpu_threads = 1;
   std::vector<Measurement> measurements;
+  bool interrupted = false;
 };
 
-// With the emulator in `options`, only CPU baselines are timed. `workloads` replace the contracts'.
-Benchmarks run_benchmarks(const std::vector<Candidate>& candidates,
-                          const std::vector<std::string>& workloads, std::uint64_t seed,
+struct BenchOptions {
+  std::vector<std::string> workloads;  // in place of the contracts'
+  std::uint64_t seed = 0;
+  bool has_peers = false;  // each op's first kernel is the subject, and its others are peers
+};
+
+// With the emulator in `options`, only CPU baselines are timed.
+Benchmarks run_benchmarks(const std::vector<Candidate>& candidates, const BenchOptions& bench,
                           const CampaignOptions& options);
 
 std::string render(const Benchmarks& benchmarks);

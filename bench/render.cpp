@@ -1,7 +1,8 @@
-// Benchmarks as a table, and as JSON.
+// Benchmarks as tables.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "bench/benchmarks.hpp"
 #include "compare/base/text.hpp"
@@ -9,60 +10,116 @@
 namespace kassay {
 namespace {
 
-constexpr double kMicroseconds = 1e6;
+using Row = std::vector<std::string>;
+using Peers = std::vector<const Measurement*>;
+
+// Times that differ by less are a tie.
+constexpr double kNoise = 1.03;
 
 std::string microseconds(double seconds) {
-  return seconds > 0 ? fmt::format("{:.1f}", seconds * kMicroseconds) : "-";
+  return seconds > 0 ? fmt::format("{:.1f}", seconds * 1e6) : "-";
 }
 
 std::string ratio(double over, double under, int decimals) {
   return over > 0 && under > 0 ? fmt::format("{:.{}f}", over / under, decimals) : "-";
 }
 
+std::string spread(const Measurement& m) {
+  return m.kernel > 0 ? fmt::format("{:.1f}%", 100 * m.spread) : "-";
+}
+
+// For each measurement, those of its peers that have a time, the fastest first.
+std::vector<Peers> peers_by_row(const std::vector<Measurement>& measurements) {
+  std::vector<Peers> all(measurements.size());
+  for (const Measurement& m : measurements) {
+    if (m.peer_of && m.kernel > 0) all.at(*m.peer_of).push_back(&m);
+  }
+  for (Peers& peers : all) std::ranges::sort(peers, {}, &Measurement::kernel);
+  return all;
+}
+
+Row peer_cells(const Measurement& ours, const Peers& peers) {
+  if (peers.empty()) return {"-", "-", "-", "-", ""};
+  const Measurement& best = *peers.front();
+  Row others;
+  for (const Measurement* other : std::span(peers).subspan(1))
+    others.push_back(other->candidate + " " + microseconds(other->kernel));
+  return {best.candidate, microseconds(best.kernel), spread(best),
+          ratio(best.kernel, ours.kernel, 2), fmt::to_string(fmt::join(others, ", "))};
+}
+
+std::string times(const std::vector<Measurement>& measurements) {
+  const std::vector<Peers> peers = peers_by_row(measurements);
+  const bool has_peers = !std::ranges::all_of(peers, &Peers::empty);
+  std::vector<Row> rows;
+  const auto add = [&](Row own, const Row& of_peers, const std::string& note) {
+    if (has_peers) own.insert(own.end(), of_peers.begin(), of_peers.end());
+    own.push_back(note);
+    rows.push_back(std::move(own));
+  };
+  add({"op", "candidate", "dtype", "workload", "kernel us", "spread", "floor us", "x floor",
+       "cpu us", "speed-up"},
+      {"best peer", "peer us", "spread", "speed-up", "other peers"}, "");
+  // The subject's runs of the cases that bindings changed are planned last.
+  std::multimap<std::size_t, std::size_t> by_op;
+  for (std::size_t index = 0; index < measurements.size(); ++index) {
+    const auto first = std::ranges::find(measurements, measurements[index].op, &Measurement::op);
+    by_op.emplace(first - measurements.begin(), index);
+  }
+  for (const auto& [first, index] : by_op) {
+    const Measurement& m = measurements[index];
+    if (m.peer_of && m.kernel > 0) continue;
+    add({m.op, m.candidate, name_of(m.dtype), m.workload, microseconds(m.kernel), spread(m),
+         microseconds(m.floor), ratio(m.kernel, m.floor, 2), microseconds(m.cpu),
+         ratio(m.cpu, m.kernel, 0)},
+        peer_cells(m, peers[index]), m.note);
+  }
+  return table(rows, has_peers ? "<<<<>>>>>><>>>" : "<<<<>>>>>>");
+}
+
+std::string latencies(const std::vector<Measurement>& measurements) {
+  std::vector<Row> rows{{"op", "candidate", "dtype", "workload", "direct us", "in a graph us"}};
+  for (const Measurement& m : measurements) {
+    if (m.direct > 0)
+      rows.push_back({m.op, m.candidate, name_of(m.dtype), m.workload, microseconds(m.direct),
+                      microseconds(m.graph)});
+  }
+  if (rows.size() == 1) return {};
+  return "\nSmall calls, back to back:\n\n" + table(rows, "<<<<>>");
+}
+
+std::string standings(const std::vector<Measurement>& measurements) {
+  std::map<std::string, std::vector<double>> speed_ups;
+  for (const Measurement& m : measurements) {
+    const double ours = m.peer_of ? measurements.at(*m.peer_of).kernel : 0;
+    if (ours > 0 && m.kernel > 0) speed_ups[m.candidate].push_back(m.kernel / ours);
+  }
+  if (speed_ups.empty()) return {};
+  std::vector<Row> rows{{"peer", "cases", "speed-up", "least", "losses"}};
+  for (const auto& [peer, all] : speed_ups) {
+    double logs = 0;
+    for (const double one : all) logs += std::log(one);
+    rows.push_back(
+        {peer, fmt::to_string(all.size()),
+         ratio(std::exp(logs / static_cast<double>(all.size())), 1, 2),
+         ratio(std::ranges::min(all), 1, 2),
+         fmt::to_string(std::ranges::count_if(all, [](double one) { return one * kNoise < 1; }))});
+  }
+  return "\nAgainst each peer, as a geometric mean. A loss is by more than 3%.\n\n" +
+         table(rows, "<>>>>");
+}
+
 }  // namespace
 
 std::string render(const Benchmarks& benchmarks) {
-  std::vector<std::vector<std::string>> rows{{"op", "candidate", "dtype", "workload", "kernel us",
-                                              "spread", "floor us", "x floor", "cpu us",
-                                              "speed-up"}};
-  for (const Measurement& m : benchmarks.measurements) {
-    rows.push_back({m.op, m.candidate, name_of(m.dtype), m.workload, microseconds(m.kernel),
-                    m.kernel > 0 ? fmt::format("{:.1f}%", 100 * m.spread) : "-",
-                    microseconds(m.floor), ratio(m.kernel, m.floor, 2), microseconds(m.cpu),
-                    ratio(m.cpu, m.kernel, 0), m.note});
-  }
   const std::string floor =
       benchmarks.copy_bandwidth > 0
           ? fmt::format("The floor is the least traffic at the measured copy rate of {:.2f} TB/s.",
                         benchmarks.copy_bandwidth / 1e12)
           : "Without a GPU, only the CPU baseline is timed.";
-  return fmt::format("{}\n{} The baseline is the f32 reference on {} threads.\n",
-                     table(rows, "<<<<>>>>>>"), floor, benchmarks.cpu_threads);
-}
-
-void to_json(nlohmann::ordered_json& json, const Benchmarks& benchmarks) {
-  json = {{"cpu_threads", benchmarks.cpu_threads}};
-  if (benchmarks.copy_bandwidth > 0) json["copy_bytes_per_second"] = benchmarks.copy_bandwidth;
-  json["measurements"] = nlohmann::ordered_json::array();
-  for (const Measurement& m : benchmarks.measurements) {
-    nlohmann::ordered_json entry{{"op", m.op},
-                                 {"candidate", m.candidate},
-                                 {"dtype", name_of(m.dtype)},
-                                 {"workload", m.workload},
-                                 {"case", nlohmann::json(m.recipe)},
-                                 {"bytes", m.bytes},
-                                 {"flops", m.flops},
-                                 {"failed", m.failed}};
-    for (const Operand* operand : m.recipe.present())
-      entry["shapes"][operand->name] = m.recipe.shape(operand->name);
-    for (const auto& [key, seconds] :
-         {std::pair("kernel_us", m.kernel), {"floor_us", m.floor}, {"cpu_us", m.cpu}}) {
-      if (seconds > 0) entry[key] = seconds * kMicroseconds;
-    }
-    if (m.kernel > 0) entry["spread"] = m.spread;
-    if (!m.note.empty()) entry["note"] = m.note;
-    json["measurements"].push_back(entry);
-  }
+  return fmt::format("{}\n{} The baseline is the f32 reference on {} threads.\n{}{}",
+                     times(benchmarks.measurements), floor, benchmarks.cpu_threads,
+                     latencies(benchmarks.measurements), standings(benchmarks.measurements));
 }
 
 }  // namespace kassay

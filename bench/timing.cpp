@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kHostRepetitions = 3;
 constexpr int kGpuRepetitions = 31;
+constexpr int kCallsInARow = 100;
 // Calls that take longer vary little.
 constexpr double kLongCallSeconds = 0.1;
 constexpr int kLongCallRepetitions = 5;
@@ -74,22 +75,36 @@ GpuTimer::Event GpuTimer::make_event() const {
   return {event, KASSAY_CUDA(device_, cudaEventDestroy)};
 }
 
+double GpuTimer::between_events(const Enqueue& enqueue) const {
+  const auto record = KASSAY_CUDA(device_, cudaEventRecord);
+  device_.require(record(start_.get(), device_.stream()));
+  const std::string error = enqueue(device_.stream());
+  device_.require(record(stop_.get(), device_.stream()));
+  device_.require(KASSAY_CUDA(device_, cudaDeviceSynchronize)());
+  if (!error.empty()) throw std::runtime_error("a timed call failed: " + error);
+  float milliseconds = 0;
+  device_.require(
+      KASSAY_CUDA(device_, cudaEventElapsedTime)(&milliseconds, start_.get(), stop_.get()));
+  return milliseconds / 1e3;
+}
+
 Timing GpuTimer::time(const Enqueue& enqueue, const Enqueue& restore) const {
   return measure(kGpuRepetitions, [&] {
     if (restore) restore(device_.stream());
-    const auto record = KASSAY_CUDA(device_, cudaEventRecord);
     device_.require(
         KASSAY_CUDA(device_, cudaMemsetAsync)(flush_.get(), 0, kFlushBytes, device_.stream()));
-    device_.require(record(start_.get(), device_.stream()));
-    const std::string error = enqueue(device_.stream());
-    device_.require(record(stop_.get(), device_.stream()));
-    device_.require(KASSAY_CUDA(device_, cudaDeviceSynchronize)());
-    if (!error.empty()) throw std::runtime_error("a timed call failed: " + error);
-    float milliseconds = 0;
-    device_.require(
-        KASSAY_CUDA(device_, cudaEventElapsedTime)(&milliseconds, start_.get(), stop_.get()));
-    return milliseconds / 1e3;
+    return between_events(enqueue);
   });
+}
+
+double GpuTimer::time_back_to_back(const Enqueue& enqueue, bool in_graph) const {
+  Enqueue calls = [&](void* stream) {
+    std::string error;
+    for (int call = 0; call < kCallsInARow && error.empty(); ++call) error = enqueue(stream);
+    return error;
+  };
+  if (in_graph) calls = device_.capture(calls);
+  return measure(kGpuRepetitions, [&] { return between_events(calls); }).seconds / kCallsInARow;
 }
 
 double GpuTimer::copy_bandwidth() const {

@@ -21,12 +21,16 @@ class GpuTimer {
 
   // Between device events, with the L2 cache flushed before each call, and `restore` before that.
   [[nodiscard]] Timing time(const Enqueue& enqueue, const Enqueue& restore = {}) const;
+  // The seconds for each of many calls in a row, made directly or replayed as one graph. Their
+  // operands stay in the cache, and are not restored.
+  [[nodiscard]] double time_back_to_back(const Enqueue& enqueue, bool in_graph) const;
   // Bytes read plus bytes written each second, by a large device-to-device copy.
   [[nodiscard]] double copy_bandwidth() const;
 
  private:
   using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
   [[nodiscard]] Event make_event() const;
+  [[nodiscard]] double between_events(const Enqueue& enqueue) const;
 
   CudaDevice& device_;
   DeviceMemory flush_;

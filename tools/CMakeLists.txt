@@ -17,6 +17,7 @@ target_link_libraries(kassay_commands PUBLIC kassay_bench kassay_headers PRIVATE
 target_compile_definitions(kassay_commands PUBLIC
     KASSAY_HOST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
     KASSAY_KERNELS="${KASSAY_LIBRARY_DIR}/libkassay_kernels.so"
+    KASSAY_PEERS_DIR="${KASSAY_PEERS_DIR}"
     KASSAY_EMULATOR_DIR="${KASSAY_EMULATOR_DIR}")
 
 add_executable(kassay main.cpp)
@@ -36,6 +37,7 @@ endforeach()
 
 # Everything that the command needs in order to run, and that is installed with it.
 add_custom_target(kassay_product DEPENDS kassay kassay_oracle kassay_kernels kassay_cudart)
+add_dependencies(kassay_product kassay_peers)
 
 add_custom_target(ops_page COMMAND kassay ops-page > ${PROJECT_SOURCE_DIR}/docs/ops.md)
 

@@ -1,25 +1,22 @@
-"""The audio and alignment ops as PyTorch's users would write them, in the manner of forms.py."""
+"""Audio and alignment. PyTorch gets and gives complex tensors, which are its own layout."""
 
-import functools
 from typing import Any
 
 import torch
-from forms import FORMS, form
+from forms import EAGER, form, has
 from torch.nn import functional
 
 
-@functools.lru_cache(maxsize=1)
-def as_complex(re: Any, im: Any) -> Any:
-    """Made by the call that warms up, so that PyTorch is timed on its own layout."""
-    return torch.complex(re, im)
+def planes(points: Any) -> Any:
+    return points.real, points.imag
 
 
-def spectra_of(x: Any, window: Any, n: int, hop: int) -> Any:
-    return torch.stft(x, n, hop, window=window, pad_mode="constant", return_complex=True)
+def of_x(x_re: Any, x_im: Any) -> dict[str, Any]:
+    return {"points": torch.complex(x_re, x_im)}
 
 
-def signal_of(spectra: Any, window: Any, n: int, hop: int, length: int) -> Any:
-    return torch.istft(spectra.transpose(1, 2), n, hop, window=window, length=length)
+def of_spectra(re: Any, im: Any) -> dict[str, Any]:
+    return {"points": torch.complex(re, im)}
 
 
 def fold(frames: Any, hop: int, length: int) -> Any:
@@ -28,30 +25,56 @@ def fold(frames: Any, hop: int, length: int) -> Any:
     return torch.ops.aten.unfold_backward(frames, size, 1, n, hop)[:, n // 2 : n // 2 + length]
 
 
-@form
+IN_PLANES = {"gives": "y_re y_im", "prepare": of_x, "finish": planes, "peers": EAGER}
+has("fft", lambda points: torch.fft.fft(points), **IN_PLANES)
+has("half_spectrum", lambda points, bins, scale: points[:, :bins] * scale, **IN_PLANES)
+has("magnitude", lambda re, im, eps: (re * re).addcmul_(im, im).add_(eps).sqrt_())
+has("overlap_add", lambda x, window, gain, hop, length: fold(x * window, hop, length) * gain)
+
+
+@form(**IN_PLANES)
+def hermitian(points: Any) -> Any:
+    points[:, :: points.shape[1] - 1].imag.zero_()
+    return torch.cat([points, points[:, 1:-1].flip(1).conj()], 1)
+
+
+@form()
 def frame(x: Any, window: Any, n: int, hop: int) -> Any:
     return functional.pad(x, (n // 2, n // 2)).unfold(1, n, hop) * window
 
 
-@form
-def hermitian(x_re: Any, x_im: Any) -> Any:
-    half = as_complex(x_re, x_im)
-    return torch.cat([half, half[:, 1:-1].flip(1).conj()], 1)
+@form(gives="re im", finish=planes, peers=EAGER)
+def stft(x: Any, window: Any, n: int, hop: int) -> Any:
+    return torch.stft(x, n, hop, window=window, pad_mode="constant", return_complex=True).mT
 
 
-@form
-def stft_backward(dre: Any, dim: Any, window: Any, n: int, hop: int, length: int) -> Any:
-    frames = torch.fft.ifft(as_complex(dre, dim), n, norm="forward").real
-    return fold(frames * window, hop, length)
+@form(prepare=of_spectra, peers=EAGER)
+def istft(points: Any, window: Any, n: int, hop: int, length: int) -> Any:
+    return torch.istft(points.mT, n, hop, window=window, length=length)
 
 
-@form
+@form(gives="dx", prepare=lambda dre, dim: of_spectra(dre, dim), peers=EAGER)
+def stft_backward(points: Any, window: Any, n: int, hop: int, length: int) -> Any:
+    return fold(torch.fft.ifft(points, n, norm="forward").real * window, hop, length)
+
+
+def recorded_istft(dre: Any, window: Any, n: int, hop: int, length: int) -> dict[str, Any]:
+    points = torch.complex(dre, dre).requires_grad_()
+    return {"points": points, "y": istft(points, window, n, hop, length)}
+
+
+@form(gives="dre dim", prepare=recorded_istft, finish=planes, peers=EAGER)
+def istft_backward(y: Any, points: Any, dy: Any) -> Any:
+    return torch.autograd.grad(y, points, dy, retain_graph=True)[0]
+
+
+@form(gives="dre dim")
 def magnitude_backward(re: Any, im: Any, y: Any, dy: Any, eps: float) -> Any:
     slope = dy / ((re * re + im * im + eps).sqrt() if y is None else y)
     return slope * re, slope * im
 
 
-@form
+@form()
 def source_filter(
     harmonic_gain: Any,
     noise_gain: Any,
@@ -72,18 +95,6 @@ def source_filter(
     return torch.cat([re, im], 1)
 
 
-@form
+@form(gives="scores")
 def alignment_scores(dots: Any, means: Any, mel: Any) -> Any:
     return dots - means.square().sum(2)[:, :, None] / 2 - mel.square().sum(2)[:, None] / 2
-
-
-FORMS |= {
-    "fft": lambda x_re, x_im: torch.fft.fft(as_complex(x_re, x_im)),
-    "stft": spectra_of,
-    "istft": lambda re, im, window, n, hop, length: signal_of(
-        as_complex(re, im), window, n, hop, length
-    ),
-    "half_spectrum": lambda x_re, x_im, bins, scale: as_complex(x_re, x_im)[:, :bins] * scale,
-    "overlap_add": lambda x, window, gain, hop, length: fold(x * window, hop, length) * gain,
-    "magnitude": lambda re, im: as_complex(re, im).abs(),
-}

@@ -1,95 +1,84 @@
-"""Times PyTorch on the workloads of a `kassay bench --json` report, by the same method."""
+"""Times PyTorch and flash-linear-attention on the cases of a `kassay bench --json` report.
+
+`kassay bench --peers` runs it.
+"""
 
 import argparse
-import functools
-import inspect
+import dataclasses
+import importlib.util
 import json
 import re
-import statistics
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import audio_forms  # noqa: F401
-import sequence_forms  # noqa: F401
-import torch
-from forms import FORMS
-
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-REPETITIONS = 31
-FLUSH_BYTES = 256 << 20
+NEEDS = {"eager": ["torch"], "compiled": ["torch", "triton"], "fla": ["torch", "fla"]}
 
 
-def operand(row: dict[str, Any], name: str) -> Any:
-    """Random values for an operand, at its offset; None when it is absent."""
-    if name not in row["shapes"]:
-        return None
-    slot, shape = row["case"]["operands"][name], torch.Size(row["shapes"][name])
-    if slot["dtype"] == "u32":
-        settings = row["case"]["settings"]
-        count = settings.get("table_rows") or settings.get("cols") or settings["width"]
-        return (torch.randperm(max(shape.numel(), count), device="cuda") % count)[
-            : shape.numel()
-        ].view(shape)
-    flat = torch.randn(shape.numel() + slot["offset"], device="cuda", dtype=DTYPES[slot["dtype"]])
-    return flat[slot["offset"] :].view(shape)
+def why_missing(peer: str) -> str:
+    """Nothing when it can run."""
+    for package in NEEDS[peer]:
+        if importlib.util.find_spec(package) is None:
+            return f"python3 has no package {package}"
+    import torch
+
+    return "" if torch.cuda.is_available() else "PyTorch finds no GPU"
 
 
-def bind(row: dict[str, Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """The op's form with its settings filled in, and the tensors to call it with."""
-    form = FORMS[row["op"]]
-    known = {**row["case"]["settings"], "settings": row["case"]["settings"]}
-    names = inspect.signature(form).parameters
-    settings = {name: known[name] for name in names if name in known}
-    tensors = {name: operand(row, name) for name in names if name not in known}
-    return functools.partial(form, **settings), tensors
+def label(row: dict[str, Any]) -> str:
+    return f"{row['op']} {row['dtype']} {row['workload']}"
 
 
-def microseconds(function: Callable[..., Any], tensors: dict[str, Any]) -> float:
-    """The median between device events, with L2 flushed before each call."""
-    flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
-    function(**tensors)
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(REPETITIONS)]
-    # The host gets ahead of the device, so that Python's overhead is not timed.
-    for _ in range(4 * REPETITIONS):
-        flush.zero_()
-    for start, stop in events:
-        flush.zero_()
-        start.record()
-        function(**tensors)
-        stop.record()
-    torch.cuda.synchronize()
-    return 1e3 * float(statistics.median(start.elapsed_time(stop) for start, stop in events))
+def time_rows(rows: list[dict[str, Any]], peers: list[str], pattern: str | None) -> list[Any]:
+    from forms import FORMS
+    from timing import Task, time_all
+
+    tasks = [
+        Task(index, peer)
+        for index, row in enumerate(rows)
+        if "kernel_us" in row and "peer_of" not in row and row["op"] in FORMS
+        for peer in FORMS[row["op"]].peers
+        if peer in peers or (peer == "compiled" and pattern and re.search(pattern, label(row)))
+    ]
+    return [dataclasses.asdict(task) for task in time_all(tasks, rows)] if tasks else []
+
+
+def print_table(rows: list[dict[str, Any]], times: list[Any]) -> None:
+    print("| Workload | Ours | x floor | Eager | Compiled |\n|---|---:|---:|---:|---:|")
+    for index, row in enumerate(rows):
+        cells = {
+            one["peer"] == "compiled": one["note"] or f"{one['microseconds']:.1f}"
+            for one in times
+            if one["row"] == index
+        }
+        if cells:
+            ours = f"{row['kernel_us']:.1f} | {row['kernel_us'] / row['floor_us']:.2f}"
+            print(f"| {label(row)} | {ours} | {cells.get(False, '')} | {cells.get(True, '')} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("report", type=Path)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("report", type=Path, nargs="?")
+    subject.add_argument("--missing", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--peers", help=argparse.SUPPRESS)
+    parser.add_argument("--json", type=Path, help=argparse.SUPPRESS)
     parser.add_argument(
         "--compile",
         metavar="REGEX",
         help="also time torch.compile on the rows whose 'op dtype workload' matches",
     )
     arguments = parser.parse_args()
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-
-    print("| Workload | Ours | x floor | Eager | Compiled |\n|---|---:|---:|---:|---:|")
-    for row in json.loads(arguments.report.read_text())["benchmarks"]["measurements"]:
-        if "kernel_us" not in row or row["op"] not in FORMS:
-            continue
-        label = f"{row['op']} {row['dtype']} {row['workload']}"
-        function, tensors = bind(row)
-        try:
-            eager = microseconds(function, tensors)
-        except NotImplementedError:
-            continue
-        compiled = ""
-        if arguments.compile and re.search(arguments.compile, label):
-            torch.compiler.reset()
-            compiled = f"{microseconds(torch.compile(function, dynamic=False), tensors):.1f}"
-        ours, ratio = row["kernel_us"], row["kernel_us"] / row["floor_us"]
-        print(f"| {label} | {ours:.1f} | {ratio:.2f} | {eager:.1f} | {compiled} |", flush=True)
+    if arguments.missing:
+        reasons = {peer: why_missing(peer) for peer in arguments.peers.split(",")}
+        arguments.json.write_text(json.dumps(reasons))
+        return
+    usual = "eager" if why_missing("fla") else "eager,fla"
+    rows = json.loads(arguments.report.read_bytes())["benchmarks"]["measurements"]
+    times = time_rows(rows, (arguments.peers or usual).split(","), arguments.compile)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(times))
+    else:
+        print_table(rows, times)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,14 @@ BOOST_AUTO_TEST_CASE(bench_never_times_the_emulator) {
   BOOST_TEST(measurement["bytes"] == 4 * (2 * 64 * 96 + 96 + 64));
 }
 
+BOOST_AUTO_TEST_CASE(without_a_gpu_no_peer_is_timed) {
+  const Outcome outcome =
+      reported("bench gemm --device emulator --peers all --workload 'm=4 n=4 k=4'");
+  BOOST_REQUIRE(outcome.exit_code == 0);
+  BOOST_TEST(outcome.report["benchmarks"]["measurements"].size() == 1);
+  BOOST_TEST(outcome.report["benchmarks"]["measurements"][0]["cpu_us"] > 0);
+}
+
 BOOST_AUTO_TEST_CASE(bench_names_what_a_binding_really_runs) {
   bind_fault(faults::layer_norm(0));
   const Outcome outcome = reported(
@@ -83,6 +91,7 @@ BOOST_AUTO_TEST_CASE(mistakes_get_one_line_with_the_fix) {
   expect_refusal(kassay("check --json ."), "is a folder");
   expect_refusal(kassay("check --bind nowhere.toml"), "cannot read nowhere.toml");
   expect_refusal(kassay("replay nowhere.safetensors"), "cannot read nowhere.safetensors");
+  expect_refusal(kassay("bench --peers eager,cublass"), "did you mean 'cublas'?");
   expect_refusal(kassay("bench gelu --workload rows=4"), "cols=SIZE is missing");
   expect_refusal(kassay("bench gelu --workload 'rows=4 cols=-1'"),
                  "cols must be an integer from 0");

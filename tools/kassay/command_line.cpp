@@ -172,11 +172,15 @@ int dispatch(const std::vector<std::string>& arguments, const std::vector<Candid
                           "Give those not caught ten times as many cases, drawn at random");
 
   CLI::App& bench_command =
-      *app.add_subcommand("bench", "Time kernels against the floor and the CPU baseline");
+      *app.add_subcommand("bench", "Time kernels against the floor, the CPU baseline and peers");
   bench_command.add_option("OP", options.ops, op_help);
   add_common_options(bench_command, options);
   add_repeatable(bench_command, "--workload", options.workloads, "TEXT",
                  "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
+  add_repeatable(bench_command, "--peers", options.peers, "NAME",
+                 "Time our kernels beside the bound ones and these: eager, compiled, fla, cublas, "
+                 "cufft, cusolver, all, or bound for no others")
+      ->delimiter(',');
 
   ReportOptions reading;
   CLI::App& diff_command = *app.add_subcommand("diff", "Show what got worse between two reports");

@@ -1,10 +1,9 @@
-// The commands that run candidates: check, fuzz, mutate and bench.
+// The commands that run candidates: check, fuzz and mutate.
 #include <fmt/format.h>
 #include <omp.h>
 
 #include <charconv>
 
-#include "bench/benchmarks.hpp"
 #include "compare/base/error.hpp"
 #include "fuzz/mutation/run.hpp"
 #include "fuzz/runs.hpp"
@@ -111,30 +110,6 @@ int mutate(const Options& options) {
 int run_listed(const Options& options) {
   run_listed_cases(select_candidates(options).front(), options.cases.front());
   return kPassed;
-}
-
-int bench(const Options& options) {
-  const Session session(options);
-  const bool has_gpu = session.device.platform.is_gpu();
-  session.say(has_gpu ? fmt::format("Running on {}.\n\n", session.device.announcement)
-                      : "Running on the CPU; the emulator is never timed.\n\n");
-  const Benchmarks benchmarks =
-      session.run(omp_get_num_procs(), [&](const CampaignOptions& campaign) {
-        return run_benchmarks(session.candidates, options.workloads, options.seed, campaign);
-      });
-  session.say(render(benchmarks));
-  Document document = session.document({});
-  if (!has_gpu) {
-    document.report.environment.device = "cpu";
-    document.report.environment.device_name = "host";
-  }
-  document.benchmarks = benchmarks;
-  session.write_json(document);
-  if (std::ranges::any_of(benchmarks.measurements, &Measurement::failed)) return kFinding;
-  return std::ranges::any_of(benchmarks.measurements,
-                             [](const Measurement& m) { return m.note.empty(); })
-             ? kPassed
-             : kIncomplete;
 }
 
 }  // namespace kassay::cli

@@ -33,6 +33,7 @@ struct Options {
   std::vector<std::string> dtypes;
   std::vector<std::string> required;
   std::vector<std::string> workloads;
+  std::vector<std::string> peers;
   std::string corpus;
   std::uint64_t fuzz_cases = 0;  // 0 for no limit
   double fuzz_seconds = 0;       // likewise

@@ -39,7 +39,8 @@ std::vector<Candidate> all_candidates(const Options& options) {
                                             ? installation() / KASSAY_KERNELS
                                             : std::filesystem::path(options.library);
   const bool wants_native = (options.bindings.empty() && candidates.empty()) ||
-                            !options.library.empty() || contains(options.candidates, "kassay");
+                            !options.library.empty() || !options.peers.empty() ||
+                            contains(options.candidates, "kassay");
   for (const Contract* contract : catalogue()) {
     if (wants_native && (contract->has_kernel || !options.library.empty()))
       candidates.push_back(native_candidate(*contract, library));

@@ -109,7 +109,8 @@ const Contract& attention = declare({
     .assumptions = {live_rows},
     .chain = "max(head_size, 64) + keys / 4",
     .flops = "4 * batch * heads * queries * keys * head_size",
-    .workloads = {"batch=8 kv_heads=16 group=1 queries=1024 keys=1024 head_size=64 lse"},
+    .workloads = {"batch=8 kv_heads=16 group=1 queries=1024 keys=1024 head_size=64 lse",
+                  "batch=1 kv_heads=8 group=4 queries=1 keys=2048 head_size=128"},
     .landmarks = landmarks(""),
 });
 

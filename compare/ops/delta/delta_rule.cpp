@@ -228,7 +228,8 @@ const Contract& delta_rule_decode = declare(form(
          Equivalence{
              "`delta_rule` on sequences of one step.", {"delta_rule"}, one_step_of_the_recurrence},
      .workloads =
-         {"batch=256 heads=16 group=2 key_size=128 value_size=128 l2norm=1 final_state=f32"},
+         {"batch=256 heads=16 group=2 key_size=128 value_size=128 l2norm=1 final_state=f32",
+          "batch=1 heads=16 group=2 key_size=128 value_size=128 l2norm=1 final_state=f32"},
      .landmarks = {"group=2 key_size=128 value_size=128 l2norm=1 g=f32",
                    "batch=2 key_size=64 value_size=72", "key_size=256 value_size=136 l2norm=1",
                    "batch=1025 key_size=2 value_size=2"}}));

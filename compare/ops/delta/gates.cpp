@@ -26,7 +26,7 @@ const Contract& delta_gates = declare({
     .reference = kGates,
     .budget = running_bound("delta_gates", kGates),
     .flops = "12 * rows * heads",
-    .workloads = {"rows=1048576 heads=32 g=f32"},
+    .workloads = {"rows=1048576 heads=32 g=f32", "rows=1 heads=32 g=f32"},
 });
 
 }  // namespace

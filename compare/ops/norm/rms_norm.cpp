@@ -124,7 +124,7 @@ const Contract& add_rms_norm = declare({
     .equivalent = Equivalence{"add, then rms_norm.", {"add", "rms_norm"}, unfused},
     .chain = kRowChain,
     .flops = "5 * rows * cols",
-    .workloads = {"rows=16384 cols=4096 update gamma"},
+    .workloads = {"rows=16384 cols=4096 update gamma", "rows=1 cols=4096 update gamma"},
 });
 
 }  // namespace

@@ -1,5 +1,5 @@
 // cuFFT as a candidate for `fft`. It takes interleaved complex numbers, so the planes go through
-// the workspace and back. That makes this a peer for values; bench/peers times cuFFT without the
+// the workspace and back. That makes this a peer for values; PyTorch's form times cuFFT without the
 // copies.
 
 #include <cufft.h>

@@ -1,5 +1,5 @@
-// cuBLAS and cuSOLVER behind launchers that peers.toml binds. They are column-major, so they see
-// each of our matrices as its transpose.
+// cuBLAS and cuSOLVER behind launchers that the files beside this one bind. They are column-major,
+// so they see each of our matrices as its transpose.
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>

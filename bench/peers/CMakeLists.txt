@@ -1,0 +1,31 @@
+# What `kassay bench --peers` finds in its installation. Nothing else links these libraries, and
+# NVIDIA's compiler wheels come without them.
+set(folder ${PROJECT_BINARY_DIR}/${KASSAY_PEERS_DIR})
+file(MAKE_DIRECTORY ${folder})
+file(GLOB files CONFIGURE_DEPENDS *.py)
+set(libraries)
+
+if(TARGET CUDA::cublas AND TARGET CUDA::cusolver)
+  add_library(cublas_peers MODULE cublas/peers.cpp)
+  target_link_libraries(cublas_peers PRIVATE CUDA::cublas CUDA::cusolver CUDA::cudart)
+  list(APPEND libraries cublas_peers)
+  list(APPEND files cublas/cublas.toml cublas/cusolver.toml cublas/tf32.toml)
+endif()
+if(TARGET CUDA::cufft)
+  kassay_cuda_library(kassay_cufft cufft/fft.cu)
+  target_link_libraries(kassay_cufft PRIVATE CUDA::cufft)
+  list(APPEND libraries kassay_cufft)
+  list(APPEND files cufft/cufft.toml)
+endif()
+
+add_custom_target(kassay_peers)
+foreach(library ${libraries})
+  set_target_properties(${library} PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(kassay_peers ${library})
+  install(TARGETS ${library} LIBRARY DESTINATION ${KASSAY_PEERS_DIR})
+endforeach()
+foreach(file ${files})
+  configure_file(${file} ${folder}/ COPYONLY)
+endforeach()
+install(FILES ${files} DESTINATION ${KASSAY_PEERS_DIR})

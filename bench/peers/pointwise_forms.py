@@ -1,0 +1,140 @@
+"""Elementwise ops, cells, optimisers and losses."""
+
+from typing import Any
+
+import torch
+from forms import Function, form, has
+from torch.nn import functional
+
+aten = torch.ops.aten
+
+
+def binary(operation: Function) -> Function:
+    def run(a: Any, b: Any, a_shape: int, b_shape: int) -> Any:
+        column = 2
+        return operation(
+            a[:, None] if a_shape == column else a, b[:, None] if b_shape == column else b
+        )
+
+    return run
+
+
+def positive(x: Any) -> dict[str, Any]:
+    return {"x": x.abs_()}
+
+
+for name in ("add", "sub", "mul", "div", "pow"):
+    has(name, binary(getattr(torch, name)))
+has("gelu", lambda x: functional.gelu(x, approximate="tanh"))
+has("silu", lambda x: functional.silu(x))
+has("relu", lambda x: x.relu())
+has("leaky_relu", lambda x, slope: functional.leaky_relu(x, slope))
+has("tanh", lambda x: x.tanh())
+has("sigmoid", lambda x: x.sigmoid())
+has("softplus", lambda x: functional.softplus(x))
+has("exp", lambda x: x.exp())
+has("log", lambda x: x.log(), prepare=positive)
+has("sqrt", lambda x: x.sqrt(), prepare=positive)
+has("neg", lambda x: -x)
+has("scale", lambda x, value: x * value)
+has("add_scalar", lambda x, value: x + value)
+has("pow_scalar", lambda x, value: x**value, prepare=positive)
+has("fill", lambda y, value: y.fill_(value))
+has("cast", lambda x, y: y.copy_(x))
+has("axpby", lambda x, y, alpha: y.add_(x, alpha=alpha))
+has("scale_rows_cols", lambda x, row_scale, col_scale: x * row_scale[:, None] * col_scale)
+has("add_row_position", lambda x, row, position: x + row + position)
+has("ode_step_bf16", lambda state, velocity, step, y: y.copy_((state - velocity * step).bfloat16()))
+has("increment", lambda values, amount: values.add_(amount), gives="values")
+has("randn", lambda y: y.normal_())
+
+GRADIENTS: dict[str, Function] = {
+    "gelu_backward": lambda x, dy: aten.gelu_backward(dy, x, approximate="tanh"),
+    "silu_backward": lambda x, dy: aten.silu_backward(dy, x),
+    "relu_backward": lambda x, dy: aten.threshold_backward(dy, x, 0),
+    "leaky_relu_backward": lambda x, dy, slope: aten.leaky_relu_backward(dy, x, slope, False),
+    "tanh_backward": lambda x, dy: aten.tanh_backward(dy, x.tanh()),
+    "tanh_backward_from_output": lambda y, dy: aten.tanh_backward(dy, y),
+    "sigmoid_backward": lambda x, dy: aten.sigmoid_backward(dy, x.sigmoid()),
+    "sigmoid_backward_from_output": lambda y, dy: aten.sigmoid_backward(dy, y),
+    "softplus_backward": lambda x, dy: aten.softplus_backward(dy, x, 1, 20),
+    "exp_backward": lambda x, dy: dy * x.exp(),
+}
+for name, gradient in GRADIENTS.items():
+    has(name, gradient, gives="dx")
+has("log_backward", lambda x, dy: dy / x, gives="dx", prepare=positive)
+has("sqrt_backward", lambda x, dy: dy / (2 * x.sqrt()), gives="dx", prepare=positive)
+
+has(
+    "lstm_cell",
+    lambda input_gates, hidden_gates, cx, input_bias, hidden_bias: aten._thnn_fused_lstm_cell(
+        input_gates, hidden_gates, cx, input_bias, hidden_bias
+    ),
+    gives="hy cy gates",
+)
+has(
+    "lstm_cell_backward",
+    lambda gates, cx, cy, dhy, dcy: aten._thnn_fused_lstm_cell_backward_impl(
+        dhy, dcy, cx, cy, gates, False
+    )[:2],
+    gives="dinput_gates dcx",
+)
+has(
+    "gru_cell",
+    lambda input_gates, hidden_gates, hx, input_bias, hidden_bias: aten._thnn_fused_gru_cell(
+        input_gates, hidden_gates, hx, input_bias, hidden_bias
+    ),
+    gives="hy gates",
+)
+has(
+    "gru_cell_backward",
+    lambda gates, dhy: aten._thnn_fused_gru_cell_backward(dhy, gates, False)[:3],
+    gives="dinput_gates dhidden_gates dhx",
+)
+
+
+def adam_state(p: Any, v: Any, grad_scale: Any) -> dict[str, Any]:
+    """PyTorch keeps its state in the parameters' type, so only f32 compares."""
+    if p.dtype != v.dtype:
+        raise NotImplementedError
+    # Its own scale would write the gradients back. After so many steps both corrections are 1.
+    if grad_scale is not None:
+        grad_scale.fill_(1)
+    return {"v": v.abs_(), "steps": p.new_full((), 1e9)}
+
+
+def fused_adam(step: Function) -> Function:
+    def run(g: Any, p: Any, m: Any, v: Any, steps: Any, lr: float, weight_decay: float) -> Any:
+        fixed = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+        step([p], [g], [m], [v], [], [steps], lr=lr, weight_decay=weight_decay, **fixed)
+        return p, m, v
+
+    return run
+
+
+has("adam", fused_adam(torch._fused_adam_), gives="p m v", prepare=adam_state)
+has("adamw", fused_adam(torch._fused_adamw_), gives="p m v", prepare=adam_state)
+has("ema", lambda p, average, decay: average.lerp_(p.float(), 1 - decay), gives="average")
+has(
+    "clip_scale",
+    lambda sum_squares, max_norm: (max_norm * sum_squares.rsqrt()).clamp(max=1),
+    gives="scale",
+    prepare=lambda sum_squares: {"sum_squares": sum_squares.abs_()},
+)
+
+
+@form(gives="loss dx")
+def masked_loss(x: Any, target: Any, weight: Any, norm: int) -> Any:
+    error = x - target
+    slope = weight[:, None].to(x.dtype) * (error if norm == 1 else error.sign())
+    return (slope * error).sum(dtype=torch.float32), slope * 2 if norm == 1 else slope
+
+
+@form(gives="loss dx")
+def bce_with_logits(x: Any, target: Any, n: int) -> Any:
+    return functional.binary_cross_entropy_with_logits(x, target), (x.sigmoid() - target) / n
+
+
+@form(gives="beta g")
+def delta_gates(b: Any, a: Any, a_log: Any, dt_bias: Any) -> Any:
+    return b.sigmoid(), -a_log.float().exp() * functional.softplus(a.float() + dt_bias)

@@ -1,0 +1,169 @@
+"""Reductions, norms, softmax and RoPE."""
+
+from typing import Any
+
+import torch
+from forms import form, has
+from torch.nn import functional
+
+aten = torch.ops.aten
+
+
+def product_sum(a: Any, b: Any, axis: int) -> Any:
+    return (a if b is None else a * b).sum(axis, dtype=torch.float32)
+
+
+has("sum_axis", lambda x: product_sum(x, None, 1))
+has("row_dot", lambda a, b: product_sum(a, b, 1))
+has("col_dot", lambda a, b: product_sum(a, b, 0))
+has("dot", lambda a, b: a.flatten() @ b.flatten())
+# The norm is PyTorch's only eager form that takes one pass.
+has("sum_squares", lambda x: torch.linalg.vector_norm(x, dtype=torch.float32), finish=torch.square)
+has("normalize_rows", lambda x: functional.normalize(x))
+has("normalize_frobenius", lambda x: x / torch.linalg.vector_norm(x))
+
+
+def statistics(x: Any, axes: int | tuple[int, ...], eps: float) -> dict[str, Any]:
+    variance, mean = torch.var_mean(x.float(), axes, correction=0)
+    return {"mean": mean, "variance": variance, "rstd": (variance + eps).rsqrt()}
+
+
+@form(gives="y mean rstd")
+def layer_norm(x: Any, gamma: Any, beta: Any, eps: float) -> Any:
+    return torch.native_layer_norm(x, x.shape[1:], gamma, beta, eps)
+
+
+@form(gives="dx dgamma dbeta", prepare=lambda x, eps: statistics(x, 1, eps))
+def layer_norm_backward(x: Any, gamma: Any, mean: Any, rstd: Any, dy: Any) -> Any:
+    return aten.native_layer_norm_backward(
+        dy, x, x.shape[1:], mean[:, None], rstd[:, None], gamma, gamma, [True] * 3
+    )
+
+
+# With statistics that leave y as it is, PyTorch's own kernel gives all but the factor.
+@form(gives="dx", prepare=lambda rstd: {"zeros": 0 * rstd[:, None], "ones": 0 * rstd[:, None] + 1})
+def layer_norm_backward_from_output(
+    y: Any, rstd: Any, dy: Any, zeros: Any, ones: Any, dx: Any, accumulate: int
+) -> Any:
+    wanted = [True, False, False]
+    slope = aten.native_layer_norm_backward(dy, y, y.shape[1:], zeros, ones, None, None, wanted)[0]
+    factor = rstd[:, None].to(y.dtype)
+    return dx.addcmul_(slope, factor) if accumulate else slope * factor
+
+
+@form(gives="y rstd")
+def rms_norm(x: Any, gamma: Any, eps: float) -> Any:
+    return aten._fused_rms_norm(x, x.shape[1:], gamma, eps)
+
+
+@form(
+    gives="dx dgamma", prepare=lambda x, eps: {"rstd": (x.float().square().mean(1) + eps).rsqrt()}
+)
+def rms_norm_backward(x: Any, gamma: Any, rstd: Any, dy: Any) -> Any:
+    return aten._fused_rms_norm_backward(dy, x, x.shape[1:], rstd[:, None], gamma, [True] * 2)
+
+
+@form(gives="residual y rstd")
+def add_rms_norm(x: Any, update: Any, gamma: Any, eps: float) -> Any:
+    residual = x + update
+    return residual, *rms_norm(residual, gamma, eps)
+
+
+def of_channels(x: Any, gamma: Any, beta: Any, eps: float) -> dict[str, Any]:
+    weight, bias = (None if one is None else one.float() for one in (gamma, beta))
+    return statistics(x, (0, 2), eps) | {"weight": weight, "bias": bias}
+
+
+has(
+    "batch_norm_stats",
+    lambda x: torch.var_mean(x, (0, 2), correction=0),
+    gives="variance mean",
+)
+
+
+@form(prepare=of_channels)
+def batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
+    return functional.batch_norm(x, mean, variance, weight, bias, eps=eps)
+
+
+@form(gives="dx dgamma dbeta", prepare=of_channels)
+def batch_norm_backward(x: Any, mean: Any, rstd: Any, weight: Any, dy: Any, eps: float) -> Any:
+    return aten.native_batch_norm_backward(
+        dy, x, weight, None, None, mean, rstd, True, eps, [True] * 3
+    )
+
+
+def mask_of(mask: Any, shape: tuple[int, ...], fill: float) -> Any:
+    values = torch.zeros_like(mask).masked_fill_(mask == 0, max(fill, torch.finfo(mask.dtype).min))
+    return values.expand(shape).contiguous()
+
+
+has("softmax", lambda x: x.softmax(1))
+has("softmax_backward", lambda y, dy: aten._softmax_backward_data(dy, y, 1, y.dtype), gives="dx")
+has("mask_causal", lambda mask, y, fill: mask_of(mask, y.shape, fill))
+has("mask_padding", lambda mask, y, fill: mask_of(mask[:, None, None], y.shape, fill))
+
+
+# PyTorch saves the logarithms of `probs`, which are the same traffic.
+@form(gives="loss probs", finish=lambda loss, logs: (loss, logs.exp()))
+def cross_entropy(logits: Any, target: Any) -> Any:
+    logs = logits.log_softmax(1)
+    return functional.nll_loss(logs, target, reduction="none"), logs
+
+
+@form(gives="dlogits")
+def cross_entropy_backward(probs: Any, target: Any, dloss: Any) -> Any:
+    slope = dloss[:, None].to(probs.dtype)
+    return (probs * slope).scatter_add_(1, target[:, None], -slope)
+
+
+def turned(heads: Any, cos: Any, sin: Any) -> Any:
+    a, b = heads.chunk(2, -1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+
+
+def rope_tables(
+    cos: Any, sin: Any, tables: int, seg: int, head_size: int, base: float, like: Any
+) -> dict[str, Any]:
+    """A model makes its tables once."""
+    if not tables:
+        pairs, positions = (torch.arange(n, device=like.device) for n in (head_size // 2, seg))
+        angles = positions[:, None] * base ** (-2 * pairs.double() / head_size)
+        cos, sin = angles.cos(), angles.sin()
+    return {"c": cos[:seg, None].to(like.dtype), "s": sin[:seg, None].to(like.dtype)}
+
+
+@form(prepare=rope_tables)
+def rope(x: Any, c: Any, s: Any, heads: int, seg: int, head_size: int) -> Any:
+    return turned(x.view(-1, seg, heads, head_size), c, s).view(x.shape)
+
+
+@form(gives="dx", prepare=rope_tables)
+def rope_backward(dy: Any, c: Any, s: Any, heads: int, seg: int, head_size: int) -> Any:
+    return rope(dy, c, -s, heads, seg, head_size)
+
+
+def normed_and_turned(heads: Any, gamma: Any, cos: Any, sin: Any, eps: float) -> Any:
+    normed = functional.rms_norm(heads, heads.shape[-1:], gamma, eps)
+    return turned(normed, cos[:, None].to(heads.dtype), sin[:, None].to(heads.dtype))
+
+
+@form(gives="q k_cache v_cache")
+def qkv_norm_rope(
+    qkv: Any,
+    q_gamma: Any,
+    k_gamma: Any,
+    cos: Any,
+    sin: Any,
+    q: Any,
+    heads: int,
+    kv_heads: int,
+    eps: float,
+) -> Any:
+    rows = len(qkv)
+    split = qkv.view(rows, heads + 2 * kv_heads, -1).split([heads, kv_heads, kv_heads], 1)
+    queries, keys = (
+        normed_and_turned(one, gamma, cos[:rows], sin[:rows], eps).to(q.dtype)
+        for one, gamma in zip(split, (q_gamma, k_gamma), strict=False)
+    )
+    return queries, keys, split[2].to(q.dtype).contiguous()
