@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "compare/candidate/transfer.hpp"
@@ -18,6 +19,14 @@ constexpr std::uint64_t kStepsPerElement = 1000;
 
 std::size_t extent(const std::vector<emulator::ByteRange>& ranges) {
   return ranges.empty() ? 0 : ranges.back().offset + ranges.back().size;
+}
+
+// Padded rows are many short ranges, which would not repay a call of OpenMP each.
+template <class Body>
+void in_pieces(std::size_t bytes, Body body) {
+  constexpr std::size_t kLongRange = std::size_t{1} << 20U;
+  if (bytes < kLongRange) return body(0, static_cast<Size>(bytes));
+  in_parallel(static_cast<Size>(bytes), body);
 }
 
 }  // namespace
@@ -187,8 +196,11 @@ emulator::Watch Stage::watch(std::uint64_t schedule) const {
 void Stage::collect(const Buffer& buffer, const std::byte* after, Run& run) const {
   const std::byte* const before = image_.data() + buffer.at;
   const auto expect_unchanged = [&](std::size_t begin, std::size_t end) {
-    if (!run.stray_write.empty() || std::memcmp(&after[begin], &before[begin], end - begin) == 0)
-      return;
+    std::atomic<bool> changed = false;
+    in_pieces(end - begin, [&](Size first, Size count) {
+      if (std::memcmp(&after[begin + first], &before[begin + first], count) != 0) changed = true;
+    });
+    if (!run.stray_write.empty() || !changed) return;
     while (after[begin] == before[begin]) ++begin;
     const Size offset = static_cast<Size>(begin) - static_cast<Size>(buffer.start);
     const bool inside = offset >= 0 && offset < static_cast<Size>(extent(buffer.ranges));
@@ -207,7 +219,9 @@ void Stage::collect(const Buffer& buffer, const std::byte* after, Run& run) cons
     checked = buffer.start + range.offset + range.size;
     if (buffer.output.empty()) continue;
     stored.bytes.resize(stored.bytes.size() + range.size);
-    std::memcpy(stored.bytes.data() + stored.bytes.size() - range.size, first, range.size);
+    std::byte* const to = stored.bytes.data() + stored.bytes.size() - range.size;
+    in_pieces(range.size,
+              [&](Size done, Size count) { std::memcpy(to + done, first + done, count); });
   }
   expect_unchanged(checked, buffer.size);
   if (!buffer.output.empty()) run.outputs[buffer.output] = std::move(stored);
