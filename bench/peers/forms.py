@@ -25,7 +25,7 @@ class Form:
 
 
 FORMS: dict[str, Form] = {}
-# For a single call into cuBLAS, cuFFT or the like, which compiling cannot change.
+# For a call of one fused kernel or library, which compiling cannot change.
 EAGER = ("eager",)
 
 

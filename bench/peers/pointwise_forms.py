@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from forms import Function, form, has
+from forms import EAGER, Function, form, has
 from torch.nn import functional
 
 aten = torch.ops.aten
@@ -71,6 +71,7 @@ has(
         input_gates, hidden_gates, cx, input_bias, hidden_bias
     ),
     gives="hy cy gates",
+    peers=EAGER,
 )
 has(
     "lstm_cell_backward",
@@ -78,6 +79,7 @@ has(
         dhy, dcy, cx, cy, gates, False
     )[:2],
     gives="dinput_gates dcx",
+    peers=EAGER,
 )
 has(
     "gru_cell",
@@ -85,11 +87,13 @@ has(
         input_gates, hidden_gates, hx, input_bias, hidden_bias
     ),
     gives="hy gates",
+    peers=EAGER,
 )
 has(
     "gru_cell_backward",
     lambda gates, dhy: aten._thnn_fused_gru_cell_backward(dhy, gates, False)[:3],
     gives="dinput_gates dhidden_gates dhx",
+    peers=EAGER,
 )
 
 
@@ -112,8 +116,8 @@ def fused_adam(step: Function) -> Function:
     return run
 
 
-has("adam", fused_adam(torch._fused_adam_), gives="p m v", prepare=adam_state)
-has("adamw", fused_adam(torch._fused_adamw_), gives="p m v", prepare=adam_state)
+has("adam", fused_adam(torch._fused_adam_), gives="p m v", prepare=adam_state, peers=EAGER)
+has("adamw", fused_adam(torch._fused_adamw_), gives="p m v", prepare=adam_state, peers=EAGER)
 has("ema", lambda p, average, decay: average.lerp_(p.float(), 1 - decay), gives="average")
 has(
     "clip_scale",

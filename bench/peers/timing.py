@@ -69,19 +69,19 @@ def warmed_up(task: Task, row: Row) -> Function:
     return function
 
 
-def time_share(tasks: list[Task], rows: list[Row], all_warm: Any, turn: Any) -> list[Task]:
+def time_share(queue: Any, rows: list[Row], all_warm: Any, turn: Any) -> list[Task]:
     """Leaves out the tasks on which their form has no say."""
     warnings.simplefilter("ignore")
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     ready, failed = [], []
-    for task in tasks:
+    for task in iter(queue.get, None):
         try:
             ready.append((task, warmed_up(task, rows[task.row])))
         except NotImplementedError:
             pass
         except Exception as error:
-            task.note = f"it raised {type(error).__name__}: {str(error).strip()[:200]}"
+            task.note = f"it raised {error!r:.200}"
             failed.append(task)
         torch.cuda.empty_cache()
     all_warm.wait()
@@ -99,19 +99,21 @@ def time_all(tasks: list[Task], rows: list[Row]) -> list[Task]:
     count = max(min(len(os.sched_getaffinity(0)), room, len(tasks) // LEAST_SHARE), 1)
     print(f"Timing {len(tasks)} calls of Python peers in {count} processes.", file=sys.stderr)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    tasks = sorted(tasks, key=lambda task: task.peer)
     context = multiprocessing.get_context("spawn")
     with (
         context.Manager() as manager,
         concurrent.futures.ProcessPoolExecutor(count, context) as pool,
     ):
-        shared = rows, manager.Barrier(count), manager.Lock()
-        shares = [pool.submit(time_share, tasks[first::count], *shared) for first in range(count)]
+        queue, all_warm, turn = manager.Queue(), manager.Barrier(count), manager.Lock()
+        # flash-linear-attention tunes itself for a minute or more, so it goes first.
+        for task in [*sorted(tasks, key=lambda task: task.peer != "fla"), *[None] * count]:
+            queue.put(task)
+        shares = [pool.submit(time_share, queue, rows, all_warm, turn) for _ in range(count)]
         try:
             done = [
                 task for one in concurrent.futures.as_completed(shares) for task in one.result()
             ]
         finally:
             # Where one process has failed, the others would wait for it.
-            shared[1].abort()
+            all_warm.abort()
     return sorted(done, key=lambda task: task.row)
