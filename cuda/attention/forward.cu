@@ -4,6 +4,7 @@
 // most tiles need no maximum, no shuffle and no rescaling; one that turns out to need them is
 // scored again. What happens to a row depends on its own scores alone.
 
+#include "cuda/attention/forward.cuh"
 #include "cuda/attention/key_tiles.cuh"
 
 namespace kassay::cuda {
@@ -24,13 +25,6 @@ void with_forward_tiling(int head_size, Body body) {
                 Tiling<256, 4, 1, 32>>(head_size, body);
   }
 }
-
-template <class T>
-struct Operands {
-  View<const T> q, k, v;
-  View<T> y;
-  View<float> lse;
-};
 
 // The four lanes of a group share their rows.
 template <class Combine>
@@ -109,7 +103,7 @@ constexpr int kSharedBytes =
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
-    attention_kernel(Operands<T> x, AttentionShape shape, unsigned blocks_in_head) {
+    attention_kernel(ForwardViews<T> x, AttentionShape shape, unsigned blocks_in_head) {
   constexpr int kSlabs = Shape::kSlabs;
   constexpr int kTile = Shape::kTile;
   using Matrix = SharedMatrix<T, Shape::kWidth>;
@@ -155,7 +149,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
 }
 
 template <class T, class Shape>
-void launch_attention(const Call& call, const Operands<T>& x, const AttentionShape& shape) {
+void launch_attention(const Call& call, const ForwardViews<T>& x, const AttentionShape& shape) {
   const Size blocks_in_head = ceil_div(shape.queries, Shape::kRows);
   launch_with_shared<kSharedBytes<T, Shape>>(call, attention_kernel<T, Shape>,
                                              shape.heads * blocks_in_head, Shape::kThreads, x,
@@ -169,9 +163,11 @@ void attention(const kassay_attention_args& args, Call& call) {
                                   {.type = Type::f32, .optional = true});
   if (!call.ready()) return;
   in.shape.aligned = in_whole_packs({in.q, in.k, in.v, y}, kPackBytes);
+  const ForwardOperands operands{in.q, in.k, in.v, y, lse};
+  if (run_few_queries(call, operands, in.shape)) return;
   with_storage(call, [&]<class T>() {
     with_forward_tiling<T>(in.shape.head_size, [&]<class Shape>(Shape) {
-      launch_attention<T, Shape>(call, {in.q, in.k, in.v, y, lse}, in.shape);
+      launch_attention<T, Shape>(call, operands, in.shape);
     });
   });
 }

@@ -71,6 +71,14 @@ std::vector<std::string> landmarks(const std::string& plain) {
   return all;
 }
 
+// Steps of decoding, for which kernels have a path of their own.
+std::vector<std::string> with_decoding(std::vector<std::string> all) {
+  all.insert(all.end(), {"queries=1 keys=290 head_size=128 causal=0",
+                         "queries=2 keys=260 head_size=135 causal=1 start=200",
+                         "batch=2 group=2 queries=2 keys=1100 head_size=12 causal=1 start=1098"});
+  return all;
+}
+
 const Contract& attention = declare({
     .name = "attention",
     .family = "attention",
@@ -111,7 +119,7 @@ const Contract& attention = declare({
     .flops = "4 * batch * heads * queries * keys * head_size",
     .workloads = {"batch=8 kv_heads=16 group=1 queries=1024 keys=1024 head_size=64 lse",
                   "batch=1 kv_heads=8 group=4 queries=1 keys=2048 head_size=128"},
-    .landmarks = landmarks(""),
+    .landmarks = with_decoding(landmarks("")),
 });
 
 const Contract& attention_backward = declare({
