@@ -14,10 +14,10 @@ namespace {
 constexpr int kMostQueries = 2;
 constexpr int kLeastKeys = 256;
 
-constexpr int kThreads = 512;
+constexpr int kThreads = 1024;
 constexpr int kWarps = kThreads / kWarp;
 constexpr int kLaneColumns = 8;
-constexpr int kKeysPerUpdate = 4;
+constexpr int kInFlight = 4;
 
 // A lane's part of a row: packs lane, lane + lanes, ...
 template <class T, bool Aligned>
@@ -39,12 +39,13 @@ struct Slice {
 };
 
 // Over the lanes whose numbers differ in the bits from `least` to below `end`.
-__device__ float sum_across(float value, int least, int end) {
+template <int N>
+__device__ void sum_across(Floats<N>& values, int least, int end) {
+#pragma unroll 1
+  for (int distance = least; distance < end; distance *= 2) {
 #pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2) {
-    if (distance >= least && distance < end) value += __shfl_xor_sync(kAllLanes, value, distance);
+    for (float& value : values.items) value += __shfl_xor_sync(kAllLanes, value, distance);
   }
-  return value;
 }
 
 // Sums of weights 2^(score − top), alone and times the values.
@@ -76,8 +77,6 @@ template <class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads)
     few_queries_kernel(ForwardViews<T> x, AttentionShape shape, int lanes) {
   using Row = Slice<T, Aligned>;
-  // As many as 64 registers hold.
-  constexpr int kInFlight = (Aligned && sizeof(T) == 2 ? 2 : 1) * kKeysPerUpdate;
   const Size head = blockIdx.x / shape.queries;
   const int query = blockIdx.x % shape.queries;
   const int seen = shape.sight_of(head).keys_of(query);
@@ -91,36 +90,37 @@ __global__ void __launch_bounds__(kThreads)
   for (int first = 0; first < seen; first += kInFlight * groups) {
     const auto key = [&](int k) { return first + k * groups + group; };
     const auto load = [&](View<const T> view) {
+      const T* next = view.at(origin + key(0), 0);
       return generate<kInFlight>([&](int k) {
-        return Row(view.at(origin + key(k), 0), key(k) < seen ? shape.head_size : 0, lanes);
+        const T* const row = anchored(next);
+        next = row + groups * view.stride;
+        return Row(row, key(k) < seen ? shape.head_size : 0, lanes);
       });
     };
     const auto keys = load(x.k);
     const auto values = load(x.v);
+    auto dots = generate<kInFlight>([&](int k) {
+      float dot = 0;
 #pragma unroll
-    for (int done = 0; done < kInFlight; done += kKeysPerUpdate) {
-      const auto scores = generate<kKeysPerUpdate>([&](int k) {
-        float dot = 0;
+      for (int i = 0; i < kLaneColumns; ++i) dot = fmaf(q[i], keys[k][i], dot);
+      return dot;
+    });
+    sum_across(dots, 1, lanes);
+    const auto scores = generate<kInFlight>(
+        [&](int k) { return key(k) < seen ? dots[k] * shape.exponent_scale : -kInfinity; });
+    const float base = running.raise_top(fmaxf(running.top, fold<kInFlight>(Larger{}, scores)));
 #pragma unroll
-        for (int i = 0; i < kLaneColumns; ++i) dot = fmaf(q[i], keys[done + k][i], dot);
-        dot = sum_across(dot, 1, lanes);
-        return key(done + k) < seen ? dot * shape.exponent_scale : -kInfinity;
-      });
-      const float base =
-          running.raise_top(fmaxf(running.top, fold<kKeysPerUpdate>(Larger{}, scores)));
-#pragma unroll
-      for (int k = 0; k < kKeysPerUpdate; ++k)
-        running.add(flushing_exp2(scores[k] - base), values[done + k]);
-    }
+    for (int k = 0; k < kInFlight; ++k) running.add(flushing_exp2(scores[k] - base), values[k]);
   }
 
   Team block;
   running.raise_top(block.reduce(Larger{}, Floats<1>{running.top})[0]);
   __shared__ float of_warps[kWarps][kWarp * kLaneColumns];
+  sum_across(running.weighted, lanes, kWarp);
 #pragma unroll
   for (int i = 0; i < kLaneColumns; ++i) {
-    const float sum = sum_across(running.weighted[i], lanes, kWarp);
-    if (threadIdx.x % kWarp < lanes) of_warps[threadIdx.x / kWarp][Row::column(i, lanes)] = sum;
+    if (threadIdx.x % kWarp < lanes)
+      of_warps[threadIdx.x / kWarp][Row::column(i, lanes)] = running.weighted[i];
   }
   // Its barrier serves `of_warps` too.
   const float total =

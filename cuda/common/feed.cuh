@@ -75,11 +75,6 @@ class Feed {
   int rows_, cols_;  // that are left from the thread's own on
 };
 
-// Asks L2 for the line of an address that will be read soon.
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // What every GPU from sm_80 on gives a block that asks.
 inline constexpr int kMostSharedBytes = 99 * 1024;
 

@@ -37,9 +37,9 @@ __device__ auto generate(Make make) {
 }
 
 // `none` lets the caches drop a line first. It pays only in kernels that write next to nothing.
-// `certain` is for a small operand that stays in L1, so that waiting for it costs little.
 // `nearby` has L2 fetch 256 bytes at once, for a warp that reads a little of many rows.
-enum class Reuse { possible, none, certain, nearby };
+// `often` has L2 drop the line last, for a small operand that must outlast a stream of writes.
+enum class Reuse { possible, none, nearby, often };
 
 // The positions of a pack from `begin` to before `end`. For halves they are bits, which one
 // instruction turns into all the predicates; for f32, comparisons measured faster.
@@ -86,6 +86,16 @@ struct alignas(N * sizeof(T)) Words {
                    : "=r"(words.word[0]), "=r"(words.word[1]), "=r"(words.word[2]),
                      "=r"(words.word[3])
                    : "l"(vector));
+      return words;
+    } else if constexpr (Expected == Reuse::often) {
+      static_assert(kCount == 4);
+      std::uint64_t policy;
+      asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+      Words words;
+      asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                   : "=r"(words.word[0]), "=r"(words.word[1]), "=r"(words.word[2]),
+                     "=r"(words.word[3])
+                   : "l"(vector), "l"(policy));
       return words;
     } else {
       return __builtin_bit_cast(Words, Expected == Reuse::none ? __ldcs(vector) : __ldca(vector));
@@ -157,19 +167,11 @@ class Pack {
 };
 
 // Element by element, each into the low end of a register of its own. L1 merges the accesses, so
-// memory sees whole sectors, but L1 itself takes four cycles for each: hence the vector where a
-// cached operand allows it.
+// memory sees whole sectors, but L1 itself takes four cycles for each.
 template <class T, int N, Reuse Expected>
 class Pack<T, N, false, Expected> {
  public:
   __device__ Pack(const T* from, int count, float fill = 0.0F) {
-    if constexpr (Expected == Reuse::certain) {
-      if (count >= N && reinterpret_cast<std::uintptr_t>(from) % sizeof(Words<T, N>) == 0) {
-        const auto words = Words<T, N>::template load<Expected>(from);
-        elements_ = generate<N>([&](int i) { return words.element(i); });
-        return;
-      }
-    }
     // Opaque, or the compiler narrows the registers to halves, which costs a permute to set each.
     std::uint32_t filler = bits_of(static_cast<T>(fill));
     if constexpr (sizeof(T) == 2) asm("" : "+r"(filler));
@@ -195,6 +197,18 @@ class Pack<T, N, false, Expected> {
 
   Array<std::uint32_t, N> elements_;
 };
+
+// For a small operand that stays in L1, and is mostly aligned even where the others are not. Only
+// a pack that is no whole vector goes element by element, and waiting for those costs little.
+template <class T, int N>
+__device__ Pack<T, N, true> cached_pack(const T* from, int count, float fill) {
+  const bool whole =
+      count >= N && reinterpret_cast<std::uintptr_t>(from) % sizeof(Words<T, N>) == 0;
+  Pack<T, N, true> pack(from, whole ? N : 0, fill);
+  if (!whole && count > 0)
+    pack = Pack<T, N, true>(Words<T, N>::round(Pack<T, N, false>(from, count, fill)));
+  return pack;
+}
 
 namespace detail {
 

@@ -17,6 +17,11 @@ __device__ T* anchored(T* pointer) {
   return pointer;
 }
 
+// Asks L2 for the line that holds the address.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // A matrix on the device; `data` is null when the operand is absent. A vector repeats as every row.
 template <class T>
 struct View {

@@ -59,6 +59,9 @@ struct Rounded {
   using From = BitsOf<A>;
   using To = BitsOf<B>;
   static constexpr int N = kSharedPack<A, B>;
+  // It may write half packs, and so has fewer instructions to spend on each.
+  static constexpr int kPacks = 4;
+  static constexpr Reuse kReuse = Reuse::possible;
 
   __device__ auto operator()(const Words<From, N>& words) const {
     const auto values = generate<N>([&](int i) { return value_of<A>(element_of(words, i)); });

@@ -10,15 +10,22 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kSide = 3;
+constexpr int kTapsInFlight = 3;
 
 // The unfolded tensor has a row for each tap of each plane, and a column for each window.
 __device__ int window_number(const Windows& w, int row, int col) {
   return row * w.across.out + col;
 }
 
+// A thread writes to a row for each tap of each plane, and memory is faster with fewer such
+// streams.
+template <class Bits>
+constexpr int kUnfoldedPlanes = 8 / sizeof(Bits);
+
 template <class Bits>
 __global__ void __launch_bounds__(kWindowThreads)
-    unfold_kernel(Spots<kPlanes> spots, Windows w, Planes<const Bits> x, Planes<Bits> y) {
+    unfold_kernel(Spots<kUnfoldedPlanes<Bits>> spots, Windows w, Planes<const Bits> x,
+                  Planes<Bits> y) {
   const Spot spot = spots.own();
   if (spot.planes == 0) return;
   const int window = window_number(w, spot.row, spot.col);
@@ -27,10 +34,18 @@ __global__ void __launch_bounds__(kWindowThreads)
   for (int i = 0; i < w.down.kernel; ++i) {
     const int row = w.down.first(spot.row) + i * w.down.dilation;
 #pragma unroll 1
-    for (int j = 0; j < w.across.kernel; ++j) {
-      const int col = w.across.first(spot.col) + j * w.across.dilation;
-      const bool inside = row >= 0 && row < w.down.size && col >= 0 && col < w.across.size;
-      y.store(spot, tap++, window, x.load({spot.plane, inside ? spot.planes : 0}, row, col));
+    for (int j = 0; j < w.across.kernel; j += kTapsInFlight) {
+      const auto taps = generate<kTapsInFlight>([&](int k) {
+        const int col =
+            w.across.first(spot.col) + min(j + k, w.across.kernel - 1) * w.across.dilation;
+        const bool inside = row >= 0 && row < w.down.size && col >= 0 && col < w.across.size;
+        return x.template load<kUnfoldedPlanes<Bits>>({spot.plane, inside ? spot.planes : 0}, row,
+                                                      col);
+      });
+#pragma unroll
+      for (int k = 0; k < kTapsInFlight; ++k) {
+        if (j + k < w.across.kernel) y.store(spot, tap++, window, taps[k]);
+      }
     }
   }
 }

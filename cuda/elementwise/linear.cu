@@ -51,6 +51,14 @@ struct ScaleRowsCols {
   }
 };
 
+// The same with no option set, for which half types have too little time.
+struct ScaleOnly {
+  float alpha;
+  __device__ float operator()(float x, float col, float row) const {
+    return x * (alpha * row) * col;
+  }
+};
+
 // What beta multiplies. With a beta of 0, y is not read.
 Operand old_values(const Operand& y, float beta) { return beta == 0.0F ? Operand{} : y; }
 
@@ -91,8 +99,12 @@ void scale_rows_cols(const kassay_scale_rows_cols_args& args, Call& call) {
   const Operand y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
   const ScaleRowsCols function{static_cast<float>(args.alpha), static_cast<float>(args.beta),
                                args.sign != 0, args.abs != 0};
-  run_map(call, function, y, x, old_values(y, function.beta), MapInput{col_scale, KASSAY_ROW, 1.0F},
-          MapInput{row_scale, KASSAY_COL, 1.0F}, Computed<Masked>{{args.lower != 0}});
+  const MapInput of_col{col_scale, KASSAY_ROW, 1.0F};
+  const MapInput of_row{row_scale, KASSAY_COL, 1.0F};
+  if (function.beta == 0.0F && !function.sign && !function.abs && args.lower == 0)
+    return run_map(call, ScaleOnly{function.alpha}, y, x, of_col, of_row);
+  run_map(call, function, y, x, old_values(y, function.beta), of_col, of_row,
+          Computed<Masked>{{args.lower != 0}});
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ struct LayerNorm {
   template <class Row>
   __device__ void operator()(const Row& row) const {
     const auto values = row.load(x);
+    row.expect(gamma);
+    row.expect(beta);
     const float mean = row_mean(row, values);
     const auto centred = row.keep(each([=](float value) { return value - mean; }, values));
     const float rstd = row_rstd(row, centred, eps);

@@ -15,6 +15,23 @@ __device__ inline float rms_scaled(float value, float rstd, float gain) {
   return value * rstd * gain;
 }
 
+// From a row's values to y and rstd.
+template <class T>
+struct RmsScaling {
+  View<const T> gamma;
+  View<T> y;
+  View<float> saved_rstd;
+  float eps;
+
+  template <class Row, class Sequence>
+  __device__ void operator()(const Row& row, const Sequence& values) const {
+    const float rstd = row_rstd(row, values, eps);
+    row.store_statistic(saved_rstd, rstd);
+    row.store(y, each([=](float value, float gain) { return rms_scaled(value, rstd, gain); },
+                      values, row.stream(gamma, 1.0F)));
+  }
+};
+
 // A pack's values as the next op would read them, had they been stored as T.
 template <class T, int N, class Values>
 __device__ auto as_stored(const Values& values) {

@@ -15,6 +15,10 @@ constexpr int kThreads = 256;
 constexpr int kInFlight = 4;
 constexpr Size kMostChunks = 1024;
 
+// Dropping lines early measured slower in f32.
+template <class T>
+constexpr Reuse kReuse = sizeof(T) == 2 ? Reuse::none : Reuse::possible;
+
 // Where a block's sums go: to the output, or to their chunk's plane of the workspace.
 struct Sums {
   View<float> view;
@@ -49,9 +53,9 @@ void run_in_chunks(Call& call, Size steps, Size unit, const Operand& y, bool acc
 template <class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads)
     along_rows(View<const T> a, Size step, View<const T> b, Size rows, Size cols, Size chunk_cols,
-               unsigned chunks, Sums sums) {
+               unsigned chunks, Size ahead, Sums sums) {
   constexpr int N = kPackSize<T>;
-  using Loaded = Pack<T, N, Aligned, Reuse::none>;
+  using Loaded = Pack<T, N, Aligned, kReuse<T>>;
   const Size row = Size{blockIdx.x / chunks} * blockDim.y + threadIdx.y;
   const Size chunk = blockIdx.x % chunks;
   const Size end = row < rows ? min(cols, (chunk + 1) * chunk_cols) : 0;
@@ -59,12 +63,15 @@ __global__ void __launch_bounds__(kThreads)
 
   // Packs that load element by element take a register for each, so fewer are in flight.
   constexpr int kPacks = Aligned ? kInFlight : kInFlight * kPackSize<float> / N;
+  // To make up for that, a lane in eight asks L2 for a line of a later block's row.
+  const bool prefetches = kPacks < kInFlight && threadIdx.x % 8 == 0 && row + ahead < rows;
   Floats<N> running{};
   Size col = chunk * chunk_cols + threadIdx.x * N;
   for (; col < end && (Aligned || step == 1); col += kPacks * gap) {
     const int left = pack_count<kPacks * kThreads * N>(end - col);
     const auto load = [&](View<const T> view, float fill) {
       return generate<kPacks>([&, from = anchored(view.at(row, col))](int k) {
+        if (prefetches && view && left > k * gap) prefetch(from + ahead * view.stride + k * gap);
         return Loaded(from + k * gap, view ? left - k * gap : 0, fill);
       });
     };
@@ -91,6 +98,7 @@ __global__ void __launch_bounds__(kThreads)
 void sum_rows(Call& call, const Operand& a, Size step, const Operand& b, const Operand& y,
               bool accumulate) {
   constexpr Size kRoundsInAChunk = 8;
+  constexpr Size kPrefetchedElements = 1 << 19;
   with_storage(call, [&]<class T>() {
     constexpr Size kRound = kInFlight * kPackSize<T>;
     const auto team = std::bit_ceil(
@@ -101,7 +109,8 @@ void sum_rows(Call& call, const Operand& a, Size step, const Operand& b, const O
                   [&](Size length, Size chunks, const Sums& sums) {
                     call.launch(aligned ? along_rows<T, true> : along_rows<T, false>,
                                 {ceil_div(a.rows, teams) * chunks, team, teams}, a, step, b, a.rows,
-                                a.cols, length, static_cast<unsigned>(chunks), sums);
+                                a.cols, length, static_cast<unsigned>(chunks),
+                                kPrefetchedElements / std::max<Size>(a.cols, 1), sums);
                   });
   });
 }
@@ -128,8 +137,11 @@ __global__ void __launch_bounds__(kThreads)
   for (Size row = chunk * chunk_rows + threadIdx.y; row < end; row += kInFlight * blockDim.y) {
     const auto packs = generate<kInFlight>([&](int k) {
       const Size at = row + k * blockDim.y;
-      return Pack<T, N, Aligned, Reuse::none>(x.at(plane * planes.n + at, col),
-                                              at < end ? count : 0);
+      // Element loads take long to issue, so a lane in eight asks L2 for the next round.
+      const Size next = at + kInFlight * blockDim.y;
+      if (!Aligned && threadIdx.x % 8 == 0 && count > 0 && next < end)
+        prefetch(x.at(plane * planes.n + next, col));
+      return Pack<T, N, Aligned, kReuse<T>>(x.at(plane * planes.n + at, col), at < end ? count : 0);
     });
 #pragma unroll
     for (const auto& loaded : packs.items) {

@@ -18,7 +18,8 @@ constexpr int kThreads = 128;
 template <class T, bool Aligned>
 struct Share {
   static constexpr int kPairs = Aligned ? kPackSize<T> : 1;
-  static constexpr int kHeads = Aligned ? 4 : 8;
+  // Off alignment f32 has time for more angles, and its partly written sectors then fill sooner.
+  static constexpr int kHeads = Aligned ? 4 : sizeof(T) == 4 ? 2 : 8;
 };
 
 struct Geometry {

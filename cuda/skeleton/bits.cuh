@@ -41,11 +41,11 @@ __device__ inline unsigned elements_within(int begin, int end) {
 }
 
 // Loads the elements of a pack whose bits are set in `live`; the others are zeros.
-template <int N, bool Aligned, class Bits>
+template <int N, bool Aligned, Reuse Expected = Reuse::possible, class Bits>
 __device__ auto fetch(const Bits* from, Size step, unsigned live) {
   if constexpr (Aligned) {
     Words<Bits, N> words{};
-    if (live != 0) words = Words<Bits, N>::template load<Reuse::possible>(from);
+    if (live != 0) words = Words<Bits, N>::template load<Expected>(from);
     return words;
   } else {
     const Bits* const start = anchored(from);

@@ -41,7 +41,7 @@ struct ByStorage {
 
 namespace map_detail {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 
 struct Geometry {
   Size rows, cols;

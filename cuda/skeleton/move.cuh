@@ -1,7 +1,7 @@
 // Move: copies rows from where a locator finds them to where it sends them. A few lanes share a
-// row, and each takes two or four packs of it, so one look-up serves several loads in flight.
+// row, and each takes up to four packs of it, so one look-up serves several loads in flight.
 //
-// Nothing is summed along a row, so packs can be cut at the destination's vector boundaries: off
+// Nothing is summed along a row, so packs can be cut from a sector boundary of the destination: off
 // alignment, only the loads and the two ends of a row go element by element.
 #pragma once
 
@@ -40,12 +40,20 @@ template <class Bits>
 struct Unchanged {
   using From = Bits;
   using To = Bits;
+  // To a thread. Two leave registers for a full multiprocessor.
+  static constexpr int kPacks = 2;
+  static constexpr Reuse kReuse = Reuse::possible;
+
   __device__ auto operator()(const Words<Bits, kPackSize<Bits>>& words) const { return words; }
 };
 
 namespace move_detail {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
+
+// Two warps that each wrote a part of a sector would slow memory down.
+template <class To>
+constexpr int kSector = 32 / sizeof(To);
 
 // Neighbouring lanes cover at least 64 bytes in one access.
 constexpr Size kLaneMultiple = 4;
@@ -57,10 +65,10 @@ constexpr int kElements =
 template <class Change>
 constexpr bool kChanges = !std::is_same_v<Change, Unchanged<typename Change::To>>;
 
-// To a thread. Two leave registers for a full multiprocessor. The moves that change their packs
-// read less than they write, or write half packs, and so have fewer instructions to spend on each.
-template <class Change>
-constexpr int kPacksOf = kChanges<Change> ? 4 : 2;
+// Where a row is found by arithmetic alone, there is no look-up to share.
+template <bool Aligned, class Locate, class Change>
+constexpr int kPacksOf =
+    Aligned && !kChanges<Change> && requires { Locate::kReadsNothing; } ? 1 : Change::kPacks;
 
 struct Geometry {
   Size rows, cols, step, lanes;
@@ -75,27 +83,30 @@ __global__ void __launch_bounds__(kThreads)
                 typename Change::To* target) {
   using To = typename Change::To;
   constexpr int N = kElements<Change>;
-  constexpr int kPacks = kPacksOf<Change>;
+  constexpr int kPacks = kPacksOf<Aligned, Locate, Change>;
 
   const auto [row, lane] = g.per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   if (row >= g.rows) return;
   const Route route = locate(row);
   if (!route.writes) return;
   To* const to = target + route.to;
-  const Size step = Aligned ? 1 : g.step;
-  const int lead = Aligned ? 0 : reinterpret_cast<std::uintptr_t>(to) / sizeof(To) % N;
+  const int lead = Aligned ? 0 : reinterpret_cast<std::uintptr_t>(to) / sizeof(To) % kSector<To>;
 
   const auto cols =
       generate<kPacks>([&, lane = lane](int k) { return (lane + k * g.lanes) * N - lead; });
 
   const auto live = generate<kPacks>([&](int k) {
     if (Aligned) return elements_within(0, cols[k] < g.cols ? N : 0);
-    return elements_within(k == 0 && cols[k] < 0 ? lead : 0, pack_count<N>(g.cols - cols[k]));
+    return elements_within(k == 0 ? pack_count<N>(-cols[k]) : 0, pack_count<N>(g.cols - cols[k]));
   });
-  auto packs = generate<kPacks>([&](int k) {
-    return change(
-        fetch<N, Aligned>(source + route.from + cols[k] * step, step, route.reads ? live[k] : 0));
-  });
+  const auto fetch_all = [&](Size step) {
+    return generate<kPacks>([&](int k) {
+      return change(fetch<N, Aligned, Change::kReuse>(source + route.from + cols[k] * step, step,
+                                                      route.reads ? live[k] : 0));
+    });
+  };
+  // A constant step spares an address for each element.
+  auto packs = Aligned || g.step == 1 ? fetch_all(1) : fetch_all(g.step);
   if (!kChanges<Change> && g.accumulate) {
 #pragma unroll
     for (int k = 0; k < kPacks; ++k)
@@ -118,9 +129,9 @@ void run_move(const Call& call, const Move& move, const Locate& locate, const Ch
   };
   const bool aligned = move.step == 1 && std::gcd(move.unit, move.cols) % N == 0 &&
                        starts_a_pack(move.from) && starts_a_pack(move.to);
-  const Size packs = ceil_div(move.cols + (aligned ? 0 : N - 1), N);
-  const Size lanes =
-      std::min(packs, ceil_div(packs, kPacksOf<Change> * kLaneMultiple) * kLaneMultiple);
+  const Size packs = ceil_div(move.cols + (aligned ? 0 : kSector<typename Change::To> - 1), N);
+  const int held = aligned ? kPacksOf<true, Locate, Change> : kPacksOf<false, Locate, Change>;
+  const Size lanes = std::min(packs, ceil_div(packs, held * kLaneMultiple) * kLaneMultiple);
   call.launch(
       aligned ? move_kernel<true, Locate, Change> : move_kernel<false, Locate, Change>,
       {ceil_div(move.rows * lanes, kThreads), kThreads}, locate, change,

@@ -39,21 +39,33 @@ class Row {
   using Index = std::conditional_t<kHeld, int, Size>;
 
   // A team past the last row gets one of no columns, and so still meets the block's barriers.
-  // `ahead` is the distance to the row that this team takes next, or 0 if there is none.
+  // `ahead` is the distance to a row that L2 is asked for meanwhile, or 0. A kernel that stores off
+  // alignment needs a pack of dynamic shared memory for each thread.
   __device__ Row(Team& team, Size index, Size rows, Size cols, Size ahead)
       : team_(team),
         index_(index),
         cols_(index < rows ? static_cast<Index>(cols) : 0),
-        ahead_(kPrefetches && index + ahead < rows ? ahead : 0) {}
+        ahead_(index + ahead < rows ? ahead : 0) {}
 
   __device__ Size index() const { return index_; }
   __device__ Index cols() const { return cols_; }
 
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
-    // Off alignment, f32 has too few element loads to pay for the branch to a vector.
-    constexpr Reuse kReuse = sizeof(T) == 2 ? Reuse::certain : Reuse::possible;
-    return read<kReuse>(view, view ? cols_ : 0, fill);
+    const Index limit = view ? cols_ : 0;
+    if constexpr (Aligned) {
+      return read(view, limit, fill);
+    } else {
+      return [=, first = first_pack(view)](Index k) {
+        return cached_pack<T, N>(first + offset(k), elements_left(limit, k), fill);
+      };
+    }
+  }
+
+  // For a small operand that is streamed after a reduction. With one row, as in a step of
+  // decoding, it would otherwise come from memory only then.
+  __device__ void expect(View<const T> view) const {
+    if (index_ == 0 && view) prefetch_packs(first_pack(view));
   }
 
   // Reads the row into registers.
@@ -65,11 +77,13 @@ class Row {
 
   // The same for an optional operand, which reads `fill` when it is absent.
   __device__ auto load(View<const T> view, float fill) const {
+    if (view) prefetch_next(view);
     return hold(read(view, view ? cols_ : 0, fill));
   }
 
   // The same, with `fill` in place of the columns from `limit` on, which are mostly left unread.
   __device__ auto load_prefix(View<const T> view, Index limit, float fill) const {
+    if (limit == cols_) prefetch_next(view);
     const auto packs = hold(read(view, limit, fill));
     return [=](Index k) {
       const int count = elements_left(limit, k);
@@ -114,6 +128,7 @@ class Row {
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence) const {
     T* const first = first_pack(view);
+    if (!Aligned && (!kHeld || blockDim.x >= kWarp)) return store_staged(first, sequence);
     visit<2>(sequence, [&](Index k, const auto& pack) {
       store_pack<Aligned, N>(first + offset(k), pack, count(k), threadIdx.x > 0);
     });
@@ -191,6 +206,31 @@ class Row {
     };
   }
 
+  // A warp's packs are one run of the row. They pass through shared memory, so that each store of
+  // the warp is 32 neighbouring elements. That takes a third of the instructions of store_pack.
+  template <class Sequence>
+  __device__ void store_staged(T* first, const Sequence& sequence) const {
+    extern __shared__ uint4 staging[];
+    const int lane = threadIdx.x % kWarp;
+    const int back = lane * (N - 1);  // from the lane's pack to its first element of the run
+    uint4* const own = staging + threadIdx.y * blockDim.x + threadIdx.x;
+    const auto* const staged = reinterpret_cast<const BitsOf<T>*>(own) - back;
+    visit<2>(sequence, [&](Index k, const auto& pack) {
+      // The lanes have read the pack before, and in place, what is about to be written over.
+      __syncwarp();
+      *own = __builtin_bit_cast(uint4, Words<T, N>::round(pack));
+      __syncwarp();
+      const auto elements = generate<N>([&](int i) { return staged[i * kWarp]; });
+      const Index left = cols_ - column(k) + back;
+      const Positions<T> live(((kHeld ? left : pack_count<N * kWarp>(left)) + kWarp - 1) >> 5);
+      auto* const to = reinterpret_cast<BitsOf<T>*>(anchored(first - back + offset(k)));
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (live.has(i)) to[i * kWarp] = elements[i];
+      }
+    });
+  }
+
   template <class Sequence>
   __device__ static auto hold(const Sequence& sequence) {
     if constexpr (kHeld) {
@@ -200,22 +240,17 @@ class Row {
     }
   }
 
-  // A team that takes several rows asks L2 for the next while it computes, which costs no
-  // registers. Half types have too few bytes in flight otherwise; with f32 it measured slower.
-  static constexpr bool kPrefetches = sizeof(T) == 2;
-
-  __device__ static void prefetch(const void* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-  }
-
   // One lane asks for each 128-byte line.
-  __device__ void prefetch_next(View<const T> view) const {
-    if (ahead_ == 0 || threadIdx.x % 8 != 0) return;
-    const T* const first = first_pack(view) + ahead_ * view.stride;
+  __device__ void prefetch_packs(const T* first) const {
+    if (threadIdx.x % 8 != 0) return;
 #pragma unroll
     for (int k = 0; k < Packs; ++k) {
       if (count(k) > 0) prefetch(first + offset(k));
     }
+  }
+
+  __device__ void prefetch_next(View<const T> view) const {
+    if (ahead_ > 0) prefetch_packs(first_pack(view) + ahead_ * view.stride);
   }
 
   template <class Combine, class Sequence>

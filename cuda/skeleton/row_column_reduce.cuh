@@ -104,8 +104,10 @@ __global__ void __launch_bounds__(Op::kMostThreads)
   Sums second(own(second_partials), cols);
   Team team;
   const Size teams = Size{gridDim.x} * blockDim.y;
+  // Half types have too few bytes in flight without the next row; with f32 it measured slower.
+  const Size ahead = sizeof(T) == 2 ? teams : 0;
   for (Size start = Size{blockIdx.x} * blockDim.y; start < rows; start += teams) {
-    op(Row<T, Packs, Aligned>(team, start + threadIdx.y, rows, cols, teams), first, second);
+    op(Row<T, Packs, Aligned>(team, start + threadIdx.y, rows, cols, ahead), first, second);
   }
   first.publish();
   second.publish();
@@ -126,11 +128,12 @@ void run_rows_and_columns(Call& call, std::initializer_list<Operand> packed, con
     const Partials first_partials(call, first, blocks, accumulate);
     const Partials second_partials(call, second, blocks, accumulate);
     if (!call.ready() || shape.cols == 0) return;
-    const auto kernel = plan.kernel(in_whole_packs(packed, kPackBytes),
-                                    []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {
-                                      return row_column_kernel<Op<T>, T, Packs, Aligned>;
-                                    });
-    call.launch(kernel, {blocks, plan.team, plan.teams}, Op<T>{fields...}, shape.rows, shape.cols,
+    const bool aligned = in_whole_packs(packed, kPackBytes);
+    const auto kernel =
+        plan.kernel(aligned, []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {
+          return row_column_kernel<Op<T>, T, Packs, Aligned>;
+        });
+    call.launch(kernel, plan.launch(blocks, aligned), Op<T>{fields...}, shape.rows, shape.cols,
                 first_partials.data, second_partials.data);
     finish(call, first_partials, second_partials);
   });

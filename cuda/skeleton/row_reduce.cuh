@@ -4,6 +4,7 @@
 // An op is a struct template over the storage type, with its tuning:
 //   kHeldElements   elements of each loaded row that a thread keeps in registers
 //   kMostThreads    the largest team; longer rows than the two allow are streamed
+//   kLongestShortRow   in packs, if not 32
 #pragma once
 
 #include <algorithm>
@@ -13,9 +14,8 @@
 
 namespace kassay::cuda {
 
-// Rows of up to 512 bytes: enough lanes side by side to keep their accesses coalesced.
+// A thread holds less of a short row, so that enough lanes lie side by side to coalesce.
 inline constexpr int kShortRowPacks = 2;
-inline constexpr Size kShortRowLimit = 32;
 
 template <int Packs, bool Aligned>
 struct RowVariant {};
@@ -26,7 +26,9 @@ struct RowPlan {
 
   RowPlan(Size cols, unsigned block_threads) {
     const Size row_packs = ceil_div(cols, kPackSize<T>);
-    packs = row_packs <= kShortRowLimit ? kShortRowPacks : kLongRowPacks;
+    Size longest_short_row = 32;
+    if constexpr (requires { Op::kLongestShortRow; }) longest_short_row = Op::kLongestShortRow;
+    packs = row_packs <= longest_short_row ? kShortRowPacks : kLongRowPacks;
     const Size needed = ceil_div(row_packs, packs);
     if (needed > Op::kMostThreads) {
       packs = kStreamed;
@@ -49,15 +51,26 @@ struct RowPlan {
     return holding(std::integral_constant<int, kLongRowPacks>{});
   }
 
+  [[nodiscard]] Launch launch(Size blocks, bool aligned) const {
+    return {blocks, team, teams, aligned ? 0 : std::size_t{team} * teams * kPackBytes};
+  }
+
   int packs;       // held by a thread
   unsigned team;   // threads to a row
   unsigned teams;  // to a block
 };
 
+// Off alignment a row takes so many instructions that too few warps are loading at a time, so each
+// prefetches a row for a later block. From 8 MiB ahead in all, L2 drops some before then.
+template <class T>
+inline constexpr Size kPrefetchedElements = sizeof(T) == 2 ? 1 << 20 : 1 << 18;
+
 template <class Op, class T, int Packs, bool Aligned>
-__global__ void __launch_bounds__(Op::kMostThreads) row_kernel(Op op, Size rows, Size cols) {
+__global__ void __launch_bounds__(Op::kMostThreads)
+    row_kernel(Op op, Size rows, Size cols, Size ahead) {
   Team team;
-  op(Row<T, Packs, Aligned>(team, Size{blockIdx.x} * blockDim.y + threadIdx.y, rows, cols, 0));
+  op(Row<T, Packs, Aligned>(team, Size{blockIdx.x} * blockDim.y + threadIdx.y, rows, cols,
+                            Aligned ? 0 : ahead));
 }
 
 // `packed` lists the operands that are read or written in packs; the first gives the shape.
@@ -68,12 +81,13 @@ void run_rows(Call& call, std::initializer_list<Operand> packed, const Fields&..
   if (!call.ready() || shape.cols == 0) return;
   with_storage(call, [&]<class T>() {
     const RowPlan<Op<T>, T> plan(shape.cols, kBlockThreads);
-    const auto kernel = plan.kernel(in_whole_packs(packed, kPackBytes),
-                                    []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {
-                                      return row_kernel<Op<T>, T, Packs, Aligned>;
-                                    });
-    call.launch(kernel, {ceil_div(shape.rows, plan.teams), plan.team, plan.teams}, Op<T>{fields...},
-                shape.rows, shape.cols);
+    const bool aligned = in_whole_packs(packed, kPackBytes);
+    const auto kernel =
+        plan.kernel(aligned, []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {
+          return row_kernel<Op<T>, T, Packs, Aligned>;
+        });
+    call.launch(kernel, plan.launch(ceil_div(shape.rows, plan.teams), aligned), Op<T>{fields...},
+                shape.rows, shape.cols, kPrefetchedElements<T> / shape.cols);
   });
 }
 

@@ -130,8 +130,8 @@ void transpose(const Call& call, const Operand& from, const Operand& to, const W
     const auto lanes_for = [](const Axis& axis, unsigned most) {
       return std::bit_ceil(static_cast<unsigned>(std::min<Size>(axis.size / N, most)));
     };
-    // Eight packs by 32, unless one side has fewer and leaves its lanes to the other.
-    const unsigned width = aligned ? lanes_for(rows, kThreads / lanes_for(cols, kWarp)) : kTileCols;
+    // Sixteen packs by sixteen, unless one side has fewer and leaves its lanes to the other.
+    const unsigned width = aligned ? lanes_for(rows, kThreads / lanes_for(cols, 16)) : kTileCols;
     const unsigned height = aligned ? lanes_for(cols, kThreads / width) : kThreads / kTileCols;
     const Size row_tiles =
         aligned ? ceil_div(rows.size, width * N)

@@ -18,6 +18,7 @@ struct Axis {
 class Walk {
  public:
   static constexpr int kMostAxes = 8;
+  static constexpr bool kReadsNothing = true;
 
   explicit Walk(std::span<const Axis> axes) : count_(static_cast<int>(axes.size())) {
     for (int k = 0; k < count_; ++k) {

@@ -1,6 +1,7 @@
 // One sum over a whole matrix, without atomics. The matrix is a run of packs, row after row. The
-// blocks take tiles of it in turn, and one block then sums their results. The number of blocks
-// depends on the shape alone.
+// blocks take tiles of it in turn, and one block then sums their results. They start at the end,
+// which the kernel before has left in L2, and leave the start there for the kernel after. The
+// number of blocks depends on the shape alone.
 //
 // A term is a struct template over the storage type. Its fetch<Aligned>(row, col, count) issues the
 // loads of one pack, and returns what adds that pack to a Floats<N>; the whole warp calls both
@@ -30,8 +31,8 @@ __global__ void __launch_bounds__(kThreads)
   // Halves that load one by one take a register each.
   constexpr int kInFlight = Term::kInFlight / (Aligned || N == 4 ? 1 : 2);
   Floats<N> running{};
-  for (Size start = Size{blockIdx.x} * kTile; start < packs; start += Size{gridDim.x} * kTile) {
-    const Size first = start + threadIdx.x;
+  for (Size back = Size{blockIdx.x} * kTile; back < packs; back += Size{gridDim.x} * kTile) {
+    const Size first = (packs - 1) / kTile * kTile - back + threadIdx.x;
     const int left =
         Term::kOneRow ? pack_count<kTile * N>(cols - first * N) : pack_count<kTile>(packs - first);
     const auto fetch = [&](int k) {

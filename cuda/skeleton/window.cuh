@@ -1,7 +1,8 @@
 // Windows over NCHW images; a plane is one channel of one image. Each op has two kinds of kernel.
 //
-// The general kind takes any window and layout. A thread has one position in each of eight planes,
-// so that all its bounds and offsets serve eight elements, and a warp's accesses are neighbours.
+// The general kind takes any window and layout. A thread has one position in each of several
+// planes, so that all its bounds and offsets serve as many elements, and a warp's accesses are
+// neighbours.
 //
 // The commonest windows have kernels of their own, where a thread holds strips of a few rows in
 // registers. Both kinds take a window's elements row by row, and the windows over an element row by
@@ -179,20 +180,22 @@ struct Planes {
   }
 
   // The element at one place in each of a thread's planes; zeros for the planes that it lacks.
+  template <int Count = kPlanes>
   __device__ auto load(const Spot& spot, Size row, Size col) const {
     T* next = at(spot.plane, row, col);
-    return generate<kPlanes>([&](int k) {
+    return generate<Count>([&](int k) {
       T* const from = anchored(next);
       next = from + pitch;
       return k < spot.planes ? *from : std::remove_const_t<T>{};
     });
   }
 
-  template <class Values>
-  __device__ void store(const Spot& spot, Size row, Size col, const Values& values) const {
+  template <class Value, int Count>
+  __device__ void store(const Spot& spot, Size row, Size col,
+                        const Array<Value, Count>& values) const {
     T* to = at(spot.plane, row, col);
 #pragma unroll
-    for (int k = 0; k < kPlanes; ++k) {
+    for (int k = 0; k < Count; ++k) {
       if (k < spot.planes) *to = static_cast<T>(values[k]);
       to = anchored(to + pitch);
     }

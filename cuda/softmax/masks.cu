@@ -12,6 +12,8 @@ struct FillZeros {
   using To = Bits;
   static constexpr int N = kPackSize<Bits>;
   static constexpr Bits kMagnitude = static_cast<Bits>(-1) >> 1;
+  static constexpr int kPacks = 2;
+  static constexpr Reuse kReuse = Reuse::often;
 
   Bits fill;
 

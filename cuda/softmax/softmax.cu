@@ -16,6 +16,7 @@ template <class T>
 struct Softmax {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 1024;
+  static constexpr Size kLongestShortRow = 64;
 
   SoftmaxProblem<T> p;
 
