@@ -20,13 +20,13 @@ namespace {
 constexpr std::size_t kCasesToAThread = 8192;
 
 // The emulator keeps the code of each candidate that has run, about 1 MiB of it, and judging a case
-// takes four or five times its bytes. A large case on top of much code would set a new peak each
+// takes four to six times its bytes. A large case on top of much code would set a new peak each
 // time that a run met a larger one, so it gets a new worker.
 constexpr std::size_t kManyCandidates = 32;
-constexpr std::size_t kLargeCaseBytes = std::size_t{8} << 20U;
+constexpr std::size_t kLargeCaseBytes = std::size_t{10} << 20U;
 
-// Of the operands with their padding, and of the workspace.
-std::size_t bytes_on_device(const Contender& contender, const Recipe& recipe) {
+// Of the operands, both in f64 and as they are laid out, and of the workspace.
+std::size_t bytes_of(const Contender& contender, const Recipe& recipe) {
   Invocation invocation{.recipe = &recipe};
   std::size_t bytes = 0;
   for (const Operand* operand : recipe.present()) {
@@ -35,6 +35,7 @@ std::size_t bytes_on_device(const Contender& contender, const Recipe& recipe) {
     const Placement placement{nullptr, recipe.slots.at(name).type, recipe.shape(name),
                               recipe.strides(name)};
     bytes += placement.shape.front() * placement.strides.front() * info(placement.type).bytes;
+    bytes += element_count(placement.shape) * sizeof(double);
     invocation.operands[name] = placement;
   }
   return bytes + contender.launcher.workspace_bytes(invocation);
@@ -89,9 +90,8 @@ void Crew::hand_over_if_large(const json& request) {
   candidates_served_.insert(index);
   if (candidates_served_.size() < kManyCandidates) return;
   const Candidate& candidate = candidates_.at(index);
-  const std::size_t bytes = on_behalf_of(candidate, [&] {
-    return bytes_on_device(rigs_.front().load(candidate), request.at("recipe"));
-  });
+  const std::size_t bytes = on_behalf_of(
+      candidate, [&] { return bytes_of(rigs_.front().load(candidate), request.at("recipe")); });
   if (bytes > kLargeCaseBytes) throw Workers::HandOver();
 }
 

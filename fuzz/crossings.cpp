@@ -87,9 +87,10 @@ std::vector<const Dimension*> tiled_axes(const Candidate& candidate) {
 }
 
 // Their kernels take a block for each item and head, however little it holds.
-Wish with_one_costly_item(const Contract& contract, Wish wish) {
+Wish with_few_costly_items(const Contract& contract, Wish wish, Random& random) {
   for (const Dimension& dimension : contract.dimensions) {
-    if (dimension.costly && dimension.outer) wish.sizes[dimension.name] = 1;
+    if (dimension.costly && dimension.outer)
+      wish.sizes[dimension.name] = random.chance(0.25) ? 2 : 1;
   }
   return wish;
 }
@@ -114,7 +115,7 @@ void sweep_unrolled_size(const Candidate& candidate, std::vector<Wish>& wishes, 
               .busy = true};
     for (const Dimension* axis : unrolled) wish.sizes[axis->name] = 1 + turn % 16;
     wish.sizes[swept.name] = size;
-    wishes.push_back(with_one_costly_item(*candidate.contract, wish));
+    wishes.push_back(with_few_costly_items(*candidate.contract, wish, random));
   }
 }
 
@@ -146,16 +147,16 @@ void cross_axes(const Candidate& candidate, std::vector<Wish>& wishes, Random& r
   }
 }
 
-// A workload's settings also meet each option, on sizes of any remainder.
+// A workload's settings also meet each option and zeros of both signs, on sizes of any remainder.
 void cross_miniatures(const Contract& contract, std::vector<Wish>& wishes, Random& random) {
-  constexpr Size kTurns = 24;
+  constexpr Size kTurns = 36;
   for (const std::string& workload : contract.workloads) {
     for (Size turn = 0; turn < kTurns; ++turn) {
       std::optional<Wish> wish = miniature(contract, workload, random);
       if (!wish) break;
       if (turn % 2 == 0) wish = of_any_extent(contract, *wish);
       wish->most_work = random.between(kEveryCheckWork / 8, 2 * kEveryCheckWork);
-      wish->data = Data::normal;
+      wish->data = turn < kTurns * 2 / 3 ? Data::normal : Data::sparse;
       wishes.push_back(with_options_in_turn(contract, turn, *wish));
     }
   }
