@@ -7,11 +7,11 @@
 
 #include "bench/plan.hpp"
 #include "bench/timing.hpp"
+#include "bench/workload.hpp"
 #include "compare/case/evaluate.hpp"
 #include "compare/checks/judge.hpp"
 #include "compare/checks/trial.hpp"
 #include "compare/device/workers.hpp"
-#include "fuzz/values.hpp"
 
 namespace kassay {
 namespace {
@@ -45,7 +45,7 @@ class Bencher {
       rig_.load(candidate);
       return {};
     }
-    const Case subject = realise(request.at("recipe"), candidate);
+    const Case subject = workload_case(request.at("recipe"), candidate);
     json answer = json::object();
     if (request.at("kernel")) answer = time_kernel(candidate, subject, request.at("small"));
     if (request.at("cpu") && !subject.contract->is_probed(subject.settings)) {

@@ -65,6 +65,8 @@ std::vector<Planned> plan_benchmarks(const std::vector<Candidate>& candidates,
         try {
           recipe = workload_recipe(workload, candidate, dtype, options.seed);
         } catch (const InputError&) {
+          // A binding need not take every workload of its op.
+          if (options.workloads.empty() && candidate.is_bound()) continue;
           // A family holds ops of many shapes, and a workload needs to fit only one of them.
           misfits.try_emplace(workload, std::current_exception());
           continue;

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "compare/base/error.hpp"
+#include "fuzz/values.hpp"
 
 namespace kassay {
 namespace {
@@ -90,6 +91,17 @@ Recipe workload_recipe(const std::string& workload, const Candidate& candidate, 
     throw InputError(
         fmt::format("workload '{}' of {}: {}", workload, candidate.contract->name, error.what()));
   }
+}
+
+Case workload_case(const Recipe& recipe, const Candidate& candidate) {
+  Case subject = realise(recipe, candidate);
+  for (const Operand* operand : recipe.present()) {
+    if (operand->content != Operand::Content::lengths || !operand->optional) continue;
+    std::ranges::fill(subject.tensors.at(operand->name).values,
+                      as_real(operand->longest.value().evaluate(recipe.settings)));
+    derive_inputs(subject);
+  }
+  return subject;
 }
 
 double least_bytes(const Recipe& recipe) {

@@ -10,6 +10,9 @@ namespace kassay {
 Recipe workload_recipe(const std::string& workload, const Candidate& candidate, DType dtype,
                        std::uint64_t seed);
 
+// Its values. Optional lengths are full, so that a kernel that takes them does the same work.
+Case workload_case(const Recipe& recipe, const Candidate& candidate);
+
 // The least traffic: each input that matters read once, and each output written once.
 double least_bytes(const Recipe& recipe);
 

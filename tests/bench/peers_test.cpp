@@ -5,6 +5,7 @@
 
 #include "bench/plan.hpp"
 #include "bench/python_peers.hpp"
+#include "bench/workload.hpp"
 #include "compare/base/files.hpp"
 #include "compare/candidate/binding.hpp"
 
@@ -85,6 +86,29 @@ BOOST_AUTO_TEST_CASE(nothing_is_a_peer_unasked_or_without_a_gpu) {
     BOOST_TEST(all.back().candidate == "narrow");
     for (const Measurement& one : all) BOOST_TEST(!one.peer_of);
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_workload_that_a_binding_cannot_take_is_left_out) {
+  const ScratchFolder folder;
+  write_file(folder.path / "libnone.so", "");
+  write_file(folder.path / "rope.toml", R"(
+library = "libnone.so"
+[[kernel]]
+op     = "rope"
+symbol = "without_tables"
+args   = ["x", "y", "i64:rows", "i64:heads", "i64:head_size", "i64:seg", "stream"]
+)");
+  const std::vector<Planned> all =
+      plan_benchmarks(load_binding(folder.path / "rope.toml"), {}, true);
+  BOOST_TEST(!all.empty());
+  BOOST_TEST(all.size() < find_contract("rope").workloads.size());
+}
+
+BOOST_AUTO_TEST_CASE(a_kernel_that_takes_lengths_is_spared_no_work) {
+  const Candidate ours = native_candidate(find_contract("softmax"), "");
+  const Case subject =
+      workload_case(workload_recipe("rows=40 cols=7 seg=1 key_len", ours, DType::f32, 0), ours);
+  BOOST_TEST(std::ranges::count(subject.tensors.at("key_len").values, 7.0) == 40);
 }
 
 BOOST_AUTO_TEST_CASE(the_fastest_peer_stands_beside_the_subject) {
