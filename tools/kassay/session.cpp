@@ -150,10 +150,11 @@ CampaignOptions Session::campaign_options(int default_jobs, Progress& progress) 
                        name_of(dtype), options_.seed, selecting(candidate));
   };
   if (!options_.sanitize) return campaign;
-  campaign.sanitized_command = [this](const Candidate& candidate,
-                                      const std::filesystem::path& list) {
-    return fmt::format("{} run-listed {} --list {}{}",
-                       shell_word(std::filesystem::canonical("/proc/self/exe").string()),
+  // Found now, since a rebuild during a long run leaves that link dangling.
+  const std::string program = std::filesystem::canonical("/proc/self/exe").string();
+  campaign.sanitized_command = [this, program](const Candidate& candidate,
+                                               const std::filesystem::path& list) {
+    return fmt::format("{} run-listed {} --list {}{}", shell_word(program),
                        candidate.contract->name, shell_word(list.string()), selecting(candidate));
   };
   return campaign;
