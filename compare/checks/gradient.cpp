@@ -50,6 +50,7 @@ class Forward {
     const std::array samples{at(-kStep), at(-kStep / 2), at(kStep / 2), at(kStep)};
     Slope result;
     double size = 0;
+    double unseen = 0;
     for (std::size_t out = 0; out < centre_.size(); ++out) {
       const auto rise = [&](int sample) { return samples.at(sample)[out] - centre_[out]; };
       const double coarse = (rise(3) - rise(0)) / (2 * kStep);
@@ -62,8 +63,12 @@ class Forward {
       result.uncertainty +=
           std::abs(upstream_[out]) * (std::abs(fine - coarse) + std::abs(kink) + roundoff);
       size += std::abs(upstream_[out] * fine);
+      // An output that stood still may have had a slope too slight to reach its last bit.
+      if (!moved)
+        unseen += std::abs(upstream_[out]) * 0x1p-50 * (1 + std::abs(centre_[out])) / kStep;
     }
     if (!(result.uncertainty <= 1e-4 * size)) return std::nullopt;
+    result.uncertainty += unseen;
     return result;
   }
 

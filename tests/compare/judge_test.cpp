@@ -114,3 +114,22 @@ BOOST_AUTO_TEST_CASE(gradient_catches_a_mistake_that_kernel_and_reference_share)
   };
   BOOST_TEST((failures_of(mistaken) == std::set{Check::gradient}));
 }
+
+// The second key weighs e^-29, so a step in its value moves y by less than y's last bit.
+BOOST_AUTO_TEST_CASE(gradient_allows_a_slope_that_differences_cannot_see) {
+  const Contract& contract = find_contract("attention_backward");
+  Case subject{{.contract = &contract}};
+  for (const Dimension& dimension : contract.dimensions)
+    subject.settings[dimension.name] = Size{dimension.name == "keys" ? 2 : 1};
+  for (const Parameter& parameter : contract.case_parameters)
+    subject.settings.try_emplace(parameter.name, parameter.fallback.evaluate(subject.settings));
+  for (const char* name : {"q", "k", "v", "y", "lse", "dy", "dv"}) subject.slots[name] = {};
+  for (const char* name : {"q", "k", "v", "dy"})
+    subject.tensors[name] = Tensor(subject.shape(name), 1);
+  subject.tensors["k"].values[1] = -28;
+  subject.tensors["v"].values[1] = 0;
+  derive_inputs(subject);
+  const Candidate candidate = cpu_candidate(contract);
+  Rig rig(Platform{});
+  BOOST_TEST(judge(rig.load(candidate), subject).passed(Check::gradient));
+}
