@@ -89,8 +89,8 @@ void harmonic_source(Matrix<Real> phase, Matrix<Real> pitch, Matrix<Real> amplit
 #pragma omp parallel for schedule(dynamic, 256)
   for (Index i = 0; i < y.size(); ++i) {
     Real sum = 0;
-    for (Real k = 1; amplitude(i) > 0 && pitch(i) > 0 && k * pitch(i) < top; ++k)
-      sum += min<Real>(1, 5 * (top - k * pitch(i)) / top) * std::sin(k * phase(i));
+    for (Index k = 1; amplitude(i) > 0 && pitch(i) > 0 && Real(k) * pitch(i) < top; ++k)
+      sum += min<Real>(1, 5 * (top - Real(k) * pitch(i)) / top) * std::sin(Real(k) * phase(i));
     y(i) = sum * level * amplitude(i);
   }
 }
