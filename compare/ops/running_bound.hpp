@@ -12,6 +12,7 @@ struct kassay::reference::Matrix<kassay::ops::Inexact> {
   struct Element : ops::Inexact {
     double* bound;
 
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it stores the bound instead
     Element& operator=(const ops::Inexact& result) {
       *bound = result.error();
       return *this;
