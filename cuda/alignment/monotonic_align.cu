@@ -116,7 +116,10 @@ __device__ void search_groups(const Item& item, int first_group, bool aligned) {
   const int groups_left = (item.tokens - 1) / kWarp + 1 - first_group;
   const int warps = min(groups_left, static_cast<int>(blockDim.y));
   const auto fetch = [&](int chunk) {
-    aligned ? fetch_tile<4>(item, group, chunk, memory) : fetch_tile<1>(item, group, chunk, memory);
+    // compute-sanitizer takes a copy of part of a pack for a read of all of it, past the row's end.
+    const bool ends_within_pack = item.frames % 4 != 0 && group + chunk == item.frames / kWarp;
+    if (aligned && !ends_within_pack) return fetch_tile<4>(item, group, chunk, memory);
+    fetch_tile<1>(item, group, chunk, memory);
   };
   // A group's chunk c has the frames of chunk c + 1 of the group before it.
   const auto carried_into = [&](int chunk) {

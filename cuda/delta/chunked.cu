@@ -176,6 +176,8 @@ __device__ void prepare_chunk(Chunk<T, Shape>& chunk, const DeltaOperands<T>& x,
   for (int col = 0; col < Shape::kWidth; col += 16) {
     Fragment f = k.left(0, col);
     if (shape.l2norm) {
+      // Other lanes named the rows that this one overwrites, and count as their readers.
+      __syncwarp();
       const Floats<8> wide = widened<T>(f);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
