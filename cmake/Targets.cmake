@@ -1,6 +1,7 @@
 # Settings shared by every target.
 
 option(KASSAY_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(KASSAY_COMPILE_BY_FOLDER "Quicker clean builds, and slower ones after editing the harness" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -28,7 +29,9 @@ set(KASSAY_PEERS_DIR lib/kassay/peers)
 
 # A result must not depend on whether the host compiler fuses a product and a sum.
 # Designated initialisers leave fields at their defaults on purpose.
+# No program replaces one of our functions, so a call within a file may be inlined.
 add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>"
     "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>"
     "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${KASSAY_WARNINGS_AS_ERRORS}>>:-Werror>")
 
@@ -51,4 +54,18 @@ endfunction()
 function(kassay_precompile target)
   target_precompile_headers(${target} PRIVATE
       <algorithm> <chrono> <filesystem> <functional> <map> <optional> <set> <variant> ${ARGN})
+endfunction()
+
+# kassay_compile_by_folder(TARGET): makes one unit of TARGET's files in each folder, since they
+# instantiate the same templates. So two files of a folder must not have a private name in common.
+function(kassay_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES
+      UNITY_BUILD ${KASSAY_COMPILE_BY_FOLDER} UNITY_BUILD_MODE GROUP)
 endfunction()

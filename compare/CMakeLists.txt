@@ -15,6 +15,7 @@ list(REMOVE_ITEM sources ${contracts})
 # The harness. It takes CUDA's headers, and loads the runtime itself.
 add_library(kassay_compare STATIC ${sources})
 kassay_folder(kassay_compare)
+kassay_compile_by_folder(kassay_compare)
 kassay_precompile(kassay_compare <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(kassay_compare
@@ -27,9 +28,10 @@ foreach(kind css js)
   file(CONFIGURE OUTPUT embedded/page_${kind}.inc CONTENT "R\"page(@text@)page\"\n" @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/views/page.${kind})
 endforeach()
-set_property(SOURCE report/views/page.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+target_include_directories(kassay_compare PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 
 # The contracts. Nothing refers to them by name, so they are objects that a linker cannot drop.
 add_library(kassay_ops OBJECT ${contracts})
 target_link_libraries(kassay_ops PUBLIC kassay_compare PRIVATE kassay_reference)
+kassay_compile_by_folder(kassay_ops)
 kassay_precompile(kassay_ops <Eigen/Core>)

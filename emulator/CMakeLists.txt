@@ -14,13 +14,14 @@ add_library(kassay_emulator_core STATIC
     isa/share_rows.cpp isa/symbols.cpp isa/tensor_cores.cpp
     machine/lanes.cpp machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
     ptx/body.cpp ptx/declarations.cpp ptx/fatbin.cpp ptx/lexer.cpp ptx/module.cpp)
+kassay_compile_by_folder(kassay_emulator_core)
 target_include_directories(kassay_emulator_core PUBLIC .)
 target_link_libraries(kassay_emulator_core
     PUBLIC kassay_emulator_api fmt::fmt PRIVATE PkgConfig::KASSAY_COMPRESSION)
 # The speed is in vectorised loops over 32 lanes. None of these flags changes a result.
 target_compile_options(kassay_emulator_core PUBLIC
     -fvisibility=hidden -fvisibility-inlines-hidden -fno-math-errno -fno-trapping-math
-    -ftree-vectorize)
+    -ftree-vectorize $<$<CONFIG:Release>:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
 endif()
@@ -35,6 +36,7 @@ endif()
 add_library(kassay_cudart SHARED
     runtime/api_device.cpp runtime/api_kernels.cpp runtime/api_memory.cpp runtime/api_streams.cpp
     runtime/device.cpp runtime/modules.cpp runtime/streams.cpp)
+kassay_compile_by_folder(kassay_cudart)
 target_include_directories(kassay_cudart SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(kassay_cudart PRIVATE kassay_emulator_core)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map)

@@ -1,6 +1,7 @@
 #include "fuzz/crew.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <omp.h>
 
 #include <atomic>
@@ -19,11 +20,19 @@ namespace {
 // the time, and gives that memory back.
 constexpr std::size_t kCasesToAThread = 8192;
 
-// The emulator keeps the code of each candidate that has run, about 1 MiB of it, and judging a case
-// takes four to six times its bytes. A large case on top of much code would set a new peak each
-// time that a run met a larger one, so it gets a new worker.
-constexpr std::size_t kManyCandidates = 32;
-constexpr std::size_t kLargeCaseBytes = std::size_t{10} << 20U;
+// The emulator keeps the code of each kernel that has run. A large case on top of much code would
+// set a new peak each time that a run met more of either, so a case that would take the heap past
+// this gets a new worker. Fuzzing the whole catalogue gets there within seconds.
+constexpr std::size_t kHeapBudget = std::size_t{208} << 20U;
+// Giving back less than this is not worth a start.
+constexpr std::size_t kLeastKept = std::size_t{48} << 20U;
+// Judging a case takes up to this many times its bytes.
+constexpr std::size_t kCopiesOfACase = 7;
+
+std::size_t heap_in_use() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
 
 // Of the operands, both in f64 and as they are laid out, and of the workspace.
 std::size_t bytes_of(const Contender& contender, const Recipe& recipe) {
@@ -84,15 +93,19 @@ json Crew::judge_on(Rig& rig, const json& request) const {
   });
 }
 
-void Crew::hand_over_if_large(const json& request) {
-  if (!hands_over_ || !request.contains("recipe")) return;
-  const std::size_t index = request.at("candidate");
-  candidates_served_.insert(index);
-  if (candidates_served_.size() < kManyCandidates) return;
-  const Candidate& candidate = candidates_.at(index);
+void Crew::hand_over_if_short_of_room(const json& request) {
+  // Asking for the heap's size walks its free lists, which a small case does not repay.
+  constexpr std::size_t kSmallCaseBytes = std::size_t{256} << 10U;
+  if (!hands_over_) return;
+  if (!heap_at_start_) heap_at_start_ = heap_in_use();
+  if (!request.contains("recipe")) return;
+  const Candidate& candidate = candidates_.at(request.at("candidate"));
   const std::size_t bytes = on_behalf_of(
       candidate, [&] { return bytes_of(rigs_.front().load(candidate), request.at("recipe")); });
-  if (bytes > kLargeCaseBytes) throw Workers::HandOver();
+  // A new worker takes any case.
+  if (bytes < kSmallCaseBytes || cases_served_ == 1) return;
+  const std::size_t kept = std::max(heap_in_use(), *heap_at_start_) - *heap_at_start_;
+  if (kept > kLeastKept && kept + kCopiesOfACase * bytes > kHeapBudget) throw Workers::HandOver();
 }
 
 bool Crew::has_served_enough() const { return cases_served_ >= kCasesToAThread * rigs_.size(); }
@@ -101,7 +114,7 @@ json Crew::serve(const json& request, bool& retire) {
   cases_served_ += request.is_array() ? request.size() : 1;
   if (request.is_array()) return serve_together(request, retire);
   try {
-    hand_over_if_large(request);
+    hand_over_if_short_of_room(request);
     json answer = judge_on(rigs_.front(), request);
     retire = !rigs_.front().usable() || has_served_enough();
     return answer;

@@ -12,6 +12,7 @@ target_include_directories(kassay_headers INTERFACE include ${CMAKE_CURRENT_BINA
 file(GLOB sources CONFIGURE_DEPENDS kassay/*.cpp)
 add_library(kassay_commands STATIC ${sources})
 kassay_folder(kassay_commands)
+kassay_compile_by_folder(kassay_commands)
 kassay_precompile(kassay_commands <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_link_libraries(kassay_commands PUBLIC kassay_bench kassay_headers PRIVATE CLI11::CLI11)
 target_compile_definitions(kassay_commands PUBLIC

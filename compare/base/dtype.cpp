@@ -13,19 +13,6 @@
 namespace kassay {
 namespace {
 
-constexpr std::array<DTypeInfo, 9> kTypes{{
-    {"f32", "F32", 4, 24, 0x1p-126, 0x1.fffffep127},
-    {"f16", "F16", 2, 11, 0x1p-14, 65504},
-    {"bf16", "BF16", 2, 8, 0x1p-126, 0x1.fep127},
-    {"f64", "F64", 8, 53, 0x1p-1022, std::numeric_limits<double>::max()},
-    {"u8", "U8", 1, 0, 1, 255},
-    {"i32", "I32", 4, 0, 1, 0x1p31 - 1},
-    {"u32", "U32", 4, 0, 1, 0x1p32 - 1},
-    // Values pass through doubles, which hold integers up to here.
-    {"i64", "I64", 8, 0, 1, 0x1p53},
-    {"u64", "U64", 8, 0, 1, 0x1p53},
-}};
-
 struct Bfloat16 {
   std::uint16_t bits = 0;
 
@@ -79,28 +66,16 @@ void with_stored_type(DType type, Body body) {
 DType parse_among(std::string_view name, std::size_t count) {
   std::vector<std::string> names;
   for (std::size_t index = 0; index < count; ++index) {
-    if (kTypes.at(index).name == name) return static_cast<DType>(index);
-    names.emplace_back(kTypes.at(index).name);
+    if (kDTypes.at(index).name == name) return static_cast<DType>(index);
+    names.emplace_back(kDTypes.at(index).name);
   }
   throw InputError(unknown("dtype", name, names));
 }
 
 }  // namespace
 
-const DTypeInfo& info(DType type) { return kTypes.at(static_cast<std::size_t>(type)); }
-
-DType parse_dtype(std::string_view name) { return parse_among(name, kTypes.size()); }
+DType parse_dtype(std::string_view name) { return parse_among(name, kDTypes.size()); }
 DType parse_storage_type(std::string_view name) { return parse_among(name, kStorageTypes.size()); }
-
-double spacing(DType type, double magnitude) {
-  constexpr std::uint64_t kExponent = 0x7ff0000000000000U;
-  const DTypeInfo& format = info(type);
-  if (format.digits == 0) return 0;
-  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
-  const auto epsilon =
-      std::bit_cast<double>(static_cast<std::uint64_t>(1024 - format.digits) << 52U);
-  return std::max(binade, format.least_normal) * epsilon;
-}
 
 double round_to(DType type, double value) {
   if (type == DType::f32) return static_cast<float>(value);

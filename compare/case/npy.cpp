@@ -11,7 +11,7 @@ namespace kassay {
 namespace {
 
 // NumPy itself refuses more than 10,000 bytes.
-constexpr std::uint32_t kLargestHeader = 10'000;
+constexpr std::uint32_t kLargestNpyHeader = 10'000;
 
 std::string header_of(const ByteSource& source) {
   const std::string start = source(8);
@@ -20,9 +20,9 @@ std::string header_of(const ByteSource& source) {
   std::uint32_t length = 0;
   const std::string bytes = source(start[6] == 1 ? 2 : 4);
   std::memcpy(&length, bytes.data(), bytes.size());
-  if (length > kLargestHeader)
+  if (length > kLargestNpyHeader)
     throw InputError(
-        fmt::format("its header has {} bytes, and the limit is {}", length, kLargestHeader));
+        fmt::format("its header has {} bytes, and the limit is {}", length, kLargestNpyHeader));
   std::string header = source(length);
   if (length == 0 || header.size() < length) throw InputError("its header is cut short");
   return header;

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using Readers = ByName<std::function<GivenTensor()>>;
 
-constexpr std::uint64_t kLargestHeader = std::uint64_t{16} << 20U;
+constexpr std::uint64_t kLargestSafetensorsHeader = std::uint64_t{16} << 20U;
 
 ByteSource from_file(const fs::path& path, std::uint64_t start = 0) {
   auto file = std::make_shared<std::ifstream>(path, std::ios::binary);
@@ -88,7 +88,7 @@ Readers open_safetensors(const fs::path& path) {
   if (start.size() < 9 || start.back() != '{')
     throw InputError("it is not safetensors, .npy or .npz");
   std::memcpy(&length, start.data(), sizeof length);
-  if (length == 0 || length > kLargestHeader)
+  if (length == 0 || length > kLargestSafetensorsHeader)
     throw InputError(fmt::format("its header has {} bytes, and the limit is 16 MiB", length));
   const std::string text = "{" + source(length - 1);
   if (text.size() < length) throw InputError("its header is cut short");

@@ -8,13 +8,13 @@
 namespace kassay {
 namespace {
 
-auto key_of(const Span& span) {
+auto order_of(const Span& span) {
   return std::tuple(span.seed, span.dtypes, span.shard.count, span.shard.index, span.first);
 }
 
 // Spans of one shard that meet become one.
 std::vector<Span> lengthened(std::vector<Span> spans) {
-  std::ranges::sort(spans, {}, key_of);
+  std::ranges::sort(spans, {}, order_of);
   std::vector<Span> result;
   for (const Span& span : spans) {
     if (!result.empty() && result.back().draws_like(span) && result.back().shard == span.shard &&

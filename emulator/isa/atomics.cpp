@@ -16,9 +16,9 @@ struct Operands {
 using Update = u64 (*)(Operands);
 
 u64 add(Operands x) { return x.old + x.b; }
-u64 both(Operands x) { return x.old & x.b; }
-u64 either(Operands x) { return x.old | x.b; }
-u64 differ(Operands x) { return x.old ^ x.b; }
+u64 keep_bits(Operands x) { return x.old & x.b; }
+u64 set_bits(Operands x) { return x.old | x.b; }
+u64 toggle_bits(Operands x) { return x.old ^ x.b; }
 u64 exchange(Operands x) { return x.b; }
 u64 compare_and_swap(Operands x) { return x.old == x.b ? x.c : x.old; }
 u64 increment(Operands x) { return x.old >= x.b ? 0 : x.old + 1; }
@@ -103,9 +103,9 @@ Handler take_operation(Form& form, Type type) {
     if (type == Type::s64) return *largest != 0 ? atomic<maximum<s64>> : atomic<minimum<s64>>;
     return *largest != 0 ? atomic<maximum<u64>> : atomic<minimum<u64>>;
   }
-  constexpr std::array kHandlers{atomic<add>,       atomic<both>,     atomic<either>,
-                                 atomic<differ>,    atomic<exchange>, atomic<compare_and_swap>,
-                                 atomic<increment>, atomic<decrement>};
+  constexpr std::array kHandlers{atomic<add>,         atomic<keep_bits>, atomic<set_bits>,
+                                 atomic<toggle_bits>, atomic<exchange>,  atomic<compare_and_swap>,
+                                 atomic<increment>,   atomic<decrement>};
   return kHandlers[form.require_one({"add", "and", "or", "xor", "exch", "cas", "inc", "dec"})];
 }
 

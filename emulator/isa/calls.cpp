@@ -125,13 +125,13 @@ void call_missing(const Instruction& instruction, Warp& warp, Mask lanes) {
                                      {instruction, warp}, first_lane(lanes));
 }
 
-Slot slot_of(Value value) {
+Slot slot_for(Value value) {
   return value.wide ? Slot{.rows = {value.low, value.high}} : Slot{.rows = {value.low}};
 }
 
 std::optional<Slot> find_slot(Symbols& symbols, const ptx::Operand& operand) {
   if (const std::optional<Register> found = symbols.find_register(operand))
-    return slot_of(found->value);
+    return slot_for(found->value);
   const std::optional<Location> variable = symbols.find_variable(operand.name);
   if (!variable || variable->space != Space::local) return std::nullopt;
   return Slot{variable->size, static_cast<u64>(variable->offset)};
@@ -146,7 +146,7 @@ std::vector<Slot> take_slots(Form& form, std::size_t& index, bool are_results) {
     const std::optional<Register> found = form.symbols.find_register(item);
     if (are_results && found && found->read_only) form.malformed("cannot write a special register");
     if (item.kind == ptx::Operand::Kind::literal && !are_results) {
-      slots.push_back(slot_of(form.symbols.constant(item.literal.bits, true)));
+      slots.push_back(slot_for(form.symbols.constant(item.literal.bits, true)));
     } else if (const std::optional<Slot> slot = find_slot(form.symbols, item)) {
       slots.push_back(*slot);
     } else {

@@ -12,7 +12,7 @@ __extension__ using u128 = unsigned __int128;
 
 // Twice as wide as T, with its sign.
 template <class T>
-using Double = std::conditional_t<
+using Doubled = std::conditional_t<
     sizeof(T) == 2, std::conditional_t<std::is_signed_v<T>, s32, u32>,
     std::conditional_t<sizeof(T) == 4, std::conditional_t<std::is_signed_v<T>, s64, u64>,
                        std::conditional_t<std::is_signed_v<T>, s128, u128>>>;
@@ -43,7 +43,7 @@ struct Arithmetic {
   using Unsigned = std::make_unsigned_t<T>;
   static T negate(T a) { return static_cast<T>(Unsigned{0} - static_cast<Unsigned>(a)); }
 
-  static T high(T a, T b) { return static_cast<Double<T>>(a) * b >> 8 * sizeof(T); }
+  static T high(T a, T b) { return static_cast<Doubled<T>>(a) * b >> 8 * sizeof(T); }
   static T minimum(T a, T b) { return std::min(a, b); }
   static T maximum(T a, T b) { return std::max(a, b); }
   static T absolute(T a) { return a < T{0} ? negate(a) : a; }
@@ -62,8 +62,8 @@ struct Arithmetic {
 };
 
 template <class T>
-Double<T> product(T a, T b) {
-  return static_cast<Double<T>>(a) * b;
+Doubled<T> product(T a, T b) {
+  return static_cast<Doubled<T>>(a) * b;
 }
 template <class T>
 Halves product_halves(T a, T b) {
@@ -95,8 +95,8 @@ u32 dot(u32 a, u32 b, u32 c, Mode mode) {
 
 // A subtraction adds the complement, and the flag holds that sum's carry: the opposite of a borrow.
 template <class T, bool Subtracts>
-Double<T> sum_with_carry(T a, T b, u32 carry) {
-  return Double<T>{a} + (Subtracts ? static_cast<T>(~b) : b) + carry;
+Doubled<T> sum_with_carry(T a, T b, u32 carry) {
+  return Doubled<T>{a} + (Subtracts ? static_cast<T>(~b) : b) + carry;
 }
 template <class T, bool Subtracts>
 T carried_sum(T a, T b, u32 carry) {

@@ -8,7 +8,7 @@ namespace kassay::emulator {
 namespace {
 
 constexpr unsigned kRows = 16;
-constexpr unsigned kColumns = 8;
+constexpr unsigned kSideBySide = 8;
 using Reals = float __attribute__((vector_size(32)));
 using Integers = s32 __attribute__((vector_size(32)));
 using Doubles = double __attribute__((vector_size(64)));
@@ -66,9 +66,9 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
   using Own = Layout<Format>;
   constexpr unsigned kRun = Own::kRun;
   constexpr unsigned kTerms = 4 * kRun;
-  Numbers<std::size_t{Parts} * kRows * kTerms> a;     // [part][row][term]
-  Numbers<std::size_t{Parts} * kTerms * kColumns> b;  // [part][term][column]
-  Numbers<std::size_t{kRows} * kColumns> c;
+  Numbers<std::size_t{Parts} * kRows * kTerms> a;        // [part][row][term]
+  Numbers<std::size_t{Parts} * kTerms * kSideBySide> b;  // [part][term][column]
+  Numbers<std::size_t{kRows} * kSideBySide> c;
   for (unsigned index = 0; index < 2 * Parts; ++index) {
     const Row& words = warp[product.a[index]];
     for (unsigned lane = 0; lane < kLanes; ++lane) {
@@ -79,14 +79,14 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
   for (unsigned part = 0; part < Parts; ++part) {
     const Row& words = warp[product.b[part]];
     Row by_place;
-    for (unsigned column = 0; column < kColumns; ++column) {
+    for (unsigned column = 0; column < kSideBySide; ++column) {
       for (unsigned place = 0; place < 4; ++place)
-        by_place[place * kColumns + column] = words[4 * column + place];
+        by_place[place * kSideBySide + column] = words[4 * column + place];
     }
     for (unsigned term = 0; term < kTerms; ++term) {
-      for (unsigned column = 0; column < kColumns; ++column) {
-        b.values[(part * kTerms + term) * kColumns + column] =
-            Own::element(by_place[term / kRun * kColumns + column], term % kRun);
+      for (unsigned column = 0; column < kSideBySide; ++column) {
+        b.values[(part * kTerms + term) * kSideBySide + column] =
+            Own::element(by_place[term / kRun * kSideBySide + column], term % kRun);
       }
     }
   }
@@ -106,9 +106,9 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
     const auto for_each_term = [&](auto visit) {
 #pragma GCC unroll 16
       for (std::size_t term = 0; term < std::size_t{Parts} * kTerms; ++term)
-        visit(term, (term / kTerms * kRows + row) * kTerms + term % kTerms, term * kColumns);
+        visit(term, (term / kTerms * kRows + row) * kTerms + term % kTerms, term * kSideBySide);
     };
-    auto largest = vector_at<Integers>(c.exponents[row * kColumns]);
+    auto largest = vector_at<Integers>(c.exponents[row * kSideBySide]);
     for_each_term([&](std::size_t, std::size_t left, std::size_t right) {
       const Integers exponent = a.exponents[left] + vector_at<Integers>(b.exponents[right]);
       largest = exponent > largest ? exponent : largest;
@@ -121,7 +121,7 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
     // A term is below 2^27 units, so 32 bits hold half of them.
     const Reals units = power_of_two(kKeptBits - largest);
     const auto cut = [&](Reals term) { return __builtin_convertvector(term * units, Integers); };
-    std::array<Integers, 2> halves{cut(vector_at<Reals>(c.values[row * kColumns])), Integers{}};
+    std::array<Integers, 2> halves{cut(vector_at<Reals>(c.values[row * kSideBySide])), Integers{}};
     for_each_term([&](std::size_t term, std::size_t left, std::size_t right) {
       halves[term % 2] += cut(a.values[left] * vector_at<Reals>(b.values[right]));
     });
@@ -130,7 +130,7 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
     // Towards zero, by dropping the bits that an f32 lacks.
     const auto kept = reinterpret_cast<Doubles>(reinterpret_cast<DoubleBits>(sum) >> 29 << 29);
     const Reals result = __builtin_convertvector(kept, Reals) * power_of_two(largest - kKeptBits);
-    std::memcpy(&c.values[row * kColumns], &result, sizeof result);
+    std::memcpy(&c.values[row * kSideBySide], &result, sizeof result);
   }
 
   for (std::size_t half = 0; half < 2; ++half) {

@@ -103,7 +103,7 @@ void read_matrix(Operand& matrix, const Warp& warp, std::span<const RowIndex>& i
   inputs = inputs.subspan(rows_for(lines * length, type));
 }
 
-struct Operands {
+struct Matrices {
   Shape shape;
   MatrixA a;
   MatrixB b;
@@ -111,7 +111,7 @@ struct Operands {
 };
 
 // Right for f64 and exact for integers. For the rest it settles infinities and NaNs.
-Line chained_sums(const Operands& x, unsigned row) {
+Line chained_sums(const Matrices& x, unsigned row) {
   Line sums = x.c.values[row];
   for (unsigned i = 0; i < x.shape.k; ++i) {
 #pragma GCC unroll 2
@@ -123,7 +123,7 @@ Line chained_sums(const Operands& x, unsigned row) {
 
 // A tensor core multiplies exactly, lines all terms up with the largest exponent, cuts each off 25
 // bits below it, and adds them at once. This gives an H100's bits.
-Line tensor_core_sums(const Operands& x, unsigned row) {
+Line tensor_core_sums(const Matrices& x, unsigned row) {
   Line largest = x.c.scales[row];
   for (unsigned i = 0; i < x.shape.k; ++i) {
 #pragma GCC unroll 2
@@ -171,7 +171,7 @@ void multiply_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
                                  inputs.subspan(3 * parts), instruction.outputs()}))
       return;
   }
-  Operands x;
+  Matrices x;
   x.shape = shape;
   read_matrix(x.a, warp, inputs, shape.a, shape.m, shape.k, run_of(shape.a));
   read_matrix(x.b, warp, inputs, shape.b, kColumns, shape.k, run_of(shape.b));

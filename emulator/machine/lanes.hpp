@@ -56,16 +56,18 @@ struct Lanes {
 
 // The lanes in which a predicate holds.
 inline Mask true_lanes(const Row& row) {
-  Mask mask = 0;
 #ifdef __AVX2__
-  for (unsigned lane = 0; lane < kLanes; lane += 8) {
-    const __m256i words = _mm256_load_si256(reinterpret_cast<const __m256i*>(&row[lane]));
-    mask |= static_cast<Mask>(_mm256_movemask_ps(_mm256_castsi256_ps(words))) << lane;
-  }
+  // Packing keeps each sign, and leaves the groups of four lanes interleaved.
+  const auto* eights = reinterpret_cast<const __m256i*>(row.data());
+  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(eights[0], eights[1]),
+                                           _mm256_packs_epi32(eights[2], eights[3]));
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  return _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(bytes, order));
 #else
+  Mask mask = 0;
   for (unsigned lane = 0; lane < kLanes; ++lane) mask |= row[lane] >> 31 << lane;
-#endif
   return mask;
+#endif
 }
 
 void blend(Row& to, const Row& from, Mask mask);

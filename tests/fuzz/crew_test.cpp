@@ -21,6 +21,17 @@ std::string children() {
   return ids;
 }
 
+// `neg`, but each case leaves 30 MiB behind in the worker, as the emulator does with code.
+const Contract& hoarding_op() {
+  Contract contract = find_contract("neg");
+  contract.name = "hoarding_neg";
+  contract.arrange = [](Values<double>&, Data, Random&) {
+    static std::deque<Storage<std::byte>> hoard;
+    hoard.emplace_back(std::size_t{30} << 20U);
+  };
+  return declare(contract);
+}
+
 struct Crewed {
   Crewed() { omp_set_num_threads(1); }
 
@@ -33,30 +44,33 @@ struct Crewed {
     return {recipe};
   }
 
-  std::vector<Candidate> candidates{40, cpu_candidate(find_contract("neg"))};
+  std::vector<Candidate> candidates{cpu_candidate(find_contract("neg"))};
   CampaignOptions options{.platform = {EMULATOR_RUNTIME}};
 };
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_CASE(a_large_case_gets_a_new_worker_once_many_candidates_have_run, Crewed) {
+BOOST_FIXTURE_TEST_CASE(a_case_that_would_overfill_the_heap_gets_a_new_worker, Crewed) {
+  candidates = {cpu_candidate(hoarding_op())};
   Crew crew(candidates, options);
-  const auto worker_that_judges = [&](std::size_t candidate, const Witness& about) {
+  const auto worker_that_judges = [&](const Witness& about) {
     Verdict verdict;
-    std::optional request =
-        crew.request(candidate, about, [&](const Verdict& given) { verdict = given; });
+    std::optional request = crew.request(0, about, [&](const Verdict& given) { verdict = given; });
     crew.run([&] { return std::exchange(request, std::nullopt); });
     BOOST_TEST(verdict.is(Check::value, Outcome::Kind::passed));
     return children();
   };
-  const Witness large = column(1000, 3000);
+  const Witness large = column(1000, 5000);  // 38 MiB
+  const Witness small = column(1000, 100);   // 0.8 MiB
+  // While a worker keeps little, a new one would be no better off.
   const std::string first = children();
-  BOOST_TEST(worker_that_judges(0, large) == first);
-  for (std::size_t index = 0; index < candidates.size(); ++index)
-    BOOST_TEST(worker_that_judges(index, column(1000, 0)) == first);
-  const std::string second = worker_that_judges(0, large);
+  for (int count = 0; count < 2; ++count) BOOST_TEST(worker_that_judges(large) == first);
+  const std::string second = worker_that_judges(large);
   BOOST_TEST((!second.empty() && second != first));
-  BOOST_TEST(worker_that_judges(1, large) == second);
+  // A small case fits beside 180 MiB, and not beside 210.
+  for (int count = 0; count < 6; ++count) BOOST_TEST(worker_that_judges(small) == second);
+  const std::string third = worker_that_judges(small);
+  BOOST_TEST((!third.empty() && third != second));
 }
 
 BOOST_FIXTURE_TEST_CASE(a_worker_with_threads_retires_after_8192_cases_for_each, Crewed) {

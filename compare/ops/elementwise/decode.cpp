@@ -1,11 +1,9 @@
 #include "reference/elementwise/decode.hpp"
 
-#include "compare/contract/vocabulary.hpp"
+#include "compare/ops/copying.hpp"
 
 namespace kassay::ops {
 namespace {
-
-const BudgetRule exact{"Bit-exact.", [](Budget& b) { b.bit_exact("y"); }};
 
 const Contract& add_row_position = declare({
     .name = "add_row_position",
@@ -19,7 +17,7 @@ const Contract& add_row_position = declare({
     .independent = {{"rows"}, {"cols"}},
     .reference =
         [](auto& v) { reference::add_row_position(v["x"], v["row"], v["position"], v["y"]); },
-    .budget = exact,
+    .budget = exact_copy({"y"}),
     .flops = "2 * rows * cols",
     .workloads = {"rows=32768 cols=1024"},
 });
@@ -40,7 +38,7 @@ const Contract& ode_step_bf16 = declare({
         [](auto& v) {
           reference::ode_step_bf16(v["state"], v["velocity"], v.real("step"), v["y"]);
         },
-    .budget = exact,
+    .budget = exact_copy({"y"}),
     .flops = "2 * rows * cols",
     .workloads = {"rows=32768 cols=1024 step=0.1"},
 });

@@ -1,15 +1,14 @@
 #include "reference/elementwise/scalar.hpp"
 
+#include "compare/ops/copying.hpp"
 #include "compare/ops/elementwise/unary.hpp"
 
 namespace kassay::ops {
 namespace {
 
-const BudgetRule exact{"Bit-exact.", [](Budget& b) { b.bit_exact("y"); }};
-
 const Contract& neg = declare_unary(
     {.name = "neg", .meaning = "y = -x, so 0 becomes -0."},
-    [](auto& v) { reference::neg(v["x"], v["y"]); }, exact);
+    [](auto& v) { reference::neg(v["x"], v["y"]); }, exact_copy({"y"}));
 
 const Contract& scale =
     declare_unary({.name = "scale",
@@ -39,7 +38,7 @@ const Contract& fill = declare({
     .operands = {out("y", "rows, cols")},
     .parameters = {real("value", "0", "1", {1, 0.1, -1e9, 65520, -kInfinity, 1e-40})},
     .reference = [](auto& v) { v["y"].setConstant(v.real("value")); },
-    .budget = exact,
+    .budget = exact_copy({"y"}),
     .workloads = {"rows=131072 cols=1024 value=1.0"},
 });
 
@@ -53,7 +52,7 @@ const Contract& cast = declare({
                  out("y", "rows, cols").second_type().over({"x"})},
     .independent = {{"rows"}, {"cols"}},
     .reference = [](auto& v) { v["y"] = v["x"]; },
-    .budget = exact,
+    .budget = exact_copy({"y"}),
     .workloads = {"rows=65536 cols=1024 y=bf16", "rows=65536 cols=1024 y=f32"},
 });
 

@@ -27,7 +27,7 @@ void stats_budget(Budget& b) {
 
 // rstd takes an addition, a root and a division. Folding the mean into one scale and one shift for
 // the channel is sound, and rounds at the size of the mean.
-Normalised normalised(const Budget& b, Index c) {
+Normalised normalised_channel(const Budget& b, Index c) {
   const double mean = b.truth["mean"](c);
   const double rstd = 1 / std::sqrt(b.truth["variance"](c) + b.truth.real("eps"));
   const double rho = 6 * b.u + b.tiny * rstd * rstd;
@@ -36,9 +36,9 @@ Normalised normalised(const Budget& b, Index c) {
           (rho + 2 * b.u) * z + 4 * b.u * std::abs(mean) * rstd + b.tiny * (1 + rstd)};
 }
 
-void forward_budget(Budget& b) {
+void batch_norm_forward_budget(Budget& b) {
   for_each_channel(b.truth["mean"], [&](Index c) {
-    const Normalised n = normalised(b, c);
+    const Normalised n = normalised_channel(b, c);
     const auto all = [&](const char* name) {
       return Row::Constant(n.z.rows(), n.z.cols(), std::abs(b.truth[name](c)));
     };
@@ -48,10 +48,10 @@ void forward_budget(Budget& b) {
   });
 }
 
-void backward_budget(Budget& b) {
+void batch_norm_backward_budget(Budget& b) {
   const Size terms = b.truth.integer("batch") * b.truth.integer("pixels");
   for_each_channel(b.truth["mean"], [&](Index c) {
-    const Normalised n = normalised(b, c);
+    const Normalised n = normalised_channel(b, c);
     const Row dy = channel_of(b.truth, "dy", c).abs();
     const double gamma = std::abs(b.truth["gamma"](c));
     // The sum of dy·(x − mean) may underflow before rstd scales it.
@@ -75,7 +75,7 @@ constexpr const char* kImage = "batch, channels, pixels";
 constexpr const char* kChain = "32 + batch * pixels / 262144";
 const std::vector<Dimension> dimensions{
     {.name = "batch", .outer = true}, {.name = "channels", .outer = true}, {"pixels"}};
-const Parameter eps = norm_eps("1e-5", 1e-3);
+const Parameter batch_norm_eps = norm_eps("1e-5", 1e-3);
 
 const Contract& batch_norm_stats = declare({
     .name = "batch_norm_stats",
@@ -108,7 +108,7 @@ const Contract& batch_norm = declare({
                  in("variance", "channels").f32().within(0, kInfinity),
                  in("gamma", "channels").absent_means("1"),
                  in("beta", "channels").absent_means("0"), out("y", kImage).over({"x"})},
-    .parameters = {eps},
+    .parameters = {batch_norm_eps},
     .independent = {{"batch"}, {"channels"}},
     .reference =
         [](auto& v) {
@@ -116,7 +116,7 @@ const Contract& batch_norm = declare({
                                 v.real("eps"), v["y"]);
         },
     .budget = {"u (10 |x - mean| + 4 |mean|) |gamma| / sqrt(variance + eps) + 2u |beta|.",
-               forward_budget},
+               batch_norm_forward_budget},
     .flops = "3 * batch * channels * pixels",
     .workloads = {"batch=64 channels=64 pixels=12544 gamma beta",
                   "batch=128 channels=128 pixels=3025 gamma beta"},
@@ -161,7 +161,7 @@ const Contract& batch_norm_backward = declare({
                  saved("variance", "channels").f32(), in("gamma", "channels").absent_means("1"),
                  in("dy", kImage).traffic(kTwice), gradient("dx", kImage).over({"dy"}),
                  gradient("dgamma", "channels").f32(), gradient("dbeta", "channels").f32()},
-    .parameters = {eps, flag("frozen"), accumulate()},
+    .parameters = {batch_norm_eps, flag("frozen"), accumulate()},
     .reference =
         [](auto& v) {
           reference::batch_norm_backward(v["x"], v["mean"], v["variance"], v["gamma"], v["dy"],
@@ -171,7 +171,7 @@ const Contract& batch_norm_backward = declare({
     .budget =
         {"The forward's bound on z, carried through each formula, plus c u times the absolute "
          "terms of each sum.",
-         backward_budget},
+         batch_norm_backward_budget},
     .chain = kChain,
     .flops = "11 * batch * channels * pixels",
     .workloads = {"batch=32 channels=64 pixels=12544 gamma dx dgamma dbeta"},

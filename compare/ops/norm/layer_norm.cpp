@@ -26,7 +26,7 @@ Normalised normalised(const Budget& b, Index r) {
   return {rstd, rho, z, delta + z * rho + b.tiny};
 }
 
-void forward_budget(Budget& b) {
+void layer_norm_forward_budget(Budget& b) {
   const Row gamma = b.truth["gamma"].abs();
   const Row beta = b.truth["beta"].abs();
   for_each_row(b.truth["x"], [&](Index r) {
@@ -39,7 +39,7 @@ void forward_budget(Budget& b) {
   });
 }
 
-void backward_budget(Budget& b) {
+void layer_norm_backward_budget(Budget& b) {
   const auto dy = b.truth["dy"];
   for_each_row(dy, [&](Index r) {
     b.bounds["dx"].row(r) =
@@ -61,7 +61,7 @@ void from_output_budget(Budget& b) {
   });
 }
 
-const Parameter eps = norm_eps("1e-5", 1e-6);
+const Parameter layer_norm_eps = norm_eps("1e-5", 1e-6);
 
 const Contract& layer_norm = declare({
     .name = "layer_norm",
@@ -73,7 +73,7 @@ const Contract& layer_norm = declare({
     .operands = {in("x", "rows, cols"), in("gamma", "cols").absent_means("1"),
                  in("beta", "cols").absent_means("0"), out("y", "rows, cols").over({"x"}),
                  out("mean", "rows").f32().optional(), out("rstd", "rows").f32().optional()},
-    .parameters = {eps},
+    .parameters = {layer_norm_eps},
     .independent = {{"rows"}},
     .reference =
         [](auto& v) {
@@ -82,7 +82,7 @@ const Contract& layer_norm = declare({
         },
     .budget = {"With K = mean|x| * rstd, d = c u K and p = (c + 4K) u + d^2/2 over `cols` terms: z "
                "within d + |z| p, which gamma scales; mean within c u mean|x|; rstd within p rstd.",
-               forward_budget},
+               layer_norm_forward_budget},
     .chain = "24 + cols / 2048",  // 512 threads add a pack of four each at a time, then a tree
     .flops = "8 * rows * cols",
     .workloads = {"rows=262144 cols=256 gamma beta mean rstd",
@@ -101,7 +101,7 @@ const Contract& layer_norm_backward = declare({
                  saved("mean", "rows").f32().optional(), saved("rstd", "rows").f32().optional(),
                  in("dy", "rows, cols"), gradient("dx", "rows, cols"),
                  gradient("dgamma", "cols").f32(), gradient("dbeta", "cols").f32()},
-    .parameters = {eps, accumulate()},
+    .parameters = {layer_norm_eps, accumulate()},
     .reference =
         [](auto& v) {
           reference::layer_norm_backward(v["x"], v["gamma"], v["mean"], v["rstd"], v["dy"], v["dx"],
@@ -110,7 +110,7 @@ const Contract& layer_norm_backward = declare({
     .budget =
         {"The forward's bounds on z and rstd, carried through each formula, plus c u times the "
          "absolute terms of each sum.",
-         backward_budget},
+         layer_norm_backward_budget},
     .chain = "320 + cols / 2048 + rows / 128",
     .flops = "14 * rows * cols",
     .workloads = {"rows=65536 cols=1024 gamma mean rstd dx dgamma dbeta",

@@ -18,11 +18,11 @@ void bound_row(Budget& b, Index r, const Normalised& n) {
   b.bounds["rstd"](r) = n.z.size() == 0 ? kInfinity : n.rho * n.rstd;
 }
 
-void forward_budget(Budget& b) {
+void rms_norm_forward_budget(Budget& b) {
   for_each_row(b.truth["x"], [&](Index r) { bound_row(b, r, row_of_x(b, r)); });
 }
 
-void backward_budget(Budget& b) {
+void rms_norm_backward_budget(Budget& b) {
   const auto dy = b.truth["dy"];
   for_each_row(dy, [&](Index r) {
     b.bounds["dx"].row(r) =
@@ -59,7 +59,7 @@ void unfused(Chain& chain) {
   for (const auto& [name, values] : normed) chain.expect(name, values);
 }
 
-const Parameter eps = norm_eps("1e-6", 1e-5);
+const Parameter rms_norm_eps = norm_eps("1e-6", 1e-5);
 constexpr const char* kRowChain = "24 + cols / 2048";  // as layer_norm's
 
 const Contract& rms_norm = declare({
@@ -70,11 +70,12 @@ const Contract& rms_norm = declare({
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("x", "rows, cols"), in("gamma", "cols").absent_means("1"),
                  out("y", "rows, cols").over({"x"}), out("rstd", "rows").f32().optional()},
-    .parameters = {eps},
+    .parameters = {rms_norm_eps},
     .independent = {{"rows"}},
     .reference =
         [](auto& v) { reference::rms_norm(v["x"], v["gamma"], v.real("eps"), v["y"], v["rstd"]); },
-    .budget = {"rstd within c u rstd, over `cols` terms; y within (c + 2) u |y|.", forward_budget},
+    .budget = {"rstd within c u rstd, over `cols` terms; y within (c + 2) u |y|.",
+               rms_norm_forward_budget},
     .chain = kRowChain,
     .flops = "4 * rows * cols",
     .workloads = {"rows=16384 cols=4096 gamma rstd", "rows=65536 cols=1023 gamma rstd"},
@@ -88,7 +89,7 @@ const Contract& rms_norm_backward = declare({
     .operands = {in("x", "rows, cols"), in("gamma", "cols").absent_means("1"),
                  saved("rstd", "rows").f32().optional(), in("dy", "rows, cols"),
                  gradient("dx", "rows, cols"), gradient("dgamma", "cols").f32()},
-    .parameters = {eps, accumulate()},
+    .parameters = {rms_norm_eps, accumulate()},
     .reference =
         [](auto& v) {
           reference::rms_norm_backward(v["x"], v["gamma"], v["rstd"], v["dy"], v["dx"],
@@ -96,7 +97,7 @@ const Contract& rms_norm_backward = declare({
         },
     .budget = {"The forward's bound on rstd, carried through each formula, plus c u times the "
                "absolute terms of each sum.",
-               backward_budget},
+               rms_norm_backward_budget},
     .chain = "320 + cols / 2048 + rows / 128",
     .flops = "9 * rows * cols",
     .workloads = {"rows=16384 cols=4096 gamma rstd dx dgamma"},
@@ -110,7 +111,7 @@ const Contract& add_rms_norm = declare({
     .operands = {in("x", "rows, cols"), in("update", "rows, cols").absent_means("0"),
                  in("gamma", "cols").absent_means("1"), out("residual", "rows, cols").over({"x"}),
                  out("y", "rows, cols").over({"update"}), out("rstd", "rows").f32().optional()},
-    .parameters = {eps},
+    .parameters = {rms_norm_eps},
     .independent = {{"rows"}},
     .reference =
         [](auto& v) {

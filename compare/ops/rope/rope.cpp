@@ -46,7 +46,7 @@ void rotation_budget(Budget& b, const char* input, const char* output) {
 }
 
 constexpr const char* kHeads = "rows, heads * head_size";
-constexpr const char* kBudget =
+constexpr const char* kRotationBudget =
     "8u hypot(a, b) (1 + angle (1 + |ln frequency|)), so that an f32 angle passes; twice that with "
     "fast math. With tables, 4u times the two absolute products.";
 
@@ -81,7 +81,7 @@ const Contract& rope = declare({
     .parameters = parameters,
     .independent = {{"rows", "seg"}},
     .reference = [](auto& v) { reference::rope(v["x"], angles_of(v), 1, v["y"]); },
-    .budget = {kBudget, [](Budget& b) { rotation_budget(b, "x", "y"); }},
+    .budget = {kRotationBudget, [](Budget& b) { rotation_budget(b, "x", "y"); }},
     .flops = "3 * rows * heads * head_size",
     .workloads = {"rows=65536 heads=8 head_size=128 seg=2048",
                   "rows=65536 heads=8 head_size=128 seg=2048 tables=1 cos sin",
@@ -95,7 +95,7 @@ const Contract& rope_backward = declare({
     .operands = {in("dy", kHeads), table("cos"), table("sin"), gradient("dx", kHeads).over({"dy"})},
     .parameters = parameters,
     .reference = [](auto& v) { reference::rope(v["dy"], angles_of(v), -1, v["dx"]); },
-    .budget = {kBudget, [](Budget& b) { rotation_budget(b, "dy", "dx"); }},
+    .budget = {kRotationBudget, [](Budget& b) { rotation_budget(b, "dy", "dx"); }},
     .flops = "3 * rows * heads * head_size",
     .workloads = {"rows=65536 heads=8 head_size=128 seg=2048 dx"},
 });
