@@ -106,10 +106,12 @@ Tensor draw_reals(const Shape& shape, Data data, DType type, double largest,
   const Draw draw = distribution(data, type, tensor.size(), random);
   in_parallel(tensor.size(), [&](Size first, Size count) {
     Random own = random.branch(first);
-    for (double& value : std::span(tensor.values).subspan(first, count)) {
+    const std::span<double> run = std::span(tensor.values).subspan(first, count);
+    for (double& value : run) {
       value = std::clamp(draw(own), -largest, largest);
-      value = round_to(type, range ? into(*range, value) : value);
+      if (range) value = into(*range, value);
     }
+    round_each(type, run);
   });
   return tensor;
 }
@@ -210,15 +212,21 @@ Tensor draw_integers(const Recipe& recipe, const Operand& operand, bool beyond, 
     if (beyond &&
         (recipe.data == Data::outliers || (recipe.data != Data::normal && random.chance(0.2))))
       disorder(offsets, longest, random);
-    for (double& value : offsets.values) value = round_to(type, value);
+    round_each(type, offsets.values);
     return offsets;
   }
   Tensor indices = draw_indices(
       shape, longest, operand.content == Operand::Content::distinct_indices, recipe.data, random);
   if (beyond && recipe.data != Data::normal && random.branch("strays").chance(0.4))
     plant_strays(indices, longest, random);
-  for (double& value : indices.values) value = round_to(type, value);
+  round_each(type, indices.values);
   return indices;
+}
+
+void round_tensor(DType type, Tensor& tensor) {
+  in_parallel(tensor.size(), [&](Size first, Size count) {
+    round_each(type, std::span(tensor.values).subspan(first, count));
+  });
 }
 
 // A precondition, with the op whose operands it speaks of.
@@ -231,12 +239,7 @@ void edit_inputs(const Contract& contract, Case& subject,
                  const std::function<void(Values<double>&)>& edit) {
   Values<double> values = gather<double>(contract, subject);
   edit(values);
-  for (auto& [name, tensor] : subject.tensors) {
-    const DType type = subject.slots.at(name).type;
-    Storage<double>& edited = tensor.values;
-    for_each_index(tensor.size(),
-                   [&](Size index) { edited[index] = round_to(type, edited[index]); });
-  }
+  for (auto& [name, tensor] : subject.tensors) round_tensor(subject.slots.at(name).type, tensor);
 }
 
 void impose(const Condition& condition, Case& subject) {
@@ -331,9 +334,7 @@ void derive_inputs(Case& subject) {
     if (operand->role != Operand::Role::saved) continue;
     if (!forward) forward.emplace(evaluate<double>(*subject.contract->forward, subject));
     Tensor& saved = subject.tensors[operand->name] = std::move(forward->tensor(operand->name));
-    const DType type = subject.slots.at(operand->name).type;
-    for_each_index(saved.size(),
-                   [&](Size index) { saved.values[index] = round_to(type, saved.values[index]); });
+    round_tensor(subject.slots.at(operand->name).type, saved);
   }
 }
 

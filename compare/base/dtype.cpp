@@ -94,6 +94,10 @@ double round_to(DType type, double value) {
   return std::copysign(rounded > format.largest ? kInfinity : rounded, value);
 }
 
+[[gnu::flatten]] void round_each(DType type, std::span<double> values) {
+  for (double& value : values) value = round_to(type, value);
+}
+
 void encode(DType type, std::span<const double> values, std::byte* to) {
   with_stored_type(type, [&]<class Stored>(Stored) {
     for (const double value : values) {

@@ -61,6 +61,7 @@ inline double spacing(DType type, double magnitude) {
 
 // To nearest, ties to even. Reals overflow to infinity, and integers saturate.
 double round_to(DType type, double value);
+void round_each(DType type, std::span<double> values);
 
 // `values` must be values of the type.
 void encode(DType type, std::span<const double> values, std::byte* to);

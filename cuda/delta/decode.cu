@@ -1,34 +1,12 @@
-// One step of the delta rule, which is all traffic: the state is read once and written once. Three
-// blocks to a multiprocessor keep enough of it in flight.
-
-#include "cuda/delta/step.cuh"
+#include "cuda/delta/decode.cuh"
 
 namespace kassay::cuda {
 namespace {
 
-using namespace delta;
-
-template <class T, int Rows>
-__global__ void __launch_bounds__(kMostWarps* kWarp, Rows <= 16 ? 3 : 2)
-    decode_kernel(DeltaOperands<T> x, DeltaShape shape, unsigned parts, bool whole_packs) {
-  extern __shared__ uint4 shared[];
-  auto* staged = reinterpret_cast<StagedStep<Rows>*>(shared);
-  const Track track = shape.track(parts);
-  const Patch patch(shape, track, whole_packs);
-  State<Rows> state = load_state<Rows>(x.initial_state, patch);
-  if (threadIdx.x < kWarp) {
-    Token<T, Rows>(x, shape, track, track.first, threadIdx.x < kTeam)
-        .stage(staged[threadIdx.x / kTeam], shape, x.g.type);
-  }
-  __syncthreads();
-  const float result = advance(state, staged[0]);
-  if (T* out = patch.output(x.y, shape, track, track.first)) *out = static_cast<T>(result);
-  store_state(x.final_state, patch, state);
-}
-
 void delta_rule_decode(const kassay_delta_rule_decode_args& args, Call& call) {
-  if (const auto problem = prepare(args, call))
-    launch_steps(call, *problem, [&]<class T, int Rows>() { return decode_kernel<T, Rows>; });
+  const std::optional<DeltaProblem> p = prepare(args, call);
+  if (!p) return;
+  delta::with_rows(p->shape, [&]<int Rows>() { delta::launch_decode<Rows>(call, *p); });
 }
 
 }  // namespace

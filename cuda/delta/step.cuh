@@ -217,25 +217,32 @@ __device__ void store_state(const AnyView& to, const Patch& patch, const State<R
   });
 }
 
-// Launches kernel_for.operator()<T, Rows>(), with shared memory for each team to stage a step.
-template <class KernelFor>
+// For keys of over 128. A kernel for them takes as long to compile as its other variants together,
+// so it gets a file of its own, which builds beside them.
+inline constexpr int kMostRows = 32;
+
+// Calls body.operator()<Rows>() with the fewest rows that hold a key.
+template <class Body>
+void with_rows(const DeltaShape& shape, Body body) {
+  if (shape.key_size <= 32) return body.template operator()<4>();
+  if (shape.key_size <= 64) return body.template operator()<8>();
+  if (shape.key_size <= 128) return body.template operator()<16>();
+  body.template operator()<kMostRows>();
+}
+
+// Launches kernel_for.operator()<T>(), with shared memory for each team to stage a step.
+template <int Rows, class KernelFor>
 void launch_steps(const Call& call, const DeltaProblem& p, KernelFor kernel_for) {
   const DeltaShape& shape = p.shape;
   const Size parts = ceil_div(shape.value_size, kBlockColumns);
   const auto warps =
       static_cast<unsigned>(std::min<Size>(ceil_div(shape.value_size, kWarpColumns), kMostWarps));
+  const std::size_t bytes = warps * kWarp / kTeam * sizeof(StagedStep<Rows>);
   with_storage(call, [&]<class T>() {
-    const auto launch = [&]<int Rows>() {
-      const std::size_t bytes = warps * kWarp / kTeam * sizeof(StagedStep<Rows>);
-      call.launch(kernel_for.template operator()<T, Rows>(),
-                  {shape.batch * shape.value_heads * parts, warps * kWarp, 1, bytes},
-                  DeltaOperands<T>(p), shape, parts,
-                  in_whole_packs({p.initial_state, p.final_state}, 4 * p.g.element_bytes));
-    };
-    if (shape.key_size <= 32) return launch.template operator()<4>();
-    if (shape.key_size <= 64) return launch.template operator()<8>();
-    if (shape.key_size <= 128) return launch.template operator()<16>();
-    launch.template operator()<32>();
+    call.launch(kernel_for.template operator()<T>(),
+                {shape.batch * shape.value_heads * parts, warps * kWarp, 1, bytes},
+                DeltaOperands<T>(p), shape, parts,
+                in_whole_packs({p.initial_state, p.final_state}, 4 * p.g.element_bytes));
   });
 }
 

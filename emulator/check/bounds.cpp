@@ -55,7 +55,8 @@ bool is_aligned(const Access& access) {
   return (low_bits & (access.size - 1)) == 0;
 }
 
-[[gnu::cold]] void stop_at_first_bad_lane(Findings& findings, Site site, Access access) {
+[[gnu::cold]] void stop_at_first_bad_lane(Findings& findings, Site site, const Access& given) {
+  Access access = given;
   const Region& region = *access.region;
   const Program& program = site.warp.launch->program;
   for (const unsigned lane : Lanes{access.lanes}) {
