@@ -1,7 +1,6 @@
 #include "fuzz/crew.hpp"
 
 #include <fmt/format.h>
-#include <malloc.h>
 #include <omp.h>
 
 #include <atomic>
@@ -20,36 +19,6 @@ namespace {
 // the time, and gives that memory back.
 constexpr std::size_t kCasesToAThread = 8192;
 
-// The emulator keeps the code of each kernel that has run. A large case on top of much code would
-// set a new peak each time that a run met more of either, so a case that would take the heap past
-// this gets a new worker. Fuzzing the whole catalogue gets there within seconds.
-constexpr std::size_t kHeapBudget = std::size_t{208} << 20U;
-// Giving back less than this is not worth a start.
-constexpr std::size_t kLeastKept = std::size_t{48} << 20U;
-// Judging a case takes up to this many times its bytes.
-constexpr std::size_t kCopiesOfACase = 7;
-
-std::size_t heap_in_use() {
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
-
-// Of the operands, both in f64 and as they are laid out, and of the workspace.
-std::size_t bytes_of(const Contender& contender, const Recipe& recipe) {
-  Invocation invocation{.recipe = &recipe};
-  std::size_t bytes = 0;
-  for (const Operand* operand : recipe.present()) {
-    if (!contender.candidate.receives(*operand)) continue;
-    const std::string& name = operand->name;
-    const Placement placement{nullptr, recipe.slots.at(name).type, recipe.shape(name),
-                              recipe.strides(name)};
-    bytes += placement.shape.front() * placement.strides.front() * info(placement.type).bytes;
-    bytes += element_count(placement.shape) * sizeof(double);
-    invocation.operands[name] = placement;
-  }
-  return bytes + contender.launcher.workspace_bytes(invocation);
-}
-
 json message_for(std::size_t candidate, const Witness& about) {
   json message{{"candidate", candidate}, {"recipe", about.recipe}, {"file", about.file.string()}};
   if (about.values) message["values"] = encode_case(*about.values);
@@ -63,9 +32,10 @@ json message_for(std::size_t candidate, const Witness& about) {
 
 Crew::Crew(const std::vector<Candidate>& candidates, const CampaignOptions& options)
     : candidates_(candidates),
-      hands_over_(options.jobs > 0 && !options.platform.is_gpu()),
-      workers_(options.jobs, options.timeout,
-               [this](const json& request, bool& retire) { return serve(request, retire); }),
+      workers_(
+          options.jobs, options.timeout,
+          [this](const json& request, bool& retire) { return serve(request, retire); },
+          options.worker_memory),
       timeouts_(candidates.size()) {
   for (int thread = 0; thread < options.threads; ++thread)
     rigs_.emplace_back(options.platform, options.threads > 1);
@@ -93,28 +63,12 @@ json Crew::judge_on(Rig& rig, const json& request) const {
   });
 }
 
-void Crew::hand_over_if_short_of_room(const json& request) {
-  // Asking for the heap's size walks its free lists, which a small case does not repay.
-  constexpr std::size_t kSmallCaseBytes = std::size_t{256} << 10U;
-  if (!hands_over_) return;
-  if (!heap_at_start_) heap_at_start_ = heap_in_use();
-  if (!request.contains("recipe")) return;
-  const Candidate& candidate = candidates_.at(request.at("candidate"));
-  const std::size_t bytes = on_behalf_of(
-      candidate, [&] { return bytes_of(rigs_.front().load(candidate), request.at("recipe")); });
-  // A new worker takes any case.
-  if (bytes < kSmallCaseBytes || cases_served_ == 1) return;
-  const std::size_t kept = std::max(heap_in_use(), *heap_at_start_) - *heap_at_start_;
-  if (kept > kLeastKept && kept + kCopiesOfACase * bytes > kHeapBudget) throw Workers::HandOver();
-}
-
 bool Crew::has_served_enough() const { return cases_served_ >= kCasesToAThread * rigs_.size(); }
 
 json Crew::serve(const json& request, bool& retire) {
   cases_served_ += request.is_array() ? request.size() : 1;
   if (request.is_array()) return serve_together(request, retire);
   try {
-    hand_over_if_short_of_room(request);
     json answer = judge_on(rigs_.front(), request);
     retire = !rigs_.front().usable() || has_served_enough();
     return answer;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 #include <span>
 
 #include "compare/base/error.hpp"
@@ -41,15 +40,12 @@ class Crew {
   nlohmann::json serve(const nlohmann::json& request, bool& retire);
   nlohmann::json serve_together(const nlohmann::json& requests, bool& retire);
   nlohmann::json judge_on(Rig& rig, const nlohmann::json& request) const;
-  void hand_over_if_short_of_room(const nlohmann::json& request);
   [[nodiscard]] bool has_served_enough() const;
 
   const std::vector<Candidate>& candidates_;
-  bool hands_over_;
   // Used by workers only, each in its own copy.
   std::deque<Rig> rigs_;  // one for each thread
   std::size_t cases_served_ = 0;
-  std::optional<std::size_t> heap_at_start_;
 
   Workers workers_;
   std::vector<int> timeouts_;

@@ -123,7 +123,12 @@ class Fuzzing {
 
 Report run_fuzzing(const std::vector<Candidate>& candidates, const FuzzPlan& plan,
                    const CampaignOptions& options) {
-  return Fuzzing(candidates, plan, options).run();
+  // The code of our whole catalogue takes 150 MiB on the emulator, and the largest case about as
+  // much. A GPU's worker keeps no code, and is slow to start.
+  constexpr std::size_t kWorkerBytes = std::size_t{192} << 20U;
+  CampaignOptions bounded = options;
+  if (!options.platform.is_gpu()) bounded.worker_memory.emplace(kWorkerBytes);
+  return Fuzzing(candidates, plan, bounded).run();
 }
 
 }  // namespace kassay

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <optional>
 
 #include "compare/candidate/rig.hpp"
+#include "compare/device/memory_budget.hpp"
 
 namespace kassay {
 
@@ -15,6 +17,7 @@ struct CampaignOptions {
   int threads = 1;  // with one job: those that judge cases side by side
 
   std::chrono::duration<double> timeout{60};  // for one case
+  std::optional<MemoryBudget> worker_memory;
   int sanitizer_jobs = 1;
   std::vector<Check> required;
   // Set to run the cases under compute-sanitizer too. Gives the shell command that calls

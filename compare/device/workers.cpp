@@ -76,8 +76,6 @@ std::optional<json> receive_message(int socket) {
     bool retire = false;
     try {
       reply["answer"] = serve(*request, retire);
-    } catch (const Workers::HandOver&) {
-      reply["hand_over"] = retire = true;
     } catch (const InputError& error) {
       reply["input_error"] = error.what();
     } catch (const std::exception& error) {
@@ -129,7 +127,10 @@ class Workers::Worker {
                : fmt::format("ended the process with exit code {}", WEXITSTATUS(status));
   }
 
+  [[nodiscard]] pid_t process() const { return process_; }
+
   int socket = -1;
+  std::size_t answers = 0;
   std::optional<Request> request;
   Clock::time_point started;
   bool is_second_try = false;
@@ -139,13 +140,26 @@ class Workers::Worker {
   pid_t process_ = 0;
 };
 
-Workers::Workers(int count, std::chrono::duration<double> timeout, Serve serve)
-    : timeout_(timeout), serve_(std::move(serve)), workers_(count) {}
+Workers::Workers(int count, std::chrono::duration<double> timeout, Serve serve,
+                 std::optional<MemoryBudget> memory)
+    : timeout_(timeout), serve_(std::move(serve)), memory_(memory), workers_(count) {}
 
 Workers::~Workers() = default;
 
+void Workers::replace_overgrown() {
+  if (!memory_ || !memory_->is_due()) return;
+  for (std::unique_ptr<Worker>& worker : workers_) {
+    if (!worker || !worker->request || !memory_->evicts(worker->process(), worker->answers))
+      continue;
+    Request request = std::move(*worker->request);
+    worker.reset();
+    worker = std::make_unique<Worker>(serve_);
+    worker->begin(std::move(request));
+  }
+}
+
 void Workers::run(const Source& source) {
-  constexpr int kPollMilliseconds = 50;
+  const auto poll_milliseconds = static_cast<int>(memory_ ? MemoryBudget::kInterval.count() : 50);
   while (workers_.empty()) {
     const std::optional<Request> request = source();
     if (!request) return;
@@ -153,19 +167,21 @@ void Workers::run(const Source& source) {
     request->on_answer(serve_(request->message, retire));
   }
   while (true) {
-    std::vector<pollfd> waiting;
     for (std::unique_ptr<Worker>& worker : workers_) {
-      if (!worker || !worker->request) {
-        if (std::optional<Request> request = source()) {
-          if (!worker) worker = std::make_unique<Worker>(serve_);
-          worker->begin(std::move(*request));
-          worker->is_second_try = false;
-        }
+      if (worker && worker->request) continue;
+      if (std::optional<Request> request = source()) {
+        if (!worker) worker = std::make_unique<Worker>(serve_);
+        worker->begin(std::move(*request));
+        worker->is_second_try = false;
       }
-      waiting.push_back({worker && worker->request ? worker->socket : -1, POLLIN, 0});
     }
+    replace_overgrown();
+    std::vector<pollfd> waiting(workers_.size());
+    std::ranges::transform(workers_, waiting.begin(), [](const std::unique_ptr<Worker>& worker) {
+      return pollfd{worker && worker->request ? worker->socket : -1, POLLIN, 0};
+    });
     if (std::ranges::all_of(waiting, [](const pollfd& entry) { return entry.fd < 0; })) return;
-    require(poll(waiting.data(), waiting.size(), kPollMilliseconds) >= 0 || errno == EINTR, "poll");
+    require(poll(waiting.data(), waiting.size(), poll_milliseconds) >= 0 || errno == EINTR, "poll");
 
     for (std::size_t index = 0; index < workers_.size(); ++index) {
       std::unique_ptr<Worker>& worker = workers_[index];
@@ -188,12 +204,8 @@ void Workers::run(const Source& source) {
                                                      timeout_.count())});
         continue;
       }
+      ++worker->answers;
       if (reply->at("retire")) worker.reset();
-      if (reply->contains("hand_over")) {
-        worker = std::make_unique<Worker>(serve_);
-        worker->begin(request);
-        continue;
-      }
       if (reply->contains("input_error"))
         throw InputError(reply->at("input_error").get<std::string>());
       if (reply->contains("error")) throw std::runtime_error(reply->at("error").get<std::string>());

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "compare/device/memory_budget.hpp"
+
 namespace kassay {
 
 // How a worker ended without answering.
@@ -24,8 +26,6 @@ class Workers {
   // Runs in a worker, which is a fork of this process. It sets `retire` to have the worker replaced
   // after this answer. An exception is thrown again in the parent, an InputError as an InputError.
   using Serve = std::function<nlohmann::json(const nlohmann::json& request, bool& retire)>;
-  // Thrown by `Serve` to have a new worker take the request, which must not throw it again.
-  struct HandOver : std::exception {};
 
   struct Request {
     nlohmann::json message;
@@ -37,8 +37,10 @@ class Workers {
   using Source = std::function<std::optional<Request>()>;
 
   // The parent must have started no thread, OpenMP's included, and no CUDA context. With a count
-  // of 0 it serves the requests itself, with no protection and no timeout.
-  Workers(int count, std::chrono::duration<double> timeout, Serve serve);
+  // of 0 it serves the requests itself, with no protection and no timeout. A worker that
+  // outgrows `memory` is ended, and a new one begins its request again.
+  Workers(int count, std::chrono::duration<double> timeout, Serve serve,
+          std::optional<MemoryBudget> memory = {});
   ~Workers();
 
   // Returns when the source is dry and every request is settled.
@@ -52,8 +54,11 @@ class Workers {
  private:
   class Worker;
 
+  void replace_overgrown();
+
   std::chrono::duration<double> timeout_;
   Serve serve_;
+  std::optional<MemoryBudget> memory_;
   std::vector<std::unique_ptr<Worker>> workers_;  // null until needed, and after a loss
 };
 

@@ -50,19 +50,37 @@ std::string_view Lexer::skip_braces() {
   if (!at("{")) fail_expecting("'{'");
   const std::size_t start = position_;
   for (int depth = 1; depth > 0;) {
+    skip_plain_text();
     if (position_ >= text_.size()) fail("this '{' is never closed");
     const char c = text_[position_];
     if (c == '"') {
       skip_string();
     } else if (c != '/' || !skip_comment()) {
       depth += static_cast<int>(c == '{') - static_cast<int>(c == '}');
-      line_ += c == '\n';
       ++position_;
     }
   }
   const std::string_view inside = text_.substr(start, position_ - 1 - start);
   next();
   return inside;
+}
+
+// Up to the next brace, quote or slash. Most of a module is line information without any of them.
+void Lexer::skip_plain_text() {
+  constexpr std::size_t kRun = 32;
+  const auto is_mark = [](char c) { return c == '{' || c == '}' || c == '"' || c == '/'; };
+  for (; position_ + kRun <= text_.size(); position_ += kRun) {
+    std::uint8_t marks = 0;
+    std::uint8_t lines = 0;
+    for (const char c : std::string_view(&text_[position_], kRun)) {
+      marks += is_mark(c);
+      lines += c == '\n';
+    }
+    if (marks != 0) break;
+    line_ += lines;
+  }
+  for (; position_ < text_.size() && !is_mark(text_[position_]); ++position_)
+    line_ += text_[position_] == '\n';
 }
 
 bool Lexer::skip_comment() {

@@ -37,6 +37,7 @@ class Lexer {
   [[nodiscard]] char character(std::size_t ahead = 0) const {
     return position_ + ahead < text_.size() ? text_[position_ + ahead] : '\0';
   }
+  void skip_plain_text();
   bool skip_comment();
   void skip_string();
   void skip_number();

@@ -7,6 +7,8 @@
 
 #include <boost/test/unit_test.hpp>
 #include <fstream>
+#include <set>
+#include <thread>
 
 #include "fuzz/draw.hpp"
 
@@ -21,27 +23,37 @@ std::string children() {
   return ids;
 }
 
-// `neg`, but each case leaves 30 MiB behind in the worker, as the emulator does with code.
-const Contract& hoarding_op() {
-  Contract contract = find_contract("neg");
-  contract.name = "hoarding_neg";
-  contract.arrange = [](Values<double>&, Data, Random&) {
-    static std::deque<Storage<std::byte>> hoard;
-    hoard.emplace_back(std::size_t{30} << 20U);
-  };
-  return declare(contract);
-}
+// One worker with a budget of 40 MiB. Each request gives the id of the process that answered.
+class Hoarders {
+ public:
+  int keep(std::size_t more) { return ask({{"more", more}}); }
+  int hold(std::size_t in_all) { return ask({{"in_all", in_all}}); }
+  // The worker that is asked first never answers.
+  int keep_until_replaced(std::size_t more) { return ask({{"more", more}, {"stuck", keep(0)}}); }
+
+ private:
+  static constexpr std::size_t kMiB = std::size_t{1} << 20U;
+
+  static nlohmann::json serve(const nlohmann::json& request, bool&) {
+    static std::deque<std::string> hoard;
+    const std::size_t in_all = request.value("in_all", hoard.size() + request.value("more", 0));
+    while (hoard.size() < in_all) hoard.emplace_back(kMiB, 'x');
+    if (request.value("stuck", 0) == getpid()) pause();
+    std::this_thread::sleep_for(MemoryBudget::kInterval);
+    return getpid();
+  }
+  int ask(const nlohmann::json& request) { return workers_.ask(request, "the worker"); }
+
+  Workers workers_{1, std::chrono::minutes(1), serve, MemoryBudget(40 * kMiB)};
+};
 
 struct Crewed {
   Crewed() { omp_set_num_threads(1); }
 
-  [[nodiscard]] Witness column(Size rows, Size padding) const {
-    Recipe recipe =
-        draw_recipe(candidates.front(), DType::f32,
-                    {.sizes = {{"rows", rows}, {"cols", 1}}, .data = Data::normal}, Random(0))
-            .value_or(Recipe{});
-    for (auto& [name, slot] : recipe.slots) slot.padding = padding;
-    return {recipe};
+  [[nodiscard]] Witness one_element() const {
+    return {draw_recipe(candidates.front(), DType::f32,
+                        {.sizes = {{"rows", 1}, {"cols", 1}}, .data = Data::normal}, Random(0))
+                .value_or(Recipe{})};
   }
 
   std::vector<Candidate> candidates{cpu_candidate(find_contract("neg"))};
@@ -50,27 +62,22 @@ struct Crewed {
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_CASE(a_case_that_would_overfill_the_heap_gets_a_new_worker, Crewed) {
-  candidates = {cpu_candidate(hoarding_op())};
-  Crew crew(candidates, options);
-  const auto worker_that_judges = [&](const Witness& about) {
-    Verdict verdict;
-    std::optional request = crew.request(0, about, [&](const Verdict& given) { verdict = given; });
-    crew.run([&] { return std::exchange(request, std::nullopt); });
-    BOOST_TEST(verdict.is(Check::value, Outcome::Kind::passed));
-    return children();
-  };
-  const Witness large = column(1000, 5000);  // 38 MiB
-  const Witness small = column(1000, 100);   // 0.8 MiB
-  // While a worker keeps little, a new one would be no better off.
-  const std::string first = children();
-  for (int count = 0; count < 2; ++count) BOOST_TEST(worker_that_judges(large) == first);
-  const std::string second = worker_that_judges(large);
-  BOOST_TEST((!second.empty() && second != first));
-  // A small case fits beside 180 MiB, and not beside 210.
-  for (int count = 0; count < 6; ++count) BOOST_TEST(worker_that_judges(small) == second);
-  const std::string third = worker_that_judges(small);
-  BOOST_TEST((!third.empty() && third != second));
+BOOST_AUTO_TEST_CASE(a_new_worker_takes_the_request_of_one_that_outgrows_the_budget) {
+  Hoarders hoarders;
+  const int first = hoarders.keep(10);
+  for (int count = 0; count < 100; ++count) BOOST_TEST(hoarders.keep(0) == first);
+  BOOST_TEST(hoarders.keep(10) == first);
+  const int second = hoarders.keep_until_replaced(30);
+  BOOST_TEST(second != first);
+  BOOST_TEST(hoarders.keep(0) == second);
+}
+
+BOOST_AUTO_TEST_CASE(a_new_worker_may_exceed_the_budget_and_work_that_always_does_raises_it) {
+  Hoarders hoarders;
+  std::set<int> workers;
+  for (int count = 0; count < 40; ++count) workers.insert(hoarders.hold(100));
+  BOOST_TEST(workers.size() > 1);
+  BOOST_TEST(workers.size() < 10);
 }
 
 BOOST_FIXTURE_TEST_CASE(a_worker_with_threads_retires_after_8192_cases_for_each, Crewed) {
@@ -78,7 +85,7 @@ BOOST_FIXTURE_TEST_CASE(a_worker_with_threads_retires_after_8192_cases_for_each,
   Crew crew(candidates, options);
   const std::string first = children();
   for (const std::string& afterwards : {first, std::string()}) {
-    std::vector<Job> jobs(8192, {0, column(1, 0)});
+    std::vector<Job> jobs(8192, {0, one_element()});
     crew.judge_together(jobs);
     BOOST_TEST(jobs.back().verdict.is(Check::status, Outcome::Kind::passed));
     BOOST_TEST(children() == afterwards);
