@@ -59,6 +59,10 @@ endfunction()
 # kassay_compile_by_folder(TARGET): makes one unit of TARGET's files in each folder, since they
 # instantiate the same templates. So two files of a folder must not have a private name in common.
 function(kassay_compile_by_folder target)
+  # The case fuzzer links instrumented copies of single files in place of the library's.
+  if(NOT KASSAY_COMPILE_BY_FOLDER OR KASSAY_EMULATOR_FUZZERS)
+    return()
+  endif()
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
@@ -66,6 +70,5 @@ function(kassay_compile_by_folder target)
     cmake_path(GET folder FILENAME folder)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder})
   endforeach()
-  set_target_properties(${target} PROPERTIES
-      UNITY_BUILD ${KASSAY_COMPILE_BY_FOLDER} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
