@@ -9,10 +9,10 @@ add_library(kassay_emulator_core STATIC
     check/unwritten_memory.cpp check/unwritten_registers.cpp
     isa/approximate.cpp isa/async_copies.cpp isa/atomics.cpp isa/bits.cpp isa/calls.cpp
     isa/collectives.cpp isa/comparisons.cpp isa/control.cpp isa/conversions.cpp isa/decoder.cpp
-    isa/floats.cpp isa/form.cpp isa/fusion.cpp isa/integers.cpp isa/linker.cpp isa/matrices.cpp
-    isa/memory.cpp isa/moves.cpp isa/mutations.cpp isa/ordinary_products.cpp
+    isa/doubtful_rows.cpp isa/floats.cpp isa/form.cpp isa/fusion.cpp isa/integers.cpp isa/linker.cpp
+    isa/matrices.cpp isa/memory.cpp isa/moves.cpp isa/mutations.cpp isa/ordinary_products.cpp
     isa/share_rows.cpp isa/symbols.cpp isa/tensor_cores.cpp
-    machine/lanes.cpp machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
+    machine/memory.cpp machine/scheduler.cpp machine/warp.cpp
     ptx/body.cpp ptx/declarations.cpp ptx/fatbin.cpp ptx/lexer.cpp ptx/module.cpp)
 kassay_compile_by_folder(kassay_emulator_core)
 target_include_directories(kassay_emulator_core PUBLIC .)
@@ -23,7 +23,8 @@ target_compile_options(kassay_emulator_core PUBLIC
     -fvisibility=hidden -fvisibility-inlines-hidden -fno-math-errno -fno-trapping-math
     -ftree-vectorize $<$<CONFIG:Release>:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3)
+  # Without the width, GCC copies rows 16 bytes at a time, and a 32-byte load then has to wait.
+  target_compile_options(kassay_emulator_core PUBLIC -march=x86-64-v3 -mprefer-vector-width=256)
 endif()
 
 option(KASSAY_EMULATOR_FUZZERS "Instrument the emulator and build its fuzzers; needs Clang" OFF)

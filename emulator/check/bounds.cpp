@@ -20,19 +20,22 @@ Mask lanes_equal_to(const Row& row, u32 value) {
 }
 
 bool is_dense(const Row& low, u32 size) {
+  if (u64{low[0]} + (kLanes - 1) * u64{size} != low[kLanes - 1]) return false;
   const unsigned shift = std::countr_zero(size);
-  u32 irregular = 0;
+  Row irregular;
   for (unsigned lane = 0; lane < kLanes; ++lane)
-    irregular |= (low[lane] - low[0]) ^ (lane << shift);
-  return irregular == 0 && low[0] < low[kLanes - 1];
+    irregular[lane] = (low[lane] - low[0]) ^ (lane << shift);
+  return !any_has(irregular, ~0U);
 }
 
 void measure(Access& access, const Row& low, u64 high_part) {
   access.dense = access.lanes == kAllLanes && is_dense(low, access.size);
-  u32 lowest = low[first_lane(access.lanes)];
-  u32 highest = access.dense ? low[kLanes - 1] : lowest;
-  Row offsets = broadcast(lowest);
-  assign(offsets, low, access.lanes);
+  const u32 first = low[first_lane(access.lanes)];
+  u32 lowest = first;
+  u32 highest = access.dense ? low[kLanes - 1] : first;
+  Row offsets;
+  sweep(access.lanes,
+        [&](unsigned lane, u32 active) { offsets[lane] = select(low[lane], first, active); });
   if (!access.dense) {
     for (const u32 offset : offsets) {
       lowest = std::min(lowest, offset);
@@ -48,11 +51,8 @@ bool is_inside(const Region& region, u64 start, u64 size) {
 }
 
 bool is_aligned(const Access& access) {
-  u32 low_bits = access.span.start;
-  if (!access.dense) {
-    for (const u32 distance : access.distances) low_bits |= distance;
-  }
-  return (low_bits & (access.size - 1)) == 0;
+  const u32 low_bits = access.size - 1;
+  return (access.span.start & low_bits) == 0 && !any_has(access.distances, low_bits);
 }
 
 [[gnu::cold]] void stop_at_first_bad_lane(Findings& findings, Site site, const Access& given) {

@@ -25,10 +25,13 @@ class RegisterShadow {
  public:
   void reset(const std::vector<Mask>& unwritten) {
     any_ = unwritten;
+    has_spread_ = false;
     detail_.resize(any_.size());
     std::memset(static_cast<void*>(detail_.data()), 0, detail_.size() * sizeof(Detail));
   }
 
+  // Whether any row may have become unwritten that did not start so.
+  [[nodiscard]] bool has_spread() const { return has_spread_; }
   [[nodiscard]] Mask lanes(RowIndex row) const { return any_[row]; }
   [[nodiscard]] Source source(RowIndex row) const { return detail_[row].source; }
   [[nodiscard]] u32 bits(RowIndex row, unsigned lane) const {
@@ -39,6 +42,7 @@ class RegisterShadow {
   void clear(RowIndex row, Mask lanes) { any_[row] &= ~lanes; }
   void spoil(RowIndex row, Mask lanes, Source source) {
     if (lanes == 0) return;
+    has_spread_ = true;
     any_[row] |= lanes;
     detail_[row] = {detail_[row].partial & ~lanes, source};
   }
@@ -66,6 +70,7 @@ class RegisterShadow {
   std::vector<Mask> any_;
   std::vector<Detail> detail_;
   std::vector<Row> partial_bits_;
+  bool has_spread_ = false;
 };
 
 }  // namespace kassay::emulator

@@ -10,14 +10,28 @@
 namespace kassay::emulator {
 namespace {
 
+// Calls visit(lane, size) with the size as a constant, which spares a call of memcpy for each lane.
+template <class Visit>
+void for_each_lane(const Access& access, Visit visit) {
+  const auto with = [&](auto size) {
+    for (const unsigned lane : Lanes{access.lanes}) visit(lane, size);
+  };
+  switch (access.size) {
+    case 4: return with(std::integral_constant<u32, 4>());
+    case 16: return with(std::integral_constant<u32, 16>());
+    default: return with(access.size);
+  }
+}
+
 // Reads `size` bytes for each of `lanes` into the copy, at byte `start` of their data.
 void read_source(Site site, const Addresses& addresses, Mask lanes, u32 start, u32 size,
                  PendingCopy& copy) {
   Monitor& monitor = site.warp.launch->monitor;
   Access access = access_of(Access::Kind::load, size);
   monitor.for_each_region(site, Space::global, addresses, lanes, access, [&] {
-    for (const unsigned lane : Lanes{access.lanes})
-      std::memcpy(&copy.data[lane][start], access.data(lane), size);
+    for_each_lane(access, [&](unsigned lane, auto bytes) {
+      std::memcpy(&copy.data[lane][start], access.data(lane), bytes);
+    });
     for (const unsigned lane : Lanes{lanes_not_written(access)}) {
       copy.spoiled |= lane_bit(lane);
       copy.unwritten.resize(std::size_t{4} * kLanes);
@@ -76,12 +90,13 @@ void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
     monitor.unwritten.stored(site, access, {});
     // Threads may fetch the same data to the same place. The bytes go in now, so that this shows.
     access.changed = 0;
-    for (const unsigned lane : Lanes{lanes}) {
-      access.changed |=
-          Mask{std::memcmp(access.data(lane), copy.data[lane].data(), access.size) != 0} << lane;
-      std::memcpy(access.data(lane), copy.data[lane].data(), access.size);
-      std::memset(access.region->states() + access.offset(lane), kUnwritten, access.size);
-    }
+    u8* const states = access.region->states();
+    for_each_lane(access, [&](unsigned lane, auto bytes) {
+      u8* const target = access.data(lane);
+      access.changed |= Mask{std::memcmp(target, copy.data[lane].data(), bytes) != 0} << lane;
+      std::memcpy(target, copy.data[lane].data(), bytes);
+      std::memset(states + access.offset(lane), kUnwritten, bytes);
+    });
     monitor.accessed(site, access);
   });
 }
@@ -94,8 +109,9 @@ void land(Site site, const PendingCopy& copy, Mask lanes) {
   Monitor& monitor = site.warp.launch->monitor;
   Access access = access_of(Access::Kind::landing, copy.size);
   monitor.for_each_region(site, Space::shared, {copy.destinations}, lanes, access, [&] {
-    for (const unsigned lane : Lanes{lanes})
-      std::memcpy(access.data(lane), copy.data[lane].data(), copy.size);
+    for_each_lane(access, [&](unsigned lane, auto bytes) {
+      std::memcpy(access.data(lane), copy.data[lane].data(), bytes);
+    });
     monitor.stored(site, access, {});
     for (const unsigned lane : Lanes{lanes & copy.spoiled}) {
       for (u32 start = 0; start < copy.size; start += 4) {
@@ -108,10 +124,10 @@ void land(Site site, const PendingCopy& copy, Mask lanes) {
 // `mode` is the number of newest groups that may stay in flight.
 void wait(const Instruction& instruction, Warp& warp, Mask lanes) {
   for (PendingCopy& copy : warp.copies) {
-    Mask due = 0;
-    for (const unsigned lane : Lanes{lanes & copy.lanes}) {
-      due |= Mask{warp.copy_groups[lane] - copy.groups[lane] > instruction.mode} << lane;
-    }
+    Row old;
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      old[lane] = warp.copy_groups[lane] - copy.groups[lane] > instruction.mode ? ~0U : 0;
+    const Mask due = true_lanes(old) & lanes & copy.lanes;
     land({instruction, warp}, copy, due);
     copy.lanes &= ~due;
   }

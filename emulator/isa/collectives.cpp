@@ -76,7 +76,7 @@ void combine(const Instruction& instruction, Warp& warp, Mask lanes) {
     const Outcome outcome = With(warp, members, lane);
     const std::array<u32, 2> results{outcome.value, outcome.predicate ? ~0U : 0};
     for (unsigned i = 0; i < instruction.output_count; ++i) {
-      assign(warp[instruction.out[i]], broadcast(results[i]), group);
+      assign(warp[instruction.out[i]], results[i], group);
       shadow.clear(instruction.out[i], group);
       for (const unsigned reader : Lanes{(spoiled & members) != 0 ? group : 0}) {
         // A ballot keeps each lane's vote apart, so the votes of the others can still be used.
@@ -134,7 +134,7 @@ u32 greatest(u32 a, u32 b) {
 }
 
 void active_lanes(const Instruction& instruction, Warp& warp, Mask lanes) {
-  assign(warp[instruction.out[0]], broadcast(lanes), lanes);
+  assign(warp[instruction.out[0]], lanes, lanes);
 }
 
 // The forms without .sync, of old PTX, are for whichever lanes are active.

@@ -29,7 +29,6 @@ u32 compare64(Halves a, Halves b, Mode holds) {
   return (tied & compare(a.low, b.low, holds)) | (~tied & compare<High>(a.high, b.high, holds));
 }
 
-u32 select(u32 a, u32 b, u32 predicate) { return (a & predicate) | (b & ~predicate); }
 Halves select64(Halves a, Halves b, u32 predicate) {
   return {select(a.low, b.low, predicate), select(a.high, b.high, predicate)};
 }

@@ -69,7 +69,7 @@ u32 any_voted(const Barrier& barrier) { return barrier.votes != 0 ? ~0U : 0; }
 template <u32 (*Tally)(const Barrier&)>
 void leave_with(const Instruction& instruction, Warp& warp, Mask lanes) {
   const u32 index = warp[instruction.in[0]][first_lane(lanes)] % warp.block->barriers.size();
-  assign(warp[instruction.out[0]], broadcast(Tally(warp.block->barriers[index])), lanes);
+  assign(warp[instruction.out[0]], Tally(warp.block->barriers[index]), lanes);
 }
 
 void decode_barrier(Form& form) {

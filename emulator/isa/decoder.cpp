@@ -66,12 +66,7 @@ class Decoder final : Surroundings {
 
     fuse_products(program_);
     share_rows(program_);
-
-    std::vector<Mask>& unwritten = program_.unwritten_at_start;
-    unwritten.assign(program_.row_count, kAllLanes);
-    for (const RowIndex row : {kZeroRow, kCarryRow, kFrameRow}) unwritten[row] = 0;
-    for (const auto& [row, value] : program_.constants) unwritten[row] = 0;
-    for (const SpecialRow& special : program_.specials) unwritten[special.row] = 0;
+    find_doubtful_rows(program_);
     return std::move(program_);
   }
 

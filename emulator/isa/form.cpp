@@ -18,6 +18,12 @@ s32 extended(T a) {
   return a;
 }
 
+template <unsigned Count>
+void copy_rows(const Instruction& instruction, Warp& warp, Mask lanes) {
+  for (int i = 0; i < int{Count}; ++i)
+    assign(warp[instruction.out[i]], warp[instruction.in[i]], lanes);
+}
+
 }  // namespace
 
 void add_input(Instruction& instruction, Value value) {
@@ -30,10 +36,10 @@ void add_output(Instruction& instruction, Value value) {
   if (value.wide) instruction.out.at(instruction.output_count++) = value.high;
 }
 
-void copy_rows(const Instruction& instruction, Warp& warp, Mask lanes) {
-  for (unsigned i = 0; i < instruction.output_count; ++i) {
-    assign(warp[instruction.out[i]], warp[instruction.in[i]], lanes);
-  }
+Handler copier_of(unsigned rows) {
+  constexpr std::array kCopiers{copy_rows<0>, copy_rows<1>, copy_rows<2>, copy_rows<3>,
+                                copy_rows<4>};
+  return kCopiers.at(rows);
 }
 
 Form::Form(const ptx::Operation& operation, Program& program, Symbols& symbols,
@@ -241,7 +247,10 @@ Value Form::apply(Step step, Values inputs, Flow flow, u32 mode) {
   return value;
 }
 
-void Form::copy(Values to, Values from) { emit(copy_rows, Flow::copy, to, from); }
+void Form::copy(Values to, Values from) {
+  Instruction& instruction = emit(nullptr, Flow::copy, to, from);
+  instruction.execute = copier_of(instruction.output_count);
+}
 
 void Form::assign(Value to, Value value) {
   if (retargetable_ && last().out[0] == value.low && last().output_count == (to.wide ? 2 : 1) &&

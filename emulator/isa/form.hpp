@@ -98,7 +98,8 @@ class Form {
 
 void add_input(Instruction& instruction, Value value);
 void add_output(Instruction& instruction, Value value);
-void copy_rows(const Instruction& instruction, Warp& warp, Mask lanes);
+// What copies each input to the output of the same place.
+Handler copier_of(unsigned rows);
 
 // Each family of instructions lists its opcodes. An opcode such as `add` is in two families, and
 // the instruction's first type picks one.

@@ -100,7 +100,7 @@ class Fusion {
     if (!copies_.contains(use.product)) {
       if (program_.row_count + multiply.input_count > kMaxRows) return;
       Instruction& copy = copies_[use.product] = multiply;
-      copy.execute = copy_rows;
+      copy.execute = copier_of(copy.input_count);
       copy.flow = Flow::copy;
       copy.role = Role::other;
       copy.output_count = copy.input_count;

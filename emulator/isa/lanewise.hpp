@@ -59,19 +59,18 @@ class LaneReader {
 };
 
 template <class T>
-void write_lane(Row& low, Row& high, unsigned lane, T value) {
+Halves in_rows(T value) {
   if constexpr (std::is_same_v<T, bool>) {
-    low[lane] = value ? ~0U : 0U;
+    return {value ? ~0U : 0U};
   } else if constexpr (std::is_same_v<T, Halves>) {
-    low[lane] = value.low;
-    high[lane] = value.high;
+    return value;
   } else if constexpr (sizeof(T) == 8) {
-    low[lane] = std::bit_cast<u64>(value);
-    high[lane] = std::bit_cast<u64>(value) >> 32;
+    const auto bits = std::bit_cast<u64>(value);
+    return {static_cast<u32>(bits), static_cast<u32>(bits >> 32)};
   } else if constexpr (sizeof(T) == 4) {
-    low[lane] = std::bit_cast<u32>(value);
+    return {std::bit_cast<u32>(value)};
   } else {
-    low[lane] = static_cast<std::make_unsigned_t<T>>(value);
+    return {static_cast<std::make_unsigned_t<T>>(value)};
   }
 }
 
@@ -98,22 +97,15 @@ struct Lanewise<Function, Over, Result (*)(Arguments...)> {
     Loop(const Instruction& instruction, Warp& warp, Mask lanes, LaneReader<Arguments>... readers) {
       Row& low = warp[instruction.out[0]];
       Row& high = warp[instruction.out[1]];
+      const auto compute = [&](unsigned lane, u32 chosen) {
+        const Halves result = in_rows(Function(readers[lane]...));
+        low[lane] = select(result.low, low[lane], chosen);
+        if constexpr (kWide) high[lane] = select(result.high, high[lane], chosen);
+      };
       if constexpr (Over == Sweep::active) {
-        for (const unsigned lane : Lanes{lanes}) {
-          write_lane(low, high, lane, Function(readers[lane]...));
-        }
+        for (const unsigned lane : Lanes{lanes}) compute(lane, ~0U);
       } else {
-        std::array<Row, 2> scratch;
-        const bool direct = lanes == kAllLanes;
-        Row& first = direct ? low : scratch[0];
-        Row& second = direct ? high : scratch[1];
-        KASSAY_INDEPENDENT_LANES
-        for (unsigned lane = 0; lane < kLanes; ++lane) {
-          write_lane(first, second, lane, Function(readers[lane]...));
-        }
-        if (direct) return;
-        blend(low, first, lanes);
-        if constexpr (kWide) blend(high, second, lanes);
+        sweep(lanes, compute);
       }
     }
   };

@@ -106,12 +106,11 @@ void store(const Instruction& instruction, Warp& warp, Mask lanes) {
 }
 
 // The decoder has checked the bounds.
+template <unsigned Count>
 void load_parameter(const Instruction& instruction, Warp& warp, Mask lanes) {
-  for (std::size_t i = 0; i < instruction.output_count; ++i) {
-    u32 word = 0;
-    std::memcpy(&word, &warp.launch->parameters.data[instruction.offset + 4 * i], sizeof word);
-    assign(warp[instruction.out[i]], broadcast(word), lanes);
-  }
+  std::array<u32, Count> words;
+  std::memcpy(words.data(), &warp.launch->parameters.data[instruction.offset], sizeof words);
+  for (unsigned i = 0; i < Count; ++i) assign(warp[instruction.out[i]], words[i], lanes);
 }
 
 void fence(const Instruction& instruction, Warp& warp, Mask) {
@@ -173,7 +172,10 @@ void decode_load(Form& form) {
   }
   Instruction& instruction =
       emit_access(form, transfer.handlers.load, transfer.address, transfer.mode);
-  if (is_whole_parameter(transfer, form.operand(1))) instruction.execute = load_parameter;
+  if (is_whole_parameter(transfer, form.operand(1))) {
+    constexpr std::array kBySize{load_parameter<1>, load_parameter<2>, load_parameter<4>};
+    instruction.execute = kBySize.at((transfer.mode & kSizeBits) / 8);
+  }
   const unsigned size = size_of(transfer.type);
   for (const Value target : targets)
     add_output(instruction, size == 8 ? target : target.low_half());

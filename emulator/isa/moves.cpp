@@ -17,7 +17,7 @@ bool is_in_slot(u64 address, Mode slot) { return slot_of(address) == slot.bits; 
 void read_clock(const Instruction& instruction, Warp& warp, Mask lanes) {
   const u64 time = warp.launch->steps;
   for (unsigned i = 0; i < instruction.output_count; ++i) {
-    assign(warp[instruction.out[i]], broadcast(time >> 32 * i), lanes);
+    assign(warp[instruction.out[i]], static_cast<u32>(time >> 32 * i), lanes);
   }
 }
 

@@ -1,9 +1,27 @@
 // Rewrites of a decoded program.
 #pragma once
 
+#include <algorithm>
+
 #include "machine/program.hpp"
 
 namespace kassay::emulator {
+
+// The rows that calls and returns move arguments and results through.
+template <class Visit>
+void for_each_slot_row(Program& program, Visit visit) {
+  const auto visit_slots = [&](std::vector<Slot>& slots) {
+    for (Slot& slot : slots) std::ranges::for_each(slot.rows, visit);
+  };
+  for (Callee& callee : program.functions) {
+    visit_slots(callee.parameters);
+    visit_slots(callee.results);
+  }
+  for (CallSite& call : program.calls) {
+    visit_slots(call.arguments);
+    visit_slots(call.results);
+  }
+}
 
 // For each instruction, the number of the straight run of code that it is in.
 std::vector<u32> number_basic_blocks(const Program& program);
@@ -14,5 +32,9 @@ void fuse_products(Program& program);
 // Compilers give every value a register of its own. Letting short-lived ones share rows keeps a
 // block's registers in the processor's cache.
 void share_rows(Program& program);
+
+// A row is doubtful if a thread might read it before writing it. Only those start out unwritten, so
+// the checker can pass over all other instructions until a warp meets unwritten data.
+void find_doubtful_rows(Program& program);
 
 }  // namespace kassay::emulator

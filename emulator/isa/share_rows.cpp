@@ -15,19 +15,9 @@ struct Lifetime {
 
 template <class Visit>
 void for_each_row_outside_code(Program& program, Visit visit) {
-  const auto visit_slots = [&](std::vector<Slot>& slots) {
-    for (Slot& slot : slots) std::ranges::for_each(slot.rows, visit);
-  };
   for (auto& constant : program.constants) visit(constant.first);
   for (SpecialRow& special : program.specials) visit(special.row);
-  for (Callee& callee : program.functions) {
-    visit_slots(callee.parameters);
-    visit_slots(callee.results);
-  }
-  for (CallSite& call : program.calls) {
-    visit_slots(call.arguments);
-    visit_slots(call.results);
-  }
+  for_each_slot_row(program, visit);
 }
 
 std::vector<Lifetime> find_lifetimes(Program& program) {

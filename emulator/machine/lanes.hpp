@@ -70,18 +70,50 @@ inline Mask true_lanes(const Row& row) {
 #endif
 }
 
-void blend(Row& to, const Row& from, Mask mask);
-
-inline void assign(Row& to, const Row& from, Mask mask) {
-  if (mask != kAllLanes) return blend(to, from, mask);
-  KASSAY_INDEPENDENT_LANES
-  for (unsigned lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
+// Whether some lane has one of these bits set.
+inline bool any_has(const Row& row, u32 bits) {
+#ifdef __AVX2__
+  const auto* eights = reinterpret_cast<const __m256i*>(row.data());
+  const __m256i all = eights[0] | eights[1] | eights[2] | eights[3];
+  return _mm256_testz_si256(all, _mm256_set1_epi32(static_cast<int>(bits))) == 0;
+#else
+  u32 all = 0;
+  for (const u32 word : row) all |= word;
+  return (all & bits) != 0;
+#endif
 }
 
-inline Row broadcast(u32 value) {
-  Row row;
-  row.fill(value);
-  return row;
+// One lane of the predicate that holds in `mask`. The table lets a loop over lanes vectorise.
+inline u32 predicate_of(Mask mask, unsigned lane) {
+  static constexpr PerLane<Mask> kBits = [] {
+    PerLane<Mask> bits{};
+    for (unsigned each = 0; each < kLanes; ++each) bits[each] = lane_bit(each);
+    return bits;
+  }();
+  return (mask & kBits[lane]) != 0 ? ~0U : 0U;
+}
+
+inline u32 select(u32 a, u32 b, u32 predicate) { return (a & predicate) | (b & ~predicate); }
+
+// Calls visit(lane, predicate) for all 32 lanes. A whole warp has a loop of its own, from which the
+// compiler drops the selection.
+template <class Visit>
+inline void sweep(Mask mask, Visit visit) {
+  if (mask == kAllLanes) {
+    KASSAY_INDEPENDENT_LANES
+    for (unsigned lane = 0; lane < kLanes; ++lane) visit(lane, ~0U);
+  } else {
+    KASSAY_INDEPENDENT_LANES
+    for (unsigned lane = 0; lane < kLanes; ++lane) visit(lane, predicate_of(mask, lane));
+  }
+}
+
+inline void assign(Row& to, const Row& from, Mask mask) {
+  sweep(mask, [&](unsigned lane, u32 chosen) { to[lane] = select(from[lane], to[lane], chosen); });
+}
+
+inline void assign(Row& to, u32 value, Mask mask) {
+  sweep(mask, [&](unsigned lane, u32 chosen) { to[lane] = select(value, to[lane], chosen); });
 }
 
 }  // namespace kassay::emulator

@@ -51,7 +51,8 @@ enum class Role : u8 {
 struct Instruction {
   Handler execute = nullptr;
   RowIndex guard = kZeroRow;  // kZeroRow: none
-  bool guard_negated = false;
+  bool guard_negated : 1 = false;
+  bool doubtful : 1 = false;  // it reads or writes a row that starts out unwritten
   Flow flow = Flow::whole;
   u8 input_count = 0;
   u8 output_count = 0;

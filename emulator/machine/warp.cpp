@@ -68,7 +68,7 @@ void run_straight(Warp& warp) {
       }
       if (lanes == 0) continue;
     }
-    reached[pc - 1] = 1;
+    if (reached[pc - 1] == 0) reached[pc - 1] = 1;  // a needless store would hold up the next loads
     unwritten.before({instruction, warp}, lanes);
     instruction.execute(instruction, warp, lanes);
   } while (pc < warp.stop);

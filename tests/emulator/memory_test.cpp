@@ -122,6 +122,51 @@ BOOST_AUTO_TEST_CASE(an_unwritten_register) {
   BOOST_TEST(finds(set_below(31), Fault::unwritten_value, {"never written", "thread (31,0,0)"}));
 }
 
+// In each of these, %r1 reaches the store unwritten when %p0 holds, and only then.
+BOOST_AUTO_TEST_CASE(an_unwritten_register_by_any_path) {
+  int* y = output<int>("y", 1);
+  for (const std::string body : {
+           "@%p0 bra on; mov.u32 %r1, 1; on:",
+           "bra ask; on: add.u32 %r1, %r1, 1; bra end;"
+           "ask: @%p0 bra on; mov.u32 %r1, 1; bra on; end:",
+           "again: mov.u32 %r1, %r2; mov.u32 %r2, 1; not.pred %p0, %p0; @%p0 bra again;",
+           "selp.u32 %r2, 1, 0, %p0; table: .branchtargets set, on; brx.idx %r2, table;"
+           "set: mov.u32 %r1, 1; on:",
+           "@!%p0 setp.eq.u32 %p1, 1, 1; mov.u32 %r1, 1; @%p1 mov.u32 %r1, 2;",
+           "@!%p0 mov.u32 %r2, 1; add.u32 %r3, %r2, 1; bra on; on: shfl.sync.idx.b32 %r1, %r3, 0, "
+           "31, 1;",
+       }) {
+    BOOST_TEST_CONTEXT(body) {
+      const auto with = [&](const std::string& holds) {
+        const std::string test = "setp.eq.u32 %p0, 1, " + holds + ";";
+        return run(load_kernel(kernel_with_body(test + body + "st.global.u32 [%a], %r1;")), {1, 1},
+                   y, y);
+      };
+      BOOST_TEST(is_quiet(with("0")));
+      BOOST_TEST(finds(with("1"), Fault::unwritten_value, {"never written"}));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_unwritten_register_through_a_call) {
+  int* y = output<int>("y", 1);
+  const auto with = [&](const std::string& caller, const std::string& callee) {
+    return run(
+        load_kernel(".version 8.0 .target sm_80 .address_size 64 "
+                    ".func (.reg .b32 out) pass(.reg .b32 in) {" +
+                    callee + "ret; } .entry test(.param .u64 y) { .reg .b64 %a; .reg .b32 %r<2>;" +
+                    caller +
+                    "call (%r1), pass, (%r0); ld.param.u64 %a, [y];"
+                    "st.global.u32 [%a], %r1; ret; }"),
+        {1, 1}, y);
+  };
+  const std::string sets = "mov.u32 %r0, 1;";
+  const std::string passes = "mov.u32 out, in;";
+  BOOST_TEST(is_quiet(with(sets, passes)));
+  BOOST_TEST(finds(with("", passes), Fault::unwritten_value, {"never written"}));
+  BOOST_TEST(finds(with(sets, ""), Fault::unwritten_value, {"never written"}));
+}
+
 BOOST_AUTO_TEST_CASE(unwritten_values_that_steer) {
   int* scratch = workspace<int>(32);
   const float* x = input("x", random_floats(2));
