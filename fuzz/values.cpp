@@ -19,7 +19,16 @@ namespace {
 constexpr double kLargestValue = 1e4;
 constexpr double kLargestValueInF16 = 8;
 
-using Draw = std::function<double(Random&)>;
+// Fills a run of values, each with what `one` draws.
+struct Draw {
+  template <class One>
+  Draw(One one)
+      : fill([one](Random random, std::span<double> run) {
+          for (double& value : run) value = one(random);
+        }) {}
+
+  std::function<void(Random, std::span<double>)> fill;
+};
 
 // `setup` decides what the whole tensor shares, such as its scale.
 Draw distribution(Data data, DType type, Size size, Random& setup) {
@@ -105,10 +114,10 @@ Tensor draw_reals(const Shape& shape, Data data, DType type, double largest,
   Tensor tensor(shape);
   const Draw draw = distribution(data, type, tensor.size(), random);
   in_parallel(tensor.size(), [&](Size first, Size count) {
-    Random own = random.branch(first);
     const std::span<double> run = std::span(tensor.values).subspan(first, count);
+    draw.fill(random.branch(first), run);
     for (double& value : run) {
-      value = std::clamp(draw(own), -largest, largest);
+      value = std::clamp(value, -largest, largest);
       if (range) value = into(*range, value);
     }
     round_each(type, run);

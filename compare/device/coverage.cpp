@@ -24,15 +24,25 @@ bool Coverage::reaches(const std::string& kernel, std::size_t instruction) const
   return found != kernels.end() && instruction < found->second.size() && found->second[instruction];
 }
 
+// A kernel is the lengths of its runs of instructions, in turn not reached and reached.
 void to_json(nlohmann::json& json, const Coverage& coverage) {
   json = nlohmann::json::object();
-  for (const auto& [kernel, reached] : coverage.kernels)
-    json[kernel] = nlohmann::json::binary({reached.begin(), reached.end()});
+  for (const auto& [kernel, reached] : coverage.kernels) {
+    std::vector<std::size_t> runs{0};
+    for (const bool ran : reached) {
+      if (ran != (runs.size() % 2 == 0)) runs.push_back(0);
+      ++runs.back();
+    }
+    json[kernel] = runs;
+  }
 }
 
 void from_json(const nlohmann::json& json, Coverage& coverage) {
-  for (const auto& [kernel, reached] : json.items())
-    coverage.kernels[kernel].assign(reached.get_binary().begin(), reached.get_binary().end());
+  for (const auto& [kernel, runs] : json.items()) {
+    std::vector<bool>& reached = coverage.kernels[kernel];
+    for (std::size_t run = 0; run < runs.size(); ++run)
+      reached.insert(reached.end(), runs[run].get<std::size_t>(), run % 2 == 1);
+  }
 }
 
 }  // namespace kassay
