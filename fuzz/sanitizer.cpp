@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <cstdlib>
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -19,6 +20,8 @@ using nlohmann::json;
 
 constexpr std::uintmax_t kLargestFile = std::uintmax_t{1} << 28U;
 constexpr int kCommandNotFound = 127;
+// The sanitizer's lines start with this.
+constexpr std::string_view kMark = "========= ";
 // The process under the sanitizer says this last, so that one that died cannot count as clean.
 constexpr const char* kRanToTheEnd = "kassay ran every listed case";
 
@@ -38,9 +41,10 @@ Outcome run_once(const SanitizerTool& tool, const Candidate& candidate,
   const double seconds =
       options.timeout.count() * (1 + static_cast<double>(cases.size()) / kCasesToATimeout);
   const std::string command = fmt::format(
-      "timeout {} compute-sanitizer --tool {} --print-limit 1 --show-backtrace no "
+      "timeout {} compute-sanitizer --tool {} {} --print-limit 1 --show-backtrace no "
       "--report-api-errors no {} >{} 2>&1",
-      seconds, tool.name, options.sanitized_command(candidate, list), shell_word(log.string()));
+      seconds, tool.name, tool.options, options.sanitized_command(candidate, list),
+      shell_word(log.string()));
   const int status = std::system(command.c_str());
   if (WEXITSTATUS(status) == kCommandNotFound)
     return {Outcome::Kind::unsupported, "compute-sanitizer is not on the PATH"};
@@ -97,9 +101,8 @@ std::vector<Pass> plan_passes(std::vector<Job>& jobs, const std::vector<Candidat
 }  // namespace
 
 Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
-  // Its lines start with this mark. A finding is a heading and then indented lines, the first of
-  // which reads "at KERNEL in FILE:LINE"; its complaints about itself have no such lines.
-  constexpr std::string_view kMark = "========= ";
+  // A finding is a heading and then indented lines, the first of which reads "at KERNEL in
+  // FILE:LINE"; complaints about the run itself have no such lines.
   constexpr int kMostLines = 4;
   std::string finding;
   std::string source;
@@ -156,16 +159,38 @@ void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
   });
 }
 
-void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {
-  Rig rig(Platform{});
-  const Contender contender = rig.load(candidate);
-  for (const json& entry : json::from_cbor(read_file(list, kLargestFile))) {
-    const Case subject =
-        case_of(entry.at("recipe"), entry.at("file").get<std::string>(), candidate);
-    Stage(contender, subject, 0).run_on_fresh_memory();
-    if (!rig.usable()) return;
+std::string run_on_fresh_memory(const Contender& contender, std::span<const Witness> listed) {
+  // Processes take turns on a GPU, so each wait for it costs far more than a small case does.
+  constexpr std::size_t kMostCases = 32;
+  constexpr Size kMostWork = Size{1} << 22U;
+  std::string error;
+  while (!listed.empty() && error.empty()) {
+    std::deque<Case> cases;
+    std::deque<Stage> stages;
+    for (Size work = 0; !listed.empty() && cases.size() < kMostCases && work < kMostWork;
+         listed = listed.subspan(1)) {
+      cases.push_back(case_of(listed.front().recipe, listed.front().file, contender.candidate));
+      stages.emplace_back(contender, cases.back(), 0).set_fresh_memory();
+      work += cases.back().work();
+    }
+    const Enqueue all = [&](void* stream) {
+      for (const Stage& stage : stages) {
+        if (std::string refusal = stage.enqueue()(stream); !refusal.empty()) return refusal;
+      }
+      return std::string();
+    };
+    error = contender.device.execute(all, {}, false).error;
   }
-  fmt::print("{}\n", kRanToTheEnd);
+  return error;
+}
+
+void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {
+  std::vector<Witness> listed;
+  for (const json& entry : json::from_cbor(read_file(list, kLargestFile)))
+    listed.push_back({entry.at("recipe"), entry.at("file").get<std::string>()});
+  Rig rig(Platform{});
+  const std::string error = run_on_fresh_memory(rig.load(candidate), listed);
+  fmt::print("{}\n", error.empty() ? kRanToTheEnd : std::string(kMark) + error);
 }
 
 }  // namespace kassay

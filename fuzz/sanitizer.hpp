@@ -11,12 +11,15 @@ namespace kassay {
 struct SanitizerTool {
   const char* name;
   Check check;  // that its findings belong to
+  const char* options = "";
 };
 
-inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{{{"memcheck", Check::memory},
-                                                               {"initcheck", Check::memory},
-                                                               {"racecheck", Check::race},
-                                                               {"synccheck", Check::race}}};
+// The padding keeps a stray access out of the next allocation, which may be another case's.
+inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{
+    {{"memcheck", Check::memory, "--padding 65536"},
+     {"initcheck", Check::memory},
+     {"racecheck", Check::race},
+     {"synccheck", Check::race}}};
 
 // Adds to the verdicts. Each tool gets the jobs that ran to their end without a memory fault.
 void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
@@ -25,8 +28,11 @@ void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
 // The first finding in a tool's output; passed when it ends by counting none.
 Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log);
 
-// The process under the sanitizer: runs each case of the list once on the GPU, each operand in an
-// allocation of exactly its size.
+// Runs each case once, each operand in an allocation of exactly its size. Returns the error that
+// stopped it, or nothing.
+std::string run_on_fresh_memory(const Contender& contender, std::span<const Witness> listed);
+
+// The process under the sanitizer, which does that on the GPU.
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list);
 
 }  // namespace kassay

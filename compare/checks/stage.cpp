@@ -159,13 +159,14 @@ Enqueue Stage::restorer() const {
   };
 }
 
-void Stage::run_on_fresh_memory() {
+void Stage::set_fresh_memory() {
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
     if (!is_initialised(buffers_[index])) continue;
     fill(buffers_[index], {});
-    upload(blocks_.at(index));
+    const Block& block = blocks_.at(index);
+    contender_.device.upload_soon(block.memory.get(),
+                                  std::span(image_).subspan(block.at, block.size));
   }
-  contender_.device.execute(enqueue_, watch(0), false);
 }
 
 std::vector<std::string> Stage::rehearse() {

@@ -1,0 +1,36 @@
+// What the process under compute-sanitizer does, here with the emulator watching its allocations.
+#include <omp.h>
+
+#include <boost/test/unit_test.hpp>
+
+#include "compare/candidate/binding.hpp"
+#include "fuzz/sanitizer.hpp"
+#include "fuzz/suite.hpp"
+#include "tests/faults/bindings.hpp"
+#include "tests/tools/command.hpp"
+
+using namespace kassay;
+
+// The fault reads one element past the end, which an empty case has not.
+BOOST_FIXTURE_TEST_CASE(a_listed_case_runs_wherever_it_stands_in_a_batch, Sandbox) {
+  omp_set_num_threads(1);
+  for (const int fault : {0, 8}) {
+    bind_fault(faults::gelu(fault));
+    const Candidate candidate = load_binding(folder / "binding.toml").front();
+    const std::vector<Recipe> recipes = suite(candidate, DType::f32, 0);
+    const auto with = [&](bool elements) {
+      return Witness{*std::ranges::find_if(recipes, [&](const Recipe& recipe) {
+        return (recipe.integer("rows") * recipe.integer("cols") > 0) == elements;
+      })};
+    };
+    Rig rig(Platform{EMULATOR_RUNTIME});
+    const Contender contender = rig.load(candidate);
+    std::vector<Witness> listed(70, with(false));
+    BOOST_TEST(run_on_fresh_memory(contender, listed) == "");
+    for (const int place : {0, 31, 32, 69}) {
+      listed[place] = with(true);
+      BOOST_TEST(run_on_fresh_memory(contender, listed).empty() == (fault == 0));
+      listed[place] = with(false);
+    }
+  }
+}
