@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <cstdlib>
-#include <deque>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -41,10 +40,9 @@ Outcome run_once(const SanitizerTool& tool, const Candidate& candidate,
   const double seconds =
       options.timeout.count() * (1 + static_cast<double>(cases.size()) / kCasesToATimeout);
   const std::string command = fmt::format(
-      "timeout {} compute-sanitizer --tool {} {} --print-limit 1 --show-backtrace no "
+      "timeout {} compute-sanitizer --tool {} --print-limit 1 --show-backtrace no "
       "--report-api-errors no {} >{} 2>&1",
-      seconds, tool.name, tool.options, options.sanitized_command(candidate, list),
-      shell_word(log.string()));
+      seconds, tool.name, options.sanitized_command(candidate, list), shell_word(log.string()));
   const int status = std::system(command.c_str());
   if (WEXITSTATUS(status) == kCommandNotFound)
     return {Outcome::Kind::unsupported, "compute-sanitizer is not on the PATH"};
@@ -160,28 +158,12 @@ void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
 }
 
 std::string run_on_fresh_memory(const Contender& contender, std::span<const Witness> listed) {
-  // Processes take turns on a GPU, so each wait for it costs far more than a small case does.
-  constexpr std::size_t kMostCases = 32;
-  constexpr Size kMostWork = Size{1} << 22U;
-  std::string error;
-  while (!listed.empty() && error.empty()) {
-    std::deque<Case> cases;
-    std::deque<Stage> stages;
-    for (Size work = 0; !listed.empty() && cases.size() < kMostCases && work < kMostWork;
-         listed = listed.subspan(1)) {
-      cases.push_back(case_of(listed.front().recipe, listed.front().file, contender.candidate));
-      stages.emplace_back(contender, cases.back(), 0).set_fresh_memory();
-      work += cases.back().work();
-    }
-    const Enqueue all = [&](void* stream) {
-      for (const Stage& stage : stages) {
-        if (std::string refusal = stage.enqueue()(stream); !refusal.empty()) return refusal;
-      }
-      return std::string();
-    };
-    error = contender.device.execute(all, {}, false).error;
+  for (const Witness& one : listed) {
+    const Case subject = case_of(one.recipe, one.file, contender.candidate);
+    if (std::string error = Stage(contender, subject, 0).run_on_fresh_memory(); !error.empty())
+      return error;
   }
-  return error;
+  return {};
 }
 
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {

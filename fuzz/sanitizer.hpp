@@ -11,15 +11,12 @@ namespace kassay {
 struct SanitizerTool {
   const char* name;
   Check check;  // that its findings belong to
-  const char* options = "";
 };
 
-// The padding keeps a stray access out of the next allocation, which may be another case's.
-inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{
-    {{"memcheck", Check::memory, "--padding 65536"},
-     {"initcheck", Check::memory},
-     {"racecheck", Check::race},
-     {"synccheck", Check::race}}};
+inline constexpr std::array<SanitizerTool, 4> kSanitizerTools{{{"memcheck", Check::memory},
+                                                               {"initcheck", Check::memory},
+                                                               {"racecheck", Check::race},
+                                                               {"synccheck", Check::race}}};
 
 // Adds to the verdicts. Each tool gets the jobs that ran to their end without a memory fault.
 void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,

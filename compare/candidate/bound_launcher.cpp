@@ -189,14 +189,14 @@ class PtxLauncher final : public BoundLauncher {
     const dim3 grid = extent(code_.grid, scope);
     const dim3 block = extent(code_.block, scope);
     const Size shared = count_of(code_.shared, scope, std::numeric_limits<int>::max());
+    // If that is more than the device has, the launch says so.
+    if (shared > kSharedWithoutAsking) {
+      KASSAY_CUDA(device_, cudaFuncSetAttribute)(
+          kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared));
+    }
     return [=, this,
             arguments = std::make_shared<ArgumentList>(device_, code_, invocation)](void* stream) {
       if (grid.x == 0 || grid.y == 0 || grid.z == 0) return std::string();
-      // If that is more than the device has, the launch says so.
-      if (shared > kSharedWithoutAsking) {
-        KASSAY_CUDA(device_, cudaFuncSetAttribute)(
-            kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared));
-      }
       return device_.describe(KASSAY_CUDA(device_, cudaLaunchKernel)(
           kernel_, grid, block, arguments->on(stream), shared, static_cast<cudaStream_t>(stream)));
     };

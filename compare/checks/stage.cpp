@@ -159,14 +159,13 @@ Enqueue Stage::restorer() const {
   };
 }
 
-void Stage::set_fresh_memory() {
+std::string Stage::run_on_fresh_memory() {
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
     if (!is_initialised(buffers_[index])) continue;
     fill(buffers_[index], {});
-    const Block& block = blocks_.at(index);
-    contender_.device.upload_soon(block.memory.get(),
-                                  std::span(image_).subspan(block.at, block.size));
+    upload(blocks_.at(index));
   }
+  return contender_.device.execute(enqueue_, watch(0), false).error;
 }
 
 std::vector<std::string> Stage::rehearse() {

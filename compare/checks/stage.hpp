@@ -47,8 +47,8 @@ class Stage {
 
   Run run(const RunOptions& options = {});
   // For an outside tool that tracks what was written: sets only the operands that have values. The
-  // stage must have no guard bands.
-  void set_fresh_memory();
+  // stage must have no guard bands. Returns the error of the call, or nothing.
+  std::string run_on_fresh_memory();
   // The kernels that a run on the emulator would launch. None of them runs, and no value is needed.
   std::vector<std::string> rehearse();
   // Only sets memory as run() would before the call.

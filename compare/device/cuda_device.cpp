@@ -144,12 +144,6 @@ void CudaDevice::upload(std::byte* to, std::span<const std::byte> from) {
   }
 }
 
-void CudaDevice::upload_soon(std::byte* to, std::span<const std::byte> from) {
-  const auto turn = take_turn();
-  require(KASSAY_CUDA(*this, cudaMemcpyAsync)(to, from.data(), from.size(), cudaMemcpyHostToDevice,
-                                              stream_));
-}
-
 void CudaDevice::download(std::span<std::byte> to, const std::byte* from) {
   if (!pinned_) {
     const auto turn = take_turn();

@@ -29,7 +29,6 @@ class CudaDevice final : public Device {
   DeviceMemory allocate(std::size_t bytes) override;
   DeviceMemory recycle(std::size_t bytes) override;
   void upload(std::byte* to, std::span<const std::byte> from) override;
-  void upload_soon(std::byte* to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, const std::byte* from) override;
   Execution execute(const Enqueue& enqueue, emulator::Watch watch, bool on_stream) override;
   Enqueue capture(const Enqueue& enqueue) override;

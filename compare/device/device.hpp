@@ -41,8 +41,6 @@ class Device {
   // The same, from memory that may have been used before and may be larger than asked for.
   virtual DeviceMemory recycle(std::size_t bytes) { return allocate(bytes); }
   virtual void upload(std::byte* to, std::span<const std::byte> from) = 0;
-  // The same, without waiting for earlier work. Only execute() is sure to find the bytes there.
-  virtual void upload_soon(std::byte* to, std::span<const std::byte> from) { upload(to, from); }
   virtual void download(std::span<std::byte> to, const std::byte* from) = 0;
   // Runs the work to its end. Only the emulator heeds `watch`, whose `stream` is set here when
   // `on_stream` asks that all work go to it.

@@ -12,7 +12,7 @@
 using namespace kassay;
 
 // The fault reads one element past the end, which an empty case has not.
-BOOST_FIXTURE_TEST_CASE(a_listed_case_runs_wherever_it_stands_in_a_batch, Sandbox) {
+BOOST_FIXTURE_TEST_CASE(an_error_of_any_listed_case_is_returned, Sandbox) {
   omp_set_num_threads(1);
   for (const int fault : {0, 8}) {
     bind_fault(faults::gelu(fault));
@@ -25,9 +25,9 @@ BOOST_FIXTURE_TEST_CASE(a_listed_case_runs_wherever_it_stands_in_a_batch, Sandbo
     };
     Rig rig(Platform{EMULATOR_RUNTIME});
     const Contender contender = rig.load(candidate);
-    std::vector<Witness> listed(70, with(false));
+    std::vector<Witness> listed(3, with(false));
     BOOST_TEST(run_on_fresh_memory(contender, listed) == "");
-    for (const int place : {0, 31, 32, 69}) {
+    for (const int place : {0, 1, 2}) {
       listed[place] = with(true);
       BOOST_TEST(run_on_fresh_memory(contender, listed).empty() == (fault == 0));
       listed[place] = with(false);
