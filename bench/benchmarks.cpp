@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/plan.hpp"
+#include "bench/sampled.hpp"
 #include "bench/timing.hpp"
 #include "bench/workload.hpp"
 #include "compare/case/evaluate.hpp"
@@ -35,21 +36,41 @@ std::optional<json> failure_in(const Verdict& verdict) {
 // The worker's side. There is one worker, so that nothing else runs while it times.
 class Bencher {
  public:
-  Bencher(const std::vector<Candidate>& candidates, const WorkerOptions& options)
-      : candidates_(candidates), threads_(options.jobs), context_(options.platform) {}
+  Bencher(const std::vector<Candidate>& candidates, const std::vector<Planned>& planned,
+          const WorkerOptions& options)
+      : candidates_(candidates),
+        planned_(planned),
+        threads_(options.jobs),
+        context_(options.platform),
+        sampler_(candidates, planned, options.jobs) {}
 
   json serve(const json& request, bool& retire) {
     omp_set_num_threads(threads_);
     if (!request.contains("candidate")) return timer().copy_bandwidth();
     const Candidate& candidate = candidates_.at(request.at("candidate"));
-    if (!request.contains("spec")) {
+    if (!request.contains("place")) {
       context_.load(candidate);
       return {};
     }
-    const Case subject = workload_case(request.at("spec"), candidate);
+    json answer = measure(request.at("place"), request.at("cpu"));
+    retire = !context_.usable();
+    return answer;
+  }
+
+ private:
+  json measure(std::size_t place, bool with_baseline) {
+    const auto& [index, on_gpu, measurement] = planned_.at(place);
+    const Candidate& candidate = candidates_.at(index);
+    if (const std::unique_ptr<SampledWorkload> sampled = sampler_.take(place)) {
+      if (const std::optional<json> answer = time_sampled(candidate, *sampled)) return *answer;
+    }
+    const Case subject = workload_case(measurement.spec, candidate);
     json answer = json::object();
-    if (request.at("kernel")) answer = time_kernel(candidate, subject, request.at("small"));
-    if (request.at("cpu") && !subject.contract->is_probed(subject.settings)) {
+    if (on_gpu) {
+      answer =
+          time_kernel(candidate, subject, measurement.bytes <= kSmallBytes && !measurement.sweep);
+    }
+    if (with_baseline && !subject.contract->is_probed(subject.settings)) {
       with_baseline_type(*subject.contract, [&]<class Real>() {
         Values<Real> values = gather<Real>(*subject.contract, subject);
         const auto restore = [&] {
@@ -61,11 +82,22 @@ class Bencher {
         answer["cpu"] = time_on_host([&] { subject.contract->reference(values); }, restore).seconds;
       });
     }
-    retire = !context_.usable();
     return answer;
   }
 
- private:
+  // None if a sample is wrong. The whole case then has the last word, and says where.
+  std::optional<json> time_sampled(const Candidate& candidate, SampledWorkload& sampled) {
+    const Verdict verdict = sampled.judge(context_.load(candidate), context_.cuda());
+    if (verdict.failed(Check::value) && context_.usable()) return std::nullopt;
+    if (const std::optional<json> failure = failure_in(verdict)) return failure;
+    const Enqueue restore = [&](void* /*stream*/) {
+      sampled.buffers().restore();
+      return std::string();
+    };
+    const Timing timing = timer().time(sampled.buffers().enqueue(), restore, kSweepRepetitions);
+    return json{{"kernel", timing.seconds}, {"spread", timing.spread}};
+  }
+
   const GpuTimer& timer() {
     if (!timer_) timer_.emplace(context_.cuda());
     return *timer_;
@@ -91,8 +123,10 @@ class Bencher {
   }
 
   const std::vector<Candidate>& candidates_;
+  const std::vector<Planned>& planned_;
   int threads_;
   WorkerContext context_;
+  Sampler sampler_;
   std::optional<GpuTimer> timer_;
 };
 
@@ -102,7 +136,7 @@ Benchmarks run_benchmarks(const std::vector<Candidate>& candidates, const BenchO
                           const WorkerOptions& options) {
   const bool has_gpu = options.platform.is_gpu();
   std::vector<Planned> planned = plan_benchmarks(candidates, bench, has_gpu);
-  Bencher bencher(candidates, options);
+  Bencher bencher(candidates, planned, options);
   WorkerProcesses worker(1, options.timeout, [&](const json& request, bool& retire) {
     return bencher.serve(request, retire);
   });
@@ -125,10 +159,8 @@ Benchmarks run_benchmarks(const std::vector<Candidate>& candidates, const BenchO
             ? json::object()
             : worker.ask_or(
                   {{"candidate", candidate},
-                   {"spec", measurement.spec},
-                   {"kernel", on_gpu},
-                   {"small", measurement.bytes <= kSmallBytes},
-                   {"cpu", baseline == 0}},
+                   {"place", result.measurements.size()},
+                   {"cpu", baseline == 0 && !measurement.sweep}},
                   [](const WorkerFailure& failure) -> json {
                     if (failure.kind == WorkerFailure::Kind::stalled)
                       return {{"note", fmt::format("{}it {}", kUnchecked, failure.message)}};

@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "compare/workers/options.hpp"
+#include "report/sweeps.hpp"
 
 namespace kassay {
 
@@ -26,6 +27,7 @@ struct Measurement {
   bool failed = false;  // a check failed at this size
   // For a peer: the place of the subject's measurement of the same case.
   std::optional<std::size_t> peer_of;
+  std::optional<SweepPlace> sweep;
 };
 
 struct Benchmarks {
@@ -39,6 +41,7 @@ struct BenchOptions {
   std::vector<std::string> workloads;  // in place of the contracts'
   std::uint64_t seed = 0;
   bool has_peers = false;  // each op's first kernel is the subject, and its others are peers
+  bool sweeps = false;     // each size around a workload, in place of the workload
 };
 
 // With the emulator in `options`, only CPU baselines are timed.

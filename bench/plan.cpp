@@ -1,5 +1,8 @@
 #include "bench/plan.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "bench/sweep.hpp"
 #include "bench/workload.hpp"
 #include "contracts/types/error.hpp"
 
@@ -17,15 +20,21 @@ Measurement untimed(const Candidate& candidate, const CaseSpec& spec, const std:
           .note = candidate.unsupported_reason(spec).value_or("")};
 }
 
-// The entry's place, which is an earlier one's if that has the same candidate and case.
-std::size_t add(std::vector<Planned>& planned, Planned entry) {
-  const auto same = std::ranges::find_if(planned, [&](const Planned& other) {
-    return other.candidate == entry.candidate && other.measurement.spec == entry.measurement.spec;
-  });
-  const std::size_t place = same - planned.begin();
-  if (place == planned.size()) planned.push_back(std::move(entry));
-  return place;
-}
+class PlannedList {
+ public:
+  // The entry's place, which is an earlier one's if that has the same candidate and case.
+  std::size_t add(Planned entry) {
+    const auto [found, is_new] = places_.try_emplace(
+        {entry.candidate, nlohmann::json(entry.measurement.spec).dump()}, all.size());
+    if (is_new) all.push_back(std::move(entry));
+    return found->second;
+  }
+
+  std::vector<Planned> all;
+
+ private:
+  std::map<std::pair<std::size_t, std::string>, std::size_t> places_;
+};
 
 // The op's first kernel, which is ours where that is selected.
 std::size_t subject_of(const std::vector<Candidate>& candidates, const Contract* contract) {
@@ -44,19 +53,46 @@ Measurement on_case_of_peer(const Candidate& subject, CaseSpec spec) {
   return untimed(subject, spec, spec.describe());
 }
 
+// A sweep starts from the first of the op's workloads that the candidate takes.
+std::vector<std::string> workloads_of(const Candidate& candidate, const BenchOptions& options) {
+  if (!options.workloads.empty()) return options.workloads;
+  if (!options.sweeps) return candidate.contract->workloads;
+  for (const std::string& workload : candidate.contract->workloads) {
+    try {
+      workload_spec(workload, candidate, candidate.dtypes.front(), options.seed);
+      return {workload};
+    } catch (const InputError&) {
+      if (!candidate.is_bound()) throw;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<Planned> plan_benchmarks(const std::vector<Candidate>& candidates,
                                      const BenchOptions& options, bool has_gpu) {
-  std::vector<Planned> planned;
+  PlannedList planned;
   std::map<std::string, std::exception_ptr> misfits;
   std::set<std::string> fitting;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
     const bool on_gpu = has_gpu && !candidate.runs_on_host();
     const std::size_t subject = subject_of(candidates, candidate.contract);
-    for (const std::string& workload :
-         options.workloads.empty() ? candidate.contract->workloads : options.workloads) {
+    const auto add = [&](const SweepPoint& point) {
+      Measurement measurement = untimed(
+          candidate, point.spec, candidate.is_bound() ? point.spec.describe() : point.workload);
+      measurement.sweep = point.place;
+      if (options.has_peers && on_gpu && index != subject) {
+        if (!measurement.note.empty()) return;
+        Measurement beside = on_case_of_peer(candidates[subject], point.spec);
+        beside.sweep = point.place;
+        if (beside.note.empty())
+          measurement.peer_of = planned.add({subject, on_gpu, std::move(beside)});
+      }
+      planned.add({index, on_gpu, std::move(measurement)});
+    };
+    for (const std::string& workload : workloads_of(candidate, options)) {
       // The baseline is f32 whatever the storage, so without a kernel one dtype says it all.
       for (const DType dtype :
            std::span(candidate.dtypes).first(on_gpu ? candidate.dtypes.size() : 1)) {
@@ -71,22 +107,19 @@ std::vector<Planned> plan_benchmarks(const std::vector<Candidate>& candidates,
           continue;
         }
         fitting.insert(workload);
-        Measurement measurement =
-            untimed(candidate, spec, candidate.is_bound() ? spec.describe() : workload);
-        if (options.has_peers && on_gpu && index != subject) {
-          if (!measurement.note.empty()) continue;
-          Measurement beside = on_case_of_peer(candidates[subject], spec);
-          if (beside.note.empty())
-            measurement.peer_of = add(planned, {subject, on_gpu, std::move(beside)});
+        if (options.sweeps) {
+          for (const SweepPoint& point : sweep_around(workload, candidate, dtype, options.seed))
+            add(point);
+        } else {
+          add({workload, spec});
         }
-        add(planned, {index, on_gpu, std::move(measurement)});
       }
     }
   }
   for (const auto& [workload, error] : misfits) {
     if (options.workloads.empty() || !fitting.contains(workload)) std::rethrow_exception(error);
   }
-  return planned;
+  return planned.all;
 }
 
 }  // namespace kassay

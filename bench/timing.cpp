@@ -10,7 +10,6 @@ namespace kassay {
 namespace {
 
 constexpr int kHostRepetitions = 3;
-constexpr int kGpuRepetitions = 31;
 constexpr int kCallsInARow = 100;
 // Calls that take longer vary little.
 constexpr double kLongCallSeconds = 0.1;
@@ -91,8 +90,8 @@ double GpuTimer::between_events(const Enqueue& enqueue) const {
   return milliseconds / 1e3;
 }
 
-Timing GpuTimer::time(const Enqueue& enqueue, const Enqueue& restore) const {
-  return measure(kGpuRepetitions, [&] {
+Timing GpuTimer::time(const Enqueue& enqueue, const Enqueue& restore, int repetitions) const {
+  return measure(repetitions, [&] {
     if (restore) restore(device_.stream());
     device_.require(
         KASSAY_CUDA(device_, cudaMemsetAsync)(flush_.get(), 0, kFlushBytes, device_.stream()));
@@ -107,7 +106,7 @@ double GpuTimer::time_back_to_back(const Enqueue& enqueue, bool in_graph) const 
     return error;
   };
   if (in_graph) calls = device_.capture(calls);
-  return measure(kGpuRepetitions, [&] { return between_events(calls); }).seconds / kCallsInARow;
+  return measure(kUsualRepetitions, [&] { return between_events(calls); }).seconds / kCallsInARow;
 }
 
 double GpuTimer::copy_bandwidth() const {

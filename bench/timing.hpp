@@ -12,6 +12,9 @@ struct Timing {
   double spread = 0;  // standard deviation over mean
 };
 
+inline constexpr int kUsualRepetitions = 31;
+inline constexpr int kSweepRepetitions = 9;
+
 // `restore` comes before each call, and is not timed.
 Timing time_on_host(const std::function<void()>& work, const std::function<void()>& restore);
 
@@ -20,7 +23,8 @@ class GpuTimer {
   explicit GpuTimer(CudaDevice& device);
 
   // Between device events, with the L2 cache flushed before each call, and `restore` before that.
-  [[nodiscard]] Timing time(const Enqueue& enqueue, const Enqueue& restore = {}) const;
+  [[nodiscard]] Timing time(const Enqueue& enqueue, const Enqueue& restore = {},
+                            int repetitions = kUsualRepetitions) const;
   // The seconds for each of many calls in a row, made directly or replayed as one graph. Their
   // operands stay in the cache, and are not restored.
   [[nodiscard]] double time_back_to_back(const Enqueue& enqueue, bool in_graph) const;

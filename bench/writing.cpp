@@ -44,6 +44,12 @@ void to_json(nlohmann::ordered_json& json, const Benchmarks& benchmarks) {
     if (m.kernel > 0) entry["spread"] = m.spread;
     if (!m.note.empty()) entry["note"] = m.note;
     if (m.peer_of) entry["peer_of"] = benchmarks.measurements.at(*m.peer_of).workload;
+    if (m.sweep) {
+      entry["sweep"] = {{"around", m.sweep->around},
+                        {"dimension", m.sweep->dimension},
+                        {"size", m.sweep->size},
+                        {"fills_gpu", m.sweep->fills_gpu}};
+    }
     json["measurements"].push_back(entry);
   }
 }

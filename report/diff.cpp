@@ -23,6 +23,8 @@ constexpr double kNegligibleBudget = 0.01;
 constexpr double kLeastShareLost = 0.05;
 constexpr double kLeastSlowdown = 0.03;
 constexpr double kSpreadsToASlowdown = 2;
+constexpr double kLeastCliff = 0.2;
+constexpr double kLaunchJitter = 1;  // µs
 
 template <class Item, class Key>
 auto index_by(const std::vector<Item>& items, Key key) {
@@ -232,7 +234,7 @@ class Comparison {
         old.failed ? diff.still_failing.push_back({now.label(), now.note})
                    : note(failures, {now.label(), now.note});
       } else if (old.kernel > 0 && now.kernel > 0) {
-        compare_times(old, now);
+        if (!now.sweep) compare_times(old, now);
       } else if (old.kernel > 0) {
         note(coverage, {now.label(), "it has no time: " + now.note});
       }
@@ -241,6 +243,43 @@ class Comparison {
       if (old.kernel > 0 && !later.contains(old.subject()))
         note(coverage, {old.label(), "it is not timed in the new report"});
     }
+    for (const Sweep& sweep : sweeps_in(new_timings)) {
+      std::vector<std::pair<const Timed*, const Timed*>> pairs;
+      for (const Sweep::Point& point : sweep.points) {
+        const auto old = earlier.find(point.own->subject());
+        if (old != earlier.end() && old->second->kernel > 0)
+          pairs.emplace_back(old->second, point.own);
+      }
+      if (!pairs.empty() && !blind_.contains(speed)) compare_sweep(sweep, pairs);
+    }
+  }
+
+  // Among thousands of shapes some would pass any usual test for noise. So one shape counts only
+  // as a cliff, and smaller changes count by their mean.
+  void compare_sweep(const Sweep& sweep,
+                     const std::vector<std::pair<const Timed*, const Timed*>>& pairs) {
+    const auto is_cliff = [](const Timed& low, const Timed& high) {
+      const double noise = kSpreadsToASlowdown * std::hypot(low.spread, high.spread);
+      return high.kernel > low.kernel * (1 + std::max(kLeastCliff, noise)) + kLaunchJitter;
+    };
+    std::vector<double> ratios;
+    for (const auto& [old, now] : pairs) {
+      const std::string words = fmt::format("{:.2f} → {:.2f} × floor", old->kernel / old->floor,
+                                            now->kernel / now->floor);
+      if (is_cliff(*old, *now)) {
+        note(speed, {now->label(), "a new cliff: " + words});
+      } else if (is_cliff(*now, *old)) {
+        diff.improvements.push_back({now->label(), words});
+      } else if (now->sweep->fills_gpu) {
+        ratios.push_back(now->kernel / old->kernel);
+      }
+    }
+    if (ratios.empty()) return;
+    const double mean = geometric_mean(ratios);
+    const Change change{sweep.label(), fmt::format("{:+.1f}% as a geometric mean over {} shapes",
+                                                   100 * (mean - 1), ratios.size())};
+    if (mean > 1 + kLeastSlowdown) note(speed, change);
+    if (mean < 1 / (1 + kLeastSlowdown)) diff.improvements.push_back(change);
   }
 
   void compare_times(const Timed& old, const Timed& now) {

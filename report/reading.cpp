@@ -226,15 +226,21 @@ std::vector<Timed> Report::timings() const {
                    entry.value("cpu_us", 0.0), entry.value("spread", 0.0), entry.at("failed"),
                    entry.value("note", ""), entry.value("direct_us", 0.0),
                    entry.value("graph_us", 0.0)});
+    if (const auto sweep = entry.find("sweep"); sweep != entry.end()) {
+      all.back().sweep = SweepPlace{sweep->at("around"), sweep->at("dimension"), sweep->at("size"),
+                                    sweep->at("fills_gpu")};
+    }
   }
   const Json::array_t& entries = list_at(benchmarks, "measurements");
+  std::map<std::array<std::string, 3>, std::size_t> subjects;
+  for (std::size_t place = 0; place < all.size(); ++place) {
+    if (!entries[place].contains("peer_of"))
+      subjects.try_emplace({all[place].op, all[place].dtype, all[place].workload}, place);
+  }
   for (std::size_t peer = 0; peer < all.size(); ++peer) {
-    for (std::size_t other = 0;
-         entries[peer].contains("peer_of") && !all[peer].peer_of && other < all.size(); ++other) {
-      if (!entries[other].contains("peer_of") && all[other].op == all[peer].op &&
-          all[other].dtype == all[peer].dtype && entries[peer].at("peer_of") == all[other].workload)
-        all[peer].peer_of = other;
-    }
+    if (!entries[peer].contains("peer_of")) continue;
+    const auto found = subjects.find({all[peer].op, all[peer].dtype, entries[peer].at("peer_of")});
+    if (found != subjects.end()) all[peer].peer_of = found->second;
   }
   return all;
 }

@@ -13,6 +13,7 @@
 #include "contracts/types/tensor.hpp"
 #include "report/coverage.hpp"
 #include "report/program.hpp"
+#include "report/sweeps.hpp"
 
 namespace kassay {
 
@@ -118,6 +119,7 @@ struct Timed {
   double direct = 0;
   double graph = 0;
   std::optional<std::size_t> peer_of;  // the place of the one that it is compared with
+  std::optional<SweepPlace> sweep;
 
   [[nodiscard]] auto subject() const { return std::tie(op, candidate, dtype, workload); }
   // "softmax (kassay, f16) rows=8 cols=8"

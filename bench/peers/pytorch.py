@@ -13,6 +13,10 @@ from typing import Any
 
 NEEDS = {"eager": ["torch"], "compiled": ["torch", "triton"], "fla": ["torch", "fla"]}
 
+# Compiling takes seconds for each shape, so a sweep compiles one in so many. It is a prime, so that
+# powers of two and each of their neighbours take turns.
+COMPILED_SHARE = 11
+
 
 def why_missing(peer: str) -> str:
     """Nothing when it can run."""
@@ -37,7 +41,10 @@ def time_rows(rows: list[dict[str, Any]], peers: list[str], pattern: str | None)
         for index, row in enumerate(rows)
         if "kernel_us" in row and "peer_of" not in row and row["op"] in FORMS
         for peer in FORMS[row["op"]].peers
-        if peer in peers or (peer == "compiled" and pattern and re.search(pattern, label(row)))
+        if (
+            peer in peers and (peer == "eager" or "sweep" not in row or index % COMPILED_SHARE == 0)
+        )
+        or (peer == "compiled" and pattern and re.search(pattern, label(row)))
     ]
     return [dataclasses.asdict(task) for task in time_all(tasks, rows)] if tasks else []
 

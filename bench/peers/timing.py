@@ -19,6 +19,7 @@ from calls import Row, bind
 from forms import Function
 
 REPETITIONS = 31
+SWEEP_REPETITIONS = 9
 FLUSH_BYTES = 256 << 20
 # For a process's context and its largest operands.
 PROCESS_BYTES = 5 << 30
@@ -46,12 +47,12 @@ def compiled(function: Function) -> Function:
     return result
 
 
-def microseconds(function: Function, arguments: dict[str, Any]) -> list[float]:
+def microseconds(function: Function, arguments: dict[str, Any], repetitions: int) -> list[float]:
     flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     function(**arguments)
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(REPETITIONS)]
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(repetitions)]
     # The host gets ahead of the device, so that Python's overhead is not timed.
-    for _ in range(4 * REPETITIONS):
+    for _ in range(4 * repetitions):
         flush.zero_()
     for start, stop in events:
         flush.zero_()
@@ -87,7 +88,9 @@ def time_share(queue: Any, rows: list[Row], all_warm: Any, lock: Any) -> list[Ta
     all_warm.wait()
     with lock:
         for task, function in ready:
-            times = microseconds(function, bind(rows[task.row], "cuda").arguments)
+            row = rows[task.row]
+            repetitions = SWEEP_REPETITIONS if "sweep" in row else REPETITIONS
+            times = microseconds(function, bind(row, "cuda").arguments, repetitions)
             task.microseconds = statistics.median(times)
             task.spread = statistics.stdev(times) / statistics.mean(times)
         torch.cuda.empty_cache()

@@ -14,7 +14,14 @@ constexpr int kRealOffsetBits = 32;
 
 Verdict judge_spread(const LoadedCandidate& loaded, CudaDevice& device, const LargeCase& large,
                      const Case& small, const Spread& spread, const Sampling& sampling) {
-  const Run run = LargeBuffers(loaded, device, large, spread).run(sampling.outputs);
+  return judge_stretched(LargeBuffers(loaded, device, large, spread).run(sampling.outputs), large,
+                         spread, Expectation(small, loaded.candidate.precision(spread.spec)));
+}
+
+}  // namespace
+
+Verdict judge_stretched(const Run& run, const LargeCase& large, const Spread& spread,
+                        const Expectation& expectation) {
   Verdict verdict;
   note_faults(verdict, Check::status, run);
   for (const auto& [kernel, reached] : run.execution.observed.coverage)
@@ -22,7 +29,6 @@ Verdict judge_spread(const LoadedCandidate& loaded, CudaDevice& device, const La
   if (!run.execution.succeeded()) return verdict;
   verdict.pass(Check::status);
   verdict.pass(Check::memory);
-  const Expectation expectation(small, loaded.candidate.precision(spread.spec));
   for (const auto& [name, stored] : run.outputs) {
     std::vector<Sample> samples;
     samples.reserve(element_count(stored.shape));
@@ -34,11 +40,9 @@ Verdict judge_spread(const LoadedCandidate& loaded, CudaDevice& device, const La
   return verdict;
 }
 
-}  // namespace
-
 LargeOutcome judge_large(const LargeCase& large, const std::vector<Size>& counts,
                          const Candidate& candidate, int bits, WorkerContext& context) {
-  const Case small = draw_values(large.with_items(LargeCase::kItems), candidate);
+  const Case small = draw_values(large.small(), candidate);
   LargeOutcome outcome;
   std::optional<Sampling> sampling;
   for (const Size count : counts) {

@@ -3,7 +3,7 @@
 
 #include "compare/candidate/worker_context.hpp"
 #include "compare/checks/verdict.hpp"
-#include "compare/large/large_case.hpp"
+#include "compare/large/spread.hpp"
 
 namespace kassay {
 
@@ -13,6 +13,10 @@ struct LargeOutcome {
   Verdict verdict;
   std::string obstacle;
 };
+
+// `run` has the small case's items of each output, and `expectation` is the small case's.
+Verdict judge_stretched(const Run& run, const LargeCase& large, const Spread& spread,
+                        const Expectation& expectation);
 
 // With the first of the `counts` of items that memory and the binding allow.
 LargeOutcome judge_large(const LargeCase& large, const std::vector<Size>& counts,

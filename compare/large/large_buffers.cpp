@@ -1,19 +1,20 @@
 #include "compare/large/large_buffers.hpp"
 
+#include <climits>
+
 #include "compare/device/cuda_device.hpp"
 
 namespace kassay {
 namespace {
 
-// Calls move(first, count, place) on the runs of a small operand that lie side by side in the
-// stretched one too.
-template <class Move>
-void for_each_run(const Spread& spread, const std::optional<ItemLayout>& layout, Size elements,
-                  Move move) {
-  const Size run = layout ? layout->run : elements;
-  for (Size first = 0; first < elements; first += run)
-    move(first, run, spread.place_of(first, layout));
-}
+// An operand that does not grow is one item.
+struct ItemBytes {
+  std::size_t outer, item;
+
+  ItemBytes(const std::optional<ItemLayout>& layout, Size elements, DType type)
+      : outer(layout ? layout->outer : 1),
+        item((layout ? layout->run : elements) * info(type).bytes) {}
+};
 
 }  // namespace
 
@@ -27,11 +28,16 @@ LargeBuffers::LargeBuffers(const LoadedCandidate& loaded, CudaDevice& device,
         return device.allocate(buffer.before + buffer.size + kGuardBytes);
       }) {}
 
-// Each copy doubles what is there.
-void LargeBuffers::repeat_first(std::byte* data, std::size_t unit, std::size_t size) {
-  for (std::size_t done = unit; done < size; done *= 2) {
-    device_.require(KASSAY_CUDA(device_, cudaMemcpy)(data + done, data, std::min(done, size - done),
-                                                     cudaMemcpyDeviceToDevice));
+void LargeBuffers::copy(const Pitched& to, const Pitched& from, std::size_t width,
+                        std::size_t height) const {
+  constexpr std::size_t kLargestPitch = INT_MAX;
+  if (height > 1 && std::max(to.pitch, from.pitch) <= kLargestPitch) {
+    return device_.require(KASSAY_CUDA(device_, cudaMemcpy2D)(
+        to.data, to.pitch, from.data, from.pitch, width, height, cudaMemcpyDeviceToDevice));
+  }
+  for (std::size_t line = 0; line < height; ++line) {
+    device_.require(KASSAY_CUDA(device_, cudaMemcpy)(
+        to.data + line * to.pitch, from.data + line * from.pitch, width, cudaMemcpyDeviceToDevice));
   }
 }
 
@@ -42,33 +48,57 @@ void LargeBuffers::fill(const Buffer& buffer) {
   set(buffer.data() - kGuardBytes, kFiniteFill, kGuardBytes);
   set(buffer.data() + buffer.size, kFiniteFill, kGuardBytes);
   set(buffer.data(), buffer.initialised ? std::byte{0} : kFiniteFill, buffer.size);
-  if (!spread_.tensors.contains(buffer.name)) return;
+  if (!spread_.tensors.contains(buffer.name) || buffer.size == 0) return;
 
   const Tensor& tensor = spread_.tensors.at(buffer.name);
   const DType type = spread_.spec.slots.at(buffer.name).type;
-  const std::size_t width = info(type).bytes;
-  Storage<std::byte> bytes(tensor.size() * width);
-  encode(type, tensor.values, bytes.data());
+  DeviceMemory& small = small_[buffer.name];
+  if (!small) {
+    Storage<std::byte> bytes(tensor.size() * info(type).bytes);
+    encode(type, tensor.values, bytes.data());
+    small = device_.allocate(bytes.size());
+    device_.upload(small.get(), bytes);
+  }
   const std::optional<ItemLayout> layout = large_.layout(buffer.name);
-  for_each_run(spread_, layout, tensor.size(), [&](Size first, Size count, Size place) {
-    std::byte* const to = buffer.data() + place * width;
-    device_.upload(to, std::span(bytes).subspan(first * width, count * width));
-    const bool starts_sequence = layout && first / count % LargeCase::kItems == 0;
-    if (starts_sequence && spread_.filler == Filler::first_item)
-      repeat_first(to, count * width, spread_.count * count * width);
-  });
+  const auto [outer, item] = ItemBytes(layout, tensor.size(), type);
+  const Pitched from{small.get(), spread_.items() * item};
+  const Pitched to{buffer.data(), spread_.count * item};
+  if (!layout) return copy(to, from, item, 1);
+  if (spread_.filler != Filler::zeros) {
+    const std::size_t period = spread_.period() * item;
+    copy(to, from, period, outer);
+    // Each copy doubles what is there.
+    for (std::size_t done = period; done < to.pitch; done *= 2)
+      copy(to.after(done), to, std::min(done, to.pitch - done), outer);
+  }
+  for (Size own = 0; own < spread_.items(); ++own)
+    copy(to.after(spread_.positions[own] * item), from.after(own * item), item, outer);
+}
+
+void LargeBuffers::restore() {
+  for (std::size_t index = 0; index < call_.buffers.size(); ++index) {
+    if (call_.buffers[index].initialised && call_.watch.operands[index].writable)
+      fill(call_.buffers[index]);
+  }
+  device_.require(KASSAY_CUDA(device_, cudaStreamSynchronize)(nullptr));
 }
 
 Stored LargeBuffers::read(const std::string& output) const {
   const Placement& placement = call_.invocation.operands.at(output);
-  const std::size_t width = info(placement.type).bytes;
-  Stored stored{placement.type, large_.with_items(LargeCase::kItems).shape(output)};
-  stored.bytes.resize(element_count(stored.shape) * width);
-  for_each_run(spread_, large_.layout(output), element_count(stored.shape),
-               [&](Size first, Size count, Size place) {
-                 device_.download(std::span(stored.bytes).subspan(first * width, count * width),
-                                  placement.data + place * width);
-               });
+  Stored stored{placement.type, large_.small().shape(output)};
+  stored.bytes.resize(element_count(stored.shape) * info(placement.type).bytes);
+  const std::optional<ItemLayout> layout = large_.layout(output);
+  if (!layout) {
+    device_.download(stored.bytes, placement.data);
+    return stored;
+  }
+  const auto [outer, item] = ItemBytes(layout, element_count(stored.shape), placement.type);
+  const DeviceMemory small = device_.allocate(stored.bytes.size());
+  const Pitched from{placement.data, spread_.count * item};
+  const Pitched to{small.get(), spread_.items() * item};
+  for (Size own = 0; own < spread_.items(); ++own)
+    copy(to.after(own * item), from.after(spread_.positions[own] * item), item, outer);
+  device_.download(stored.bytes, small.get());
   return stored;
 }
 

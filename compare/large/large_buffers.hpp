@@ -15,11 +15,24 @@ class LargeBuffers {
   // The outputs have the shapes of the small case.
   Run run(const std::vector<std::string>& outputs);
 
+  // For further calls after a run: what makes one, and what gives the operands that it reads and
+  // overwrites their values back.
+  [[nodiscard]] const Enqueue& enqueue() const { return call_.enqueue; }
+  void restore();
+
  private:
   using Buffer = LargeCall::Buffer;
 
+  // Lines of bytes on the device, `pitch` apart.
+  struct Pitched {
+    std::byte* data;
+    std::size_t pitch;
+
+    [[nodiscard]] Pitched after(std::size_t bytes) const { return {data + bytes, pitch}; }
+  };
+
   void fill(const Buffer& buffer);
-  void repeat_first(std::byte* data, std::size_t unit, std::size_t size);
+  void copy(const Pitched& to, const Pitched& from, std::size_t width, std::size_t height) const;
   [[nodiscard]] Stored read(const std::string& output) const;
   [[nodiscard]] bool guards_are_intact(const Buffer& buffer) const;
 
@@ -28,6 +41,7 @@ class LargeBuffers {
   const LargeCase& large_;
   const Spread& spread_;
   LargeCall call_;
+  ByName<DeviceMemory> small_;  // the small case's operands
 };
 
 }  // namespace kassay

@@ -21,9 +21,9 @@ CaseSpec LargeCase::with_items(Size count) const {
 // does.
 bool LargeCase::grows_evenly() const {
   const CaseSpec one = with_items(1);
-  const CaseSpec small = with_items(kItems);
+  const CaseSpec small = with_items(items_);
   if (small.flaw()) return false;
-  for (const Size count : {kItems, kMoreThanAnyCount}) {
+  for (const Size count : {items_, kMoreThanAnyCount}) {
     const CaseSpec many = with_items(count);
     for (const auto& [name, slot] : small.slots) {
       const Shape unit = one.shape(name);
@@ -41,7 +41,7 @@ bool LargeCase::grows_evenly() const {
 
 std::optional<ItemLayout> LargeCase::layout(const std::string& operand) const {
   const Shape unit = with_items(1).shape(operand);
-  const Shape shape = with_items(kItems).shape(operand);
+  const Shape shape = with_items(items_).shape(operand);
   if (unit == shape || element_count(unit) == 0) return std::nullopt;
   Size outer = 1;
   for (std::size_t axis = 0; unit[axis] == shape[axis]; ++axis) outer *= shape[axis];
@@ -62,7 +62,7 @@ std::optional<Size> LargeCase::items_past(Size elements) const {
     if (const auto own = layout(operand->name)) widest = std::max(widest, own->outer * own->run);
   }
   // Far enough past for several items, and for the last of many sequences to start beyond it too.
-  const Size least = (elements + elements / 64) / widest + 2 * kItems + 1;
+  const Size least = (elements + elements / 64) / widest + 2 * items_ + 1;
   for (const Size unit : {1, 4096}) {
     const Size count = (least + unit - 1) / unit * unit;
     const CaseSpec spec = with_items(count);
@@ -74,10 +74,11 @@ std::optional<Size> LargeCase::items_past(Size elements) const {
 }
 
 std::vector<Size> LargeCase::positions(Size count, int bits) const {
-  std::set<Size> chosen{0, count - 2, count - 1};
+  std::set<Size> chosen{0, count - 1};
   const auto choose = [&](Size item) {
-    if (item >= 0 && item < count && std::ssize(chosen) < kItems) chosen.insert(item);
+    if (item >= 0 && item < count && std::ssize(chosen) < items_) chosen.insert(item);
   };
+  choose(count - 2);
   const Size wrap = Size{1} << static_cast<unsigned>(bits);
   for (const Size beside : {0, 1, -1}) {
     for (const Operand* operand : spec_.present()) {
@@ -89,7 +90,7 @@ std::vector<Size> LargeCase::positions(Size count, int bits) const {
     }
   }
   Random random = Random(spec_.seed).branch("positions");
-  while (std::ssize(chosen) < kItems) choose(random.between(0, count - 1));
+  while (std::ssize(chosen) < items_) choose(random.between(0, count - 1));
   return {chosen.begin(), chosen.end()};
 }
 

@@ -14,14 +14,19 @@ struct ItemLayout {
 
 class LargeCase {
  public:
-  // Of the small case.
-  static constexpr Size kItems = 32;
+  static constexpr Size kUsualItems = 32;
 
-  LargeCase(const Candidate& candidate, CaseSpec spec, std::string dimension, Size item_length)
+  // `items` are those of the small case: an even number.
+  LargeCase(const Candidate& candidate, CaseSpec spec, std::string dimension, Size item_length,
+            Size items = kUsualItems)
       : candidate_(&candidate),
         spec_(std::move(spec)),
         dimension_(std::move(dimension)),
-        item_length_(item_length) {}
+        item_length_(item_length),
+        items_(items) {}
+
+  [[nodiscard]] Size items() const { return items_; }
+  [[nodiscard]] CaseSpec small() const { return with_items(items_); }
 
   // The others may be asked only if this holds.
   [[nodiscard]] bool grows_evenly() const;
@@ -42,6 +47,7 @@ class LargeCase {
   CaseSpec spec_;
   std::string dimension_;
   Size item_length_;  // a segment, where the op has those
+  Size items_;
 };
 
 }  // namespace kassay

@@ -26,12 +26,12 @@ struct StretchedBytes {
          ++sequence) {
       const Size start = sequence * count * run;
       const auto put_item = [&](Size item, Size own) {
-        put(start + item * run, (sequence * LargeCase::kItems + own) * run, run);
+        put(start + item * run, (sequence * spread->items() + own) * run, run);
       };
       for (Size item = std::max<Size>(first - start, 0) / run;
            spread->filler != Filler::zeros && item < count && start + item * run < end; ++item)
         put_item(item, spread->repeated_item(item));
-      for (Size own = 0; own < LargeCase::kItems; ++own) put_item(spread->positions[own], own);
+      for (Size own = 0; own < spread->items(); ++own) put_item(spread->positions[own], own);
     }
   }
 };

@@ -64,7 +64,7 @@ class SparseRun {
         known[first + each] = {first + each, spread_.index_at(first + each, layout), values[each]};
       }
     };
-    const Size elements = element_count(large_.with_items(LargeCase::kItems).shape(output));
+    const Size elements = element_count(large_.small().shape(output));
     const Size length = layout ? layout->run : elements;
     for (Size first = 0; first < elements; first += length)
       read(spread_.place_of(first, layout), length);

@@ -43,13 +43,7 @@ bool is_unchanged(const Wanted& small, const Wanted& whole, const Spread& spread
 Size Spread::place_of(Size index, const std::optional<ItemLayout>& layout) const {
   if (!layout) return index;
   const Size item = index / layout->run;
-  return (item / LargeCase::kItems * count + positions[item % LargeCase::kItems]) * layout->run +
-         index % layout->run;
-}
-
-// The period is odd, so an offset that wraps at a power of two lands on other values.
-Size Spread::repeated_item(Size item) const {
-  return filler == Filler::cycle ? item % (LargeCase::kItems - 1) : 0;
+  return (item / items() * count + positions[item % items()]) * layout->run + index % layout->run;
 }
 
 Size Spread::index_at(Size place, const std::optional<ItemLayout>& layout) const {
@@ -58,8 +52,7 @@ Size Spread::index_at(Size place, const std::optional<ItemLayout>& layout) const
   const auto chosen = std::ranges::lower_bound(positions, item);
   const Size own = chosen != positions.end() && *chosen == item ? chosen - positions.begin()
                                                                 : repeated_item(item);
-  return (place / layout->run / count * LargeCase::kItems + own) * layout->run +
-         place % layout->run;
+  return (place / layout->run / count * items() + own) * layout->run + place % layout->run;
 }
 
 Spread spread_out(const LargeCase& large, const Case& small, Size count,
@@ -82,7 +75,7 @@ Sampling find_sampling(const LargeCase& large, const Case& small, const Candidat
                        const std::vector<Filler>& fillers) {
   // The gaps are uneven, so that an op which looks at positions or neighbours gives itself away.
   std::vector<Size> positions{0};
-  for (Size item = 1; item < LargeCase::kItems; ++item)
+  for (Size item = 1; item < large.items(); ++item)
     positions.push_back(positions.back() + 1 + (item * item + item / 3) % 3);
   // The candidate is never given these sizes.
   Candidate at_any_size = candidate;

@@ -17,10 +17,14 @@ struct Spread {
   Filler filler = Filler::zeros;
   ByName<Tensor> tensors;  // the small case's, with indices that point at the positions
 
+  [[nodiscard]] Size items() const { return std::ssize(positions); }
   // The place in the stretched operand of an element of the small one.
   [[nodiscard]] Size place_of(Size index, const std::optional<ItemLayout>& layout) const;
+  // How many of the small case's items the filler repeats. It is odd, so an offset that wraps at a
+  // power of two lands on other values.
+  [[nodiscard]] Size period() const { return filler == Filler::cycle ? items() - 1 : 1; }
   // The item of the small case that a filler item repeats. It is not for zeros.
-  [[nodiscard]] Size repeated_item(Size item) const;
+  [[nodiscard]] Size repeated_item(Size item) const { return item % period(); }
   // The element of the small operand that lies, or is repeated, at a place. It is not for zeros.
   [[nodiscard]] Size index_at(Size place, const std::optional<ItemLayout>& layout) const;
 };

@@ -45,7 +45,7 @@ std::optional<LargeCase> draw_large(const Candidate& candidate, DType dtype,
   // Narrow ones serve ops whose other sizes may not exceed the number of items.
   for (const Size width : aligned ? std::array<Size, 2>{64, 8} : std::array<Size, 2>{33, 7}) {
     CaseConstraints constraints{
-        .sizes = {{dimension.name, LargeCase::kItems * length}},
+        .sizes = {{dimension.name, LargeCase::kUsualItems * length}},
         .most_work = Size{1} << static_cast<unsigned>(std::min(bits - 2, 16)),
         .least_size = width,
         .data = Data::normal};

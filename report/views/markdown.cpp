@@ -6,6 +6,7 @@
 #include "compare/support/text.hpp"
 #include "report/conclusion.hpp"
 #include "report/findings.hpp"
+#include "report/views/sweep_views.hpp"
 #include "report/views/views.hpp"
 
 namespace kassay {
@@ -135,6 +136,19 @@ void add_accuracy(Comment& comment, const Report& report) {
       rows);
 }
 
+void add_sweep_table(Comment& comment, const std::vector<Sweep>& sweeps) {
+  std::vector<std::vector<std::string>> cells = sweep_table(sweeps);
+  std::string head = fmt::format("\n### Sweeps\n\n| {} |\n|", fmt::join(cells.front(), " | "));
+  for (std::size_t column = 0; column < cells.front().size(); ++column) head += "---|";
+  std::vector<std::string> rows;
+  rows.reserve(sweeps.size());
+  for (std::vector<std::string>& row : std::span(cells).subspan(1)) {
+    for (std::string& cell : row) cell = code(cell);
+    rows.push_back(fmt::format("| {} |\n", fmt::join(row, " | ")));
+  }
+  comment.add_some(head + "\n", rows);
+}
+
 void add_timings(Comment& comment, const std::vector<Timed>& timings) {
   const auto number = [](double value, int decimals) {
     return value > 0 && std::isfinite(value) ? fmt::format("{:.{}f}", value, decimals) : "";
@@ -142,6 +156,7 @@ void add_timings(Comment& comment, const std::vector<Timed>& timings) {
   std::vector<std::string> rows;
   rows.reserve(timings.size());
   for (const Timed& timed : timings) {
+    if (timed.sweep && !timed.failed) continue;
     rows.push_back(fmt::format("| {} | {} | {} | {} |\n", code(timed.label()),
                                timed.note.empty() ? number(timed.kernel, 1) : code(timed.note),
                                number(timed.kernel / timed.floor, 2), number(timed.cpu, 0)));
@@ -163,7 +178,9 @@ std::string as_markdown(const Report& report, const Diff* changes) {
   add_conclusion(comment, conclude(report));
   add_unpassed(comment, report);
   add_accuracy(comment, report);
-  add_timings(comment, report.timings());
+  const std::vector<Timed> timings = report.timings();
+  add_timings(comment, timings);
+  add_sweep_table(comment, sweeps_in(timings));
   return comment.text();
 }
 

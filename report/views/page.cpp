@@ -4,6 +4,7 @@
 #include "report/findings.hpp"
 #include "report/views/matrix.hpp"
 #include "report/views/plots.hpp"
+#include "report/views/sweep_views.hpp"
 #include "report/views/views.hpp"
 
 namespace kassay {
@@ -105,7 +106,12 @@ void add_findings(Element page, const Report& report) {
   }
 }
 
-void add_speed(Element page, const std::vector<Timed>& timings) {
+void add_speed(Element page, std::vector<Timed> timings) {
+  if (const std::vector<Sweep> sweeps = sweeps_in(timings); !sweeps.empty())
+    add_sweeps(add_section(page, "sweeps", "Sweeps"), sweeps);
+  std::erase_if(timings, [](const Timed& timed) {
+    return timed.sweep && !timed.failed && !timed.note.starts_with(kUnchecked);
+  });
   if (timings.empty()) return;
   Element section = add_section(page, "speed", "Speed");
   // Below a launch's own time, the floor says nothing.

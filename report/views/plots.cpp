@@ -82,10 +82,12 @@ void draw(Element parent, const Plot& plot) {
   const double bottom = plot.height - kBottom;
   Scale across(kLeft, right);
   Scale up(bottom, kTop);
-  for (const auto& [name, points] : plot.series) {
-    for (const Plot::Point& point : points) {
-      across.include(point.x);
-      up.include(point.y);
+  for (const auto* lines : {&plot.series, &plot.dashed}) {
+    for (const auto& [name, points] : *lines) {
+      for (const Plot::Point& point : points) {
+        across.include(point.x);
+        up.include(point.y);
+      }
     }
   }
   if (!plot.name_of_one.empty()) up.include(1);
@@ -106,21 +108,29 @@ void draw(Element parent, const Plot& plot) {
                                     : fmt::format("{} (1 is {})", plot.y_name, plot.name_of_one));
   if (!plot.name_of_one.empty()) add_line(svg, "limit", kLeft, up.place(1), right, up.place(1));
 
+  const auto corners = [&](const std::vector<Plot::Point>& points) {
+    std::vector<std::string> all;
+    all.reserve(points.size());
+    for (const Plot::Point& point : points)
+      all.push_back(pixels(across.place(point.x)) + "," + pixels(up.place(point.y)));
+    return fmt::to_string(fmt::join(all, " "));
+  };
   constexpr double kLegendStep = 34;
   double legend = right - kLegendStep * static_cast<double>(plot.series.size());
   for (const auto& [name, points] : plot.series) {
     Element group = svg.add("g", {{"class", "series"}, {"data-dtype", name}});
     add_text(group, "end", legend += kLegendStep, 12, name);
-    std::vector<std::string> corners;
-    corners.reserve(points.size());
+    if (const auto other = plot.dashed.find(name); other != plot.dashed.end())
+      group.add("polyline", {{"class", "dashed"}, {"points", corners(other->second)}});
+    if (plot.joined) group.add("polyline", {{"points", corners(points)}});
+    if (plot.joined && !plot.marked && points.size() > 1) continue;
     for (const Plot::Point& point : points) {
-      const std::string x = pixels(across.place(point.x));
-      const std::string y = pixels(up.place(point.y));
-      corners.push_back(fmt::format("{},{}", x, y));
-      if (!plot.joined || points.size() == 1)
-        group.add("circle", {{"cx", x}, {"cy", y}, {"r", "3.5"}}).add("title", {}, point.words);
+      group
+          .add("circle", {{"cx", pixels(across.place(point.x))},
+                          {"cy", pixels(up.place(point.y))},
+                          {"r", plot.marked ? "2" : "3.5"}})
+          .add("title", {}, point.words);
     }
-    if (plot.joined) group.add("polyline", {{"points", fmt::to_string(fmt::join(corners, " "))}});
   }
 }
 

@@ -23,6 +23,8 @@ struct Plot {
   double width = 440;
   double height = 190;
   std::map<std::string, std::vector<Point>> series;  // by dtype
+  std::map<std::string, std::vector<Point>> dashed;  // the same, for lines to compare with
+  bool marked = false;                               // joined points are also dots
 };
 
 // Draws nothing if there is no point.

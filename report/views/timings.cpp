@@ -2,9 +2,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
-
 #include "compare/support/text.hpp"
+#include "report/views/sweep_views.hpp"
 #include "report/views/terminal.hpp"
 
 namespace kassay {
@@ -61,6 +60,7 @@ std::string times(const std::vector<Timed>& measurements) {
   // The subject's runs of the cases that bindings changed are planned last.
   std::multimap<std::size_t, std::size_t> by_op;
   for (std::size_t index = 0; index < measurements.size(); ++index) {
+    if (measurements[index].sweep) continue;
     const auto first = std::ranges::find(measurements, measurements[index].op, &Timed::op);
     by_op.emplace(first - measurements.begin(), index);
   }
@@ -72,6 +72,7 @@ std::string times(const std::vector<Timed>& measurements) {
          ratio(m.cpu, m.kernel, 0)},
         peer_cells(m, peers[index]), m.note);
   }
+  if (rows.size() == 1 && !measurements.empty()) return {};
   return table(rows, has_peers ? "<<<<>>>>>><>>>" : "<<<<>>>>>>");
 }
 
@@ -95,11 +96,8 @@ std::string standings(const std::vector<Timed>& measurements) {
   if (speed_ups.empty()) return {};
   std::vector<Cells> rows{{"peer", "cases", "speed-up", "least", "losses"}};
   for (const auto& [peer, all] : speed_ups) {
-    double logs = 0;
-    for (const double one : all) logs += std::log(one);
     rows.push_back(
-        {peer, fmt::to_string(all.size()),
-         ratio(std::exp(logs / static_cast<double>(all.size())), 1, 2),
+        {peer, fmt::to_string(all.size()), ratio(geometric_mean(all), 1, 2),
          ratio(std::ranges::min(all), 1, 2),
          fmt::to_string(std::ranges::count_if(all, [](double one) { return one * kNoise < 1; }))});
   }
@@ -117,9 +115,11 @@ std::string render_timings(const Report& report) {
           ? fmt::format("The floor is the least traffic at the measured copy rate of {:.2f} TB/s.",
                         copy_rate / 1e12)
           : "Without a GPU, only the CPU baseline is timed.";
-  return fmt::format("{}\n{} The baseline is the f32 reference on {} threads.\n{}{}",
-                     times(timings), floor, report.benchmarks.value("cpu_threads", 1),
-                     latencies(timings), standings(timings));
+  const std::string workloads = times(timings);
+  const std::string baseline = fmt::format(" The baseline is the f32 reference on {} threads.",
+                                           report.benchmarks.value("cpu_threads", 1));
+  return fmt::format("{}{}\n{}{}\n{}{}", workloads, render_sweeps(timings), floor,
+                     workloads.empty() ? "" : baseline, latencies(timings), standings(timings));
 }
 
 }  // namespace kassay

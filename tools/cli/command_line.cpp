@@ -225,6 +225,8 @@ int dispatch(const std::vector<std::string>& arguments, Plan& plan, ReportOption
   add_common_options(bench_command, plan);
   add_repeatable(bench_command, "--workload", plan.workloads, "TEXT",
                  "In place of the op's own, as in 'rows=4096 cols=768 gamma'");
+  bench_command.add_flag("--sweep", plan.sweep,
+                         "Time a dense range of each size around the workload, and name the worst");
   add_repeatable(bench_command, "--peers", plan.peers, "NAME",
                  "Time our kernels beside the bound ones and these: eager, compiled, fla, cublas, "
                  "cufft, cusolver, all, or bound for no others")

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "bench/benchmarks.hpp"
+#include "bench/plan.hpp"
 #include "bench/python_peers.hpp"
 #include "compare/candidate/binding.hpp"
 #include "contracts/types/error.hpp"
@@ -68,10 +69,17 @@ Report run_timings(Session session) {
   require_known(plan.peers);
   const std::size_t selected = session.candidates.size();
   const bool has_gpu = session.device.platform.is_gpu();
+  if (plan.sweep && !has_gpu) {
+    // Bad workloads are still refused.
+    plan_benchmarks(session.candidates, {plan.workloads, plan.seed}, false);
+    return session.stamped({.recorded_gaps = {{"the sweep", "kernels are timed only on a GPU",
+                                               "Without one, use `kassay check`."}}});
+  }
   const std::optional<PythonPeers> python =
       has_gpu ? std::optional(find_peers(session, plan)) : std::nullopt;
-  Benchmarks benchmarks = run_benchmarks(
-      session.candidates, {plan.workloads, plan.seed, !plan.peers.empty()}, session.workers);
+  Benchmarks benchmarks =
+      run_benchmarks(session.candidates,
+                     {plan.workloads, plan.seed, !plan.peers.empty(), plan.sweep}, session.workers);
   const std::string trouble = python && !benchmarks.interrupted ? python->time(benchmarks) : "";
   Report report =
       session.stamped({.interrupted = benchmarks.interrupted, .benchmarks = benchmarks});

@@ -56,6 +56,7 @@ struct Plan {
 
   // For bench.
   std::vector<std::string> peers;
+  bool sweep = false;
 
   // Where and how.
   std::string device = "auto";
