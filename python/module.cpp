@@ -8,6 +8,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
 
 #include "tools/oracle/bridge.hpp"
 
@@ -48,36 +52,63 @@ nb::object bfloat16_bits(nb::handle object) {
   return nb::cast(view, nb::rv_policy::reference).attr("copy")();
 }
 
-// `function(operands, settings)` gives the outputs' values by name. It is never released, since the
-// catalogue outlives the interpreter.
-void evaluate(nb::handle function, const oracle::Call& call, const oracle::Call& results,
-              nb::dict settings) {
+// Operands by name, settings by name, and the storage type.
+nb::tuple case_of(const oracle::Call& call) {
   nb::dict operands;
   for (const auto& [name, tensor] : call.tensors())
     operands[name.c_str()] = copy_of(tensor.data, tensor.shape);
-  for (const auto& [name, value] : call.settings()) settings[name.c_str()] = value;
-  for (const auto& [name, values] : nb::cast<bridge::Named<Doubles>>(function(operands, settings)))
+  return nb::make_tuple(operands, call.settings(), call.dtype());
+}
+
+void store_all(nb::handle arrays, const oracle::Call& results) {
+  for (const auto& [name, values] : nb::cast<bridge::Named<Doubles>>(arrays))
     std::copy_n(values.data(), std::min<std::int64_t>(values.size(), results[name].size()),
                 results[name].data);
 }
 
-oracle::Function function_of(nb::handle function) {
-  if (function.is_none()) return {};
-  return [kept = function.inc_ref()](const oracle::Call& call) { evaluate(kept, call, call, {}); };
-}
-
-void declare(oracle::Op op, nb::handle forward, nb::handle backward, nb::handle budget) {
-  op.forward = function_of(forward);
-  op.backward = function_of(backward);
-  if (!budget.is_none()) {
-    op.budget = [kept = budget.inc_ref()](const oracle::Call& truth, const oracle::Call& bounds,
-                                          double u) {
-      nb::dict settings;
-      settings["u"] = u;
-      evaluate(kept, truth, bounds, settings);
+// `ask(question, arguments...)` answers each of the op's `questions`; _declaring.py has them. It is
+// never released, since the catalogue outlives the interpreter.
+void declare(oracle::Op op, kassay::Inferred inferred, nb::handle ask, const Names& questions) {
+  ask.inc_ref();
+  const auto has = [&](const char* name) { return std::ranges::count(questions, name) > 0; };
+  const auto evaluation = [ask](const char* name) {
+    return [ask, name](const oracle::Call& call) { store_all(ask(name, case_of(call)), call); };
+  };
+  const auto traced = [ask](const char* name) {
+    return [ask, name](const oracle::Call& truth, const oracle::Call& bounds,
+                       const kassay::Arithmetic& how) -> kassay::OutputTest {
+      const nb::object reply = ask(name, case_of(truth),
+                                   nb::make_tuple(how.u, how.fast, how.stores_steps,
+                                                  how.light_tailed, how.thorough, how.chain));
+      store_all(reply[0], bounds);
+      const nb::object test = reply[1];
+      if (test.is_none()) return {};
+      return
+          [test](const oracle::Call& got) { return nb::cast<std::string>(test(case_of(got)[0])); };
+    };
+  };
+  op.forward = evaluation("forward");
+  if (has("backward")) op.backward = evaluation("backward");
+  if (has("budget")) {
+    op.budget = [ask](const oracle::Call& truth, const oracle::Call& bounds, double u) {
+      store_all(ask("budget", case_of(truth), u), bounds);
     };
   }
-  bridge::declare(op);
+  if (has("valid")) {
+    op.valid = [ask](const oracle::Call& truth, const oracle::Call& got) {
+      return nb::cast<std::string>(ask("valid", case_of(truth), case_of(got)[0]));
+    };
+  }
+  if (has("defined_at")) {
+    inferred.defined_at = [ask](const bridge::Named<double>& settings) {
+      return nb::cast<bool>(ask("defined_at", settings));
+    };
+  }
+  if (has("traced_budget")) {
+    inferred.budget = traced("traced_budget");
+    inferred.backward_budget = traced("traced_backward_budget");
+  }
+  bridge::declare(op, inferred);
 }
 
 nb::dict reference(const std::string& op, const bridge::Named<Doubles>& inputs,
@@ -113,17 +144,56 @@ kassay::KeyValue key_value(nb::handle given) {
   throw nb::value_error(nb::str("a key of a binding cannot be {!r}").format(given).c_str());
 }
 
-// `function(operands, settings)` gives a complaint, or the values of the outputs that it returned.
-void bind(Plan& plan, nb::dict keys, nb::object function) {
-  const auto call = [function](const auto& operands, const auto& settings,
-                               const bridge::Store& store) {
-    const nb::object reply = function(operands, settings);
-    if (nb::isinstance<nb::str>(reply)) return nb::cast<std::string>(reply);
+// `function(call)` gives a Complaint, or the values of the outputs that it returned on the host.
+bridge::BoundFunction bind(nb::dict keys, const bridge::FunctionTraits& traits,
+                           nb::object function) {
+  const auto call = [function](const bridge::FunctionCall& given, const bridge::Store& store) {
+    const nb::object reply = function(given);
+    if (nb::isinstance<bridge::Complaint>(reply)) return nb::cast<bridge::Complaint>(reply);
     for (const auto& [name, values] : nb::cast<bridge::Named<Doubles>>(reply))
       store(name, {values.data(), values.size()});
-    return std::string();
+    return bridge::Complaint();
   };
-  plan.function = bridge::bind(std::get<kassay::KeyValue::Table>(key_value(keys).value), call);
+  return bridge::bind(std::get<kassay::KeyValue::Table>(key_value(keys).value), traits, call);
+}
+
+nb::dict values_of(const bridge::Sample& sample) {
+  nb::dict arrays;
+  for (const auto& [name, values] : sample.values) {
+    if (const auto view = sample.call.operands.find(name); view != sample.call.operands.end())
+      arrays[name.c_str()] = copy_of(values.data(), view->second.shape);
+  }
+  return arrays;
+}
+
+void add_functions(nb::module_& module) {
+  using bridge::Complaint;
+  using bridge::FunctionCall;
+  nb::class_<FunctionCall>(module, "FunctionCall")
+      .def_ro("operands", &FunctionCall::operands, nb::rv_policy::copy)
+      .def_ro("settings", &FunctionCall::settings)
+      .def_ro("dtype", &FunctionCall::dtype)
+      .def_ro("turn", &FunctionCall::turn)
+      .def_ro("stream", &FunctionCall::stream);
+  nb::enum_<Complaint::Kind>(module, "ComplaintKind")
+      .value("status", Complaint::Kind::status)
+      .value("stream", Complaint::Kind::stream)
+      .value("unwritten", Complaint::Kind::unwritten)
+      .value("unsupported", Complaint::Kind::unsupported);
+  nb::class_<Complaint>(module, "Complaint")
+      .def(nb::init<Complaint::Kind, std::string, std::string>());
+  nb::class_<bridge::FunctionTraits>(module, "FunctionTraits")
+      .def(nb::init<bool, bridge::Named<bridge::Sizes>, Names>());
+  nb::class_<bridge::Sample>(module, "Sample")
+      .def_ro("call", &bridge::Sample::call)
+      .def_prop_ro("values", &values_of);
+  nb::class_<bridge::BoundFunction>(module, "BoundFunction")
+      .def("survey_sample", &bridge::survey_sample)
+      .def("workload_sample", &bridge::workload_sample);
+  module.def("bind", &bind);
+  module.def("pause_clock", &bridge::pause_clock);
+  module.def("emulator_variables", &bridge::emulator_variables);
+  module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
 }
 
 // Users' text may be any bytes.
@@ -138,7 +208,8 @@ void add_runs(nb::module_& module) {
   nb::enum_<Plan::Kind>(module, "Kind")
       .value("check", Plan::Kind::check)
       .value("fuzz", Plan::Kind::fuzz)
-      .value("replay", Plan::Kind::replay);
+      .value("replay", Plan::Kind::replay)
+      .value("mutate", Plan::Kind::mutate);
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<>())
       .def_rw("kind", &Plan::kind)
@@ -151,7 +222,13 @@ void add_runs(nb::module_& module) {
       .def_rw("cases", &Plan::cases)
       .def_rw("findings", &Plan::findings)
       .def_rw("replay_call", &Plan::replay_call)
-      .def("bind", &bind);
+      .def_rw("sample", &Plan::sample)
+      .def_rw("device", &Plan::device)
+      .def_rw("jobs", &Plan::jobs)
+      .def_rw("timeout", &Plan::timeout)
+      .def("add", [](Plan& plan, const bridge::BoundFunction& function) {
+        plan.functions.push_back(function.candidate);
+      });
   nb::class_<Judgement>(module, "Judgement")
       .def_ro("passed", &Judgement::passed)
       .def_ro("interrupted", &Judgement::interrupted)
@@ -161,6 +238,8 @@ void add_runs(nb::module_& module) {
       .def_prop_ro("summary", &text_of<&Judgement::summary>)
       .def_ro("json", &Judgement::json);
   module.def("judge", &bridge::judge);
+  module.def("not_judged", &bridge::not_judged);
+  module.def("merged", &bridge::merged);
 }
 
 }  // namespace
@@ -173,7 +252,8 @@ NB_MODULE(_core, module) {
       .def_ro("address", &bridge::View::address)
       .def_ro("dtype", &bridge::View::dtype)
       .def_ro("shape", &bridge::View::shape)
-      .def_ro("strides", &bridge::View::strides);
+      .def_ro("strides", &bridge::View::strides)
+      .def_ro("transposed", &bridge::View::transposed);
   nb::class_<bridge::TypeInfo>(module, "TypeInfo")
       .def_ro("in_arrays", &bridge::TypeInfo::in_arrays)
       .def_ro("in_safetensors", &bridge::TypeInfo::in_safetensors)
@@ -183,7 +263,8 @@ NB_MODULE(_core, module) {
       .def_ro("is_input", &bridge::OperandInfo::is_input)
       .def_ro("is_output", &bridge::OperandInfo::is_output)
       .def_ro("optional", &bridge::OperandInfo::optional)
-      .def_ro("holds_integers", &bridge::OperandInfo::holds_integers);
+      .def_ro("holds_integers", &bridge::OperandInfo::holds_integers)
+      .def_ro("axes", &bridge::OperandInfo::axes);
   nb::class_<bridge::OpInfo>(module, "OpInfo")
       .def_ro("meaning", &bridge::OpInfo::meaning)
       .def_ro("operands", &bridge::OpInfo::operands)
@@ -191,21 +272,31 @@ NB_MODULE(_core, module) {
       .def_ro("dtypes", &bridge::OpInfo::dtypes);
   nb::class_<oracle::Operand>(module, "Operand")
       .def(nb::init<std::string, std::string, std::optional<std::pair<double, double>>, std::string,
-                    std::string, std::string>());
+                    std::string, std::string, std::string, bool, std::string, bool, bool>());
   nb::class_<oracle::Parameter>(module, "Parameter")
-      .def(nb::init<std::string, double, std::vector<double>>());
+      .def(nb::init<std::string, double, std::vector<double>, bool>());
   nb::class_<oracle::Op>(module, "Op")
       .def(nb::init<std::string, std::vector<oracle::Operand>, std::vector<oracle::Operand>,
-                    std::vector<oracle::Parameter>, std::string, Names>());
+                    std::vector<oracle::Parameter>, std::string, Names>())
+      .def_rw("dtypes", &oracle::Op::dtypes);
+  nb::class_<kassay::SizeRule>(module, "SizeRule")
+      .def(nb::init<std::string, std::int64_t, std::int64_t, std::int64_t, bool>());
+  nb::class_<kassay::Inferred>(module, "Inferred")
+      .def(nb::init<std::vector<kassay::SizeRule>, std::string>())
+      .def_rw("differentiable", &kassay::Inferred::differentiable)
+      .def_rw("has_sums", &kassay::Inferred::has_sums);
 
   module.def("bfloat16_bits", &bfloat16_bits);
   module.def("op_names", &bridge::op_names);
   module.def("op_info", &bridge::op_info);
-  module.def("declare", &declare, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("declare", &declare);
   module.def("plan", &bridge::plan);
   module.def("launch", &bridge::launch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
   module.def("reference", &reference);
   module.def("types", &bridge::types);
+  module.def("evaluate", &bridge::evaluate);
+  module.def("names_in", &bridge::names_in);
+  add_functions(module);
   add_runs(module);
 }

@@ -124,8 +124,16 @@ std::string render_findings(const Report& report) {
     text += fmt::format("\nFAIL {}\n", printable(finding.title));
     if (!finding.failure->replay.empty())
       finding.lines.emplace_back("replay", finding.failure->replay);
-    for (const auto& [name, value] : finding.lines)
-      text += fmt::format("  {:<8}{}\n", name, printable(value));
+    for (const auto& [name, value] : finding.lines) {
+      // Only a Python traceback keeps its lines.
+      std::size_t end = value.find("\nTraceback (most recent call last):");
+      text += fmt::format("  {:<8}{}\n", name, printable(value.substr(0, end)));
+      while (end != std::string::npos) {
+        const std::size_t begin = end + 1;
+        end = value.find('\n', begin);
+        text += fmt::format("{:10}{}\n", "", printable(value.substr(begin, end - begin)));
+      }
+    }
   }
   return text;
 }

@@ -34,6 +34,16 @@ void Tally::add(const CaseRecord& about, const Verdict& verdict) {
   value.evidence.add(about.spec, verdict.evidence);
 }
 
+void Tally::share_known_failures(const Tally& other) {
+  for (std::size_t own = 0; own < known_.size(); ++own) {
+    for (std::size_t index = 0; index < other.known_.size(); ++index) {
+      if (other.known_[index].failed &&
+          other.candidate_.expect[index].reason == candidate_.expect[own].reason)
+        known_[own].failed = true;
+    }
+  }
+}
+
 void Tally::cut_short(const std::string& reason) {
   for (auto& [dtype, kept] : reasons_) kept = reason;
 }

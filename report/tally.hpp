@@ -20,6 +20,8 @@ class Tally {
   // Lists the dtype even if no case of it follows; `reason` then says why.
   void expect_dtype(DType dtype, const std::string& reason);
   void add(const CaseRecord& about, const Verdict& verdict);
+  // For a function's forward and backward: a known failure still shows if it does in either.
+  void share_known_failures(const Tally& other);
   // Gives the reason for every check that has had no case by now.
   void cut_short(const std::string& reason);
 

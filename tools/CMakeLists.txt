@@ -11,7 +11,7 @@ add_subdirectory(runner)
 add_subdirectory(cli)
 
 add_executable(kassay main.cpp)
-add_library(kassay_oracle SHARED oracle/calling.cpp oracle/running.cpp)
+add_library(kassay_oracle SHARED oracle/calling.cpp oracle/functions.cpp oracle/running.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/oracle/exports.map)
 target_link_options(kassay_oracle PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
 target_link_libraries(kassay_oracle PUBLIC kassay_headers)

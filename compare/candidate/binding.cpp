@@ -387,16 +387,20 @@ std::vector<Candidate> load_binding(const std::filesystem::path& path) {
   return candidates;
 }
 
-Candidate bind_function(const KeyValue::Table& keys, HostFunction function) {
+Candidate bind_function(const KeyValue::Table& keys, HostFunction function, bool on_device) {
   const toml::table document = table_of(keys);
   const TomlValue kernel(document, "");
   kernel.allow_keys("key", kKernelKeys);
   Candidate candidate = KernelReader(kernel, kernel).read();
   for (const Check claim : candidate.claims) {
-    if (info(claim).needs_code != CheckInfo::Code::any)
-      throw InputError(name_of(claim) + " can be claimed only in a binding file");
+    if (claim == Check::equivalent)
+      throw InputError("equivalent needs partners, and so can be claimed only in a binding file");
+    if (info(claim).needs_code != CheckInfo::Code::any && !on_device)
+      throw InputError(name_of(claim) + " can be claimed only for a function on CUDA tensors");
   }
-  std::get<BoundCode>(candidate.code).function = std::move(function);
+  auto& code = std::get<BoundCode>(candidate.code);
+  code.function = std::move(function);
+  code.is_on_device = on_device;
   return candidate;
 }
 

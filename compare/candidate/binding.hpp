@@ -13,6 +13,6 @@ namespace kassay {
 std::vector<Candidate> load_binding(const std::filesystem::path& path);
 
 // From one [[kernel]] table's keys, whose `library` and `symbol` name nothing.
-Candidate bind_function(const KeyValue::Table& keys, HostFunction function);
+Candidate bind_function(const KeyValue::Table& keys, HostFunction function, bool on_device);
 
 }  // namespace kassay

@@ -26,6 +26,9 @@ std::optional<std::string> unsupported_operand(const Candidate& candidate, const
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
+  if (slot.transposed > 0 && !(candidate.transposed.contains(name) &&
+                               contains(candidate.transposed.at(name), slot.transposed)))
+    return fmt::format("it does not take {} transposed", name);
   const Size unit = candidate.least_displacement(type);
   if (slot.offset % unit != 0 || slot.padding % unit != 0) {
     return fmt::format("it needs {} aligned to {} bytes", name, candidate.align);
@@ -45,7 +48,7 @@ bool KnownFailure::covers(const CaseSpec& spec) const {
 }
 
 std::filesystem::path Candidate::code_file() const {
-  if (runs_on_host()) return {};
+  if (runs_on_host() || is_function()) return {};
   return is_bound() ? std::get<BoundCode>(code).file : std::get<NativeCode>(code).library;
 }
 
@@ -137,6 +140,8 @@ std::optional<std::string> Candidate::unsupported_reason(const CaseSpec& spec) c
     if (auto found = unsupported_operand(*this, spec, operand)) return found;
   }
   if (!where.holds(spec.scope())) return "it needs " + where.text();
+  if (contract->defined_at && !contract->defined_at(spec.settings))
+    return "the reference does not take these sizes";
   return std::nullopt;
 }
 

@@ -31,8 +31,8 @@ struct NativeCode {
 };
 
 struct Invocation;
-// Works on host memory, and returns why it failed, or nothing.
-using HostFunction = std::function<std::string(const Invocation&)>;
+// Code of this process. It returns why it failed, or nothing.
+using HostFunction = std::function<std::string(const Invocation&, void* stream)>;
 
 // A launcher in a library, a kernel in a PTX file or a function of this process, as a binding
 // describes it.
@@ -49,6 +49,7 @@ struct BoundCode {
   std::vector<Expression> block;
   Expression shared = "0";
   HostFunction function;
+  bool is_on_device = false;  // the function takes a device's memory, and launches kernels
 };
 
 // `unstated` is f32, with the liberties that kernels for half types take: see Precision.
@@ -78,6 +79,7 @@ struct Candidate {
   std::set<std::string> defaulted;             // parameters that it is not told
   ByName<bool> presence;                       // optional operands that it always or never takes
   std::set<std::string> strided;               // operands whose row stride it is told
+  ByName<std::vector<Size>> transposed;        // what each input's Slot::transposed may be
   std::optional<ByName<std::string>> inplace;  // none: in place or not, as the case has it
   std::vector<std::string> clobbers;
   std::vector<std::string> zeroed;
@@ -99,8 +101,16 @@ struct Candidate {
   [[nodiscard]] bool is_function() const {
     return is_bound() && std::get<BoundCode>(code).function;
   }
+  [[nodiscard]] bool is_device_function() const {
+    return is_function() && std::get<BoundCode>(code).is_on_device;
+  }
   [[nodiscard]] bool runs_on_host() const {
-    return std::holds_alternative<CpuCode>(code) || is_function();
+    return std::holds_alternative<CpuCode>(code) || (is_function() && !is_device_function());
+  }
+  // Each case may compile a kernel, or run a plain function many times. So it gets fewer, and less
+  // shrinking.
+  [[nodiscard]] bool has_costly_cases() const {
+    return is_device_function() || static_cast<bool>(contract->defined_at);
   }
   // The library or PTX file; empty for code on the host.
   [[nodiscard]] std::filesystem::path code_file() const;

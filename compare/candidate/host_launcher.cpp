@@ -1,4 +1,4 @@
-// Candidates on the host: someone's function, or the reference in f32, which is an honest
+// Code of this process: someone's function, or the reference in f32, which is an honest
 // implementation that every budget must accept.
 #include "compare/candidate/launcher.hpp"
 #include "compare/candidate/transfer.hpp"
@@ -30,7 +30,7 @@ void run(const Invocation& invocation) {
   }
 }
 
-std::string run_baseline(const Invocation& invocation) {
+std::string run_baseline(const Invocation& invocation, void* /*stream*/) {
   with_baseline_type(*invocation.spec->contract, [&]<class Real>() { run<Real>(invocation); });
   return {};
 }
@@ -44,7 +44,7 @@ class HostLauncher final : public Launcher {
   }
 
   [[nodiscard]] Enqueue bind(const Invocation& invocation) const override {
-    return [this, invocation](void* /*stream*/) { return function_(invocation); };
+    return [this, invocation](void* stream) { return function_(invocation, stream); };
   }
 
  private:

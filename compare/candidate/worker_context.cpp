@@ -22,9 +22,10 @@ CudaDevice& WorkerContext::cuda() {
 
 LoadedCandidate WorkerContext::load(const Candidate& candidate) {
   std::unique_ptr<Launcher>& launcher = launchers_[&candidate];
-  if (candidate.runs_on_host()) {
+  if (candidate.runs_on_host() || candidate.is_function()) {
     if (!launcher) launcher = make_host_launcher(candidate);
-    return {candidate, *host_, *launcher, *this};
+    if (candidate.runs_on_host()) return {candidate, *host_, *launcher, *this};
+    cuda().allow_allocation_in_capture();
   }
   if (!launcher) {
     const auto lock = lock_device();

@@ -62,6 +62,8 @@ std::optional<std::string> flaw_in_slot(const CaseSpec& spec, const std::string&
   }
   if (std::ranges::min(shape) < 0) return name + " has a negative size";
   if (slot.padding > 0 && shape.size() < 2) return name + " has no rows to pad";
+  if (slot.transposed < 0 || slot.transposed >= std::ssize(shape))
+    return name + " has no such axes to transpose";
   // An empty axis must not hide the product of the others, which strides and counts of rows hold.
   auto elements = static_cast<double>(std::max<Size>(shape.back() + slot.padding, 1));
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
@@ -191,6 +193,8 @@ std::string CaseSpec::describe() const {
       if (slot.offset > 0) notes += fmt::format(" at offset {}", slot.offset);
       if (slot.padding > 0)
         notes += fmt::format(" with row stride {}", shape(operand->name).back() + slot.padding);
+      if (slot.transposed > 0)
+        notes += fmt::format(" transposed in axes {} and {}", slot.transposed - 1, slot.transposed);
     }
     if (operand->optional || !notes.empty())
       text += fmt::format(", {}{}", operand->name, notes.empty() ? " present" : notes);
@@ -212,6 +216,7 @@ void to_json(nlohmann::json& json, const CaseSpec& spec) {
     nlohmann::json& entry = json["operands"][name];
     entry = {{"dtype", name_of(slot.type)}, {"offset", slot.offset}, {"padding", slot.padding}};
     if (!slot.over.empty()) entry["over"] = slot.over;
+    if (slot.transposed > 0) entry["transposed"] = slot.transposed;
   }
 }
 
@@ -228,7 +233,8 @@ void from_json(const nlohmann::json& json, CaseSpec& spec) {
   }
   for (const auto& [name, entry] : json.at("operands").items()) {
     spec.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),
-                        entry.at("padding"), entry.value("over", "")};
+                        entry.at("padding"), entry.value("over", ""),
+                        entry.value("transposed", Size{0})};
   }
   if (const auto flaw = spec.flaw()) throw InputError(*flaw);
 }

@@ -14,6 +14,9 @@ struct Slot {
   Size offset = 0;   // from an address aligned to 256 bytes
   Size padding = 0;  // after each row
   std::string over;  // the input whose memory this output shares
+  // Unless 0: this axis and the one before it change places in memory. Only a function is given
+  // such an input, and its caller makes the copy, so `strides` knows nothing of it.
+  Size transposed = 0;
 
   bool operator==(const Slot&) const = default;
 };

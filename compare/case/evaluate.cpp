@@ -4,7 +4,9 @@ namespace kassay {
 
 template <class Real>
 Values<Real> gather(const Contract& contract, const Case& subject) {
-  Values<Real> values(subject.settings);
+  Scope scope = subject.settings;
+  scope["dtype"] = static_cast<Size>(subject.dtype);
+  Values<Real> values(std::move(scope));
   const auto take = [&](const std::string& name, const Tensor& given) {
     if constexpr (std::is_same_v<Real, double>) {
       // Only the contract's editing functions write to inputs, and they are given a copy.

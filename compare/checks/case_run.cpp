@@ -22,8 +22,10 @@ Check check_of(Fault fault) {
 }
 
 bool is_memory_error(const std::string& error) {
-  return error.find("cudaErrorIllegalAddress") != std::string::npos ||
-         error.find("cudaErrorMisalignedAddress") != std::string::npos;
+  return std::ranges::any_of(
+      std::array{"cudaErrorIllegalAddress", "cudaErrorMisalignedAddress",
+                 "an illegal memory access was encountered", "misaligned address"},
+      [&](const char* words) { return error.find(words) != std::string::npos; });
 }
 
 // What two messages share when they differ only in sizes and positions.
@@ -42,7 +44,8 @@ CaseRun::CaseRun(const LoadedCandidate& loaded, const Case& subject)
       first(observe(Check::status, buffers, {})) {}
 
 const Expectation& CaseRun::expectation() {
-  if (!expectation_) expectation_.emplace(subject, loaded.candidate.precision(subject));
+  if (!expectation_)
+    expectation_.emplace(expectation_for(first, subject, loaded.candidate.precision(subject)));
   return *expectation_;
 }
 
@@ -72,7 +75,7 @@ void note_faults(Verdict& verdict, Check check, const Run& run) {
   // When a finding stopped the launch, the error only repeats it.
   if (!execution.error.empty() && execution.observed.completed) {
     verdict.fail(is_memory_error(execution.error) ? Check::memory : check, execution.error, {},
-                 without_numbers(execution.error));
+                 without_numbers(execution.error.substr(0, execution.error.find('\n'))));
   }
 }
 

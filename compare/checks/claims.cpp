@@ -23,7 +23,7 @@ bool accepts(const Candidate& candidate, const CaseSpec& spec) {
 
 bool is_packed(const CaseSpec& spec) {
   return std::ranges::all_of(spec.slots, [](const auto& slot) {
-    return slot.second.offset == 0 && slot.second.padding == 0;
+    return slot.second.offset == 0 && slot.second.padding == 0 && slot.second.transposed == 0;
   });
 }
 
@@ -99,6 +99,7 @@ std::optional<CaseSpec> other_layout(const Candidate& candidate, const CaseSpec&
   CaseSpec moved = spec;
   for (const Operand* operand : moved.present()) {
     Slot& slot = moved.slots.at(operand->name);
+    slot.transposed = 0;
     slot.offset = packed ? candidate.least_displacement(slot.type) : 0;
     slot.padding =
         candidate.strided.contains(operand->name) && moved.shape(operand->name).size() > 1

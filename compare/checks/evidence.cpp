@@ -28,6 +28,9 @@ std::vector<std::string> unjudged_ranges(const Octaves& octaves) {
 void Evidence::add(const CaseSpec& spec, const CaseEvidence& of_case) {
   for (const auto& [output, is_judged] : of_case) {
     for (const Dimension& dimension : spec.contract->dimensions) {
+      // The gradient of a norm of one or two values is nothing but what cancels. A contract would
+      // say so, but a traced op has none.
+      if (spec.contract->is_traced && !is_judged && spec.integer(dimension.name) <= 2) continue;
       const auto octave = std::bit_ceil(static_cast<std::uint64_t>(spec.integer(dimension.name)));
       Octaves& octaves = outputs[output][dimension.name];
       octaves.drawn |= octave;

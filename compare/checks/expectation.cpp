@@ -130,6 +130,14 @@ Expectation::Expectation(const Case& subject, const Precision& precision, bool l
   }
 }
 
+Expectation expectation_for(const Run& run, const Case& subject, Precision precision) {
+  Expectation quick(subject, precision);
+  if (!subject.contract->is_traced || run.outputs.empty() || quick.compare(run).message.empty())
+    return quick;
+  precision.thorough = true;
+  return {subject, precision};
+}
+
 Deviation Expectation::apply_criteria(
     const std::function<void(const std::string&, Tensor&)>& fill) const {
   Values<double> got(settings_);

@@ -57,4 +57,7 @@ class Expectation {
   bool steps_average_out_ = true;
 };
 
+// A budget that is sampled may be too narrow by chance, so a run fails only by a thorough one.
+Expectation expectation_for(const Run& run, const Case& subject, Precision precision);
+
 }  // namespace kassay

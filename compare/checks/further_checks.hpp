@@ -6,6 +6,7 @@
 namespace kassay {
 
 // Each does nothing where it does not apply.
+void check_second_call(CaseRun& case_run);
 void check_fills(CaseRun& case_run);
 void check_stream(CaseRun& case_run);
 void check_isolation(CaseRun& case_run);
@@ -43,6 +44,7 @@ inline constexpr auto kFurtherChecks = [] {
       {Check::stream, check_stream, thorough},
       {Check::isolation, check_isolation, sampled},
       {Check::gradient, check_gradient},
+      {Check::value, check_second_call, a_quarter},
       {Check::layout_invariant, check_layout_invariant},
       {Check::graph_safe, check_graph_safe, sampled},
       {Check::reentrant, check_reentrant, a_quarter},

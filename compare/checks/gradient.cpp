@@ -112,6 +112,12 @@ bool applies(const Case& subject) {
 
 void check_gradient(CaseRun& case_run) {
   const Case& subject = case_run.subject;
+  if (subject.contract->is_traced) {
+    // Its reference is the forward's derivative, so `value` has compared every element with that.
+    if (subject.contract->forward != nullptr)
+      case_run.verdict.note(Check::gradient, case_run.verdict.outcomes.at(Check::value));
+    return;
+  }
   if (!applies(subject)) return;
   const Contract& contract = *subject.contract;
   Forward forward(subject);

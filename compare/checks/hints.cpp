@@ -131,6 +131,11 @@ std::vector<Hint> hints_from_layout(const Candidate& candidate, const CaseSpec& 
              R"(only empty cases fail; if the kernel does not take those, set where = "{}")",
              fmt::join(conditions, " && "))});
   }
+  if (candidate.is_function() && (failure.cause == cause_of(emulator::Fault::write_to_input) ||
+                                  failure.message.starts_with("wrote to the input"))) {
+    hints.push_back({Hint::Kind::diagnosis,
+                     "if the function is meant to overwrite that input, list it in `clobbers`"});
+  }
   const bool is_displaced = std::ranges::any_of(spec.slots, [](const auto& entry) {
     const Slot& slot = entry.second;
     return (slot.offset | slot.padding) * static_cast<Size>(info(slot.type).bytes) % kVectorBytes !=

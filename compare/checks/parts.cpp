@@ -61,7 +61,7 @@ void for_each_part(CaseRun& case_run, const std::function<void(const Part&)>& bo
           parts->slice(axis, stored.bytes, index, static_cast<Size>(info(stored.type).bytes))};
       first[name] = axis.run_of(index).first * axis.stride;
     }
-    body({Expectation(part, candidate.precision(case_run.subject)), run, first});
+    body({expectation_for(run, part, candidate.precision(case_run.subject)), run, first});
   }
 }
 

@@ -22,6 +22,8 @@ constexpr std::size_t kPinnedBytes = std::size_t{4} << 20U;
 // Whether any thread's candidate has made the context useless. It is read and set under the device
 // lock.
 bool context_is_lost = false;
+// Of the call in progress, under the same lock.
+std::vector<emulator::Finding> reported;
 
 SharedLibrary open_library(const std::filesystem::path& path, bool emulated) {
   if (!std::filesystem::exists(path)) {
@@ -225,9 +227,15 @@ Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, boo
       control_->end();
     }
   }
+  for (emulator::Finding& finding : std::exchange(reported, {})) {
+    if (finding.fault == emulator::Fault::unsupported) execution.observed.completed = false;
+    execution.observed.findings.push_back(std::move(finding));
+  }
   take_last_error();
   return execution;
 }
+
+void CudaDevice::report(emulator::Finding finding) { reported.push_back(std::move(finding)); }
 
 Enqueue CudaDevice::side_by_side(const Enqueue& first, const Enqueue& second) {
   if (second_stream_ == nullptr) {
@@ -252,8 +260,9 @@ Enqueue CudaDevice::side_by_side(const Enqueue& first, const Enqueue& second) {
 Enqueue CudaDevice::capture(const Enqueue& enqueue) {
   const auto lock = lock_device();
   // In the global mode, the copies of other threads would spoil the capture.
-  const cudaStreamCaptureMode mode =
-      pinned_ ? cudaStreamCaptureModeThreadLocal : cudaStreamCaptureModeGlobal;
+  const cudaStreamCaptureMode mode = captures_allocate_ ? cudaStreamCaptureModeRelaxed
+                                     : pinned_          ? cudaStreamCaptureModeThreadLocal
+                                                        : cudaStreamCaptureModeGlobal;
   require(KASSAY_CUDA(*this, cudaStreamBeginCapture)(stream_, mode));
   const TimedCall timed;
   std::string error = call_launcher(enqueue, stream_);
@@ -266,12 +275,15 @@ Enqueue CudaDevice::capture(const Enqueue& enqueue) {
   }
   KASSAY_CUDA(*this, cudaGetLastError)();
   if (error.empty()) error = describe(result);
+  const std::vector<emulator::Finding> seen = std::exchange(reported, {});
 
   const auto destroy = [this](cudaGraphExec_t owned) {
     const auto later_lock = lock_device();
     if (owned != nullptr) KASSAY_CUDA(*this, cudaGraphExecDestroy)(owned);
   };
-  return [this, error, owned = std::shared_ptr<CUgraphExec_st>(executable, destroy)](void* stream) {
+  return [this, error, seen,
+          owned = std::shared_ptr<CUgraphExec_st>(executable, destroy)](void* stream) {
+    reported = seen;
     if (!error.empty()) return "under capture: " + error;
     return describe(
         KASSAY_CUDA(*this, cudaGraphLaunch)(owned.get(), static_cast<cudaStream_t>(stream)));

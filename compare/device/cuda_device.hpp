@@ -41,6 +41,11 @@ class CudaDevice final : public Device {
   // another thread holds the device lock.
   void share();
 
+  // For code that gets its memory from a framework, whose own captures may allocate.
+  void allow_allocation_in_capture() { captures_allocate_ = true; }
+  // From inside a call: what the code's caller has seen, for execute() to give with the emulator's.
+  static void report(emulator::Finding finding);
+
   [[nodiscard]] cudaDeviceProp properties() const;
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   // Null on a GPU.
@@ -73,6 +78,7 @@ class CudaDevice final : public Device {
   cudaStream_t second_stream_ = nullptr;  // once calls have run side by side
   cudaEvent_t event_ = nullptr;           // the same
   bool usable_ = true;
+  bool captures_allocate_ = false;
   std::map<std::filesystem::path, SharedLibrary> libraries_;
   mutable std::map<const char*, Function> functions_;
   std::multimap<std::size_t, DeviceMemory> spare_;  // by size

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "compare/device/device.hpp"
+#include "compare/device/watchdog.hpp"
 
 namespace kassay {
 namespace {
@@ -25,6 +26,7 @@ class HostDevice final : public Device {
 
   Execution execute(const Enqueue& enqueue, emulator::Watch /*watch*/,
                     bool /*on_stream*/) override {
+    const TimedCall timed;
     return {.error = enqueue(nullptr)};
   }
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <system_error>
+#include <utility>
 
 namespace kassay {
 
@@ -16,6 +17,16 @@ std::shared_ptr<Watchdog> Watchdog::make() {
 Watchdog::Clock::duration Watchdog::elapsed() const {
   const Clock::duration since(since_);
   return since == Clock::duration::zero() ? since : Clock::now().time_since_epoch() - since;
+}
+
+void Watchdog::pause(bool begins) {
+  if (current_ == nullptr) return;
+  const Clock::rep now = Clock::now().time_since_epoch().count();
+  if (begins && current_->since_ != 0) {
+    current_->before_pause_ = now + 1 - current_->since_.exchange(0);
+  } else if (!begins && current_->before_pause_ != 0) {
+    current_->since_ = now - std::exchange(current_->before_pause_, 0);
+  }
 }
 
 TimedCall::TimedCall()

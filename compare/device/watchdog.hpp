@@ -20,6 +20,9 @@ class Watchdog {
   // Which of a request's cases the calling thread works on.
   static void label_thread(std::size_t label) { thread_label_ = label; }
 
+  // In the worker: the time between a pause and its end, such as a compiler's, is not the call's.
+  static void pause(bool begins);
+
   // How long the call in progress has taken; zero when there is none.
   [[nodiscard]] Clock::duration elapsed() const;
   [[nodiscard]] std::size_t label() const { return label_; }
@@ -30,6 +33,7 @@ class Watchdog {
   static inline Watchdog* current_ = nullptr;
   static inline thread_local std::size_t thread_label_ = 0;
   std::atomic<Clock::rep> since_ = 0;
+  Clock::rep before_pause_ = 0;  // of the call in progress; 0 outside a pause
   std::atomic<std::size_t> label_ = 0;
 };
 

@@ -3,12 +3,21 @@
 #include "compare/candidate/dry_run.hpp"
 #include "compare/checks/further_checks.hpp"
 #include "compare/checks/judge.hpp"
+#include "compare/values/values.hpp"
 
 namespace kassay {
 namespace {
 
 std::set<std::string> launched_by(const LoadedCandidate& loaded, const CaseSpec& spec) {
   std::set<std::string> kernels;
+  if (loaded.candidate.is_function()) {
+    // It works on its operands between launches, so it has no dry run.
+    const Case subject = draw_values(spec, loaded.candidate);
+    const Run run = DeviceBuffers(loaded, subject).run();
+    for (const emulator::Coverage& ran : run.execution.observed.coverage)
+      kernels.insert(ran.kernel);
+    return kernels;
+  }
   for (const emulator::ListedLaunch& launch : dry_run(loaded, spec).launches)
     kernels.insert(launch.kernel);
   return kernels;

@@ -16,7 +16,7 @@ struct Launches {
   }
 };
 
-// Draws no value and runs no kernel.
+// Draws no value and runs no kernel, unless the candidate is a function.
 Launches launches_of(const LoadedCandidate& loaded, const CaseSpec& spec);
 
 class MutantRun {

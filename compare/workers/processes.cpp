@@ -178,12 +178,6 @@ std::optional<WorkerFailure> WorkerProcesses::overdue(const Worker& worker) cons
 
 void WorkerProcesses::run(const Source& source) {
   const auto poll_milliseconds = static_cast<int>(memory_ ? MemoryBudget::kInterval.count() : 50);
-  while (workers_.empty()) {
-    const std::optional<Request> request = source();
-    if (!request) return;
-    bool retire = false;
-    request->on_answer(serve_(request->message, retire));
-  }
   while (true) {
     for (std::unique_ptr<Worker>& worker : workers_) {
       if (worker && worker->request) continue;

@@ -43,9 +43,9 @@ class WorkerProcesses {
   // answer.
   using Source = std::function<std::optional<Request>()>;
 
-  // The parent must have started no thread, OpenMP's included, and no CUDA context. With a count
-  // of 0 it serves the requests itself, with no protection and no timeout. `timeout` is for one
-  // TimedCall. A worker that outgrows `memory` is ended, and a new one begins its request again.
+  // The parent must have started no thread, OpenMP's included, and no CUDA context. `timeout` is
+  // for one TimedCall. A worker that outgrows `memory` is ended, and a new one begins its request
+  // again.
   WorkerProcesses(int count, std::chrono::duration<double> timeout, Serve serve,
                   std::optional<MemoryBudget> memory = {});
   ~WorkerProcesses();

@@ -49,7 +49,8 @@ std::vector<Unlaunched> find_unlaunched(const std::vector<Candidate>& candidates
   std::set<std::string> by_any;
   for (const auto& kernels : launched) by_any.insert(kernels.begin(), kernels.end());
   std::vector<Unlaunched> found(candidates.size());
-  if (by_any.empty()) return found;
+  // A function's kernels are not there until it launches them.
+  if (by_any.empty() || std::ranges::all_of(candidates, &Candidate::is_function)) return found;
 
   const auto question = [&](std::size_t index, WorkerContext& context) -> json {
     if (launched[index].empty()) return {};

@@ -163,6 +163,9 @@ Verdict WorkerPool::verdict_on_lost(const Job& job, const WorkerFailure& failure
   if (failure.kind != WorkerFailure::Kind::ended) {
     ++hangs_[job.candidate].timeouts;
     hangs_[job.candidate].time += options_.timeout;
+  } else if (candidate.is_function()) {
+    // The next worker must import its modules again, so crashes count toward the allowance too.
+    hangs_[job.candidate].time += std::chrono::milliseconds(200);
   }
   Verdict verdict = verdict_on(failure, candidate);
   const CaseRecord& about = job.about;

@@ -23,6 +23,8 @@ struct Precision {
   bool stores_steps = false;
   // The half type of its inputs, if it may sum their products on tensor cores.
   std::optional<DType> tensor_core_inputs;
+  // A budget that is sampled takes many more samples, since a result is about to fail by it.
+  bool thorough = false;
 };
 
 class Budget {
@@ -41,6 +43,7 @@ class Budget {
   const double u;
   const double tiny;
   const bool fast;
+  const bool thorough;
   // The reference has not run, so the outputs in `truth` are zeros or their old values.
   const bool probed;
   // Inputs and true outputs.
@@ -72,6 +75,8 @@ class Budget {
   [[nodiscard]] double aligned(double input) const {
     return input == 0 ? 0 : std::max(std::abs(input), least_aligned_);
   }
+  [[nodiscard]] std::optional<Size> chain() const { return chain_; }
+  [[nodiscard]] bool is_light_tailed() const { return light_tailed_; }
   // Whether c() counts only the terms that are there.
   [[nodiscard]] bool counts_terms() const { return terms_.has_value(); }
 

@@ -215,6 +215,11 @@ struct Contract {
   std::vector<std::string> required_cases;
 
   bool has_kernel = true;  // in our library
+  // Its reference is a user's function whose steps are recorded. The budget then comes from noisy
+  // replays, and a backward's reference from differentiating the forward.
+  bool is_traced = false;
+  // Whether the reference takes these settings, where `needs` cannot say.
+  std::function<bool(const Scope& settings)> defined_at;
 
   // Filled in by declare(): the op's own, and those that only its forward has, which a case needs
   // in order to produce saved inputs and to differentiate.

@@ -27,7 +27,7 @@ void allow_steps(const Contract& contract, Budget& b) {
   const double relative = b.step_error(1);
   double largest = 1;
   for (const Operand& scaled : contract.operands) {
-    if (!scaled.is_input() || scaled.holds_integers()) continue;
+    if (!scaled.is_input() || !holds_reals(scaled)) continue;
     const Values<double> values =
         with_edited(contract, b.truth, [&](const Operand& operand, double x) {
           largest = std::fmax(largest, std::abs(x));

@@ -15,7 +15,8 @@ bool takes(const Contract& contract, const Scope& sizes) {
   };
   return std::ranges::all_of(contract.operands, is_small) &&
          std::ranges::all_of(contract.needs,
-                             [&](const Expression& need) { return need.holds(sizes); });
+                             [&](const Expression& need) { return need.holds(sizes); }) &&
+         (!contract.defined_at || contract.defined_at(sizes));
 }
 
 // The most inputs that any one output element depends on, at these sizes.
@@ -28,8 +29,7 @@ Size fan_in(const Contract& contract, Scope sizes) {
     // Lengths are whole, and indices all the same, so that sums are as long as can be.
     blank.own(operand.name,
               Tensor(operand.shape(sizes), operand.longest ? operand.longest->integer(sizes) : 0));
-    if (operand.is_input() && !operand.holds_integers())
-      inputs += blank.tensor(operand.name).size();
+    if (operand.is_input() && holds_reals(operand)) inputs += blank.tensor(operand.name).size();
   }
   const auto with_one_moved = [&](Size moved) {
     Random random(0);
@@ -92,6 +92,7 @@ ByName<std::map<Size, double>> padded_results(const Contract& contract, const Su
         const double share = random.branch(key.value_or(index)).uniform();
         value =
             operand.range ? std::lerp(operand.range->low, operand.range->high, share) : 1 + share;
+        if (!holds_reals(operand)) value = std::round(value);
       }
     });
     values.own(operand.name, std::move(tensor));
@@ -139,7 +140,7 @@ std::vector<std::vector<std::string>> groups_along(const Contract& contract,
   std::map<std::vector<std::string>, std::vector<std::string>> by_shape;
   std::vector<std::vector<std::string>> groups;
   for (const Operand& operand : contract.operands) {
-    if (!operand.is_input() || operand.holds_integers() || operand.range ||
+    if (!operand.is_input() || !holds_reals(operand) || operand.range ||
         !contains(SummedShape(operand, sizes, {dimension}).along, dimension))
       continue;
     std::vector<std::string> axes;
@@ -160,7 +161,7 @@ Values<double> with_edited(const Contract& contract, const Values<double>& given
   Values<double> values(given.scope());
   for (const Operand& operand : contract.operands) {
     Tensor tensor = given.tensor(operand.name);
-    if (operand.is_input() && !operand.holds_integers()) {
+    if (operand.is_input() && holds_reals(operand)) {
       for (double& value : tensor.values) {
         value = edit(operand, value);
         if (operand.range) value = std::clamp(value, operand.range->low, operand.range->high);

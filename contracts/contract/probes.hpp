@@ -10,6 +10,11 @@ namespace kassay {
 
 using Edit = std::function<double(const Operand&, double value)>;
 
+// Neither positions, lengths nor other whole numbers.
+inline bool holds_reals(const Operand& operand) {
+  return !is_integer(operand.type.value_or(DType::f32));
+}
+
 // The reference's results after each real input has gone through `edit`.
 Values<double> with_edited(const Contract& contract, const Values<double>& given, const Edit& edit);
 

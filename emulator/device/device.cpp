@@ -226,7 +226,7 @@ void Device::forget(u64 address) {
 
 void Device::release(u64 address) {
   streams.forbid_capture();
-  streams.synchronise_all();
+  if (release_waits) streams.synchronise_all();
   forget(address);
 }
 

@@ -40,7 +40,7 @@ class Device final : public Control {
   void launch(Kernel& kernel, const LaunchShape& shape, void** arguments, StreamHandle stream);
   u64 allocate(u64 size);
   u64 allocate_on_host(u64 size, Host kind);
-  // Waits for all work first.
+  // Waits for all work first, if `release_waits`.
   void release(u64 address);
   u64 allocate_in_order(u64 size, StreamHandle stream);
   void release_in_order(u64 address, StreamHandle stream);
@@ -60,6 +60,7 @@ class Device final : public Control {
   Modules loaded{memory};
   Streams streams{memory, monitor};
   std::string last_load_error;
+  bool release_waits = true;
   std::mutex mutex;  // see ApiLock
   Listener* listener = nullptr;
   // If this is set before the device is first needed, it gives the listener.

@@ -136,6 +136,7 @@ void ProgramWatch::copied(Region& from, Interval bytes, const Region* to, u8* ta
 }
 
 std::pair<bool, bool> ProgramWatch::queue_findings(const std::string& kernel) {
+  if (yields_to_harness) return {false, false};
   bool any = false;
   bool all_suppressed = true;
   for (const Finding& finding : device_.monitor.findings.take()) {
@@ -169,6 +170,7 @@ std::pair<bool, bool> ProgramWatch::queue_findings(const std::string& kernel) {
 }
 
 void ProgramWatch::call_ending(Status status) {
+  if (yields_to_harness) return;
   const Kernel* const kernel = std::exchange(requested_, nullptr);
   // A launch that was accepted and has not started is in a capture.
   const bool is_captured = status == Status::success || status == Status::capture_invalidated;

@@ -25,6 +25,8 @@ class ProgramWatch final : public Listener {
   void process_ending();
 
   Outputs outputs;
+  // The harness watches each call of a function, so it takes the findings and ends the history.
+  bool yields_to_harness = false;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -76,6 +76,10 @@ void draw_layouts(const Candidate& candidate, const CaseConstraints& constraints
     slot.offset = displacement();
     if (candidate.strided.contains(operand->name) && spec.shape(operand->name).size() > 1)
       slot.padding = displacement();
+    if (const auto axes = candidate.transposed.find(operand->name);
+        axes != candidate.transposed.end() && mode >= 0.5 && slot.padding == 0 &&
+        random.chance(0.5))
+      slot.transposed = random.pick(axes->second);
 
     std::string over;
     if (candidate.inplace) {

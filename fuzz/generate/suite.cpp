@@ -5,6 +5,7 @@
 
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/combinations.hpp"
+#include "fuzz/generate/compact_suite.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/model_sizes.hpp"
 #include "fuzz/generate/named_cases.hpp"
@@ -229,6 +230,7 @@ bool is_a_width(const Contract& contract, const Dimension& dimension) {
 }
 
 std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  if (candidate.has_costly_cases()) return compact_suite(candidate, dtype, seed);
   Random random = Random(seed).branch(candidate.contract->name).branch(name_of(dtype));
   // An ordinary case goes first, so that a candidate's first call is one whose results count.
   std::vector<CaseConstraints> wanted{{.most_work = 2048, .least_size = 5, .data = Data::normal}};

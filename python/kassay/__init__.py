@@ -1,10 +1,23 @@
-"""A test oracle for CUDA kernels: `kassay.check("softmax", function)`."""
+"""A test oracle for CUDA kernels: `kassay.check(reference, kernel, inputs={"x": "rows, cols"})`."""
 
 from kassay import _core, kernels, reference
-from kassay._checking import CheckFailed, Result, check
+from kassay._checking import CheckFailed, Result, bench, check
+from kassay._job import Timing
 from kassay._own_ops import Op, Operand, op
 
-__all__ = ["CheckFailed", "Op", "Operand", "Result", "check", "kernels", "op", "ops", "reference"]
+__all__ = [
+    "CheckFailed",
+    "Op",
+    "Operand",
+    "Result",
+    "Timing",
+    "bench",
+    "check",
+    "kernels",
+    "op",
+    "ops",
+    "reference",
+]
 __version__ = _core.version
 
 

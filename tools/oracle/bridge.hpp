@@ -8,6 +8,7 @@
 #include "compare/candidate/key_value.hpp"
 #include "kassay/oracle.hpp"
 #include "kassay/reference.hpp"
+#include "tools/runner/inferred.hpp"
 #include "tools/runner/plan.hpp"
 
 namespace kassay::bridge {
@@ -25,6 +26,7 @@ struct OperandInfo {
   bool is_output = false;
   bool optional = false;
   bool holds_integers = false;
+  std::size_t axes = 0;  // the fewest that it can have
 };
 
 struct OpInfo {
@@ -44,7 +46,11 @@ struct TypeInfo {
 Named<TypeInfo> types();
 std::vector<std::string> op_names();
 OpInfo op_info(const std::string& op);
-void declare(const oracle::Op& op);
+void declare(const oracle::Op& op, const Inferred& inferred);
+
+// Both take expressions with commas between them, such as a shape.
+std::vector<std::string> names_in(const std::string& expressions);
+Sizes evaluate(const std::string& expressions, const Named<std::int64_t>& settings);
 
 // Strides count elements.
 struct View {
@@ -52,6 +58,7 @@ struct View {
   std::string dtype;
   Sizes shape;
   Sizes strides;
+  std::int64_t transposed = 0;  // unless 0, the caller swaps this axis and the one before in memory
 };
 
 // The types and packed shapes of all operands that are given, or are among the outputs.
@@ -61,14 +68,59 @@ Named<View> plan(const std::string& op, const Named<View>& given, const Settings
 std::size_t launch(const std::string& op, const Named<View>& operands, const Settings& settings,
                    std::optional<View> workspace, std::uintptr_t stream);
 
-// One call of a candidate, on host memory with at least 256 bytes to spare around each operand.
-// `store` rounds packed values into an output. It returns why it failed, or nothing.
-using Store = std::function<void(const std::string& output, std::span<const double> values)>;
-using Function =
-    std::function<std::string(const Named<View>&, const Named<Setting>&, const Store&)>;
+// One call of a candidate. On the host, each operand has at least 256 bytes to spare around it.
+struct FunctionCall {
+  Named<View> operands;
+  Named<Setting> settings;
+  std::string dtype;
+  std::uint64_t turn = 0;  // for what takes turns across cases
+  std::uintptr_t stream = 0;
+};
 
-// From the keys of one [[kernel]] table, for a plan's `function`.
-std::shared_ptr<const Candidate> bind(const KeyValue::Table& keys, const Function& function);
+// Why a call failed, if it has a message.
+struct Complaint {
+  // `unsupported`: the emulator could not run it.
+  enum class Kind { status, stream, unwritten, unsupported };
+
+  Kind kind = Kind::status;
+  std::string message;
+  std::string source;
+};
+
+// `store` rounds packed values into an output on the host.
+using Store = std::function<void(const std::string& output, std::span<const double> values)>;
+using Function = std::function<Complaint(const FunctionCall&, const Store&)>;
+
+// What a binding's keys cannot say.
+struct FunctionTraits {
+  bool is_on_device = false;
+  Named<Sizes> transposed;         // for each input, what View::transposed may be
+  std::vector<std::string> scope;  // what of it is not judged, in words
+};
+
+// From the keys of one [[kernel]] table, for a plan's `functions`.
+struct BoundFunction {
+  std::shared_ptr<const Candidate> candidate;
+};
+BoundFunction bind(const KeyValue::Table& keys, const FunctionTraits& traits,
+                   const Function& function);
+
+// A case outside any run. Its operands have no addresses.
+struct Sample {
+  FunctionCall call;
+  Named<std::vector<double>> values;  // of the inputs, packed
+};
+// One of a few plain cases, on which to try the function; none past the last.
+std::optional<Sample> survey_sample(const BoundFunction& function, const std::string& dtype,
+                                    std::size_t index);
+// None if the function does not take it.
+std::optional<Sample> workload_sample(const BoundFunction& function, const std::string& dtype,
+                                      const std::string& workload);
+
+// In a worker: the time between a pause and its end does not count toward a call's timeout.
+void pause_clock(bool begins);
+// The environment of a process that has the emulator in place of CUDA.
+Named<std::string> emulator_variables(const std::string& gpu, const std::string& scratch);
 
 // A report, as the command would give it.
 struct Judgement {
@@ -82,5 +134,9 @@ struct Judgement {
 };
 
 Judgement judge(Plan plan);
+// Of a run that could not begin.
+Judgement not_judged(const std::string& what, const std::string& why, const std::string& remedy);
+// Of the reports in these files together.
+Judgement merged(const std::vector<std::string>& files);
 
 }  // namespace kassay::bridge

@@ -97,15 +97,35 @@ bridge::OpInfo bridge::op_info(const std::string& op) {
   const Contract& contract = *refusing([&] { return &find_contract(op); });
   OpInfo info{contract.meaning, {}, names_of(contract.dimensions)};
   for (const Operand& operand : contract.operands)
-    info.operands.push_back({operand.name, operand.is_input(), operand.is_output(),
-                             operand.optional, operand.holds_integers()});
+    info.operands.push_back(
+        {operand.name, operand.is_input(), operand.is_output(), operand.optional,
+         operand.holds_integers(),
+         std::ranges::min(operand.shapes, {}, &std::vector<Expression>::size).size()});
   for (const Parameter& parameter : contract.parameters) info.settings.push_back(parameter.name);
   for (const DType dtype : contract.dtypes) info.dtypes.push_back(name_of(dtype));
   return info;
 }
 
-void bridge::declare(const oracle::Op& op) {
-  refusing([&] { declare_own(op); });
+void bridge::declare(const oracle::Op& op, const Inferred& inferred) {
+  refusing([&] { declare_own(op, inferred); });
+}
+
+std::vector<std::string> bridge::names_in(const std::string& expressions) {
+  std::vector<std::string> names;
+  for (const Expression& one : refusing([&] { return Expression::list(expressions); }))
+    std::ranges::copy(one.names(), std::back_inserter(names));
+  return names;
+}
+
+bridge::Sizes bridge::evaluate(const std::string& expressions,
+                               const Named<std::int64_t>& settings) {
+  return refusing([&] {
+    const Scope scope(settings.begin(), settings.end());
+    Sizes values;
+    for (const Expression& one : Expression::list(expressions))
+      values.push_back(one.integer(scope));
+    return values;
+  });
 }
 
 Named<View> bridge::plan(const std::string& op, const Named<View>& given, const Settings& settings,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <omp.h>
 
 #include <filesystem>
 
@@ -15,6 +16,17 @@ inline std::filesystem::path installation() {
   dladdr(reinterpret_cast<void*>(&installation), &library);
   return std::filesystem::canonical(library.dli_fname).parent_path().parent_path();
 }
+
+// While it lives, OpenMP starts no thread that a fork would lose.
+class OneThread {
+ public:
+  OneThread() { omp_set_num_threads(1); }
+  OneThread(const OneThread&) = delete;
+  ~OneThread() { omp_set_num_threads(threads_); }
+
+ private:
+  int threads_ = omp_get_max_threads();
+};
 
 // Bad input leaves the library as a type that its users know.
 template <class Body>

@@ -115,6 +115,10 @@ Report Campaign::finish(bool whole_suite) {
   Report report{.interrupted = options_.interrupted(), .required = session_.required};
   shrink_failures(tallies_, pool_, options_);
   for (Tally& tally : tallies_) {
+    for (const Tally& other : tallies_) {
+      if (tally.candidate().is_function() && tally.candidate().contract->is_traced)
+        tally.share_known_failures(other);
+    }
     if (report.interrupted) tally.cut_short("it was interrupted");
     const auto describe = [&](const Result& result, const Tally::Cause& cause, Failure& failure) {
       save_failure(tally.candidate(), result.check, cause.record, session_, failure);

@@ -39,6 +39,9 @@ std::vector<Coverage> CoverageLog::finish(const WorkerOptions& options) const {
     Coverage& coverage = coverages.emplace_back(entry.coverage);
     coverage.out_of_scope.insert(coverage.out_of_scope.end(), entry.ptx.unchecked.begin(),
                                  entry.ptx.unchecked.end());
+    if (candidates_[index].is_device_function() && !options.platform.is_gpu() &&
+        coverage.cases > 0 && entry.ptx.kernels.empty())
+      coverage.out_of_scope.emplace_back("launched no kernel of its own");
     for (const auto& [kernel, reached] : entry.ptx.kernels) {
       coverage.add({readable_name(kernel), std::ssize(reached), std::ranges::count(reached, true),
                     entry.cases.at(kernel), reached});

@@ -29,7 +29,9 @@ struct Card {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, name, driver, architecture, shared_bytes, error)
 
 Platform emulator_of(const Plan& plan) {
-  return {std::filesystem::path(plan.installation) / KASSAY_EMULATOR_DIR / "libcudart.so.13",
+  // A function's process has the runtime of `kassay run` preloaded, for its framework to use.
+  const char* const folder = plan.functions.empty() ? KASSAY_EMULATOR_DIR : KASSAY_RUN_DIR "/13";
+  return {std::filesystem::path(plan.installation) / folder / "libcudart.so.13",
           plan.emulate.empty() ? "" : plan.emulate.front()};
 }
 
@@ -72,6 +74,7 @@ std::vector<Target> targets_of_ptx(const std::filesystem::path& file) {
 // The emulator reads fat binaries, also for a run on a GPU.
 ByName<std::vector<Target>> targets_by_file(const Plan& plan, const Platform& emulator,
                                             const std::vector<Candidate>& candidates) {
+  if (std::ranges::all_of(candidates, &Candidate::is_function)) return {};
   const auto question = [&](CudaDevice& device) -> json {
     ByName<std::vector<Target>> targets;
     for (const Candidate& candidate : candidates) {

@@ -27,9 +27,15 @@ class Search {
         shapes_(candidate, check, record.spec) {}
 
   std::optional<CaseRecord> propose() {
+    constexpr int kMostCostlyTries = 16;  // of shapes, and again of values
+    const bool has_tried_enough = candidate_.has_costly_cases() && ++tries_ > kMostCostlyTries;
     if (!values_) {
-      if (std::optional<CaseSpec> spec = shapes_.propose()) return CaseRecord{*spec};
+      if (const auto spec = has_tried_enough ? std::nullopt : shapes_.propose())
+        return CaseRecord{*spec};
       values_.emplace(candidate_, check_, draw_values(record_.spec, candidate_));
+      tries_ = 0;
+    } else if (has_tried_enough) {
+      return std::nullopt;
     }
     std::optional<Case> edited = values_->propose();
     if (!edited) return std::nullopt;
@@ -65,6 +71,7 @@ class Search {
   CaseRecord& record_;
   Shrinker shapes_;
   std::optional<ValueShrinker> values_;
+  int tries_ = 0;
 };
 
 // "x = [0, 1]; gamma = [1, 1]", or nothing if that would not fit on a line or two.
@@ -99,13 +106,22 @@ void shrink_failures(std::vector<Tally>& tallies, WorkerPool& pool, const Worker
   std::list<Search> searches;
   std::deque<std::pair<std::size_t, Search*>> idle;
   for (std::size_t index = 0; index < tallies.size(); ++index) {
+    const Candidate& candidate = tallies[index].candidate();
+    std::set<Symptom> shrunk;
     for (const auto& [check, record] : tallies[index].failing_cases()) {
+      // A finding shows one case, whatever its dtypes, and a traced `gradient` repeats `value`.
+      if (candidate.has_costly_cases() &&
+          (!shrunk.insert(record->outcome.symptom(check)).second ||
+           (check == Check::gradient && candidate.contract->is_traced)))
+        continue;
       if (!record->file.empty() || record->is_large || record->before_shrinking) continue;
       record->before_shrinking = record->rank();
-      idle.emplace_back(index, &searches.emplace_back(tallies[index].candidate(), check, *record));
+      idle.emplace_back(index, &searches.emplace_back(candidate, check, *record));
     }
   }
   auto untried = idle;
+  // A function's worker takes seconds to start.
+  if (!idle.empty() && tallies.front().candidate().is_function()) untried.resize(1);
   std::size_t finished = 0;
   pool.run([&]() -> std::optional<WorkerProcesses::Request> {
     for (; !idle.empty(); ++finished) {

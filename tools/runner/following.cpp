@@ -62,10 +62,10 @@ std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session) {
   constexpr std::chrono::duration<double> kLongestCall{10};
   const WorkerOptions& options = session.workers;
   std::deque<Task> tasks;
-  for (std::size_t index = 0; index < session.candidates.size() && options.jobs > 0; ++index) {
+  for (std::size_t index = 0; index < session.candidates.size(); ++index) {
     const Candidate& candidate = session.candidates[index];
-    for (std::size_t dtype = 0; dtype < candidate.dtypes.size() && !candidate.runs_on_host();
-         ++dtype)
+    if (candidate.runs_on_host() || candidate.has_costly_cases()) continue;
+    for (std::size_t dtype = 0; dtype < candidate.dtypes.size(); ++dtype)
       tasks.push_back({index, dtype});
   }
   WorkerContext context(session.device.emulator);

@@ -48,7 +48,9 @@ MutantSample sample_mutants(const std::vector<Candidate>& candidates, std::uint6
   const std::vector<Unlaunched> unlaunched = find_unlaunched(candidates, kernels, options);
 
   const auto draw = [&](std::size_t index, WorkerContext& context) {
-    context.load(candidates[index]);
+    const LoadedCandidate loaded = context.load(candidates[index]);
+    // A function loads each kernel when it first launches it.
+    if (candidates[index].is_function()) launched_by_suite(loaded, seed);
     for (const auto& [kernel, instructions] : unlaunched[index].variants)
       kernels[index].insert(kernel);
     MutantSample own(seed, size);

@@ -8,53 +8,21 @@
 #include <regex>
 
 #include "compare/device/shared_library.hpp"
-#include "contracts/contract/estimate.hpp"
+#include "contracts/contract/probes.hpp"
 #include "contracts/contract/vocabulary.hpp"
+#include "tools/runner/own_budgets.hpp"
+#include "tools/runner/own_values.hpp"
 
 namespace kassay {
 namespace {
 
 constexpr const char* kFamily = "own";
 
-oracle::Call call_on(const Contract& contract, const Values<double>& values,
-                     bool outputs_only = false) {
-  std::map<std::string, oracle::Tensor> tensors;
-  std::map<std::string, double> settings;
-  for (const Operand& operand : contract.operands) {
-    if (outputs_only && !operand.is_output()) continue;
-    Tensor& tensor = values.tensor(operand.name);
-    tensors[operand.name] = {tensor.values.data(), tensor.shape};
-  }
-  for (const Dimension& dimension : contract.dimensions)
-    settings[dimension.name] = static_cast<double>(values.integer(dimension.name));
-  for (const Parameter& parameter : contract.parameters)
-    settings[parameter.name] = values.real(parameter.name);
-  return {std::move(tensors), std::move(settings)};
-}
-
-// A contract's functions need the contract, which exists only once it has been declared with them.
-const Contract& declare_with(Contract contract, const oracle::Function& function,
-                             const oracle::BudgetFunction& budget) {
-  const auto declared = std::make_shared<const Contract*>();
-  contract.reference = [declared, function](std::same_as<Values<double>> auto& values) {
-    for (const Operand& operand : (*declared)->operands) {
-      if (operand.is_output()) std::ranges::fill(values.tensor(operand.name).values, 0);
-    }
-    function(call_on(**declared, values));
-  };
-  if (budget) {
-    contract.budget = {"The op's own.", [declared, budget](Budget& b) {
-                         budget(call_on(**declared, b.truth), call_on(**declared, b.bounds, true),
-                                b.u);
-                       }};
-  } else {
-    estimate_budget(contract, [declared]() -> const Contract& { return **declared; });
-  }
-  contract.has_kernel = false;
-  return *(*declared = &declare(std::move(contract)));
-}
-
 Operand operand_of(const oracle::Operand& given, Operand::Role role) {
+  const bool is_input = role == Operand::Role::input;
+  if ((given.logits && !is_input) || (is_input && (given.several_right || !given.over.empty())))
+    throw InputError(given.name +
+                     ": `logits` is for inputs, and `over` and `several_right` for outputs");
   ops::OperandWords words(given.name.c_str(), role, given.shape.c_str());
   if (given.within) {
     const auto [low, high] = *given.within;
@@ -62,19 +30,48 @@ Operand operand_of(const oracle::Operand& given, Operand::Role role) {
       throw InputError(given.name + " must be within two finite numbers, the lower first");
     words.within(low, high);
   }
-  if (!given.dtype.empty()) words.stored_as(parse_storage_type(given.dtype));
+  if (given.logits) words.logits();
   if (!given.indices_below.empty()) words.indices(given.indices_below.c_str());
   if (!given.lengths_up_to.empty()) words.lengths(given.lengths_up_to.c_str());
-  return words;
+  if (!given.offsets_into.empty()) words.offsets(given.offsets_into.c_str());
+  if (!given.dtype.empty()) words.stored_as(parse_dtype(given.dtype));
+  if (given.optional) words.absent_means("0");
+  if (!given.over.empty()) words.over({given.over.c_str()});
+  Operand operand = words;
+  if (operand.holds_integers() && holds_reals(operand))
+    throw InputError(given.name + " holds positions or lengths, and cannot be " + given.dtype);
+  if (is_input && !operand.holds_integers() && !holds_reals(operand) && operand.range &&
+      std::ceil(operand.range->low) > operand.range->high)
+    throw InputError(given.name + " holds whole numbers, and `within` has none");
+  return operand;
 }
 
-void validate_names(const Contract& contract, const oracle::Op& op) {
+Parameter parameter_of(const oracle::Parameter& given) {
+  const std::vector<double> tried = given.tried.empty() ? std::vector{given.value} : given.tried;
+  if (!given.is_integer)
+    return {.name = given.name, .fallback = to_string(given.value), .tried = tried};
+  const auto whole = [&](double value) -> Expression {
+    if (value != std::trunc(value) || std::abs(value) > 0x1p53)
+      throw InputError(fmt::format("{} is an integer, and cannot be {}", given.name, value));
+    return to_string(static_cast<Size>(value));
+  };
+  Parameter parameter{
+      .name = given.name, .kind = Parameter::Kind::integer, .fallback = whole(given.value)};
+  std::ranges::transform(tried, std::back_inserter(parameter.tried_integers), whole);
+  return parameter;
+}
+
+bool has_gradient(const Operand& operand, const Inferred& inferred) {
+  return inferred.budget ? contains(inferred.differentiable, operand.name) : holds_reals(operand);
+}
+
+void validate_names(const Contract& contract, const oracle::Op& op, const Inferred& inferred) {
   static const std::regex word("[A-Za-z_][A-Za-z0-9_]{0,63}");
   std::vector<std::string> names = names_of(contract.operands);
   for (const Dimension& dimension : contract.dimensions) names.push_back(dimension.name);
   for (const Parameter& parameter : contract.parameters) names.push_back(parameter.name);
   for (const Operand& operand : contract.operands) {
-    if (op.backward && !operand.holds_integers()) names.push_back("d" + operand.name);
+    if (op.backward && has_gradient(operand, inferred)) names.push_back("d" + operand.name);
   }
   std::set<std::string> taken{"accumulate", "bf16",   "dtype",  "f16",  "f32",      "false",
                               "null",       "offset", "stream", "true", "workspace"};
@@ -87,15 +84,23 @@ void validate_names(const Contract& contract, const oracle::Op& op) {
       throw InputError(fmt::format("'{}' is not a name as C has them", name));
   }
   const std::vector<std::string> dimensions = names_of(contract.dimensions);
+  if (!op.independent.empty() && !contains(dimensions, op.independent))
+    throw InputError(unknown("dimension", op.independent, dimensions));
   std::vector<std::string> used;
-  if (!op.independent.empty()) used.push_back(op.independent);
   for (const Expression& need : contract.needs)
     std::ranges::copy(need.names(), std::back_inserter(used));
   for (const Operand& operand : contract.operands) {
     if (operand.longest) std::ranges::copy(operand.longest->names(), std::back_inserter(used));
+    for (const std::string& name : operand.over) {
+      const Operand* input = contract.operand(name);
+      if (input == nullptr || !input->is_input() || input->optional || input->type != operand.type)
+        throw InputError(fmt::format("{} can only be written over a required input of its own type",
+                                     operand.name));
+    }
   }
   for (const std::string& name : used) {
-    if (!contains(dimensions, name)) throw InputError(unknown("dimension", name, dimensions));
+    if (!contains(dimensions, name) && contract.parameter(name) == nullptr)
+      throw InputError(unknown("dimension", name, dimensions));
   }
 }
 
@@ -104,7 +109,7 @@ void validate_names(const Contract& contract, const oracle::Op& op) {
 void narrow_dimension(Contract& contract, const std::string& need) {
   static const std::regex form(R"( *(\w+) *(?:% *([1-9]\d{0,5}) *== *0|>(=?) *(\d{1,6})) *)");
   std::smatch match;
-  if (!std::regex_match(need, match, form)) return;
+  if (!std::regex_match(need, match, form) || contract.parameter(match.str(1)) != nullptr) return;
   Dimension& dimension = *std::ranges::find(contract.dimensions, match.str(1), &Dimension::name);
   if (match[2].matched) {
     dimension.multiple_of = std::lcm<Size>(dimension.multiple_of, std::stoll(match[2]));
@@ -123,7 +128,38 @@ std::string default_workload(const Contract& contract) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-Contract forward_of(const oracle::Op& op) {
+void apply_inferred(Contract& contract, const Inferred& inferred) {
+  for (const SizeRule& rule : inferred.sizes) {
+    Dimension& dimension =
+        *std::ranges::find(contract.dimensions, rule.dimension, &Dimension::name);
+    dimension.least = std::max(dimension.least, rule.least);
+    dimension.multiple_of = std::lcm(dimension.multiple_of, rule.multiple_of);
+    dimension.tried_up_to = dimension.at_least(rule.tried_up_to);
+    dimension.outer = rule.outer;
+  }
+  if (!inferred.flops.empty()) contract.flops = inferred.flops;
+  if (!inferred.defined_at) return;
+  contract.defined_at = [test = inferred.defined_at](const Scope& settings) {
+    std::map<std::string, double> numbers;
+    for (const auto& [name, value] : settings) numbers[name] = as_real(value);
+    return test(numbers);
+  };
+}
+
+// Those that only the validity test judges.
+std::vector<std::string> several_right(const oracle::Op& op) {
+  std::vector<std::string> marked;
+  std::vector<std::string> whole;
+  for (const oracle::Operand& output : op.outputs) {
+    if (output.several_right) marked.push_back(output.name);
+    if (!holds_reals(operand_of(output, Operand::Role::output))) whole.push_back(output.name);
+  }
+  if (!marked.empty() && !op.valid)
+    throw InputError(marked.front() + " has several right answers, so the op needs `valid`");
+  return !marked.empty() ? marked : !whole.empty() ? whole : kassay::names_of(op.outputs);
+}
+
+Contract forward_of(const oracle::Op& op, const Inferred& inferred) {
   if (!op.forward || op.inputs.empty() || op.outputs.empty())
     throw InputError("it needs an input, an output and a forward");
   Contract contract{
@@ -133,39 +169,48 @@ Contract forward_of(const oracle::Op& op) {
     contract.operands.push_back(operand_of(input, Operand::Role::input));
   for (const oracle::Operand& output : op.outputs)
     contract.operands.push_back(operand_of(output, Operand::Role::output));
+  std::ranges::transform(op.parameters, std::back_inserter(contract.parameters), parameter_of);
+  if (!op.dtypes.empty()) contract.dtypes.clear();
+  std::ranges::transform(op.dtypes, std::back_inserter(contract.dtypes), parse_storage_type);
   for (const Operand& operand : contract.operands) {
+    if (operand.optional) {
+      Parameter& flag = contract.parameters.emplace_back(
+          ops::presence_of(("has_" + operand.name).c_str(), {operand.name.c_str()}));
+      flag.fallback = "1";
+    }
     for (const Expression& axis : operand.shapes.front()) {
       for (const std::string& name : axis.names()) {
-        if (find_named(contract.dimensions, name) == nullptr) contract.dimensions.push_back({name});
+        const Parameter* parameter = contract.parameter(name);
+        if (find_named(contract.dimensions, name) == nullptr &&
+            (parameter == nullptr || parameter->kind != Parameter::Kind::integer))
+          contract.dimensions.push_back({name});
       }
     }
   }
   if (contract.dimensions.empty()) throw InputError("its shapes name no dimension");
-  for (const oracle::Parameter& parameter : op.parameters) {
-    contract.parameters.push_back(
-        {.name = parameter.name,
-         .fallback = to_string(parameter.value),
-         .tried = parameter.tried.empty() ? std::vector{parameter.value} : parameter.tried});
-  }
   contract.needs.assign(op.needs.begin(), op.needs.end());
   // An index needs something to point at.
   for (const Operand& operand : contract.operands) {
     if (operand.longest) contract.needs.emplace_back(operand.longest->text() + " >= 0");
   }
   if (!op.independent.empty()) contract.independent = {{op.independent}};
-  validate_names(contract, op);
+  validate_names(contract, op, inferred);
   for (const std::string& need : op.needs) narrow_dimension(contract, need);
   // The most that a loop over every dimension can do, which keeps the suite's cases small enough.
   contract.flops = fmt::to_string(fmt::join(names_of(contract.dimensions), " * "));
+  apply_inferred(contract, inferred);
+  shape_values(contract);
+  if (inferred.has_sums) put_spikes_along_longest(contract);
   contract.workloads =
       op.workloads.empty() ? std::vector{default_workload(contract)} : op.workloads;
   return contract;
 }
 
-Contract backward_of(const Contract& forward) {
+Contract backward_of(const Contract& forward, const Inferred& inferred) {
   Contract contract{.name = forward.name + "_backward",
                     .forward = &forward,
                     .meaning = "The gradients of " + forward.name + ".",
+                    .dimensions = forward.dimensions,
                     .parameters = forward.parameters,
                     .reference = [](auto&) {},
                     .flops = forward.flops,
@@ -173,24 +218,35 @@ Contract backward_of(const Contract& forward) {
   std::vector<Operand> gradients;
   for (const Operand& operand : forward.operands) {
     if (operand.is_input()) contract.operands.push_back(operand);
-    if (operand.holds_integers()) continue;
-    Operand gradient{.name = "d" + operand.name, .shapes = operand.shapes, .type = operand.type};
-    if (operand.is_input()) {
-      gradient.role = Operand::Role::output;
-      gradient.optional = true;
+    if (!has_gradient(operand, inferred)) continue;
+    Operand gradient{.name = "d" + operand.name,
+                     .role = operand.is_input() ? Operand::Role::output : Operand::Role::input,
+                     .shapes = operand.shapes,
+                     .type = operand.type,
+                     .optional = operand.optional || (operand.is_input() && !inferred.budget),
+                     .when_absent = operand.when_absent};
+    for (Parameter& parameter : contract.parameters) {
+      if (contains(parameter.presence_of, operand.name))
+        parameter.presence_of.push_back(gradient.name);
     }
     (operand.is_input() ? gradients : contract.operands).push_back(gradient);
   }
   contract.operands.insert(contract.operands.end(), gradients.begin(), gradients.end());
+  contract.defined_at = forward.defined_at;
+  shape_values(contract);
+  if (inferred.has_sums) put_spikes_along_longest(contract);
   return contract;
 }
 
 }  // namespace
 
-void declare_own(const oracle::Op& op) {
+void declare_own(const oracle::Op& op, const Inferred& inferred) {
   try {
-    const Contract& forward = declare_with(forward_of(op), op.forward, op.budget);
-    if (op.backward) declare_with(backward_of(forward), op.backward, {});
+    const Contract& forward = declare_judged(forward_of(op, inferred), op.forward, op.budget,
+                                             inferred.budget, op.valid, several_right(op));
+    if (op.backward)
+      declare_judged(backward_of(forward, inferred), op.backward, {}, inferred.backward_budget, {},
+                     {});
   } catch (const InputError& error) {
     throw InputError(fmt::format("the op {}: {}", op.name, error.what()));
   }

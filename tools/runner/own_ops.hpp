@@ -3,13 +3,13 @@
 
 #include <filesystem>
 
-#include "kassay/op.hpp"
+#include "tools/runner/inferred.hpp"
 
 namespace kassay {
 
 // It takes the place of any op of its name, so that an op which the catalogue gains breaks no
 // plugin. Both throw an InputError that says what is wrong with it.
-void declare_own(const oracle::Op& op);
+void declare_own(const oracle::Op& op, const Inferred& inferred = {});
 void load_plugin(const std::filesystem::path& path);
 
 }  // namespace kassay

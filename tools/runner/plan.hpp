@@ -24,7 +24,8 @@ struct Plan {
   std::vector<std::string> plugins;
   std::vector<std::string> bindings;
   std::string library;
-  std::shared_ptr<const Candidate> function;  // of this process, beside those of the bindings
+  // Of this process, beside those of the bindings.
+  std::vector<std::shared_ptr<const Candidate>> functions;
   std::vector<std::string> candidates;
   std::vector<std::string> dtypes;
 

@@ -168,21 +168,27 @@ bool has_stragglers(const std::filesystem::path& lock_file) {
 
 }  // namespace
 
-Report run_program(const ProgramPlan& plan, const std::function<void(const std::string&)>& say) {
+Emulation prepare_emulation(const ProgramPlan& plan, const std::filesystem::path& scratch) {
   namespace journal = emulator::journal;
-  require_safe_output(plan.report_file, {plan.suppressions, plan.command.front()});
-  const ScratchFolder scratch;
   std::filesystem::path libraries = std::filesystem::path(plan.installation) / KASSAY_RUN_DIR;
   const std::string gpu = gpu_named(plan.gpu, libraries);
   // The loader's lists have no way to quote these.
   if (libraries.string().find_first_of(" :") != std::string::npos) {
-    create_directory_symlink(libraries, scratch.path / "lib");
-    libraries = scratch.path / "lib";
+    create_directory_symlink(libraries, scratch / "lib");
+    libraries = scratch / "lib";
   }
-  write_file(scratch.path / journal::kSuppressionsFile,
+  write_file(scratch / journal::kSuppressionsFile,
              plan.suppressions.empty() ? "" : encode_suppressions(plan.suppressions));
   for (const char* name : {journal::kJournalFile, journal::kLockFile})
-    write_file(scratch.path / name, "");
+    write_file(scratch / name, "");
+  return {gpu, variables_for(plan, gpu, libraries, scratch)};
+}
+
+Report run_program(const ProgramPlan& plan, const std::function<void(const std::string&)>& say) {
+  namespace journal = emulator::journal;
+  require_safe_output(plan.report_file, {plan.suppressions, plan.command.front()});
+  const ScratchFolder scratch;
+  const auto [gpu, variables] = prepare_emulation(plan, scratch.path);
 
   Report report{{"emulator", "emulated " + gpu, plan.seed, KASSAY_VERSION, "run"}};
   report.environment.commit = commit_of(".");
@@ -191,7 +197,7 @@ Report run_program(const ProgramPlan& plan, const std::function<void(const std::
   report.program = {fmt::to_string(fmt::join(words, " ")), 0, plan.only_builds};
 
   ProgramJournal entries(scratch.path / journal::kJournalFile, report);
-  CommandProcess command(plan.command, variables_for(plan, gpu, libraries, scratch.path));
+  CommandProcess command(plan.command, variables);
   std::optional<int> status;
   while (!(status = command.wait())) {
     entries.read_new_entries();

@@ -1,7 +1,9 @@
 // `kassay run`: a command of the user's, with the emulator in place of CUDA in all its processes.
 #pragma once
 
+#include <filesystem>
 #include <functional>
+#include <map>
 
 #include "report/report.hpp"
 
@@ -18,6 +20,14 @@ struct ProgramPlan {
   std::string installation;             // the folder above bin/ and lib/
   std::string report_file;              // that the caller will write
 };
+
+struct Emulation {
+  std::string gpu;
+  std::map<std::string, std::string> variables;  // the whole environment of a process under it
+};
+
+// Makes the files that such a process needs in the folder `scratch`.
+Emulation prepare_emulation(const ProgramPlan& plan, const std::filesystem::path& scratch);
 
 // `say` gets a line now and then while a kernel takes long.
 Report run_program(const ProgramPlan& plan, const std::function<void(const std::string&)>& say);

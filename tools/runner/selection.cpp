@@ -36,7 +36,7 @@ std::vector<const Contract*> ops_matching(const std::string& pattern) {
 
 std::vector<Candidate> all_candidates(const Plan& plan) {
   std::vector<Candidate> candidates;
-  if (plan.function) candidates.push_back(*plan.function);
+  for (const auto& function : plan.functions) candidates.push_back(*function);
   const std::filesystem::path library =
       plan.library.empty() ? std::filesystem::path(plan.installation) / KASSAY_KERNELS
                            : std::filesystem::path(plan.library);

@@ -60,17 +60,22 @@ WorkerOptions workers_for(const Plan& plan, const Platform& platform) {
   constexpr double kGpuSeconds = 25;
   constexpr double kSeconds = 60;
 
+  // Each worker of a function imports its modules and loads its kernels.
+  constexpr int kMostFunctionJobs = 4;
+
   const bool judges_on_gpu = platform.is_gpu() && plan.kind != Plan::Kind::bench;
   const double timeout = plan.timeout > 0 ? plan.timeout : judges_on_gpu ? kGpuSeconds : kSeconds;
   WorkerOptions workers{.platform = platform,
                         .jobs = plan.jobs > 0 ? plan.jobs : omp_get_num_procs(),
                         .timeout = std::chrono::duration<double>(timeout),
                         .interrupted = Interrupts::arrived};
+  if (!plan.functions.empty()) {
+    if (plan.jobs == 0) workers.jobs = std::min(workers.jobs, kMostFunctionJobs);
+    return workers;
+  }
   // Processes would wait for each other's contexts, so the threads of one are faster.
   if (judges_on_gpu && plan.jobs == 0)
     workers.threads = std::min(std::exchange(workers.jobs, 1), kMostGpuThreads);
-  // A function may hold what does not survive a fork, such as a CUDA context.
-  if (plan.function) workers.jobs = 0;
   if (plan.kind == Plan::Kind::fuzz && !platform.is_gpu())
     workers.worker_memory.emplace(kFuzzingWorkerBytes);
   return workers;
@@ -102,13 +107,16 @@ Session::Session(Plan given, Observer told)
   const std::size_t lacking = drop_ops_that_the_library_lacks(plan, device.platform, candidates);
   workers = workers_for(plan, device.platform);
   workers.progress = observer.progress;
+  // A traced reference brings PyTorch into each worker, which no budget of memory allows for.
+  if (std::ranges::any_of(candidates, &Candidate::has_costly_cases)) workers.worker_memory.reset();
 
   // Whoever gave a function knows better what it runs on.
-  if (!plan.function) observer.note(fmt::format("Running on {}.", announcement_of(plan, device)));
+  if (plan.functions.empty())
+    observer.note(fmt::format("Running on {}.", announcement_of(plan, device)));
   if (lacking > 0)
     observer.note(
         fmt::format("{} lacks {} of the ops, which are left out.", plan.library, lacking));
-  if (plan.kind == Plan::Kind::replay || !plan.bindings.empty() || plan.function) return;
+  if (plan.kind == Plan::Kind::replay || !plan.bindings.empty() || !plan.functions.empty()) return;
   for (const std::string& note : notes_on_families(plan)) observer.note(note + ".");
 }
 

@@ -43,8 +43,14 @@ struct Tensor {
 // One case's operands, dimensions and parameters, by name. Outputs start as zeros.
 class Call {
  public:
-  Call(std::map<std::string, Tensor> tensors, std::map<std::string, double> settings)
-      : tensors_(std::move(tensors)), settings_(std::move(settings)) {}
+  Call(std::map<std::string, Tensor> tensors, std::map<std::string, double> settings,
+       std::string dtype = "f32")
+      : tensors_(std::move(tensors)), settings_(std::move(settings)), dtype_(std::move(dtype)) {}
+
+  // False for an optional operand that is absent.
+  [[nodiscard]] bool has(const std::string& operand) const { return tensors_.count(operand) > 0; }
+  // The case's storage type.
+  [[nodiscard]] const std::string& dtype() const { return dtype_; }
 
   const Tensor& operator[](const std::string& operand) const { return find(tensors_, operand); }
   [[nodiscard]] std::int64_t size(const std::string& dimension) const {
@@ -66,27 +72,36 @@ class Call {
 
   std::map<std::string, Tensor> tensors_;
   std::map<std::string, double> settings_;
+  std::string dtype_;
 };
 
 struct Operand {
   std::string name;
   std::string shape;  // as in "rows, 2 * cols"; each name in it is a dimension of the op
   std::optional<std::pair<double, double>> within = {};  // an input's domain; ±10^4 without
-  std::string dtype = {};          // "f32", "f16" or "bf16"; the case's without
+  std::string dtype = {};          // any of kassay's types; the case's without
   std::string indices_below = {};  // makes it u32 indices, as in "cols"
   std::string lengths_up_to = {};  // makes it u32 lengths
+  std::string offsets_into = {};   // makes it u32 offsets, which rise from 0 to that dimension
+  bool optional = false;           // cases have it and lack it
+  std::string over = {};           // an output that is written in place of this input
+  bool logits = false;             // an input that may hold −∞, though not in a whole row
+  bool several_right = false;      // an output that only the op's `valid` judges
 };
 
 struct Parameter {
   std::string name;
   double value = 0;                // its default
   std::vector<double> tried = {};  // other values for the suite
+  bool is_integer = false;         // then shapes and `needs` may name it
 };
 
 using Function = std::function<void(const Call&)>;
 // Sets the largest error of each output element in `bounds`, where `u` is the unit roundoff of the
 // kernel's arithmetic. The rounding to the output's type comes on top.
 using BudgetFunction = std::function<void(const Call& truth, const Call& bounds, double u)>;
+// Why a kernel's outputs are no right answer, or nothing.
+using ValidityTest = std::function<std::string(const Call& truth, const Call& got)>;
 
 struct Op {
   std::string name;
@@ -101,6 +116,10 @@ struct Op {
   Function backward = {};
   BudgetFunction budget = {};               // of the forward; estimated without
   std::vector<std::string> workloads = {};  // for benchmarks, as in "rows=4096 cols=768"
+  // For results with several right answers. It judges the outputs marked `several_right`; with no
+  // mark, those that hold integers, or else all.
+  ValidityTest valid = {};
+  std::vector<std::string> dtypes = {};  // the storage types; f32, f16 and bf16 without
 };
 
 }  // namespace kassay::oracle

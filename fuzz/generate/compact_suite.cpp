@@ -1,0 +1,286 @@
+#include "fuzz/generate/compact_suite.hpp"
+
+#include <span>
+
+#include "fuzz/generate/draw.hpp"
+
+namespace kassay {
+namespace {
+
+// In each band of block sizes, one that fills whole vectors or one that does not.
+constexpr auto kCompactWidths = std::to_array<Size>(
+    {1, 2, 7, 16, 33, 64, 128, 129, 256, 500, 1024, 1025, 2560, 4096, 4099, 14336});
+constexpr auto kCompactLengths = std::to_array<Size>({1, 2, 16, 33, 64, 130, 257, 1025});
+constexpr auto kCompactCounts = std::to_array<Size>({1, 4, 7});
+
+constexpr Size kBaseWork = 6000;
+constexpr Size kSweptWork = 45'000;
+constexpr Size kTiledWork = 160'000;
+constexpr Size kMostCompactWork = 400'000;
+
+class CompactSuite {
+ public:
+  CompactSuite(const Candidate& candidate, DType dtype, std::uint64_t seed)
+      : candidate_(candidate),
+        contract_(*candidate.contract),
+        dtype_(dtype),
+        place_(std::ranges::find(candidate.dtypes, dtype) - candidate.dtypes.begin()),
+        random_(Random(seed).branch(name_of(dtype))),
+        first_turn_(seed) {
+    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
+    const std::vector<std::string> last = forward.operands.front().shapes.front().back().names();
+    for (const Dimension& dimension : contract_.dimensions) {
+      if (candidate.fixed.contains(dimension.name)) continue;
+      open_.push_back(&dimension);
+      if (contains(last, dimension.name)) width_ = &dimension;
+    }
+  }
+
+  std::vector<CaseSpec> all() {
+    add_values();
+    add_options();
+    add_layouts();
+    for (const Dimension* dimension : open_) add_sweep(*dimension);
+    turn_ = 0;
+    // Several tiles along every axis at once, whole and ragged.
+    add(sized({}, kTiledWork, 128), Data::normal);
+    add(sized({}, kTiledWork, open_.size() <= 2 ? 300 : 136), Data::normal);
+    if (place_ == 0) add_extremes();
+    return std::move(specs_);
+  }
+
+  std::vector<CaseSpec> survey() {
+    for (const Size size : {0, 64, 16, 128, 256, 4}) {
+      turn_ = 0;
+      CaseConstraints constraints = sized({}, size == 0 ? kBaseWork : kSweptWork, size);
+      for (const Operand& operand : contract_.case_operands)
+        constraints.presence[operand.name] = true;
+      for (const Parameter& parameter : contract_.case_parameters)
+        constraints.parameters.emplace(parameter.name,
+                                       parameter.presence_of.empty() ? parameter.fallback : "1");
+      add(constraints, Data::normal);
+    }
+    return std::move(specs_);
+  }
+
+ private:
+  [[nodiscard]] static Size longest(const Dimension& dimension) {
+    return dimension.tried_up_to.value_or(dimension.costly ? 257 : kCompactWidths.back());
+  }
+
+  [[nodiscard]] Size work_of(const ByName<Size>& sizes) const {
+    CaseSpec spec{.contract = &contract_, .settings = candidate_.fixed};
+    spec.settings.insert(sizes.begin(), sizes.end());
+    for (const Parameter& parameter : contract_.case_parameters)
+      spec.settings.try_emplace(parameter.name, parameter.fallback.evaluate(spec.settings));
+    return spec.work();
+  }
+
+  // The dimensions that are not pinned get `each`, or sizes that differ and fill no tile. They
+  // shrink to meet the work, but not so far that the op has nothing left to do.
+  [[nodiscard]] CaseConstraints sized(const ByName<Size>& pinned, Size most_work,
+                                      Size each = 0) const {
+    CaseConstraints constraints{.sizes = pinned, .most_work = most_work, .aligned = true};
+    std::vector<const Dimension*> movable;
+    Size count = 0;
+    for (const Dimension* dimension : open_) {
+      const Size ragged = dimension == width_ ? (longest(*dimension) > 1024 ? 100 : 40)
+                          : open_.size() <= 2 ? 5
+                                              : 19 + 2 * count;
+      const Size size = dimension->outer ? 2 + count % 2 : each > 0 ? each : ragged;
+      ++count;
+      if (constraints.sizes
+              .emplace(dimension->name, dimension->at_least(std::min(size, longest(*dimension))))
+              .second)
+        movable.push_back(dimension);
+    }
+    const auto size = [&](const Dimension* dimension) -> Size& {
+      return constraints.sizes.at(dimension->name);
+    };
+    while (!movable.empty() && work_of(constraints.sizes) > most_work) {
+      // Where axes tie, the width goes first: the others are the ones that come in several tiles.
+      const auto largest = std::ranges::max_element(movable, {}, [&](const Dimension* one) {
+        return size(one) * (one == width_ && each > 0 ? 4 : 1);
+      });
+      const Size halved = (*largest)->at_least(std::max<Size>((size(*largest) + 1) / 2, 3));
+      if (halved < size(*largest)) {
+        size(*largest) = halved;
+      } else {
+        movable.erase(largest);
+      }
+    }
+    return constraints;
+  }
+
+  // Null if the candidate takes no such case. `pinned` must keep its size.
+  CaseSpec* add(CaseConstraints constraints, std::optional<Data> data,
+                const std::string& pinned = {}) {
+    constraints.data = data;
+    const Random random = random_.branch(draws_++);
+    std::optional<CaseSpec> spec = draw_spec(candidate_, dtype_, constraints, random);
+    if (!spec) {
+      // The sizes may have to agree in a way that only `needs`, or the reference, knows.
+      std::erase_if(constraints.sizes, [&](const auto& size) { return size.first != pinned; });
+      constraints.least_size = 2;
+      spec = draw_spec(candidate_, dtype_, constraints, random);
+    }
+    if (!spec || (spec->work() > std::max(kMostCompactWork, constraints.most_work) &&
+                  !specs_.empty() && spec->work() > 4 * specs_.front().work()))
+      return nullptr;
+    spec->seed = spec->seed / kTurns * kTurns + (first_turn_ + turn_++) % kTurns;
+    return &specs_.emplace_back(std::move(*spec));
+  }
+
+  void add_values() {
+    const CaseConstraints base = sized({}, kBaseWork);
+    for (std::uint64_t index = 0; const Data data : data_kinds(candidate_)) {
+      turn_ = place_ == 0 ? index : index / 4;
+      ++index;
+      add(base, data);
+      // Each draw of these has one scale, of several.
+      if (data != Data::small && data != Data::large && data != Data::masked) continue;
+      --turn_;
+      add(base, data);
+    }
+  }
+
+  void add_options() {
+    const CaseConstraints base = sized({}, kBaseWork);
+    const auto try_value = [&](const Parameter& parameter, const Expression& value) {
+      CaseConstraints constraints = base;
+      constraints.parameters.emplace(parameter.name, value);
+      turn_ = 0;
+      add(constraints, Data::normal);
+    };
+    for (const Parameter& parameter : contract_.parameters) {
+      if (candidate_.defaulted.contains(parameter.name) ||
+          candidate_.fixed.contains(parameter.name))
+        continue;
+      for (const double value : parameter.tried) try_value(parameter, to_string(value));
+      for (const Expression& value : parameter.tried_integers) try_value(parameter, value);
+      const Size choices =
+          parameter.kind == Parameter::Kind::flag ? 2 : std::ssize(parameter.choices);
+      for (Size choice = 0; choice < choices; ++choice) try_value(parameter, to_string(choice));
+    }
+    if (std::ranges::none_of(contract_.operands, &Operand::optional)) return;
+    for (const bool on : {false, true}) add(with_every_option(contract_, base, on), Data::normal);
+  }
+
+  // The edit is given each operand that is not written over another, and its number among those.
+  template <class Edit>
+  void add_layout(Edit edit) {
+    turn_ = 0;
+    CaseSpec* const spec = add(sized({}, kBaseWork), Data::normal);
+    if (spec == nullptr) return;
+    const CaseSpec packed = *spec;
+    for (Size index = 0; const Operand* operand : spec->present()) {
+      Slot& slot = spec->slots.at(operand->name);
+      if (slot.over.empty()) {
+        edit(operand->name, slot, packed.shape(operand->name).size() > 1, index++);
+      } else {
+        slot.offset = spec->slots.at(slot.over).offset;
+        slot.padding = spec->slots.at(slot.over).padding;
+      }
+    }
+    if (*spec == packed || spec->flaw() || candidate_.unsupported_reason(*spec)) specs_.pop_back();
+  }
+
+  void add_layouts() {
+    const auto pad = [&](const std::string& name, Slot& slot, bool has_rows, Size index) {
+      if (has_rows && candidate_.strided.contains(name))
+        slot.padding = std::max<Size>(candidate_.least_displacement(slot.type), 16) * (index + 1);
+    };
+    add_layout(pad);
+    add_layout([&](const std::string& name, Slot& slot, bool, Size) {
+      if (candidate_.transposed.contains(name))
+        slot.transposed = candidate_.transposed.at(name).back();
+    });
+    if (place_ != 0) return;
+    add_layout([&](const std::string& name, Slot& slot, bool has_rows, Size) {
+      slot.offset = candidate_.least_displacement(slot.type);
+      if (has_rows && candidate_.strided.contains(name)) slot.padding = slot.offset;
+    });
+    for (const auto& entry : candidate_.transposed) {
+      for (const Size axis : entry.second) {
+        if (candidate_.transposed.size() == 1 && axis == entry.second.back()) continue;
+        add_layout([&](const std::string& name, Slot& slot, bool, Size) {
+          if (name == entry.first) slot.transposed = axis;
+        });
+      }
+    }
+  }
+
+  // The first dtype gets every size, and the others take turns. All get the longest.
+  void add_sweep(const Dimension& dimension) {
+    const std::span<const Size> all = dimension.outer ? std::span<const Size>(kCompactCounts)
+                                      : &dimension == width_
+                                          ? std::span<const Size>(kCompactWidths)
+                                          : std::span<const Size>(kCompactLengths);
+    std::set<Size> sizes;
+    for (const Size size : all)
+      sizes.insert(dimension.at_least(std::min(size, longest(dimension))));
+    if (contains(candidate_.where.names(), dimension.name)) {
+      for (const Size size : candidate_.where.integer_literals()) {
+        if (size > 0 && size <= kMostCompactWork / 3) sizes.insert(size);
+      }
+    }
+    for (Size index = 0; const Size size : sizes) {
+      const bool is_last = size == *sizes.rbegin() && !dimension.outer;
+      const bool has_turn = (index++ + place_) % 2 == 0;
+      if (place_ != 0 && !has_turn && !is_last) continue;
+      const CaseConstraints constraints = sized({{dimension.name, size}}, kSweptWork);
+      add(constraints, Data::normal, dimension.name);
+      if (!is_last) continue;
+      // A long sum of like terms shows a narrow accumulator, and values far apart a lost rescaling.
+      for (const Data data : {Data::positive, place_ == 0 ? Data::outliers : Data::constant}) {
+        --turn_;
+        add(constraints, data, dimension.name);
+      }
+    }
+  }
+
+  void add_extremes() {
+    constexpr Size kVocabulary = 50257;
+    constexpr Size kPastGrid = 65537;
+    ByName<Size> ones;
+    for (const Dimension* dimension : open_) ones[dimension->name] = 1;
+    add(sized(ones, kBaseWork), Data::normal);
+    if (open_.empty() || open_.size() > 2) return;
+    // A kernel goes through a vocabulary in blocks, and a mask may cover whole ones. Five rows get
+    // every kind of mask.
+    if (width_ != nullptr && contains(data_kinds(candidate_), Data::masked))
+      add(sized({{width_->name, std::ranges::any_of(contract_.operands, &Operand::holds_indices)
+                                    ? kVocabulary
+                                    : std::min<Size>(4099, longest(*width_))}},
+                kMostCompactWork),
+          Data::masked, width_->name);
+    const Dimension& tall = *open_.front();
+    if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
+        (&tall != width_ || contract_.dimensions.size() == 1))
+      add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name);
+  }
+
+  const Candidate& candidate_;
+  const Contract& contract_;
+  DType dtype_;
+  Size place_;  // of the dtype, among the candidate's
+  Random random_;
+  std::uint64_t first_turn_;
+  std::vector<const Dimension*> open_;
+  const Dimension* width_ = nullptr;  // the first input's last axis
+  std::uint64_t draws_ = 0;
+  std::uint64_t turn_ = 0;
+  std::vector<CaseSpec> specs_;
+};
+
+}  // namespace
+
+std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  return CompactSuite(candidate, dtype, seed).all();
+}
+
+std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype) {
+  return CompactSuite(candidate, dtype, 0).survey();
+}
+
+}  // namespace kassay

@@ -1,0 +1,20 @@
+// The suite of a candidate whose cases are costly: a Triton function compiles for each new shape,
+// type, layout and configuration. So its cases change one thing at a time from one ragged shape.
+#pragma once
+
+#include <vector>
+
+#include "compare/candidate/candidate.hpp"
+
+namespace kassay {
+
+// A case's seed, modulo this, counts the turns that autotuning configurations take.
+inline constexpr std::uint64_t kTurns = 64;
+
+// An op and its backward get the same shapes and turns, and so share what is compiled.
+std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std::uint64_t seed);
+
+// A few plain cases, ragged and in whole tiles, on which to find out what a function takes.
+std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype);
+
+}  // namespace kassay

@@ -1,0 +1,312 @@
+"""A budget from replays of a tape in which each step errs as a sound kernel's might.
+
+Every step's result moves up or down at random by what it may lose. An element's bound is a few
+times the root mean square of how far that moves it. docs/own-ops.md gives the rules.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from kassay._arrays import Array
+from kassay._tracing.steps import NEAR_ONE, PRODUCTS, SELECTIONS, Kind
+from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
+from kassay._tracing.ties import Choice, TieTest, open_tied
+
+_U = 2.0**-24
+_F32 = torch.finfo(torch.float32)
+# In units of u. A GPU's quotients, roots and exponentials may each be two last places off.
+_ARITHMETIC_UNITS, _FUNCTION_UNITS = 2, 4
+_FAST_UNIT = 2.0**-12
+# A step that is flushed to zero may then be scaled by two inputs of 10^4.
+_FLOOR = _F32.tiny * 2.0**30
+_LONGEST_RANDOM_WALK = 16384
+_TABLE = 1 << 16
+
+
+class Arithmetic(NamedTuple):
+    """As in tools/runner/inferred.hpp."""
+
+    u: float
+    fast: bool
+    stores_steps: bool
+    light_tailed: bool
+    thorough: bool
+    chain: int | None
+
+
+@dataclass(frozen=True)
+class Liberties:
+    """What a kernel of this op may do."""
+
+    storage: torch.dtype
+    is_backward: bool
+    # It may take another way than the reference, as by tiles of keys or chunks of a recurrence.
+    reorders: bool
+
+
+@functools.cache
+def _signs() -> Array:
+    return np.random.default_rng(0).choice([-1.0, 1.0], 2 * _TABLE)
+
+
+@functools.cache
+def _factors(unit: float) -> Array:
+    return 1 + unit * _signs()
+
+
+def _reals(tensor: torch.Tensor) -> Array:
+    """A view, with at least one axis."""
+    values = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).numpy()
+    return values if values.ndim else values.reshape(1)
+
+
+@dataclass
+class _Loss:
+    """What one result of a step may lose."""
+
+    fine: float = 0  # relative, in f32
+    coarse: float = 0  # relative, where it is stored
+    absolute: Array = None
+    least: float = 0  # what a narrow type's underflow loses, if it comes to that
+    flushes: bool = False
+    largest: float = 0  # where it overflows, if it comes to that
+
+
+class _Noise:
+    def __init__(self, tape: Tape, how: Arithmetic, liberties: Liberties) -> None:
+        self.tape, self.how, self.liberties = tape, how, liberties
+        declared = how.u if how.u > _U else 0
+        self.storage_unit = unit_of(liberties.storage) if how.stores_steps or declared else 0
+        self.coarse = max(self.storage_unit, declared)
+        self.fine = _U * (4 if liberties.reorders else 1)
+        # TF32 rounds what goes into a product, and sums in f32.
+        self.in_sums = how.u if how.u not in (_U, 2.0**-10) else _U
+        self.losses: dict[Step, list[_Loss]] = {}
+        self.chosen_from: dict[Step, tuple[Array, Array]] = {}  # the source, and the positions
+        self.chosen_error: dict[Step, Array] = {}
+        self.random = np.random.default_rng(0)
+        self.draws: list[int] = []
+
+    def _draw(self) -> int:
+        if not self.draws:
+            self.draws = self.random.integers(1 << 62, 1 << 63, 1024).tolist()
+        return self.draws.pop()
+
+    def _from(self, table: Array, like: Array) -> Array:
+        start = self._draw() % _TABLE
+        part = table[start : start + like.size]
+        return (part if like.size <= _TABLE else np.resize(part[: _TABLE - 15], like.size)).reshape(
+            like.shape
+        )
+
+    def _disturb(self, values: Array, loss: _Loss) -> None:
+        if loss.coarse:
+            # Equal values round alike, so that their errors add up, or cancel, as real ones do.
+            hashed = values.view(np.int64) >> 40
+            hashed *= self._draw() | 1
+            shares = np.copysign(loss.coarse, hashed.view(np.float64), out=hashed.view(np.float64))
+            if loss.least:
+                values += np.copysign(np.minimum(np.abs(values), loss.least), shares)
+            shares += 1
+            values *= shares
+        elif loss.fine:
+            values *= self._from(_factors(loss.fine), values)
+        if loss.absolute is not None:
+            values += loss.absolute * self._from(_signs(), values)
+        if loss.flushes:
+            values[np.abs(values) < _F32.tiny] = 0
+        if loss.largest:
+            values[np.abs(values) > loss.largest] *= np.inf
+
+    def _coarse_unit(self, step: Step) -> float:
+        liberties = self.liberties
+        if step.is_final and not liberties.reorders:
+            return 0  # that is the rounding of the output
+        own = step.native_unit if step.native_unit != unit_of(liberties.storage) else 0
+        # A forward keeps its statistics in f32, but may save them for its backward as it likes.
+        is_stored = step.native_unit > 0 or (
+            step.from_storage
+            and (not step.is_statistic or liberties.is_backward or liberties.reorders)
+        )
+        return max(own, self.coarse if is_stored or self.how.u > _U else 0)
+
+    def _sum_errors(
+        self, step: Step, arguments: list[Any], keywords: dict[str, Any]
+    ) -> list[Array]:
+        """c·u·Σ|terms|, as in the catalogue, where c counts only the terms that are there."""
+
+        def with_each(change: Any) -> list[Array]:
+            given = [
+                change(one) if isinstance(one, torch.Tensor) and is_real(one.dtype) else one
+                for one in arguments
+            ]
+            named = {key: change(one) if key == "out" else one for key, one in keywords.items()}
+            return [np.abs(_reals(one)) for one in tensors_in(step.op(*given, **named))]
+
+        magnitudes = with_each(lambda one: one.abs().to(one.dtype))
+        counts = with_each(lambda one: (one.abs() > _F32.tiny).to(one.dtype))
+        errors = []
+        for magnitude, count in zip(magnitudes, counts, strict=True):
+            if step.name == "mean":
+                count = count * (arguments[0].numel() / max(count.size, 1))
+            chain = count if self.how.chain is None else np.minimum(count, self.how.chain)
+            if self.how.light_tailed and self.in_sums == _U:
+                walk = np.minimum(chain, 3 * np.sqrt(chain))
+                chain = np.where(chain <= _LONGEST_RANDOM_WALK, walk, chain)
+            # A tensor core cuts its sums short, which loses twice what rounding does.
+            cut = 2 if step.name in PRODUCTS and self.coarse else 1
+            # The bound is at least three of these.
+            errors.append((8 + cut * chain) * (self.in_sums / 3) * magnitude)
+        return errors
+
+    def measure(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Runs a step exactly, and finds what it may lose."""
+        errors = self._sum_errors(step, arguments, keywords) if step.kind is Kind.SUM else None
+        result = step.op(*arguments, **keywords)
+        if step.name in SELECTIONS:
+            if any(slot in self.tape.choices for slot in step.results):
+                positions = tensors_in(result)[-1].numpy().copy()
+                self.chosen_from[step] = arguments[0].numpy().copy(), positions
+            return result
+        is_function = step.kind in (Kind.FUNCTION, Kind.OPAQUE)
+        fine = self.fine * (_FUNCTION_UNITS if is_function else _ARITHMETIC_UNITS)
+        if self.how.fast and is_function:
+            fine = _FAST_UNIT
+        coarse = self._coarse_unit(step)
+        narrow = torch.finfo(self.liberties.storage)
+        losses = self.losses[step] = []
+        for index, tensor in enumerate(tensors_in(result)):
+            loss = _Loss()
+            losses.append(loss)
+            if not is_real(tensor.dtype) or tensor.numel() == 0:
+                continue
+            loss.fine, loss.coarse = fine if step.kind is not Kind.CAST else 0, coarse
+            if errors is not None:
+                loss.absolute = np.nan_to_num(errors[index], copy=False, posinf=0)
+            elif step.name in NEAR_ONE or (self.how.fast and step.name == "sigmoid"):
+                loss.absolute = fine if step.name in ("tanh", "sigmoid") else self.fine * 2
+            sizes = np.abs(_reals(tensor))
+            lowest, highest = sizes.min(), sizes.max()
+            if not lowest > 0:
+                lowest = sizes.min(where=sizes > 0, initial=np.inf)
+            loss.flushes = lowest < _F32.tiny
+            is_stored = coarse > 0 and self.storage_unit > 0
+            if is_stored and _F32.tiny < narrow.tiny and lowest < narrow.tiny:
+                loss.least = narrow.tiny * self.storage_unit
+            # A forward formula must keep its squares and products in range, as f32 does.
+            may_overflow = is_stored and (self.liberties.reorders or self.liberties.is_backward)
+            largest = narrow.max if may_overflow else _F32.max
+            loss.largest = 0 if highest <= largest else largest
+        return result
+
+    def disturb(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        result = step.op(*arguments, **keywords)
+        if step in self.chosen_from:
+            error = np.abs(arguments[0].numpy() - self.chosen_from[step][0])
+            self.chosen_error[step] = np.fmax(self.chosen_error.get(step, 0), error)
+        for tensor, loss in zip(tensors_in(result), self.losses.get(step, ()), strict=False):
+            if loss.fine or loss.coarse:
+                self._disturb(_reals(tensor), loss)
+        return result
+
+    def sample(self, inputs: Mapping[str, torch.Tensor]) -> dict[str, Array]:
+        tape, liberties = self.tape, self.liberties
+        values = tape.start(inputs)
+        # Another way to the result may scale an input first, and store that.
+        scales = liberties.reorders or self.how.u > _U or tape.has_complex
+        for name, slot in tape.inputs.items():
+            if not is_real(values[slot].dtype) or values[slot].numel() == 0:
+                continue
+            reals = _reals(values[slot])
+            if self.coarse and (scales or not tape.facts[slot].is_rounded):
+                self._disturb(reals, _Loss(coarse=self.coarse))
+            # This also breaks ties, and moves a zero to either side of a kink.
+            nudge = 4 * _F32.tiny if f"d{name}" in tape.outputs and liberties.is_backward else None
+            self._disturb(reals, _Loss(self.fine * _ARITHMETIC_UNITS, absolute=nudge))
+        return {name: one.numpy() for name, one in tape.replay(values, self.disturb).items()}
+
+
+def _root_mean_square(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return math.sqrt(np.mean(np.square(finite))) if finite.size else 0
+
+
+def _pool(tape: Tape, spreads: dict[str, Array], inputs: Mapping[str, torch.Tensor]) -> None:
+    """A kernel that goes another way has errors of the same size, but in other elements."""
+    typical = {name: _root_mean_square(spread) for name, spread in spreads.items()}
+    gradients = {name: name[1:] for name in spreads if name[0] == "d" and name[1:] in inputs}
+    # The gradient of a log-decay is a running sum of x·dx over other inputs, whose terms cancel.
+    terms = [
+        math.sqrt(spreads[name].size) * _root_mean_square(spreads[name] * inputs[of].numpy())
+        for name, of in gradients.items()
+        if of not in tape.exponents
+    ]
+    for name, spread in spreads.items():
+        floor = typical[name]
+        if gradients.get(name) in tape.exponents and terms and spread.size:
+            floor = max(
+                floor, max(terms) * math.sqrt(max(spread.shape, default=1) / spread.size) / 2
+            )
+        spreads[name] = np.maximum(spread, floor)
+
+
+def budget(
+    tape: Tape, inputs: Mapping[str, torch.Tensor], how: Arithmetic, liberties: Liberties
+) -> tuple[dict[str, Array], TieTest]:
+    """Each output's bounds, and the test of those that hold whole numbers."""
+    noise = _Noise(tape, how, liberties)
+    # Few samples may show too little, so they count for more. A result that fails gets many.
+    if liberties.reorders:
+        count, factor = (16, 4.0) if how.thorough else (3, 3.5)
+    else:
+        count, factor = (48, 3.0) if how.thorough else (6, 4.0)
+    with np.errstate(all="ignore"):
+        results = tape.replay(tape.start(inputs), noise.measure)
+        truth = {name: one.numpy() for name, one in results.items()}
+        moving = [
+            name
+            for name, slot in tape.outputs.items()
+            if liberties.is_backward or not tape.facts[slot].is_exact
+        ]
+        reals = [name for name in moving if truth[name].dtype.kind == "f"]
+        squares = {name: np.zeros(truth[name].shape) for name in reals}
+        most = {name: np.zeros(truth[name].shape) for name in reals}
+        seen: dict[str, list[Array]] = {name: [truth[name]] for name in moving if name not in reals}
+        for _ in range(count if moving else 0):
+            sample = noise.sample(inputs)
+            for name in reals:
+                error = np.where(sample[name] == truth[name], 0, np.abs(sample[name] - truth[name]))
+                squares[name] += error * error
+                most[name] = np.maximum(most[name], error)
+            for name, answers in seen.items():
+                answers.append(sample[name])
+        spreads = {name: np.sqrt(one / count) for name, one in squares.items()}
+        if liberties.reorders:
+            _pool(tape, spreads, inputs)
+        bounds = {name: np.full(one.shape, _FLOOR) for name, one in truth.items()}
+        for name in reals:
+            # A step that jumps, as a floor does, shows in few samples.
+            bound = np.maximum(factor * spreads[name], 1.25 * most[name]) + _FLOOR
+            # The last step may be stored, and then scaled or summed up.
+            if tape.facts[tape.outputs[name]].from_storage:
+                bound = bound + noise.coarse * np.abs(truth[name])
+            bounds[name] = np.where(np.isnan(bound), np.inf, bound)
+            if liberties.is_backward and tape.has_extremes:
+                open_tied(bounds[name], inputs[name[1:]].numpy(), truth[name], most[name])
+    test = TieTest()
+    for name, answers in seen.items():
+        moves = tape.choices.get(tape.outputs[name])
+        if moves is None:
+            test.answers[name] = answers
+            continue
+        source, positions = noise.chosen_from[moves[0]]
+        is_exact = tape.facts[moves[0].reads[0]].is_exact
+        slack = 0 if is_exact else 2 * noise.chosen_error[moves[0]]
+        test.choices[name] = Choice.of(moves, source, positions, slack)
+    return bounds, test

@@ -1,0 +1,132 @@
+"""A plain function's tapes, forward and backward, for the cases that the harness asks about."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from kassay._arrays import TYPE_NAMES, Array
+from kassay._own_ops import as_exact
+from kassay._tracing import noise
+from kassay._tracing.numpy_code import call_on_tensors
+from kassay._tracing.tape import Tape, record
+from kassay._tracing.ties import TieTest
+
+if TYPE_CHECKING:
+    from kassay._worker.plain import Reference
+
+_MOST_TAPES = 16
+
+
+class TracedReference:
+    def __init__(self, reference: "Reference") -> None:
+        self.reference, self.op = reference, reference.op
+        self.tapes: dict[tuple[Any, ...], Tape] = {}
+
+    def exact(self, inputs: Mapping[str, Array]) -> dict[str, torch.Tensor]:
+        return {
+            name: torch.from_numpy(np.array(as_exact(self.op.operand(name), one)))
+            for name, one in inputs.items()
+        }
+
+    def outputs(
+        self, tensors: Mapping[str, torch.Tensor], settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        call = functools.partial(self.reference.call, settings=settings)
+        is_numpy = self.reference.plain.library == "numpy"
+        results = call_on_tensors(call, tensors) if is_numpy else call(tensors)
+        return self.reference.outputs_of(results, tensors)
+
+    def gradients(
+        self, tensors: dict[str, torch.Tensor], settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        names = [name for name in self.op.inputs if name in tensors]
+        leaves = {
+            name: tensors[name].requires_grad_() for name in names if name in self.op.differentiable
+        }
+        # Copies, which the function may change.
+        outputs = self.outputs({name: tensors[name].clone() for name in names}, settings)
+        reached = [
+            name for name, one in outputs.items() if f"d{name}" in tensors and one.requires_grad
+        ]
+        upstream = [
+            tensors[f"d{name}"].reshape(outputs[name].shape).to(outputs[name].dtype)
+            for name in reached
+        ]
+        found = torch.autograd.grad(
+            [outputs[name] for name in reached],
+            list(leaves.values()),
+            upstream,
+            materialize_grads=True,
+        )
+        return {f"d{name}": one for name, one in zip(leaves, found, strict=True)}
+
+    def record(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+    ) -> Tape:
+        function = functools.partial(
+            self.gradients if is_backward else self.outputs, settings=settings
+        )
+        exact = self.exact(inputs)
+        operands = {name: self.op.operand(name) for name in inputs}
+        stored = [
+            name for name, one in operands.items() if one and not (one.dtype or one.holds_positions)
+        ]
+        with torch.set_grad_enabled(is_backward), torch.autograd.set_multithreading_enabled(False):
+            if self.reference.plain.library == "numpy":
+                return record(function, self.exact(inputs), exact, stored)
+            try:
+                return record(function, self.reference.native(inputs, dtype), exact, stored)
+            except (RuntimeError, AssertionError, TypeError):
+                # The CPU lacks some ops in half types, and a reference may mix in f32 constants.
+                return record(function, self.reference.native(inputs, "f32"), exact, stored)
+
+    def tape(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+    ) -> Tape:
+        key = tuple(sorted(settings.items())), dtype, is_backward
+        with_values = (
+            (*key, *(hash(one.tobytes()) for one in inputs.values()))
+            if key not in self.tapes
+            else key
+        )
+        if with_values in self.tapes:
+            return self.tapes[with_values]
+        tape = self.record(inputs, settings, dtype, is_backward)
+        self.tapes[key if tape.is_repeatable else with_values] = tape
+        if len(self.tapes) > _MOST_TAPES:
+            del self.tapes[next(iter(self.tapes))]
+        return tape
+
+    def truth(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+    ) -> dict[str, torch.Tensor]:
+        tape = self.tape(inputs, settings, dtype, is_backward)
+        return tape.replay(tape.start(self.exact(inputs)))
+
+    def budget(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+        how: Any,
+    ) -> tuple[dict[str, Array], TieTest]:
+        storage = getattr(torch, TYPE_NAMES[dtype])
+        liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders)
+        tape = self.tape(inputs, settings, dtype, is_backward)
+        return noise.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)

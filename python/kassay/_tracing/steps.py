@@ -1,0 +1,110 @@
+"""What each of PyTorch's ops does to an error, and which are taken apart into simpler ones."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+
+class Kind(enum.Enum):
+    MOVE = enum.auto()  # it copies, chooses or makes exact values
+    CAST = enum.auto()
+    ARITHMETIC = enum.auto()
+    FUNCTION = enum.auto()  # as an exponential is, which a GPU approximates
+    SUM = enum.auto()
+    OPAQUE = enum.auto()  # as a factorisation is
+
+
+SELECTIONS = {"topk", "sort", "argmax", "argmin", "max", "min", "kthvalue", "median"}
+EXTREMES = SELECTIONS | {"amax", "amin", "aminmax", "cummax", "cummin", "max_pool2d_with_indices"}
+_MOVES = EXTREMES | set(
+    """abs cat ceil clamp clamp_max clamp_min clone constant_pad_nd copy copysign diag_embed
+    diagonal_backward diagonal_scatter embedding empty empty_like empty_permuted empty_strided eye
+    fill flip floor full full_like gather hardtanh hardtanh_backward index index_copy index_fill
+    index_select lift_fresh lift_fresh_copy masked_fill masked_scatter masked_select maximum
+    max_pool2d_with_indices_backward minimum nan_to_num neg new_empty new_empty_strided new_full
+    new_ones new_zeros ones ones_like relu repeat roll round scalar_tensor scatter select_backward
+    select_scatter sgn sign slice_backward slice_scatter stack threshold threshold_backward tril
+    triu trunc where zero zeros zeros_like arange complex im2col unsafe_split _unsafe_view
+    _unsafe_index _local_scalar_dense reflection_pad1d reflection_pad2d replication_pad1d
+    replication_pad2d resize""".split()
+)
+PRODUCTS = set("mm bmm addmm baddbmm mv addmv dot vdot convolution convolution_backward".split())
+RUNNING_SUMS = {"cumsum"}
+_SUMS = (
+    PRODUCTS
+    | RUNNING_SUMS
+    | set(
+        """sum nansum mean index_add index_put _index_put_impl scatter_add embedding_dense_backward
+    col2im unfold_backward""".split()
+    )
+)
+_ARITHMETIC = set("add sub rsub mul div reciprocal sqrt rsqrt square".split())
+# Pointwise, but made of steps that may cancel, or that a kernel may store.
+_FORMULAS = set(
+    """gelu silu mish softplus elu celu lerp addcmul addcdiv hardswish hardsigmoid xlogy logit
+    logaddexp leaky_relu""".split()
+)
+# Kernels get these from an exponential or a logarithm near 1, so their error near 0 is absolute.
+NEAR_ONE = set("tanh erf expm1 log log2 log10 log1p sin cos".split())
+# What follows from these depends on the values, and not only on the shapes.
+READS_VALUES = set(
+    """_local_scalar_dense nonzero masked_select is_nonzero equal allclose bincount _unique2
+    unique_dim unique_consecutive repeat_interleave""".split()
+)
+
+
+@functools.cache
+def name_of(op: Any) -> str:
+    """The same for an op's in-place form."""
+    return str(op._schema.name.partition("::")[2].removesuffix("_"))
+
+
+@functools.cache
+def kind_of(op: Any) -> Kind:
+    name = name_of(op)
+    if name == "_to_copy":
+        return Kind.CAST
+    if op.is_view or torch.Tag.inplace_view in op.tags or name in _MOVES:
+        return Kind.MOVE
+    if name in _SUMS:
+        return Kind.SUM
+    if name in _ARITHMETIC:
+        return Kind.ARITHMETIC
+    return Kind.FUNCTION if torch.Tag.pointwise in op.tags else Kind.OPAQUE
+
+
+def _var_mean(
+    x: torch.Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    mean = wide.mean(dim or None, keepdim=True)
+    centred = wide - mean
+    count = x.numel() // max(mean.numel(), 1) - (1 if correction is None else correction)
+    variance = (centred * centred).sum(dim or None, keepdim=keepdim) / max(count, 0)
+    return variance.to(x.dtype), mean.reshape(variance.shape).to(x.dtype)
+
+
+_OWN_PARTS = {
+    torch.ops.aten.var_mean.correction: _var_mean,
+    torch.ops.aten.var.correction: lambda *given, **named: _var_mean(*given, **named)[0],
+}
+
+
+@functools.cache
+def parts_of(op: Any) -> Callable[..., Any] | None:
+    """A function that computes the op from simpler ones, if it is to be taken apart."""
+    if op in _OWN_PARTS:
+        return _OWN_PARTS[op]
+    if op.namespace == "prims":
+        return getattr(op, "impl_aten", None)
+    if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd"):
+        return op.decompose  # type: ignore[no-any-return]
+    name, kind = name_of(op), kind_of(op)
+    is_formula = kind is Kind.FUNCTION and (name in _FORMULAS or name.endswith("_backward"))
+    if is_formula or (kind is Kind.OPAQUE and name not in READS_VALUES and "fft" not in name):
+        return decomposition_table.get(op)  # type: ignore[no-any-return]
+    return None

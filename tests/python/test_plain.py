@@ -1,0 +1,225 @@
+"""Plain functions as ops. The candidates run on the CPU, so this tests inference and the budget."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import kassay
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+ROWS = {"x": "rows, cols"}
+CLASSES = ROWS | {"target": kassay.Operand("rows", indices_below="cols")}
+
+
+def check(reference, kernel, inputs=ROWS, **keys):
+    few = {"where": "rows <= 16 && cols <= 1025"} if inputs.get("x") == ROWS["x"] else {}
+    return kassay.check(reference, kernel, inputs=inputs, **{"arrays": "torch"} | few | keys)
+
+
+def fails(reference, kernel, inputs=ROWS, **keys):
+    """What was found."""
+    result = check(reference, kernel, inputs, raises=False, **keys)
+    assert result.report["verdict"]["exit_code"] == 1, result.text
+    return result.text
+
+
+def widened(function):
+    return lambda x: function(x.float()).to(x.dtype)
+
+
+def standardised(x, correction=0):
+    return (x - x.mean(1, True)) * torch.rsqrt(x.var(1, correction=correction, keepdim=True) + 1e-5)
+
+
+def in_one_pass(x):
+    mean = x.mean(1, True)
+    return (x - mean) * torch.rsqrt(((x * x).mean(1, True) - mean * mean).clamp(min=0) + 1e-5)
+
+
+def test_another_sound_form_passes_and_an_unstable_one_fails():
+    def layer_norm(x):
+        return functional.layer_norm(x, x.shape[1:])
+
+    check(layer_norm, widened(standardised))
+    fails(layer_norm, in_one_pass, dtypes="f32", gradients=False)
+
+
+def test_casts_in_the_reference_cost_the_truth_nothing():
+    def reference(x):
+        return torch.sigmoid(x.half()).float()
+
+    check(lambda x: x.float().exp().to(x.dtype), lambda x: x.double().exp().to(x.dtype))
+    fails(torch.sigmoid, reference, dtypes="f32", gradients=False)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_the_budget_is_sharp_in_the_widest_rows(dtype):
+    def energy(x, dropped=0):
+        return x[:, : x.shape[1] - dropped * (x.shape[1] > 10000)].float().square().sum(1)
+
+    keys = {"dtypes": dtype, "fixed": {"rows": 2}, "where": "1", "gradients": False}
+    check(energy, lambda x: x.float().square().cumsum(1)[:, -1], **keys)
+    assert "cols=1" in fails(energy, lambda x: energy(x, 1), **keys)
+
+
+def test_a_half_type_may_round_its_steps_but_not_be_a_little_wrong():
+    inputs, keys = {"x": "n", "up": "n"}, {"dtypes": "bf16", "where": "n <= 4096"}
+
+    def gated(x, up):
+        return (functional.silu(x.float()) * up).to(x.dtype)
+
+    check(gated, lambda x, up: x * torch.sigmoid(x) * up, inputs, **keys)
+    fails(gated, lambda x, up: gated(x, up) * 1.03, inputs, gradients=False, **keys)
+    unfused = {"compute": "f32", "gradients": False}
+    fails(gated, lambda x, up: x * torch.sigmoid(x) * up, inputs, **unfused, **keys)
+
+
+def test_logits_are_masked_unless_told_otherwise():
+    def in_blocks(x, target):
+        top, total = torch.full([len(x)], -torch.inf), 0
+        for block in x.split(512, 1):
+            higher = torch.maximum(top, block.amax(1))
+            total = total * (top - higher).exp() + (block - higher[:, None]).exp().sum(1)
+            top = higher
+        return ((top - x.gather(1, target[:, None])[:, 0]) + total.log()).mean()
+
+    keys = {"dtypes": "f32", "gradients": False, "where": "rows <= 16"}
+    assert "masked values" in fails(functional.cross_entropy, in_blocks, CLASSES, **keys)
+    finite = CLASSES | {"x": kassay.Operand("rows, cols", logits=False)}
+    check(functional.cross_entropy, in_blocks, finite, **keys)
+
+
+def test_any_order_of_ties_passes_and_no_other_index():
+    def top(x, k=3):
+        return x.topk(k)
+
+    def from_the_end(x, k):
+        values, indices = x.flip(1).topk(k)
+        return values, (x.shape[1] - 1 - indices).int()
+
+    def first_of_equals(x, k):
+        values = x.topk(k).values
+        return values, (x[:, None] == values[..., None]).int().argmax(2)
+
+    def one_off(x, k):
+        values, indices = x.topk(k)
+        return values, indices - (indices > 900).long()
+
+    keys = {"dtypes": "bf16", "tried": {"k": [3, 1, 5]}}
+    assert "gradient" in check(top, from_the_end, **keys).text
+    assert "chosen already" in fails(top, first_of_equals, gradients=False, **keys)
+    assert "any position that holds" in fails(top, one_off, gradients=False, **keys)
+
+
+def test_a_validity_test_takes_the_place_of_a_comparison():
+    def valid(x, y):
+        return x.gather(1, y[:, None])[:, 0] >= x.median(1).values
+
+    keys = {"dtypes": "f32", "valid": valid}
+    check(lambda x: x.median(1).indices, lambda x: x.argmax(1), **keys)
+    assert "validity" in fails(lambda x: x.median(1).indices, lambda x: x.argmin(1), **keys)
+
+
+def test_optional_inputs_parameters_and_results_of_every_kind():
+    def reference(x, bias, keep, scale=1.0, mode="sum"):
+        y = torch.where(keep, x * scale + (0 if bias is None else bias), 0)
+        return y, None, {"total": getattr(y.float(), mode)(), "evens": y[:, ::2]}
+
+    def kernel(x, b, keep, *, scale, mode, ignored=None):
+        y, _, rest = reference(x, None if ignored == "bias" else b, keep, scale, mode)
+        return y, *rest.values()
+
+    inputs = ROWS | {"bias": kassay.Operand("cols", optional=True)}
+    inputs |= {"keep": kassay.Operand("rows, cols", dtype=torch.bool)}
+    keys = {"dtypes": torch.float32, "tried": {"scale": [1.0, -0.3], "mode": ["sum", "mean"]}}
+    check(reference, kernel, inputs, **keys)
+
+    def without_bias(x, b, keep, scale, mode):
+        return kernel(x, b, keep, scale=scale, mode=mode, ignored="bias")
+
+    assert "bias present" in fails(reference, without_bias, inputs, gradients=False, **keys)
+
+
+def test_a_numpy_reference_has_gradients_too():
+    def softmax(x):
+        weights = np.exp(x - x.max(-1, keepdims=True))
+        return weights / np.sum(weights, axis=-1, keepdims=True)
+
+    def detached(x):
+        weights = (x - x.amax(1, True)).exp()
+        return weights / weights.sum(1, True).detach()
+
+    assert "gradient" in check(softmax, lambda x: x.softmax(1), dtypes="f32").text
+    assert "dx[" in fails(softmax, detached, dtypes="f32")
+
+
+def test_a_reference_that_cannot_be_traced_is_estimated_from_outside():
+    def running(x):
+        return np.add.accumulate(np.asarray(x), 1)
+
+    assert "none to check them by" in check(running, lambda x: x.cumsum(1), dtypes="f32").text
+    fails(running, lambda x: x.half().float().cumsum(1), dtypes="f32")
+
+
+def test_a_type_that_is_refused_is_listed_unless_it_was_named():
+    def no_halves(x):
+        assert x.dtype == torch.float32, "only f32"
+        return -x
+
+    assert "does not take bf16 (it raised AssertionError: only f32" in check(torch.neg, no_halves).text
+    assert "FAIL status" in fails(torch.neg, no_halves, dtypes="bf16", gradients=False)
+    nothing = check(torch.neg, lambda x: 1 / 0, raises=False)
+    assert (nothing.report["verdict"]["exit_code"], "Traceback" in nothing.text) == (3, True)
+
+
+def test_the_printed_replay_runs():
+    def wrong(x, target):
+        return functional.cross_entropy(x, target) + (x.shape[1] > 2)
+
+    text = fails(functional.cross_entropy, wrong, CLASSES, dtypes="f32", gradients=False)
+    call = next(line.split(maxsplit=1)[1] for line in text.splitlines() if "  replay  " in line)
+    names = {"kassay": kassay, "cross_entropy": functional.cross_entropy}
+    with pytest.raises(kassay.CheckFailed, match="cols=3"):
+        eval(call, names | {"wrong": wrong})
+    assert eval(call, names | {"wrong": functional.cross_entropy}).passed
+
+
+@pytest.mark.parametrize(
+    ("reference", "keys", "cause"),
+    [
+        (torch.neg, {"inputs": {}}, "give the shapes"),
+        (torch.neg, {"inputs": {"x": "rows +"}}, "rows"),
+        (functional.cross_entropy, {"inputs": ROWS | {"target": "rows"}}, "indices_below"),
+        (lambda x: x + torch.rand_like(x), {}, "random numbers"),
+        (lambda x: x[x > 0], {}, "give it, as in outputs="),
+        (lambda x: x, {"tried": {"eps": 1}}, "no parameter for 'eps'"),
+        (lambda x: x, {"clams": []}, "did you mean 'claims'"),
+    ],
+)
+def test_bad_usage_is_refused_by_name(reference, keys, cause):
+    with pytest.raises(ValueError, match=cause):
+        check(reference, lambda x: x, **keys)
+
+
+def test_ctrl_c_ends_a_check_that_hangs():
+    Path("script.py").write_text(
+        "import kassay, os, pathlib, time\n"
+        "def hangs(x):\n"
+        "    pathlib.Path('new').write_text(str(os.getpid()))\n"
+        "    os.rename('new', 'worker')\n"
+        "    time.sleep(600)\n"
+        "kassay.check(lambda x: -x, hangs, inputs={'x': 'n'}, timeout=600)\n"
+    )
+    with subprocess.Popen([sys.executable, "script.py"], stderr=subprocess.PIPE, text=True) as run:
+        while not Path("worker").exists() and run.poll() is None:
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        # Each process of the check holds this pipe, so all have ended when it closes.
+        assert "KeyboardInterrupt" in run.stderr.read()
+    assert int(Path("worker").read_text()) != os.getpid()

@@ -1,0 +1,90 @@
+#include "tools/runner/own_values.hpp"
+
+#include <cmath>
+#include <span>
+
+#include "contracts/contract/probes.hpp"
+#include "contracts/contract/spikes.hpp"
+#include "contracts/types/random.hpp"
+
+namespace kassay {
+namespace {
+
+bool is_ranged_integer(const Operand& operand) {
+  return operand.is_input() && !operand.holds_integers() && !holds_reals(operand) && operand.range;
+}
+
+void keep_rows_live(const std::vector<Operand>& operands, const Operand& masked,
+                    const Values<double>& values) {
+  Tensor& logits = values.tensor(masked.name);
+  const Size cols = logits.shape.back();
+  const Size rows = cols > 0 ? row_count(logits.shape) : 0;
+  for (Size row = 0; row < rows; ++row) {
+    const auto line = std::span(logits.values).subspan(row * cols, cols);
+    Size live = cols - 1;
+    while (live >= 0 && std::isinf(line[live])) --live;
+    if (live < 0) {
+      live = cols - 1;
+      line[live] = 0;
+    }
+    for (const Operand& operand : operands) {
+      if (!operand.is_input() || !operand.holds_indices()) continue;
+      Tensor& targets = values.tensor(operand.name);
+      if (targets.size() != rows || operand.longest->integer(values.scope()) != cols - 1) continue;
+      double& target = targets.values[row];
+      if (target >= 0 && target < static_cast<double>(cols) &&
+          std::isinf(line[static_cast<Size>(target)]))
+        target = static_cast<double>(live);
+    }
+  }
+}
+
+}  // namespace
+
+void shape_values(Contract& contract) {
+  const std::vector<Operand>& operands = contract.operands;
+  if (std::ranges::any_of(operands, is_ranged_integer)) {
+    contract.arrange = [operands](Values<double>& values, Data /*data*/, Random& random) {
+      for (const Operand& operand : operands) {
+        if (!is_ranged_integer(operand)) continue;
+        const auto [low, high] = operand.range.value_or(Interval{});
+        for (double& value : values.tensor(operand.name).values)
+          value = static_cast<double>(
+              random.between(std::llround(std::ceil(low)), std::llround(std::floor(high))));
+      }
+    };
+  }
+  // A backward has the domain of its forward.
+  if (contract.forward != nullptr ||
+      std::ranges::count(operands, Operand::Content::logits, &Operand::content) == 0)
+    return;
+  contract.domain = {"live_rows", "each row, and each target, has a finite logit",
+                     [operands](Values<double>& values) {
+                       for (const Operand& operand : operands) {
+                         if (operand.content == Operand::Content::logits)
+                           keep_rows_live(operands, operand, values);
+                       }
+                     }};
+}
+
+void put_spikes_along_longest(Contract& contract) {
+  constexpr Size kLong = 256;
+  contract.sums.list = [operands = contract.operands,
+                        dimensions = names_of(contract.dimensions)](const Scope& settings) {
+    const auto size = [&](const std::string& name) { return std::get<Size>(settings.at(name)); };
+    const std::string longest = std::ranges::max(dimensions, {}, size);
+    if (size(longest) < kLong) return std::vector<Sum>();
+    for (const Operand& operand : operands) {
+      if (!operand.is_input() || !holds_reals(operand) || operand.range || operand.optional)
+        continue;
+      const SummedShape shape(operand, settings, {longest});
+      if (!contains(shape.along, longest)) continue;
+      const bool is_softmax =
+          operand.content == Operand::Content::logits && shape.along.back() == longest;
+      return std::vector<Sum>{{{longest}, {operand.name}, is_softmax ? kNeutralLogit : 0}};
+    }
+    return std::vector<Sum>();
+  };
+}
+
+}  // namespace kassay

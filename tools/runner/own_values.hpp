@@ -1,0 +1,15 @@
+// What the values of an op of one's own need beyond the usual draws.
+#pragma once
+
+#include "contracts/contract/contract.hpp"
+
+namespace kassay {
+
+// Whole numbers fill their range, and masked logits leave something to choose.
+void shape_values(Contract& contract);
+
+// For a budget that counts the terms of its sums itself, so that spikes are fair anywhere: they go
+// along each case's longest dimension.
+void put_spikes_along_longest(Contract& contract);
+
+}  // namespace kassay
