@@ -48,7 +48,7 @@ std::size_t subject_of(const std::vector<Candidate>& candidates, const Contract*
 Measurement on_case_of_peer(const Candidate& subject, CaseSpec spec) {
   for (const Operand* operand : spec.present()) {
     DType& type = spec.slots.at(operand->name).type;
-    type = subject.type_of(*operand, spec.dtype, type);
+    type = subject.type_of(*operand, spec, type);
   }
   return untimed(subject, spec, spec.describe());
 }

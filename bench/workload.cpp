@@ -72,7 +72,7 @@ CaseSpec spec_of(const Words& words, const Candidate& candidate, DType dtype) {
     if (candidate.presence.contains(operand.name)) present = candidate.presence.at(operand.name);
     if (present)
       spec.slots[operand.name] = {
-          candidate.type_of(operand, dtype, words.second_type.value_or(dtype)), words.offset};
+          candidate.type_of(operand, spec, words.second_type.value_or(dtype)), words.offset};
   }
   for (const auto& [output, input] : candidate.inplace.value_or(ByName<std::string>())) {
     if (spec.has(output)) spec.slots.at(output).over = input;

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import audio_forms  # noqa: F401
+import inference_forms  # noqa: F401
 import linalg_forms  # noqa: F401
 import pointwise_forms  # noqa: F401
 import row_forms  # noqa: F401
@@ -24,6 +25,10 @@ def random_operand(row: Row, name: str, device: str) -> Any:
             shape.numel() + slot["offset"], device=device, dtype=DTYPES[slot["dtype"]]
         )
         return flat[slot["offset"] :].view(shape)
+    if slot["dtype"] == "e4m3":
+        return torch.randn(shape, device=device).to(torch.float8_e4m3fn)
+    if slot["dtype"] == "u4":
+        return torch.randint(-(2**31), 2**31, shape, device=device, dtype=torch.int32)
     # Indices, spread evenly, and distinct where there are enough.
     settings = row["case"]["settings"]
     count = settings.get("table_rows") or settings.get("cols") or 1

@@ -200,14 +200,38 @@ class KernelReader {
       if (!contains(candidate_.dtypes, type)) candidate_.dtypes.push_back(type);
     }
     if (candidate_.dtypes.empty()) dtypes->fail("must name a dtype");
-    for (const TomlValue& entry : entries("as", "operand", names_of(contract_.operands))) {
-      const DType type = entry.parsed(parse_dtype);
-      if (is_integer(type) &&
-          !is_integer(contract_.operand(entry.key())->type.value_or(DType::f32))) {
-        entry.fail("holds real numbers, and cannot be stored as " + name_of(type));
+    for (const TomlValue& entry : entries("as", "operand", names_of(contract_.operands)))
+      read_operand_type(entry);
+  }
+
+  void read_operand_type(const TomlValue& entry) {
+    const Operand& operand = *contract_.operand(entry.key());
+    const DType type = entry.parsed(parse_dtype);
+    const DType own = operand.type.value_or(DType::f32);
+    if (!operand.typed_by.empty()) {
+      const std::optional<Size> choice = contract_.choice_of_type(operand, type);
+      if (!choice) {
+        entry.fail(fmt::format("has the type that {} names: {}", operand.typed_by,
+                               fmt::join(contract_.parameter(operand.typed_by)->choices, ", ")));
       }
-      candidate_.stored_as[entry.key()] = type;
+      fix(entry, operand.typed_by, choice.value_or(0));
+    } else if (is_packed(own)) {
+      if (!is_integer(type) || info(type).bytes != info(own).bytes)
+        entry.fail("is packed in words, and cannot be stored as " + name_of(type));
+      return;
+    } else if (is_integer(type) && !is_integer(own)) {
+      entry.fail("holds real numbers, and cannot be stored as " + name_of(type));
+    } else if (is_packed(type) || (operand.may_be_none && !is_signed(type))) {
+      entry.fail(fmt::format("{} cannot be stored as {}",
+                             is_packed(type) ? "is not packed, and" : "may hold -1, and",
+                             name_of(type)));
     }
+    candidate_.stored_as[entry.key()] = type;
+  }
+
+  void fix(const TomlValue& entry, const std::string& setting, const Number& value) {
+    if (candidate_.fixed.try_emplace(setting, value).first->second != value)
+      entry.fail("disagrees with another key about " + setting);
   }
 
   [[nodiscard]] Number fixed_value(const TomlValue& entry) const {
@@ -231,9 +255,8 @@ class KernelReader {
   void read_settings() {
     std::vector<std::string> settings = names_of(contract_.dimensions);
     for (const Parameter& parameter : contract_.parameters) settings.push_back(parameter.name);
-    for (const TomlValue& entry : entries("fixed", "dimension or parameter", settings)) {
-      candidate_.fixed[entry.key()] = fixed_value(entry);
-    }
+    for (const TomlValue& entry : entries("fixed", "dimension or parameter", settings))
+      fix(entry, entry.key(), fixed_value(entry));
     for (const Parameter& parameter : contract_.parameters) {
       if (!told_.contains(parameter.name) && !candidate_.fixed.contains(parameter.name) &&
           parameter.presence_of.empty()) {

@@ -22,7 +22,7 @@ std::optional<std::string> unsupported_operand(const Candidate& candidate, const
   if (!spec.has(name)) return std::nullopt;
 
   const Slot& slot = spec.slots.at(name);
-  const DType type = candidate.type_of(operand, spec.dtype, spec.second_type());
+  const DType type = candidate.type_of(operand, spec, spec.second_type());
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
@@ -86,10 +86,11 @@ std::vector<const Candidate*> Candidate::partners_for(const std::string& op) con
   return found;
 }
 
-DType Candidate::type_of(const Operand& operand, DType storage, DType second) const {
+DType Candidate::type_of(const Operand& operand, const CaseSpec& spec, DType second) const {
   if (const auto found = stored_as.find(operand.name); found != stored_as.end())
     return found->second;
-  return operand.type.value_or(operand.second_type && !is_bound() ? second : storage);
+  return contract->own_type(operand, spec.settings)
+      .value_or(operand.second_type && !is_bound() ? second : spec.dtype);
 }
 
 Precision Candidate::precision(const CaseSpec& spec) const {

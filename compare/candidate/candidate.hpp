@@ -120,7 +120,7 @@ struct Candidate {
   // The kernels that may take a step of its `equivalent` chain. For its own op, that is itself.
   [[nodiscard]] std::vector<const Candidate*> partners_for(const std::string& op) const;
   // `second` is the choice for operands of the second type, which a binding does not grant.
-  [[nodiscard]] DType type_of(const Operand& operand, DType storage, DType second) const;
+  [[nodiscard]] DType type_of(const Operand& operand, const CaseSpec& spec, DType second) const;
   // The fewest elements that an operand can be moved by and stay aligned enough.
   [[nodiscard]] Size least_displacement(DType type) const {
     return std::max<Size>(align / static_cast<Size>(info(type).bytes), 1);

@@ -13,7 +13,8 @@ namespace kassay {
 namespace {
 
 DLDataType dlpack_type(DType type) {
-  return {info(type).names.dlpack, static_cast<std::uint8_t>(info(type).bits), 1};
+  return {info(type).names.dlpack, static_cast<std::uint8_t>(info(type).bits),
+          static_cast<std::uint16_t>(info(type).lanes)};
 }
 
 // Every field has eight bytes: size, workspace, workspace_bytes, the operands, the settings.

@@ -55,6 +55,9 @@ std::optional<std::string> flaw_in_slot(const CaseSpec& spec, const std::string&
                                         const Slot& slot) {
   const Operand* operand = find_named(spec.contract->case_operands, name);
   if (operand == nullptr) return unknown("operand", name, names_of(spec.contract->operands));
+  if (!operand->typed_by.empty() &&
+      spec.contract->choice_of_type(*operand, slot.type) != spec.integer(operand->typed_by))
+    return fmt::format("{} must have the type that {} names", name, operand->typed_by);
   const Shape shape = spec.shape(name);
   if (std::min(slot.offset, slot.padding) < 0 ||
       std::max(slot.offset, slot.padding) > kMostDisplacement) {
@@ -230,6 +233,11 @@ void from_json(const nlohmann::json& json, CaseSpec& spec) {
                           : value.is_number_integer() ? Number(value.get<Size>())
                                                       : Number(value.get<double>());
     if (std::isnan(as_real(spec.settings[name]))) throw InputError(name + " is not a number");
+  }
+  // A case that is older than a parameter has its default, which keeps the op's old meaning.
+  for (const Parameter& parameter : spec.contract->case_parameters) {
+    if (!spec.settings.contains(parameter.name))
+      spec.settings[parameter.name] = parameter.fallback.evaluate(spec.settings);
   }
   for (const auto& [name, entry] : json.at("operands").items()) {
     spec.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),

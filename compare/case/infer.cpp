@@ -35,6 +35,8 @@ class Inference {
     while (settle_one()) {
     }
     for (const Dimension& dimension : contract_.dimensions) {
+      if (!dimension.passed && !is_in_a_shape(dimension.name))
+        settings_.try_emplace(dimension.name, dimension.least);
       if (!settings_.contains(dimension.name))
         throw InputError(
             fmt::format("the shapes do not tell {}, so it must be set", dimension.name));
@@ -54,6 +56,15 @@ class Inference {
  private:
   [[nodiscard]] const Operand& operand(const std::string& name) const {
     return *find_named(contract_.case_operands, name);
+  }
+
+  // False for one that only another choice of shapes would use.
+  [[nodiscard]] bool is_in_a_shape(const std::string& dimension) const {
+    const auto names_it = [&](const Expression& size) { return contains(size.names(), dimension); };
+    return std::ranges::any_of(contract_.case_parameters, names_it, &Parameter::fallback) ||
+           std::ranges::any_of(contract_.case_operands, [&](const Operand& one) {
+             return std::ranges::any_of(one.axes(settings_), names_it);
+           });
   }
 
   [[nodiscard]] Scope completed(Scope scope, bool with_extents = false) const {

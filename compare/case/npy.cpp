@@ -39,6 +39,8 @@ ElementFormat format_of(const std::string& descr) {
   if (descr.ends_with("V2"))
     throw InputError(
         "it holds untyped pairs of bytes, as NumPy saves bf16: use safetensors, or save it as f32");
+  if (descr.ends_with("V1") || descr.ends_with("f1"))
+    throw InputError("it holds bytes that do not say which fp8 they are: use safetensors");
   if (!std::regex_match(descr, std::regex("[<>|=](f[248]|[iu][1248]|b1)")))
     throw InputError(
         fmt::format("its type '{}' is not a real number, an integer or a boolean", descr));

@@ -118,7 +118,8 @@ GivenTensor read_elements(const ByteSource& source, ElementFormat format, Shape 
   if (std::ranges::min(shape) < 0 || elements > kMostGivenElements)
     throw InputError(fmt::format("its shape is {}, and the limit is 2^28 elements", shape));
   const bool is_real = format.kind == DTypeInfo::Kind::real;
-  GivenTensor given{.type = format.type};
+  const bool is_i8 = format.kind == DTypeInfo::Kind::signed_integer && format.bytes == 1;
+  GivenTensor given{.type = is_i8 ? DType::i8 : format.type};
   given.tensor.shape = shape;
   Storage<double>& values = given.tensor.values;
   values.reserve(element_count(shape));

@@ -15,7 +15,7 @@ inline constexpr Size kMostGivenElements = Size{1} << 28U;
 // A scalar has the shape [1].
 struct GivenTensor {
   Tensor tensor;
-  DType type = DType::f32;  // i64 for any integer or boolean
+  DType type = DType::f32;  // i64 for a boolean, and any integer but an i8
 };
 
 // A file's tensors by name, each read only when it is called for. That of a .npy has the file's

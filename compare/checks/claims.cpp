@@ -21,7 +21,7 @@ bool accepts(const Candidate& candidate, const CaseSpec& spec) {
   return !spec.flaw() && !candidate.unsupported_reason(spec);
 }
 
-bool is_packed(const CaseSpec& spec) {
+bool has_plain_layout(const CaseSpec& spec) {
   return std::ranges::all_of(spec.slots, [](const auto& slot) {
     return slot.second.offset == 0 && slot.second.padding == 0 && slot.second.transposed == 0;
   });
@@ -95,7 +95,7 @@ std::optional<CaseSpec> other_layout(const Candidate& candidate, const CaseSpec&
   const bool is_worth_a_run =
       is_thorough(spec) || (has_whole_vectors && spec.work() <= kLongRowWork);
   if (!contains(candidate.claims, Check::layout_invariant) || !is_worth_a_run) return std::nullopt;
-  const bool packed = is_packed(spec);
+  const bool packed = has_plain_layout(spec);
   CaseSpec moved = spec;
   for (const Operand* operand : moved.present()) {
     Slot& slot = moved.slots.at(operand->name);
@@ -117,9 +117,9 @@ void check_layout_invariant(CaseRun& case_run) {
   DeviceBuffers buffers(case_run.loaded, moved);
   const auto run = case_run.rerun(Check::layout_invariant, buffers);
   if (run)
-    expect_same_bits(
-        case_run, Check::layout_invariant, *run, case_run.first,
-        is_packed(case_run.subject) ? "with the operands moved" : "with the operands packed");
+    expect_same_bits(case_run, Check::layout_invariant, *run, case_run.first,
+                     has_plain_layout(case_run.subject) ? "with the operands moved"
+                                                        : "with the operands packed");
 }
 
 void check_graph_safe(CaseRun& case_run) {

@@ -45,7 +45,7 @@ Case case_for(const Candidate& partner, const Step& step, const Case& subject) {
     const auto constraints = partner.presence.find(name);
     const bool has_choice = constraints != partner.presence.end();
     const DType type =
-        partner.type_of(operand, subject.dtype, step.second_type.value_or(subject.second_type()));
+        partner.type_of(operand, result, step.second_type.value_or(subject.second_type()));
     const auto given = step.inputs.find(name);
     if (given != step.inputs.end() && given->second) {
       result.tensors[name] = stored_as(type, result.shape(name), *given->second);

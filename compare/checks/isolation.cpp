@@ -10,10 +10,29 @@
 namespace kassay {
 namespace {
 
-void run_poisoned(CaseRun& case_run, const Case& poisoned, const std::string& where,
+// A type with no NaN gets values far from those it had. Says whether there were any.
+bool replace_nans(Case& poisoned, const Case& subject) {
+  bool replaced = false;
+  for (auto& [name, tensor] : poisoned.tensors) {
+    const DType type = poisoned.slots.at(name).type;
+    if (info(type).has_nan) continue;
+    for (Size index = 0; index < tensor.size(); ++index) {
+      if (!std::isnan(tensor.values[index])) continue;
+      const double old = subject.tensors.at(name).values[index];
+      // Inverting a packed element's bits changes every number in it.
+      tensor.values[index] =
+          is_packed(type) ? -1 - old : round_to(type, (old > 0 ? -1 : 1) * info(type).largest);
+      replaced = true;
+    }
+  }
+  return replaced;
+}
+
+void run_poisoned(CaseRun& case_run, Case& poisoned, const std::string& where,
                   const Selection& kept) {
+  const char* poison = replace_nans(poisoned, case_run.subject) ? "other values in " : "NaN in ";
   const auto run = case_run.rerun(Check::isolation, case_run.buffers, {.values = &poisoned});
-  if (run) case_run.expect_no_effect(Check::isolation, *run, "NaN in " + where, kept);
+  if (run) case_run.expect_no_effect(Check::isolation, *run, poison + where, kept);
 }
 
 // Every other item is poisoned, so each boundary between items has NaN on one side.

@@ -21,12 +21,16 @@ std::optional<Items> parts_of(const CaseRun& case_run) {
 
   // Where an operand has an entry for each segment, a part has whole segments.
   Size unit = 1;
+  // Each part copies what the items share, such as weights or a cache, and must repay that.
+  Size work_of_a_part = kWorkOfAPart;
   for (const auto& [name, slot] : subject.slots) {
-    if (const auto axis = items.axis_of(name); axis && axis->size > 1)
-      unit = std::lcm(unit, axis->shared);
+    const auto axis = items.axis_of(name);
+    if (axis && axis->size > 1) unit = std::lcm(unit, axis->shared);
+    if (!axis) work_of_a_part = std::max(work_of_a_part, 16 * element_count(subject.shape(name)));
   }
+  if (work_of_a_part > subject.work()) return std::nullopt;
   const Size together =
-      std::max<Size>(items.count() / (subject.work() / kWorkOfAPart) / unit, 1) * unit;
+      std::max<Size>(items.count() / (subject.work() / work_of_a_part) / unit, 1) * unit;
   Items parts(subject, batch, together);
   const auto comes_apart = [&](const auto& output) {
     const auto axis = parts.axis_of(output.first);

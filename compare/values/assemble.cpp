@@ -16,9 +16,11 @@ Tensor converted(const Operand& operand, const Tensor& given, const CaseSpec& sp
   for (Size index = 0; index < tensor.size(); ++index) {
     const double value = given.values[index];
     const double rounded = tensor.values[index] = round_to(type, value);
-    if (!operand.holds_integers() || (rounded == value && value >= 0)) continue;
-    throw InputError(fmt::format("{}{} is {}, and must be a whole number from 0 that {} can hold",
-                                 operand.name, position(given.shape, index), value, name_of(type)));
+    if (!operand.holds_integers() || (rounded == value && value >= operand.least_integer()))
+      continue;
+    throw InputError(fmt::format("{}{} is {}, and must be a whole number from {} that {} can hold",
+                                 operand.name, position(given.shape, index), value,
+                                 operand.least_integer(), name_of(type)));
   }
   return tensor;
 }
@@ -28,7 +30,8 @@ Tensor converted(const Operand& operand, const Tensor& given, const CaseSpec& sp
 DType storage_type_of(const Contract& contract, const ByName<DType>& types) {
   for (const Operand& operand : contract.operands) {
     const auto given = types.find(operand.name);
-    if (operand.type || operand.second_type || given == types.end()) continue;
+    if (operand.type || operand.second_type || !operand.typed_by.empty() || given == types.end())
+      continue;
     return contains(contract.dtypes, given->second) ? given->second : contract.dtypes.front();
   }
   return contract.dtypes.front();
@@ -38,16 +41,19 @@ CaseSpec assemble_spec(const Candidate& candidate, DType dtype, const ByName<Sha
                        const ByName<DType>& types, const Scope& settings) {
   const Contract& contract = *candidate.contract;
   DType second = dtype;
+  Scope known = settings;
   for (const auto& [name, type] : types) {
     const Operand* operand = find_named(contract.case_operands, name);
     if (operand == nullptr) throw InputError(unknown("operand", name, names_of(contract.operands)));
     if (operand->second_type && contains(kUsualTypes, type)) second = type;
+    if (operand->typed_by.empty()) continue;
+    if (const auto choice = contract.choice_of_type(*operand, type))
+      known.try_emplace(operand->typed_by, *choice);
   }
   for (const Operand& operand : contract.operands) {
     if (!operand.is_output() && !operand.optional && !shapes.contains(operand.name))
       throw InputError(fmt::format("{} needs {}, which is not given", contract.name, operand.name));
   }
-  Scope known = settings;
   known.insert(candidate.fixed.begin(), candidate.fixed.end());
   CaseSpec spec{&contract, dtype, infer_settings(contract, shapes, known)};
   for (const Operand& operand : contract.case_operands) {
@@ -59,7 +65,7 @@ CaseSpec assemble_spec(const Candidate& candidate, DType dtype, const ByName<Sha
                 : flag != nullptr                  ? spec.integer(flag->name) != 0
                                   : present || !operand.optional || !spec.accumulates();
     }
-    if (present) spec.slots[operand.name] = {candidate.type_of(operand, dtype, second)};
+    if (present) spec.slots[operand.name] = {candidate.type_of(operand, spec, second)};
   }
   for (const auto& [output, input] : candidate.inplace.value_or(ByName<std::string>())) {
     if (spec.has(output)) spec.slots.at(output).over = input;

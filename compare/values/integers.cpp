@@ -102,8 +102,12 @@ Tensor draw_integers(const CaseSpec& spec, const Operand& operand, bool beyond, 
   }
   Tensor indices = draw_indices(
       shape, longest, operand.content == Operand::Content::distinct_indices, spec.data, random);
-  if (beyond && spec.data != Data::normal && random.branch("strays").chance(0.4))
-    plant_strays(indices, longest, random);
+  const bool strays = beyond && spec.data != Data::normal && random.branch("strays").chance(0.4);
+  if (strays) plant_strays(indices, longest, random);
+  if (operand.least_integer() < 0 && (strays || operand.may_be_none)) {
+    Random nones = random.branch("nones");
+    for (double& index : indices.values) index = nones.chance(0.15) ? -1 : index;
+  }
   round_each(type, indices.values);
   return indices;
 }

@@ -54,11 +54,12 @@ Items::Items(const Case& subject, const Independence& independence, Size togethe
       length_(std::min(
           together * (independence.segment.empty() ? 1 : subject.integer(independence.segment)),
           std::max<Size>(extent_, 1))) {
+  if (!independence.exists.holds(subject.settings)) extent_ = 0;
   for (const Operand* operand : subject.present()) {
     if (operand->content != Operand::Content::offsets ||
         !follows(subject, operand->axes(subject.settings).front(), dimension_))
       continue;
-    offsets_ = operand;
+    offsets_.push_back(operand);
     if (!are_in_order(subject.tensors.at(operand->name).values,
                       operand->longest->integer(subject.settings)))
       extent_ = 0;
@@ -67,8 +68,8 @@ Items::Items(const Case& subject, const Independence& independence, Size togethe
 
 Scope Items::sizes_of(Size item) const {
   Scope sizes{{dimension_, std::min(length_, extent_ - item * length_)}};
-  if (offsets_ != nullptr)
-    sizes[offsets_->longest->text()] = static_cast<Size>(values_of(offsets_->name, item).back());
+  for (const Operand* offsets : offsets_)
+    sizes[offsets->longest->text()] = static_cast<Size>(values_of(offsets->name, item).back());
   return sizes;
 }
 
@@ -86,7 +87,8 @@ Case Items::alone(const Candidate& candidate, Size item) const {
 
 Storage<double> Items::values_of(const std::string& operand, Size item) const {
   const Storage<double>& all = subject_.tensors.at(operand).values;
-  if (offsets_ != nullptr && operand == offsets_->name) return {0.0, all[item + 1] - all[item]};
+  if (std::ranges::count(offsets_, operand, &Operand::name) > 0)
+    return {0.0, all[item + 1] - all[item]};
   const auto axis = axis_of(operand);
   return axis ? slice(*axis, all, item) : all;
 }
@@ -97,10 +99,11 @@ std::optional<ItemAxis> Items::axis_of(const std::string& operand) const {
   const Shape shape = found.shape(subject_.settings);
   Size stride = 1;
   for (std::size_t axis = axes.size(); axis-- > 0; stride *= shape[axis]) {
-    if (offsets_ != nullptr && axes[axis].text() == offsets_->longest->text()) {
+    for (const Operand* offsets : offsets_) {
+      if (axes[axis].text() != offsets->longest->text()) continue;
       return ItemAxis{.size = shape[axis],
                       .stride = stride,
-                      .offsets = subject_.tensors.at(offsets_->name).values};
+                      .offsets = subject_.tensors.at(offsets->name).values};
     }
     if (!follows(subject_, axes[axis], dimension_)) continue;
     const Size length = axes[axis].integer(with(subject_, dimension_, length_));

@@ -30,7 +30,7 @@ class Items {
   // With `together`, so many count as one. That does not go with offsets.
   Items(const Case& subject, const Independence& independence, Size together = 1);
 
-  // None where offsets are out of order.
+  // None where offsets are out of order, or the settings leave no items independent.
   [[nodiscard]] Size count() const { return (extent_ + length_ - 1) / length_; }
   // None for an operand that all items share.
   [[nodiscard]] std::optional<ItemAxis> axis_of(const std::string& operand) const;
@@ -50,7 +50,7 @@ class Items {
   }
   // The settings that differ for one item on its own.
   [[nodiscard]] Scope sizes_of(Size item) const;
-  [[nodiscard]] bool has_offsets() const { return offsets_ != nullptr; }
+  [[nodiscard]] bool has_offsets() const { return !offsets_.empty(); }
   // The case that has only that item.
   [[nodiscard]] Case alone(const Candidate& candidate, Size item) const;
   // An operand's values for one item on its own.
@@ -61,7 +61,7 @@ class Items {
   std::string dimension_;
   Size extent_;
   Size length_;
-  const Operand* offsets_ = nullptr;  // if the case has some for these items
+  std::vector<const Operand*> offsets_;  // those that the case has for these items
 };
 
 }  // namespace kassay

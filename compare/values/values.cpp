@@ -117,7 +117,7 @@ void plant_specials(Tensor& tensor, DType type, Random& random) {
   }
   const Size run = tensor.size() / unit / kParts * unit;
   for (Size part = 0; part < std::ssize(kRuns); ++part)
-    std::fill_n(tensor.values.begin() + 2 * part * run, run, kRuns.at(part));
+    std::fill_n(tensor.values.begin() + 2 * part * run, run, round_to(type, kRuns.at(part)));
 }
 
 // A value below the range is mirrored, and one above it wraps round, so that few pile up at its
@@ -133,14 +133,37 @@ Tensor draw_reals(const Shape& shape, Data data, DType type, double largest,
                   const std::optional<Interval>& range, Random random) {
   Tensor tensor(shape);
   const Draw draw = distribution(data, type, tensor.size(), random);
+  // Quantised integers fill their range, and three deviations reach its end.
+  const double gain = is_integer(type) && data != Data::integers ? info(type).largest / 3 : 1;
   in_parallel(tensor.size(), [&](Size first, Size count) {
     const std::span<double> run = std::span(tensor.values).subspan(first, count);
     draw.fill(random.branch(first), run);
     for (double& value : run) {
-      value = std::clamp(value, -largest, largest);
+      value = std::clamp(gain * value, -largest, largest);
       if (range) value = into(*range, value);
     }
     round_each(type, run);
+  });
+  return tensor;
+}
+
+// Powers of two round nothing, so results are exact and ties are ties.
+Tensor draw_scales(const Shape& shape, Data data, DType type, Random random) {
+  Tensor tensor(shape);
+  const bool exact = data == Data::integers || random.chance(0.25);
+  for (double& value : tensor.values) {
+    const double exponent = 6 * random.uniform() - 5;
+    value = round_to(type, std::exp2(exact ? std::round(exponent) : exponent));
+  }
+  return tensor;
+}
+
+Tensor draw_packed(const Shape& shape, DType type, const Random& random) {
+  Tensor tensor(shape);
+  in_parallel(tensor.size(), [&](Size first, Size count) {
+    Random own = random.branch(first);
+    for (double& value : std::span(tensor.values).subspan(first, count))
+      value = round_to(type, static_cast<double>(own.bits() >> (64 - 8 * info(type).bytes)));
   });
   return tensor;
 }
@@ -199,7 +222,8 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
     const bool checks_range = !candidate.is_bound() ||
                               contains(candidate.claims, Check::index_safe) ||
                               candidate.contract->operand(operand.name) == nullptr;
-    range = {0, checks_range ? info(DType::u32).largest : longest};
+    range = {checks_range || operand.may_be_none ? operand.least_integer() : 0,
+             checks_range ? info(DType::u32).largest : longest};
     if (operand.content == Operand::Content::offsets && !checks_range &&
         !are_in_order(values, static_cast<Size>(longest)))
       return fmt::format("{} does not rise from 0 to {}", operand.name, longest);
@@ -232,6 +256,11 @@ Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
     Tensor& tensor = result.tensors[operand.name];
     if (operand.holds_integers()) {
       tensor = draw_integers(spec, operand, !candidate.is_bound(), random);
+      continue;
+    }
+    if (operand.content == Operand::Content::scales || is_packed(type)) {
+      tensor = is_packed(type) ? draw_packed(shape, type, random)
+                               : draw_scales(shape, spec.data, type, random);
       continue;
     }
     const bool follows =

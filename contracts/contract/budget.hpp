@@ -69,6 +69,9 @@ class Budget {
     return stores_steps_ && magnitude > 0 ? storing_error(magnitude) : 0;
   }
   [[nodiscard]] bool stores_steps() const { return stores_steps_; }
+  [[nodiscard]] DType storage() const { return storage_; }
+  // Whether c() and aligned() already allow for tensor cores.
+  [[nodiscard]] bool allows_tensor_cores() const { return least_aligned_ > 0; }
   // Says that too few steps round apart from each other for their errors to average out.
   void shares_steps() { averages_out_ = false; }
   // The size by which a tensor core aligns an input: a subnormal has the least normal exponent.

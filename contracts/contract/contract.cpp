@@ -8,6 +8,8 @@
 namespace kassay {
 namespace {
 
+constexpr std::string_view kStorageWord = "storage";
+
 std::list<Contract>& declared() {
   static std::list<Contract> contracts;
   return contracts;
@@ -69,6 +71,20 @@ const Parameter* Contract::presence_flag(const std::string& operand) const {
   return found == case_parameters.end() ? nullptr : &*found;
 }
 
+std::optional<DType> Contract::own_type(const Operand& operand, const Scope& settings) const {
+  if (operand.typed_by.empty()) return operand.type;
+  const std::string& word = find_named(case_parameters, operand.typed_by)
+                                ->choices.at(std::get<Size>(settings.at(operand.typed_by)));
+  return word == kStorageWord ? std::nullopt : std::optional(parse_dtype(word));
+}
+
+std::optional<Size> Contract::choice_of_type(const Operand& operand, DType type) const {
+  const std::vector<std::string>& words = find_named(case_parameters, operand.typed_by)->choices;
+  const auto found =
+      std::ranges::find(words, contains(dtypes, type) ? kStorageWord : info(type).name);
+  return found == words.end() ? std::nullopt : std::optional(found - words.begin());
+}
+
 std::vector<std::string> Contract::passed_settings() const {
   std::vector<std::string> names;
   for (const Dimension& dimension : dimensions) {
@@ -76,7 +92,7 @@ std::vector<std::string> Contract::passed_settings() const {
   }
   for (const Parameter& parameter : parameters) {
     if (parameter.kind != Parameter::Kind::derived && parameter.presence_of.empty() &&
-        !parameter.is_extent)
+        !parameter.is_extent && !parameter.is_type)
       names.push_back(parameter.name);
   }
   return names;

@@ -61,6 +61,7 @@ struct Parameter {
   std::string divides;                     // segment: the dimension that it cuts up
   std::vector<std::string> presence_of;  // flag: the operands that are present just when it is set
   bool is_extent = false;                // integer: a shape tells it, so it is never passed
+  bool is_type = false;  // choice: of dtypes or `storage`; an operand's type tells it
 };
 
 struct Interval {
@@ -71,7 +72,7 @@ struct Interval {
 struct Operand {
   // saved: an input that the forward op produced. updated: an output whose old values are inputs.
   enum class Role { input, saved, output, updated };
-  enum class Content { reals, logits, lengths, offsets, indices, distinct_indices };
+  enum class Content { reals, logits, scales, lengths, offsets, indices, distinct_indices };
 
   std::string name;
   Role role = Role::input;
@@ -79,10 +80,12 @@ struct Operand {
   std::string shaped_by;
   std::optional<DType> type;  // none: the case's storage type
   bool second_type = false;   // any storage type, the same for all such operands of a call
+  std::string typed_by;       // the choice that names its type
   bool optional = false;
   std::optional<Expression> when_absent;  // the value that the reference then sees throughout
   Content content = Content::reals;
   std::optional<Expression> longest;    // integers: the largest that is in range
+  bool may_be_none = false;             // indices: −1 is in range
   std::optional<Interval> range;        // reals
   bool any_value = false;               // reals: NaN and infinities are in the domain
   bool zero_rows = false;               // reals: a row of zeros is a case of its own
@@ -95,6 +98,8 @@ struct Operand {
   [[nodiscard]] bool is_input() const { return role != Role::output; }
   [[nodiscard]] bool holds_integers() const { return content >= Content::lengths; }
   [[nodiscard]] bool holds_indices() const { return content >= Content::indices; }
+  // The least entry that a tensor of integers can be given.
+  [[nodiscard]] double least_integer() const { return type && is_signed(*type) ? -1 : 0; }
   [[nodiscard]] const std::vector<Expression>& axes(const Scope& scope) const;
   [[nodiscard]] Shape shape(const Scope& scope) const;
 };
@@ -106,6 +111,7 @@ struct Independence {
   std::string dimension;
   std::string segment;
   Expression movable = "1";  // where an item gives the same result at any position in the batch
+  Expression exists = "1";   // elsewhere, the items do affect each other
 };
 
 // A precondition on values. `impose` edits inputs until it holds, and leaves them alone if it does.
@@ -231,6 +237,10 @@ struct Contract {
   [[nodiscard]] const Parameter* parameter(std::string_view name) const;
   // The flag that says whether the operand is present; null when it has none.
   [[nodiscard]] const Parameter* presence_flag(const std::string& operand) const;
+  // None where it is the case's storage type, or its second type.
+  [[nodiscard]] std::optional<DType> own_type(const Operand& operand, const Scope& settings) const;
+  // The value of the operand's `typed_by` under which it has that type.
+  [[nodiscard]] std::optional<Size> choice_of_type(const Operand& operand, DType type) const;
   // The settings that the C struct holds, in its order.
   [[nodiscard]] std::vector<std::string> passed_settings() const;
   [[nodiscard]] bool is_probed(const Scope& settings) const {

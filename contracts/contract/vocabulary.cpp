@@ -17,6 +17,11 @@ OperandWords& OperandWords::second_type() {
   return *this;
 }
 
+OperandWords& OperandWords::typed_by(const char* parameter) {
+  operand_.typed_by = parameter;
+  return *this;
+}
+
 OperandWords& OperandWords::optional() {
   operand_.optional = true;
   return *this;
@@ -29,6 +34,11 @@ OperandWords& OperandWords::absent_means(const char* value) {
 
 OperandWords& OperandWords::logits() {
   operand_.content = Operand::Content::logits;
+  return *this;
+}
+
+OperandWords& OperandWords::scales() {
+  operand_.content = Operand::Content::scales;
   return *this;
 }
 
@@ -55,6 +65,15 @@ OperandWords& OperandWords::distinct_indices(const char* count) {
   indices(count);
   operand_.content = Operand::Content::distinct_indices;
   return *this;
+}
+
+OperandWords& OperandWords::signed_indices(const char* count) {
+  return indices(count).stored_as(DType::i32);
+}
+
+OperandWords& OperandWords::indices_or_none(const char* count) {
+  operand_.may_be_none = true;
+  return signed_indices(count);
 }
 
 OperandWords& OperandWords::within(double low, double high) {
@@ -140,6 +159,12 @@ Parameter choice(const char* name, std::initializer_list<const char*> words) {
           .kind = Parameter::Kind::choice,
           .domain = own + " >= 0 && " + own + " < " + std::to_string(words.size()),
           .choices = {words.begin(), words.end()}};
+}
+
+Parameter type_choice(const char* name, std::initializer_list<const char*> words) {
+  Parameter parameter = choice(name, words);
+  parameter.is_type = true;
+  return parameter;
 }
 
 Parameter segments_of(const char* dimension) {

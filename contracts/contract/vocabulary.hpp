@@ -23,11 +23,16 @@ class OperandWords {
   OperandWords& stored_as(DType type);
   // Stored as any of f32, f16 and bf16, the same for all such operands of a call.
   OperandWords& second_type();
+  // Stored as the type that a type_choice() names.
+  OperandWords& typed_by(const char* parameter);
   OperandWords& optional();
   // An optional input, which acts as if filled with `value` when it is absent.
   OperandWords& absent_means(const char* value);
   // Entries may be −∞.
   OperandWords& logits();
+  // Entries are factors of quantised values: near 1 whatever the kind of data, and powers of two
+  // in some cases.
+  OperandWords& scales();
   // Entries are u32 lengths up to `longest`; the reference decides what a larger one means.
   OperandWords& lengths(const char* longest);
   // Entries are u32 cumulative lengths, from 0 to `dimension`, which they cut into ragged and
@@ -37,6 +42,10 @@ class OperandWords {
   OperandWords& indices(const char* count);
   // The same with no duplicates; there must be no more entries than `count`.
   OperandWords& distinct_indices(const char* count);
+  // Entries are i32 positions below `count`. −1 is one more way to be out of range.
+  OperandWords& signed_indices(const char* count);
+  // The same, where every kernel must take −1 for none.
+  OperandWords& indices_or_none(const char* count);
   // Entries lie in [low, high].
   OperandWords& within(double low, double high);
   // Entries may be NaN or infinite. The reference says what they give, and the budget is infinite
@@ -94,6 +103,8 @@ Parameter flag(const char* name);
 // passed.
 Parameter presence_of(const char* name, std::initializer_list<const char*> operands);
 Parameter choice(const char* name, std::initializer_list<const char*> words);
+// A choice among dtypes, or `storage`, for operands that are typed_by() it. It is never passed.
+Parameter type_choice(const char* name, std::initializer_list<const char*> words);
 // `seg`: positions of `dimension` to an item, the last item possibly short. By default, all.
 Parameter segments_of(const char* dimension);
 // `accumulate`: outputs get += instead of =. The reference need not know.

@@ -30,7 +30,7 @@ template <std::size_t Row>
 constexpr auto stored_element() {
   constexpr DTypeInfo kFormat = kDTypes[Row];
   if constexpr (kFormat.kind == DTypeInfo::Kind::signed_integer) {
-    return typename boost::int_t<kFormat.bits>::exact{};
+    return typename boost::int_t<8 * kFormat.bytes>::exact{};
   } else if constexpr (kFormat.kind == DTypeInfo::Kind::unsigned_integer) {
     return typename boost::uint_t<kFormat.bits>::exact{};
   } else if constexpr (kFormat.bits >= 32) {
@@ -83,11 +83,13 @@ double round_to(DType type, double value) {
   if (type == DType::f32) return static_cast<float>(value);
   const DTypeInfo& format = info(type);
   if (format.digits == 0) {
-    const double least = format.kind == DTypeInfo::Kind::unsigned_integer ? 0 : -format.largest;
+    const double least = is_signed(type) ? -format.largest - 1 : 0;
+    // A packed element may come as an unsigned word.
+    if (is_packed(type) && value > format.largest) value += 2 * least;
     return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), least, format.largest);
   }
   if (std::isnan(value)) return format.has_nan ? value : 0;
-  if (type == DType::f64) return value;
+  if (type == DType::f64 || (std::isinf(value) && format.has_infinity)) return value;
   if (std::abs(value) >= 2 * format.largest) return std::copysign(beyond_range(format), value);
   // Beside `shift`, doubles are spaced as the type is at `value`, so the addition does the
   // rounding.

@@ -15,7 +15,7 @@
 namespace kassay {
 
 // A type's number is its `dtype` in expressions, so new ones go at the end.
-enum class DType { f32, f16, bf16, f64, u8, i32, u32, i64, u64 };
+enum class DType { f32, f16, bf16, f64, u8, i32, u32, i64, u64, e4m3, e5m2, i8, u4 };
 
 struct DTypeInfo {
   enum class Kind { real, signed_integer, unsigned_integer };
@@ -40,12 +40,19 @@ struct DTypeInfo {
   Overflow overflow = kind == Kind::real ? Overflow::infinity : Overflow::largest;
   bool has_infinity = overflow == Overflow::infinity;
   bool has_nan = kind == Kind::real;
-  std::size_t bytes = (bits + 7) / 8;
+  // Numbers packed in one element, the first lowest. Shapes count elements, and an element's value
+  // is the signed integer with its bits, as checkpoints store it.
+  std::size_t lanes = 1;
+  std::size_t bytes = bits * lanes / 8;
 };
 
 // In the order of DType. Values pass through doubles, which hold integers up to 2^53.
 inline constexpr auto kDTypes = [] {
   using enum DTypeInfo::Kind;
+  constexpr auto kSaturates = DTypeInfo::Overflow::largest;
+  constexpr DTypeInfo::Names kE4m3{"F8_E4M3", "float8_e4m3fn", "__nv_fp8_e4m3", 10};
+  constexpr DTypeInfo::Names kE5m2{"F8_E5M2", "float8_e5m2", "__nv_fp8_e5m2", 12};
+  constexpr DTypeInfo::Names kU4{"I32", "int32", "uint32_t", 1};
   constexpr double kLargestDouble = std::numeric_limits<double>::max();
   return std::to_array<DTypeInfo>({
       {"f32", real, 32, 24, 0x1p-126, 0x1.fffffep127, {"F32", "float32", "float", 2}, true},
@@ -57,6 +64,10 @@ inline constexpr auto kDTypes = [] {
       {"u32", unsigned_integer, 32, 0, 1, 0x1p32 - 1, {"U32", "uint32", "uint32_t", 1}},
       {"i64", signed_integer, 64, 0, 1, 0x1p53, {"I64", "int64", "int64_t", 0}},
       {"u64", unsigned_integer, 64, 0, 1, 0x1p53, {"U64", "uint64", "uint64_t", 1}},
+      {"e4m3", real, 8, 4, 0x1p-6, 448, kE4m3, false, kSaturates},
+      {"e5m2", real, 8, 3, 0x1p-14, 57344, kE5m2, false, kSaturates, true},
+      {"i8", signed_integer, 8, 0, 1, 127, {"I8", "int8", "int8_t", 0}},
+      {"u4", signed_integer, 4, 0, 1, 0x1p31 - 1, kU4, false, kSaturates, false, false, 8},
   });
 }();
 
@@ -67,6 +78,8 @@ inline constexpr std::array kUsualTypes{DType::f32, DType::f16, DType::bf16};
 inline const DTypeInfo& info(DType type) { return kDTypes.at(static_cast<std::size_t>(type)); }
 inline std::string name_of(DType type) { return std::string(info(type).name); }
 inline bool is_integer(DType type) { return info(type).kind != DTypeInfo::Kind::real; }
+inline bool is_signed(DType type) { return info(type).kind != DTypeInfo::Kind::unsigned_integer; }
+inline bool is_packed(DType type) { return info(type).lanes > 1; }
 // A real type with fewer bits than f32.
 inline bool is_narrow(DType type) { return !is_integer(type) && info(type).bits < 32; }
 

@@ -1,8 +1,8 @@
 // The launcher of attention's backward, and the pass that prepares each query's terms.
 //
-// Reference: reference/attention/attention.hpp
-// Contract: contracts/ops/attention/attention.cpp
-// Check: kassay check attention_backward
+// References: reference/attention/attention.hpp, gathered.hpp
+// Contracts: contracts/ops/attention/attention.cpp, varlen.cpp
+// Check: kassay check attention_backward varlen_attention_backward
 
 #include "cuda/attention/backward.cuh"
 
@@ -21,35 +21,41 @@ __global__ void __launch_bounds__(kThreads)
   const int team = team_for(shape.head_size);
   const Size index = (Size{blockIdx.x} * kThreads + threadIdx.x) >> (__ffs(team) - 1);
   const int member = threadIdx.x & (team - 1);
-  const auto [head, query] = by_terms_in_head.divide(index);
-  const bool real = head < shape.heads && query < shape.queries;
+  const auto [head, place] = by_terms_in_head.divide(index);
+  const int tile = tile_of_terms(shape.head_size);
+  const Sequence sequence = shape.sequence_at(min(head, shape.heads - 1),
+                                              static_cast<unsigned>(place) / tile, tile, false);
+  const int query = sequence.first + (place & (tile - 1));
+  const bool real = head < shape.heads && query < sequence.queries;
   float mean = 0;
   if (real) {
-    const T* outputs = y.at(head * shape.queries + query, 0);
-    const T* upstream = dy.at(head * shape.queries + query, 0);
+    const T* outputs = sequence.of_queries(y).at(query, 0);
+    const T* upstream = sequence.of_queries(dy).at(query, 0);
 #pragma unroll 8
     for (int col = member; col < shape.head_size; col += team)
       mean = fmaf(static_cast<float>(outputs[col]), static_cast<float>(upstream[col]), mean);
   }
   for (int distance = 1; distance < team; distance *= 2)
     mean += __shfl_xor_sync(kAllLanes, mean, distance);
-  if (head < shape.heads && member == 0)
-    terms[index] = {real ? *lse.at(head, query) * float{kLog2E} : kInfinity, mean};
+  if (head >= shape.heads || member != 0) return;
+  const float log_sum = real ? *lse.at(head, sequence.first_token + query) : -kInfinity;
+  terms[index] = {log_sum == -kInfinity ? kInfinity : log_sum * float{kLog2E}, mean};
 }
 
-void attention_backward(const kassay_attention_backward_args& args, Call& call) {
+template <class Args>
+void run_backward(const Args& args, Call& call) {
   AttentionInputs in = attention_inputs(args, call);
-  const Tensor y = call.input("y", args.y, {in.batch, in.heads, in.queries, in.q.cols});
-  const Tensor lse =
-      call.input("lse", args.lse, {in.batch, in.heads, in.queries}, {.type = Type::f32});
-  const Tensor dy = call.input("dy", args.dy, {in.batch, in.heads, in.queries, in.q.cols});
-  const Tensor dq = in.like(call, "dq", args.dq, in.q, {.optional = true});
-  const Tensor dk = in.like(call, "dk", args.dk, in.k, {.optional = true});
-  const Tensor dv = in.like(call, "dv", args.dv, in.k, {.optional = true});
-  const Size terms_in_head = padded_queries(in.queries, in.shape.head_size);
+  const Tensor y = in.like(call, &Call::input, "y", args.y, in.q);
+  const Tensor lse = in.per_query(call, &Call::input, "lse", args.lse, false);
+  const Tensor dy = in.like(call, &Call::input, "dy", args.dy, in.q);
+  const Tensor dq = in.like(call, &Call::output, "dq", args.dq, in.q, {.optional = true});
+  const Tensor dk = in.like(call, &Call::output, "dk", args.dk, in.k, {.optional = true});
+  const Tensor dv = in.like(call, &Call::output, "dv", args.dv, in.k, {.optional = true});
+  const int tile = tile_of_terms(in.shape.head_size);
+  const Size terms_in_head = in.shape.tiles_of_queries(tile) * tile;
   const Size count = in.shape.heads * terms_in_head;
   auto* terms = reinterpret_cast<QueryTerms*>(call.scratch(2 * count));
-  if (!call.ready()) return;
+  if (!in.ready(call)) return;
   in.shape.aligned = in_whole_packs({in.q, in.k, in.v, dy, dq, dk, dv}, kPackBytes);
   with_storage(call, [&]<class T>() {
     call.launch(query_terms_kernel<T>,
@@ -62,7 +68,11 @@ void attention_backward(const kassay_attention_backward_args& args, Call& call) 
   });
 }
 
+constexpr auto attention_backward = run_backward<kassay_attention_backward_args>;
+constexpr auto varlen_attention_backward = run_backward<kassay_varlen_attention_backward_args>;
+
 }  // namespace
 }  // namespace kassay::cuda
 
 KASSAY_EXPORT(attention_backward)
+KASSAY_EXPORT(varlen_attention_backward)

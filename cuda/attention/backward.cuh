@@ -13,11 +13,8 @@ struct alignas(8) QueryTerms {
   float mean;  // of dp under p, which is dy · y
 };
 
-// Each head's terms are padded to a whole number of any tile, with a base that makes p zero.
-constexpr Size padded_queries(Size queries, int head_size) {
-  const Size tile = head_size <= 16 ? 16 : 64;
-  return ceil_div(queries, tile) * tile;
-}
+// Each sequence's terms are padded to a whole number of any tile, with a base that makes p zero.
+__host__ __device__ constexpr int tile_of_terms(int head_size) { return head_size <= 16 ? 16 : 64; }
 
 template <class T>
 struct Gradients {
@@ -26,6 +23,13 @@ struct Gradients {
   const QueryTerms* terms;
   Size terms_in_head;
   bool accumulate;
+
+  __device__ const QueryTerms* terms_of(const AttentionShape& shape,
+                                        const Sequence& sequence) const {
+    const int tile = tile_of_terms(shape.head_size);
+    return terms + sequence.head * terms_in_head +
+           (shape.is_ragged() ? shape.query_items.first_slot(sequence.item, tile) * tile : 0);
+  }
 };
 
 // Each is instantiated in a file of its own, for the three storage types.

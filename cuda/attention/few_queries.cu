@@ -79,7 +79,9 @@ __global__ void __launch_bounds__(kThreads)
   using Row = Slice<T, Aligned>;
   const Size head = blockIdx.x / shape.queries;
   const int query = blockIdx.x % shape.queries;
-  const int seen = shape.sight_of(head).keys_of(query);
+  const Sight sight = shape.sight_of(head);
+  const int begin = max(sight.first_of(query), 0);
+  const int seen = sight.keys_of(query);
   const Size origin = shape.by_group.divide(head).quotient * shape.keys;
   const int groups = kThreads / lanes;
   const int group = threadIdx.x / lanes;
@@ -87,7 +89,7 @@ __global__ void __launch_bounds__(kThreads)
   const auto q = generate<kLaneColumns>([&](int i) { return given[i]; });
 
   Running running;
-  for (int first = 0; first < seen; first += kInFlight * groups) {
+  for (int first = begin; first < seen; first += kInFlight * groups) {
     const auto key = [&](int k) { return first + k * groups + group; };
     const auto load = [&](View<const T> view) {
       const T* next = view.at(origin + key(0), 0);
@@ -106,6 +108,7 @@ __global__ void __launch_bounds__(kThreads)
       return dot;
     });
     sum_across(dots, 1, lanes);
+    if (shape.cap) dots = generate<kInFlight>([&](int k) { return shape.cap(dots[k]); });
     const auto scores = generate<kInFlight>(
         [&](int k) { return key(k) < seen ? dots[k] * shape.exponent_scale : -kInfinity; });
     const float base = running.raise_top(fmaxf(running.top, fold<kInFlight>(Larger{}, scores)));
@@ -128,7 +131,7 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x >= shape.head_size) return;
   const float sum =
       fold<kWarps>(Plus{}, generate<kWarps>([](int warp) { return of_warps[warp][threadIdx.x]; }));
-  *x.y.at(blockIdx.x, threadIdx.x) = static_cast<T>(seen == 0 ? 0.0F : sum / total);
+  *x.y.at(blockIdx.x, threadIdx.x) = static_cast<T>(seen <= begin ? 0.0F : sum / total);
   if (x.lse && threadIdx.x == 0)
     *x.lse.at(head, query) = (running.top + __log2f(total)) * float{1 / kLog2E};
 }
@@ -137,7 +140,7 @@ __global__ void __launch_bounds__(kThreads)
 
 bool run_few_queries(const Call& call, const ForwardOperands& operands,
                      const AttentionShape& shape) {
-  if (shape.queries > kMostQueries || shape.keys < kLeastKeys) return false;
+  if (shape.is_ragged() || shape.queries > kMostQueries || shape.keys < kLeastKeys) return false;
   const int lanes = std::bit_ceil(static_cast<unsigned>(ceil_div(shape.head_size, kLaneColumns)));
   with_storage(call, [&]<class T>() {
     call.launch(shape.aligned ? few_queries_kernel<T, true> : few_queries_kernel<T, false>,

@@ -53,29 +53,36 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
 
   const int col = blockIdx.x % kParts * kColumns<Shape>;
   const Size key_head = blockIdx.x / kParts / blocks_in_head;
-  const int first = blockIdx.x / kParts % blocks_in_head * Shape::kRows;
-  const Sight sight = shape.sight_of(key_head * shape.group);
-  const int seen = shape.queries > 0 ? sight.keys_of(shape.queries - 1) : 0;
-  const Size members = first < seen ? shape.group : 0;
+  const Sequence sequence = shape.sequence_at(
+      key_head * shape.group, blockIdx.x / kParts % blocks_in_head, Shape::kRows, true);
+  const int first = sequence.first;
+  if (first >= sequence.keys) return;
+  const Sight sight = sequence.sight;
+  const int seen = sequence.queries > 0 ? sight.keys_of(sequence.queries - 1) : 0;
   const int first_query = max(first + 1 - sight.ahead, 0) / kTile * kTile;
+  const int end_query = min(first + Shape::kRows - sight.behind, sequence.queries);
+  const Size members = first < seen && first_query < end_query ? shape.group : 0;
+  const QueryTerms* const all_terms = x.terms_of(shape, sequence);
+  const Size rows_to_next_head = shape.is_ragged() ? 1 : shape.queries;
   const auto after = [&](const Visit& visit) {
-    const bool ends = visit.query + kTile >= shape.queries;
+    const bool ends = visit.query + kTile >= end_query;
     return Visit{visit.member + ends, ends ? first_query : visit.query + kTile, visit.buffer ^ 1};
   };
   const auto fetch_tile = [&](const Visit& visit) {
     if (visit.member >= members) return;
-    const Size head = key_head * shape.group + visit.member;
-    const Size origin = head * shape.queries;
-    feed_of<kTile, Shape>(shape, x.q, origin, visit.query, shape.queries)
+    Sequence member = sequence;
+    member.query_row += visit.member * rows_to_next_head;
+    feed_of<kTile, Shape>(shape, member.of_queries(x.q), visit.query, sequence.queries)
         .fetch(queries(visit), shape.aligned);
-    feed_of<kTile, Shape>(shape, x.dy, origin, visit.query, shape.queries)
+    feed_of<kTile, Shape>(shape, member.of_queries(x.dy), visit.query, sequence.queries)
         .fetch(queries(visit).from_row(kTile), shape.aligned);
     if (const int pair = 2 * threadIdx.x; pair < kTile)
-      start_copy(terms(visit) + pair, x.terms + head * x.terms_in_head + visit.query + pair);
+      start_copy(terms(visit) + pair,
+                 all_terms + visit.member * x.terms_in_head + visit.query + pair);
   };
-  feed_of<Shape::kRows, Shape>(shape, x.k, key_head * shape.keys, first, seen)
+  feed_of<Shape::kRows, Shape>(shape, sequence.of_keys(x.k), first, seen)
       .fetch(keys, shape.aligned);
-  feed_of<Shape::kRows, Shape>(shape, x.v, key_head * shape.keys, first, seen)
+  feed_of<Shape::kRows, Shape>(shape, sequence.of_keys(x.v), first, seen)
       .fetch(values, shape.aligned);
   Visit visit{0, first_query, 0};
   fetch_tile(visit);
@@ -95,18 +102,27 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
       const Matrix upstream = queries(visit).from_row(kTile);
       const QueryTerms* own_terms = terms(visit) + 2 * lane_place();
       Panel<kSlabs, kTile> p = own_keys.template dot<kTile>(queries(visit));
+      shape.cap.apply(p);
       for_each_sum<kSlabs, kTile>([&](int slab, int, int block, int index) {
         float& entry = p[slab][block][index];
         entry =
             power_of_two(fmaf(entry, shape.exponent_scale, -own_terms[8 * block + index % 2].base));
       });
-      if (own + Shape::kWarpRows > sight.keys_of(visit.query)) {
+      if (own + Shape::kWarpRows > sight.keys_of(visit.query) ||
+          own < sight.first_of(visit.query + kTile - 1)) {
         for_each_sum<kSlabs, kTile>([&](int slab, int half, int block, int index) {
           const int query = visit.query + 8 * block + 2 * lane_place() + index % 2;
-          if (own + row_in_panel(slab, half) >= sight.keys_of(query)) p[slab][block][index] = 0;
+          if (!sight.sees(query, own + row_in_panel(slab, half))) p[slab][block][index] = 0;
         });
       }
       add_weighted(dv, p, Matrix{upstream.at(0, col)});
+      if (shape.cap) {
+        // There are no registers to keep the scores in.
+        const auto dots = own_keys.template dot<kTile>(queries(visit));
+        for_each_sum<kSlabs, kTile>([&](int slab, int, int block, int index) {
+          p[slab][block][index] *= shape.cap.slope(dots[slab][block][index]);
+        });
+      }
       Panel<kSlabs, kTile> ds = own_values.template dot<kTile>(upstream);
       for_each_sum<kSlabs, kTile>([&](int slab, int, int block, int index) {
         float& entry = ds[slab][block][index];
@@ -120,7 +136,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   }
 
   const auto store = [&](View<T> to, const auto& sums, float factor) {
-    store_panel<T>({to.at(key_head * shape.keys + own, col), to.stride, to ? shape.keys - own : 0,
+    const View<T> rows = sequence.of_keys(to);
+    store_panel<T>({rows.at(own, col), rows.stride, to ? sequence.keys - own : 0,
                     shape.head_size - col, shape.aligned, x.accumulate},
                    sums, [&](int, int) { return factor; });
   };
@@ -131,7 +148,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
 template <class T, class Shape>
 void launch_keys(const Call& call, const Gradients<T>& x, const AttentionShape& shape) {
   constexpr int kBytes = kMatrixBytes<T, Shape> + 2 * Shape::kTile * sizeof(QueryTerms);
-  const Size blocks_in_head = ceil_div(shape.keys, Shape::kRows);
+  const Size blocks_in_head = shape.tiles_of_keys(Shape::kRows);
   launch_with_shared<kBytes>(
       call, key_gradients_kernel<T, Shape>,
       shape.heads / shape.group * blocks_in_head * (Shape::kWidth / kColumns<Shape>),

@@ -6,6 +6,13 @@
 
 namespace kassay::cuda {
 
+// Under a causal mask the last queries take longest, so they start first.
+template <class Shape>
+__device__ Sequence own_queries_in(const AttentionShape& shape, unsigned blocks_in_head) {
+  return shape.sequence_at(blockIdx.x / blocks_in_head,
+                           blocks_in_head - 1 - blockIdx.x % blocks_in_head, Shape::kRows, false);
+}
+
 template <class T, class Shape>
 class KeyTiles {
  public:
@@ -13,29 +20,24 @@ class KeyTiles {
   static constexpr int kTile = Shape::kTile;
   static constexpr int kBytes = 4 * kTile * Matrix::kRowBytes;
 
-  const Size head;
-  const int first;  // of the block's queries
-  const int own;    // of the warp's
+  const int own;        // the warp's first query
+  const int first_key;  // of the first tile
 
-  // Under a causal mask the last queries take longest, so they start first.
-  __device__ KeyTiles(const AttentionShape& shape, unsigned blocks_in_head, View<const T> k,
+  __device__ KeyTiles(const AttentionShape& shape, const Sequence& sequence, View<const T> k,
                       View<const T> v, Matrix buffers)
-      : head(blockIdx.x / blocks_in_head),
-        first((blocks_in_head - 1 - blockIdx.x % blocks_in_head) * Shape::kRows),
-        own(first + threadIdx.x / kWarp * Shape::kWarpRows),
-        sight_(shape.sight_of(head)),
-        keys_(sight_.keys_of(min(first + Shape::kRows, shape.queries) - 1)),
-        own_keys_(own < shape.queries ? sight_.keys_of(own + Shape::kWarpRows - 1) : 0),
+      : own(sequence.first + threadIdx.x / kWarp * Shape::kWarpRows),
+        first_key(max(sequence.sight.first_of(sequence.first), 0) / kTile * kTile),
+        sight_(sequence.sight),
+        keys_(sight_.keys_of(min(sequence.first + Shape::kRows, sequence.queries) - 1)),
+        own_keys_(own < sequence.queries ? sight_.keys_of(own + Shape::kWarpRows - 1) : 0),
         aligned_(shape.aligned),
         buffers_(buffers),
-        key_feed_(feed_of<kTile, Shape>(shape, k, origin(shape), 0, keys_)),
-        value_feed_(feed_of<kTile, Shape>(shape, v, origin(shape), 0, keys_)) {}
-
-  [[nodiscard]] __device__ bool is_empty() const { return keys_ == 0; }
+        key_feed_(feed_of<kTile, Shape>(shape, sequence.of_keys(k), first_key, keys_)),
+        value_feed_(feed_of<kTile, Shape>(shape, sequence.of_keys(v), first_key, keys_)) {}
 
   // Waits for the first tile, and for whatever else the block is fetching.
   __device__ void begin() {
-    fetch(0);
+    fetch(first_key);
     finish_copies();
     __syncthreads();
   }
@@ -43,9 +45,10 @@ class KeyTiles {
   // Calls visit(first key, keys, values) for each tile of which the warp sees anything.
   template <class Visit>
   __device__ void for_each(Visit visit) {
-    for (int key = 0; key < keys_; key += kTile) {
+    for (int key = first_key; key < keys_; key += kTile) {
       fetch(key + kTile);
-      if (key < own_keys_) visit(key, buffer(key), buffer(key).from_row(kTile));
+      if (key < own_keys_ && key + kTile > sight_.first_of(own))
+        visit(key, buffer(key), buffer(key).from_row(kTile));
       // The next tile has come, and this one's buffer is free.
       finish_copies();
       __syncthreads();
@@ -53,22 +56,22 @@ class KeyTiles {
   }
 
   [[nodiscard]] __device__ bool is_all_seen(int key) const {
-    return key + kTile <= sight_.keys_of(own);
+    return key + kTile <= sight_.keys_of(own) && key >= sight_.first_of(own + Shape::kWarpRows - 1);
   }
 
   // Sets the entries of the keys that their query does not see.
   __device__ void mask(Panel<Shape::kSlabs, kTile>& panel, int key, float unseen) const {
     if (is_all_seen(key)) return;
     for_each_sum<Shape::kSlabs, kTile>([&](int slab, int half, int block, int index) {
-      const int seen = sight_.keys_of(own + row_in_panel(slab, half)) - key - 2 * lane_place();
-      if (8 * block + index % 2 >= seen) panel[slab][block][index] = unseen;
+      const int query = own + row_in_panel(slab, half);
+      const int first = key + 2 * lane_place();
+      const int place = 8 * block + index % 2;
+      if (place >= sight_.keys_of(query) - first || place < sight_.first_of(query) - first)
+        panel[slab][block][index] = unseen;
     });
   }
 
  private:
-  __device__ Size origin(const AttentionShape& shape) const {
-    return shape.by_group.divide(head).quotient * shape.keys;
-  }
   __device__ Matrix buffer(int key) const { return buffers_.from_row(2 * (key & kTile)); }
   __device__ void fetch(int key) {
     if (key >= keys_) return;

@@ -25,11 +25,20 @@ struct TypeInfo {
   const char* name;
   std::uint8_t code;
   std::uint8_t bits;
+  Type choice;  // among which it is, if any
+  std::uint16_t lanes = 1;
 };
-constexpr std::array<TypeInfo, 4> kTypes{{{Type::f32, "f32", kDLFloat, 32},
-                                          {Type::f16, "f16", kDLFloat, 16},
-                                          {Type::bf16, "bf16", kDLBfloat, 16},
-                                          {Type::u32, "u32", kDLUInt, 32}}};
+constexpr auto kTypes = std::to_array<TypeInfo>({
+    {Type::f32, "f32", kDLFloat, 32, Type::storage},
+    {Type::f16, "f16", kDLFloat, 16, Type::storage},
+    {Type::bf16, "bf16", kDLBfloat, 16, Type::storage},
+    {Type::u32, "u32", kDLUInt, 32, Type::u4},
+    {Type::i32, "i32", kDLInt, 32, Type::u4},
+    {Type::u4, "u4", kDLUInt, 4, Type::u4, 8},
+    {Type::e4m3, "e4m3", KASSAY_DL_E4M3, 8, Type::quantized},
+    {Type::e5m2, "e5m2", KASSAY_DL_E5M2, 8, Type::quantized},
+    {Type::i8, "i8", kDLInt, 8, Type::quantized},
+});
 
 const TypeInfo& info(Type type) { return *std::ranges::find(kTypes, type, &TypeInfo::type); }
 
@@ -154,13 +163,18 @@ Call::Call(kassay_stream stream, void* workspace, std::size_t workspace_bytes, s
 Type Call::validate_type(const char* name, const DLTensor& tensor, Type wanted) {
   const auto* found = std::ranges::find_if(kTypes, [&](const TypeInfo& type) {
     return tensor.dtype.code == type.code && tensor.dtype.bits == type.bits &&
-           tensor.dtype.lanes == 1;
+           tensor.dtype.lanes == type.lanes;
   });
-  if (wanted == Type::storage || wanted == Type::second) {
-    Type& chosen = wanted == Type::storage ? storage_ : second_;
+  const auto is_among = [&](Type choice) {
+    return found != kTypes.end() && found->choice == choice;
+  };
+  if (wanted == Type::u4 && is_among(wanted)) return wanted;
+  if (wanted == Type::storage || wanted == Type::second || wanted == Type::quantized) {
+    const bool quantized = wanted == Type::quantized;
+    Type& chosen = quantized ? quantized_ : wanted == Type::storage ? storage_ : second_;
     if (chosen == wanted) {
-      if (found == kTypes.end() || found->type == Type::u32)
-        refuse("%s must be f32, f16 or bf16", name);
+      if (!is_among(quantized ? Type::quantized : Type::storage))
+        refuse("%s must be %s", name, quantized ? "e4m3, e5m2 or i8" : "f32, f16 or bf16");
       chosen = found->type;
     }
     wanted = chosen;
@@ -183,7 +197,7 @@ Tensor Call::input(const char* name, const DLTensor* tensor, Shape shape, const 
                  .rows = std::reduce(tensor->shape, tensor->shape + tensor->ndim - 1, Size{1},
                                      std::multiplies()),
                  .cols = tensor->shape[tensor->ndim - 1],
-                 .element_bytes = info(type).bits / 8,
+                 .element_bytes = info(type).bits * info(type).lanes / 8,
                  .type = type};
   std::copy_n(tensor->shape, tensor->ndim, operand.shape.begin());
   operand.stride = row_stride(operand, *tensor);

@@ -18,8 +18,8 @@ using Shape = std::initializer_list<Size>;
 inline constexpr Size kAny = -1;
 
 // `storage` is whichever of f32, f16 and bf16 the call's first such operand has, and `second` is
-// another such choice.
-enum class Type { storage, second, f32, f16, bf16, u32 };
+// another such choice. `quantized` is one among the types of a byte.
+enum class Type { storage, second, f32, f16, bf16, u32, i32, u4, e4m3, e5m2, i8, quantized };
 
 inline constexpr int kMostAxes = 5;
 
@@ -101,6 +101,7 @@ class Call {
   std::size_t claimed_bytes_ = 0;
   Type storage_ = Type::storage;
   Type second_ = Type::second;
+  Type quantized_ = Type::quantized;
   std::array<Tensor, 16> operands_{};
   std::size_t operand_count_ = 0;
 };

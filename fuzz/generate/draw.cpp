@@ -52,12 +52,11 @@ void draw_presence(const Candidate& candidate, const CaseConstraints& constraint
     const bool is_open = operand.optional && forced == candidate.presence.end();
     if (is_open && operand.is_output()) last_open_output = &operand;
     if (!operand.optional || (is_open ? drawn : forced->second)) {
-      spec.slots[operand.name].type = candidate.type_of(operand, spec.dtype, second);
+      spec.slots[operand.name].type = candidate.type_of(operand, spec, second);
     }
   }
   if (last_open_output != nullptr && std::ranges::none_of(spec.present(), &Operand::is_output)) {
-    spec.slots[last_open_output->name].type =
-        candidate.type_of(*last_open_output, spec.dtype, second);
+    spec.slots[last_open_output->name].type = candidate.type_of(*last_open_output, spec, second);
   }
 }
 

@@ -57,13 +57,18 @@ std::optional<LargeCase> draw_large(const Candidate& candidate, DType dtype,
     }
     // Stretching moves the items, which the defaults allow.
     for (const Independence& independence : contract.independent) {
-      for (const std::string& name : independence.movable.names()) {
-        if (const Parameter* parameter = contract.parameter(name))
-          constraints.parameters.emplace(name, parameter->fallback);
+      for (const Expression& condition : {independence.movable, independence.exists}) {
+        for (const std::string& name : condition.names()) {
+          if (const Parameter* parameter = contract.parameter(name))
+            constraints.parameters.emplace(name, parameter->fallback);
+        }
       }
     }
     std::optional<CaseSpec> spec = draw_spec(candidate, dtype, constraints, random.branch(width));
-    if (!spec) continue;
+    const auto is_missing = [&](const Independence& independence) {
+      return !independence.exists.holds(spec->settings);
+    };
+    if (!spec || std::ranges::any_of(contract.independent, is_missing)) continue;
     for (const auto& [name, value] : segments) spec->settings[name] = value;
     for (auto& [name, slot] : spec->slots) {
       slot.padding = 0;

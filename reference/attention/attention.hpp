@@ -32,17 +32,21 @@ struct Attention {
   Real scale;
   bool causal;
   Index start;
+  Index window;  // 0 for none, as is the cap
+  Real softcap;
 
   static Array<Real> times(const Rows& a, const Rows& b) { return a.matrix() * b.matrix(); }
   static Array<Real> transposed(const Rows& a) { return a.transpose(); }
   static Array<Real> exp(const Array<Real>& x) {
     return x.unaryExpr([](Real entry) { return std::exp(entry); });
   }
+  // What to subtract from a query's scores. One that sees no key has only −∞.
+  static Column finite(const Column& top) { return (top == -kInfinity).select(0, top); }
 
-  // How many keys an item's query sees.
+  // Where the keys that an item's query sees end.
   [[nodiscard]] Index seen_by(Index item, Index query) const {
     const Index length = std::min(static_cast<Index>(key_len(item)), keys);
-    return causal ? std::min(length, start + query + 1) : length;
+    return causal ? std::clamp<Index>(start + query + 1, 0, length) : length;
   }
 
   // Blocks that share keys come one after the other, on one thread. Those with no key are left out.
@@ -63,10 +67,26 @@ struct Attention {
     }
   }
 
+  [[nodiscard]] Array<Real> unmasked(const Block& block) const {
+    const Array<Real> z = scale * times(block.of_queries(q), transposed(block.of_keys(k)));
+    if (softcap == 0) return z;
+    return z.unaryExpr([&](Real entry) { return softcap * std::tanh(entry / softcap); });
+  }
+
+  // Of the cap, at each score.
+  [[nodiscard]] Array<Real> slopes(const Block& block) const {
+    if (softcap == 0) return Array<Real>::Ones(block.queries, block.keys);
+    return 1 - (unmasked(block) / softcap).square();
+  }
+
   [[nodiscard]] Array<Real> scores(const Block& block) const {
-    Array<Real> z = scale * times(block.of_queries(q), transposed(block.of_keys(k)));
-    for (Index i = 0; causal && i < block.queries; ++i)
-      z.row(i).tail(std::max<Index>(block.keys - (block.position + i + 1), 0)) = -kInfinity;
+    Array<Real> z = unmasked(block);
+    const auto within = [&](Index count) { return std::clamp<Index>(count, 0, block.keys); };
+    for (Index i = 0; i < block.queries; ++i) {
+      const Index end = block.position + i + 1;
+      if (causal) z.row(i).tail(within(block.keys - end)) = -kInfinity;
+      if (window > 0) z.row(i).head(within(end - window)) = -kInfinity;
+    }
     return z;
   }
 
@@ -75,10 +95,10 @@ struct Attention {
     lse.setConstant(-kInfinity);
     for_each_block([&](const Block& block) {
       const Array<Real> z = scores(block);
-      const Column top = z.rowwise().maxCoeff();
+      const Column top = finite(z.rowwise().maxCoeff());
       const Array<Real> weights = exp(z.colwise() - top);
       const Column total = weights.rowwise().sum();
-      block.of_queries(y) = times(weights, block.of_keys(v)).colwise() / total;
+      block.of_queries(y) = times(weights, block.of_keys(v)).colwise() / total.max(1);
       block.per_query(lse) = top + total.log();
     });
   }
@@ -93,8 +113,8 @@ struct Attention {
                 Matrix<Real> dv) const {
     for (Matrix<Real>* gradient : {&dq, &dk, &dv}) gradient->setZero();
     for_each_block([&](const Block& block) {
-      const Array<Real> p = exp(scores(block).colwise() - block.per_query(lse));
-      const Array<Real> dz = p * centred(block, y, dy);
+      const Array<Real> p = exp(scores(block).colwise() - finite(block.per_query(lse)));
+      const Array<Real> dz = p * centred(block, y, dy) * slopes(block);
       block.of_queries(dq) = scale * times(dz, block.of_keys(k));
       block.of_keys(dk) += scale * times(transposed(dz), block.of_queries(q));
       block.of_keys(dv) += times(transposed(p), block.of_queries(dy));

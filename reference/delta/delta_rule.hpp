@@ -3,7 +3,7 @@
 // Check: kassay check delta_rule delta_rule_chunked delta_rule_decode
 #pragma once
 
-#include "reference/matrix.hpp"
+#include "reference/ragged.hpp"
 
 namespace kassay::reference {
 
@@ -11,15 +11,6 @@ namespace kassay::reference {
 inline std::vector<Index> even_bounds(Index batch, Index steps) {
   std::vector<Index> bounds(batch + 1);
   for (Index item = 0; item <= batch; ++item) bounds[item] = item * steps;
-  return bounds;
-}
-
-// An offset counts as no less than any before it, and no more than `steps`.
-template <class Real>
-std::vector<Index> ragged_bounds(Matrix<Real> offsets, Index steps) {
-  std::vector<Index> bounds(offsets.size());
-  for (Index item = 0, least = 0; item < offsets.size(); ++item)
-    least = bounds[item] = std::clamp(static_cast<Index>(offsets(item)), least, steps);
   return bounds;
 }
 

@@ -25,3 +25,14 @@ function(kassay_example name test)
 endfunction()
 kassay_example(decode graph_replays_equal_direct_calls)
 kassay_example(vocoder vocoder_learns_its_filter)
+
+# It fetches a model of 270 MB from the hub. Five steps cross the edge of a page.
+add_executable(example_llama ${PROJECT_SOURCE_DIR}/examples/llama/llama.cpp)
+target_link_libraries(example_llama PRIVATE kassay_kernels CUDA::cudart)
+add_dependencies(example_llama kassay_cudart)
+if(KASSAY_PYTHON)
+  add_test(NAME llama_gives_pytorchs_tokens
+           COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/llama/generate.py
+                   $<TARGET_FILE:example_llama> "Once upon" --tokens 4
+                   --emulator $<TARGET_FILE:kassay_cudart>)
+endif()

@@ -39,6 +39,7 @@ ONLY_TIMED = {
     "lstm_cell_backward",
     "magnitude_backward",
     "mask_causal",
+    "matmul_int4",
     "mask_padding",
     "ode_step_bf16",
     "overlap_add",
@@ -50,6 +51,7 @@ ONLY_TIMED = {
     "solve_2x2",
     "source_filter",
     "spd_solve",
+    "write_kv_cache",
 }
 # In f16 and bf16, these round a parameter to that type, or add or multiply in it.
 IN_HALVES = {
@@ -80,10 +82,23 @@ WIDENED = {
     "sum_squares",
 }
 # Named though the form does not use them, since a call of the reference needs them.
-ALSO_NAMED = {"attention_backward": {"lse"}, "stft": {"frames"}}
+ALSO_NAMED = {
+    "attention_backward": {"lse"},
+    "stft": {"frames"},
+    "varlen_attention_backward": {"y", "lse"},
+}
 # Left out, since the form computes them.
 NOT_NAMED = {"layer_norm_backward": {"mean", "rstd"}}
 CHOICES = {"full": 0, "row": 1, "col": 2, "scalar": 3, "l1": 0, "l2": 1}
+CHOICES |= {
+    "per_row": 0,
+    "per_tensor": 1,
+    "per_group": 2,
+    "per_block": 3,
+    "e4m3": 0,
+    "e5m2": 1,
+    "i8": 2,
+}
 
 
 def fails(check, reason, **keys):
@@ -105,7 +120,25 @@ ATTENTION = {
     "align": 16,
     **fails("isolation", "NaN in a masked key spreads", where="causal"),
 }
+NOT_EMPTY = {"where": "rows > 0 && cols > 0"}
+# These loop over the items, and keep every score.
+RAGGED = {
+    "dtypes": ["f32"],
+    "where": "batch <= 40 && kv_heads > 0 && queries <= 420 && keys <= 420",
+}
 KEYS = {
+    "quantize": NOT_EMPTY,
+    "dequantize": NOT_EMPTY,
+    "matmul": {"where": "m <= 1025 && n <= 1025 && k <= 1025"},
+    "scaled_matmul": {"dtypes": ["bf16"], "where": "m * n * k > 0"},
+    "grouped_matmul": {"dtypes": ["bf16"], "where": "m <= 1025 && n <= 1025 && k <= 1025"},
+    "top_k": {"outputs": ["values", "indices"]},
+    "sample": {"dtypes": ["f32"]},
+    "merge_attention": {"outputs": ["y", "lse"], "assume": ["live_rows"]},
+    "moe_permute": {"outputs": ["y", "offsets", "places", "sources"], "dtypes": ["bf16"]},
+    "varlen_attention": RAGGED | {"outputs": ["y", "lse"]},
+    "varlen_attention_backward": RAGGED,
+    "paged_attention": {"dtypes": ["f32"], "where": "batch > 0 && batch <= 40 && kv_heads > 0"},
     "tanh_backward": FROM_OUTPUT,
     "sigmoid_backward": FROM_OUTPUT,
     "exp_backward": FROM_OUTPUT,

@@ -43,6 +43,9 @@ def test_where_it_is_wrong():
         OPS["batch_norm"][0](x=torch.ones(1, 0, 1), mean=none, variance=none, eps=1e-5, beta=none)
 
 
+TIED = {("top_k", "indices"), ("moe_route", "indices")}
+
+
 def in_f64(value):
     return value.to(torch.float64, copy=True) if is_real(value) else value
 
@@ -72,7 +75,7 @@ def test_it_agrees_with_the_reference_in_f64(op):
         largest = max([1, *(one.abs().max().item() for one in reals)])
         if "eps" in given and "dy" in given and given["x"].std(-1, correction=0).min() < 0.05:
             continue
-        if "lse" in given:
+        if op == "attention_backward":
             # PyTorch computes these again, and they were rounded to f32.
             forward = {name: given[name] for name in ("q", "k", "v", "scale", "causal")}
             given["y"], given["lse"] = kassay.reference.attention(**forward, outputs=["y", "lse"])
@@ -81,7 +84,8 @@ def test_it_agrees_with_the_reference_in_f64(op):
         got = function(**{name: one for name, one in given.items() if name in calls[0]})
         for name, ours in zip(outputs, listed(wanted), strict=True):
             # An eigenvector has no one sign, and those of a repeated eigenvalue no one direction.
-            if name == "vectors" or ours.size == 0:
+            # Equals may come in any order.
+            if name == "vectors" or (op, name) in TIED or ours.size == 0:
                 continue
             scale = np.abs(ours[np.isfinite(ours)]).max(initial=largest)
             theirs = got[name].numpy().reshape(ours.shape)

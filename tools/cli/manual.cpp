@@ -81,6 +81,11 @@ std::string remarks_on(const Operand& operand) {
                                   operand.content == Operand::Content::indices ? "" : "distinct ",
                                   operand.longest->text()));
   }
+  if (operand.may_be_none) remarks.emplace_back("-1 for none");
+  if (operand.type && is_packed(*operand.type)) {
+    remarks.push_back(fmt::format("the shape counts words of {}, the first in the lowest bits",
+                                  info(*operand.type).lanes));
+  }
   if (operand.range)
     remarks.push_back(fmt::format("from {} to {}", operand.range->low, operand.range->high));
   if (operand.read_when) remarks.push_back("read when " + operand.read_when->text());
@@ -143,9 +148,10 @@ std::string description(const Contract& contract) {
                         !operand.is_output() ? "in"
                         : operand.is_input() ? "in, out"
                                              : "out",
-                        operand.type          ? name_of(*operand.type)
-                        : operand.second_type ? "second"
-                                              : "storage",
+                        operand.type                ? name_of(*operand.type)
+                        : operand.second_type       ? "second"
+                        : !operand.typed_by.empty() ? operand.typed_by
+                                                    : "storage",
                         shapes_of(operand), remarks_on(operand)});
   }
   const bool has_second = std::ranges::any_of(contract.operands, &Operand::second_type);
@@ -182,8 +188,11 @@ std::string starter_binding(const Contract& contract) {
     declarations.push_back(type + " " + name);
   };
   const DType storage = contract.dtypes.front();
+  Scope first_choices;
+  for (const Parameter& parameter : contract.parameters) first_choices[parameter.name] = Size{0};
   for (const Operand& operand : contract.operands) {
-    const std::string element = fmt::format("{}*", info(operand.type.value_or(storage)).names.cuda);
+    const DType type = contract.own_type(operand, first_choices).value_or(storage);
+    const std::string element = fmt::format("{}*", info(type).names.cuda);
     add(operand.name, operand.is_output() ? element : "const " + element, operand.name);
   }
   for (const Dimension& dimension : contract.dimensions)

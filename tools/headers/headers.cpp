@@ -84,6 +84,7 @@ std::string shapes_of(const Operand& operand, const Contract& contract) {
 std::string type_of(const Operand& operand, const Contract& contract) {
   if (operand.type) return name_of(*operand.type);
   if (operand.second_type) return "U";
+  if (!operand.typed_by.empty()) return "Q";
   return contract.dtypes.size() == 1 ? name_of(contract.dtypes.front()) : "T";
 }
 
@@ -175,6 +176,11 @@ Words conditions_of(const Contract& contract) {
   for (const Parameter& parameter : contract.parameters) {
     if (parameter.kind == Parameter::Kind::derived)
       conditions.push_back(parameter.name + " = " + parameter.fallback.text());
+    if (parameter.is_type) {
+      Words types = parameter.choices;
+      std::ranges::replace(types, "storage", "T");
+      conditions.push_back(fmt::format("Q, the {}, is {}", parameter.name, listed(types, "or")));
+    }
     if (parameter.presence_of.empty()) continue;
     conditions.push_back(fmt::format(
         "`{}` means that {} {}", parameter.name, listed(parameter.presence_of, "and"),
@@ -230,7 +236,7 @@ std::string enums_of(const std::vector<const Contract*>& contracts) {
   std::map<std::string, Words> enums;
   for (const Contract* contract : contracts) {
     for (const Parameter& parameter : contract->parameters) {
-      if (parameter.kind != Parameter::Kind::choice) continue;
+      if (parameter.kind != Parameter::Kind::choice || parameter.is_type) continue;
       const auto entry = enums.try_emplace(enum_for(parameter), parameter.choices).first;
       if (entry->second == parameter.choices) continue;
       throw std::invalid_argument(

@@ -51,11 +51,12 @@ Named<oracle::Array> evaluate_on(const std::string& op, const Named<oracle::Arra
     Tensor& tensor = subject.tensors[operand.name] = Tensor(subject.shape(operand.name));
     if (values.size() != tensor.values.size())
       throw InputError(operand.name + " has not as many values as its shape");
-    const auto is_whole = [](double value) {
-      return value >= 0 && round_to(DType::u32, value) == value;
+    const auto is_whole = [&](double value) {
+      return value == operand.least_integer() || round_to(DType::u32, value) == value;
     };
     if (operand.holds_integers() && !std::ranges::all_of(values, is_whole))
-      throw InputError(operand.name + " must hold whole numbers from 0 to 2^32 - 1");
+      throw InputError(operand.name + " must hold whole numbers from " +
+                       to_string(operand.least_integer()) + " to 2^32 - 1");
     std::ranges::copy(values, tensor.values.begin());
   }
   Values<double> values = gather<double>(*subject.contract, subject);

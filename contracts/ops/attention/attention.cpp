@@ -3,33 +3,23 @@
 // Check: kassay check attention attention_backward
 #include <atomic>
 
-#include "contracts/contract/vocabulary.hpp"
-#include "contracts/ops/attention/budget.hpp"
+#include "contracts/ops/attention/words.hpp"
 
 namespace kassay::ops {
 namespace {
 
-using reference::Index;
-using reference::Matrix;
-
-constexpr double kLargestProduct = 1e4;
-
-double longest_row(Matrix<double> x) {
-  return x.size() > 0 ? std::sqrt(x.square().rowwise().sum().maxCoeff()) : 0;
+void attention_budget(Budget& b) {
+  bound_attention(b, attention_of(b.truth), {b.truth["y"], b.truth["lse"]},
+                  {b.bounds["y"], b.bounds["lse"]});
 }
 
-// Halving rounds nothing above the subnormals.
-void halve_until_products_fit(Matrix<double> x, double factor) {
-  const double excess = factor * longest_row(x) / kLargestProduct;
-  if (excess > 1) x *= std::exp2(-std::ceil(std::log2(excess)));
-}
-
-void bound_scores(Values<double>& v) {
-  halve_until_products_fit(v["q"], v.real("scale") * longest_row(v["k"]));
-}
-
-void bound_gradients(Values<double>& v) {
-  halve_until_products_fit(v["dy"], std::max(v.real("scale"), 1.0) * longest_row(v["v"]));
+void attention_backward_budget(Budget& b) {
+  const auto op = attention_of(b.truth);
+  bound_attention_gradients(b, op, {b.truth["y"], b.truth["lse"]}, b.truth["dy"],
+                            {b.bounds["dq"], b.bounds["dk"], b.bounds["dv"]});
+  b.summed_into("dq", op.keys);
+  b.summed_into("dk", op.group * op.queries);
+  b.summed_into("dv", op.group * op.queries);
 }
 
 void poison_unseen(Values<double>& v) {
@@ -70,16 +60,22 @@ Size count_weights(const Values<double>& v, Size counted) {
 constexpr const char* kOfQueries = "batch, heads, queries, head_size";
 constexpr const char* kOfKeys = "batch, kv_heads, keys, head_size";
 const Operand key_len = in("key_len", "batch").lengths("keys").absent_means("keys");
-const Assumption live_rows{"live_rows", "every key_len is at least 1", [](Values<double>& v) {
-                             if (v.integer("keys") > 0) v["key_len"] = v["key_len"].max(1);
-                           }};
+
+void reach_every_window(Values<double>& v) {
+  const Size window = v.integer("window");
+  const Size least = window > 0 ? v.integer("start") + v.integer("queries") - window + 1 : 1;
+  v["key_len"] = v["key_len"].max(std::min(std::max<Size>(least, 1), v.integer("keys")));
+}
+
+const Assumption live_rows{"live_rows", "every key_len is at least 1, and reaches each window",
+                           reach_every_window};
 
 std::vector<Parameter> parameters(std::initializer_list<Parameter> more) {
   std::vector<Parameter> all{
-      derived("heads", "kv_heads * group"),
-      real("scale", "1 / sqrt(head_size)", "scale > 0", {1, 0.125, 0.3}), flag("causal"),
+      derived("heads", "kv_heads * group"), score_scale(), flag("causal"),
       integer("start", "0", "start >= 0", {"1", "5", "max(keys - queries, 0)", "keys / 2"})};
   all.insert(all.end(), more);
+  all.insert(all.end(), {window("keys"), softcap()});
   return all;
 }
 
@@ -99,12 +95,18 @@ std::vector<std::string> required_cases(const std::string& plain) {
       "queries=4096 keys=2 head_size=8 values=positive"};
   for (const char* head_size : {"15", "63", "127", "255"})
     all.push_back(std::string("queries=33 keys=70 causal=1 start=36 head_size=") + head_size);
+  for (std::string& settings : all) settings += " window=0 softcap=0";
+  all.insert(all.end(), {"queries=264 keys=264 head_size=64 causal=1 start=0 window=100 softcap=0",
+                         "queries=136 keys=200 head_size=128 causal=1 start=64 window=65 softcap=2",
+                         "queries=70 keys=150 head_size=16 causal=0 start=5 window=17",
+                         "queries=72 keys=72 head_size=64 window=0 softcap=30 values=large"});
   return all;
 }
 
 // Steps of decoding, for which kernels have a path of their own.
 std::vector<std::string> with_decoding(std::vector<std::string> all) {
-  all.insert(all.end(), {"queries=1 keys=290 head_size=128 causal=0",
+  all.insert(all.end(), {"queries=1 keys=290 head_size=128 causal=0 window=0",
+                         "queries=2 keys=300 head_size=64 causal=1 start=298 window=130 softcap=2",
                          "queries=2 keys=260 head_size=135 causal=1 start=200",
                          "batch=2 group=2 queries=2 keys=1100 head_size=12 causal=1 start=1098"});
   return all;
@@ -123,19 +125,20 @@ const Contract& attention = declare({
         "the last query with the last key. A query that sees no key gets zeros, and an lse of "
         "-inf. "
         "A key that no query sees is ignored with its value, even if they hold NaN; a NaN that one "
-        "query sees may reach the others of its head.",
+        "query sees may reach the others of its head. With a `window`, query i sees no key before "
+        "start + i + 1 - window, and those keys must still be finite. With a `softcap`, z becomes "
+        "softcap * tanh(z / softcap).",
     .dimensions = {{.name = "batch", .costly = true, .outer = true},
-                   {.name = "kv_heads", .tried_up_to = 33, .costly = true, .outer = true},
-                   {.name = "group", .least = 1, .tried_up_to = 8, .costly = true, .outer = true},
+                   kv_heads_dimension(),
+                   group_dimension(),
                    {.name = "queries", .costly = true},
                    {.name = "keys", .costly = true},
-                   {.name = "head_size", .least = 1, .tried_up_to = 256}},
+                   head_size_dimension()},
     .operands = {in("q", kOfQueries), in("k", kOfKeys), in("v", kOfKeys), key_len,
                  out("y", kOfQueries), out("lse", "batch, heads, queries").f32().optional()},
     .parameters = parameters({}),
     .needs = {"head_size <= 256"},
-    .domain = Assumption{"bounded_scores", "scale |q| |k| is at most 10^4 for any two rows.",
-                         bound_scores},
+    .domain = bounded_scores(),
     .arrange = hide_keys,
     .independent = {{"batch"}, {"kv_heads"}},
     .reference = [](auto& v) { attention_of(v).forward(v["y"], v["lse"]); },
@@ -143,7 +146,8 @@ const Contract& attention = declare({
         {"A weight p is off by p (e + sum(p e) + 4 c u), over `keys` terms, where e = u ((c + "
          "12) scale sum |q k| + 8 (1 + |lse| + log keys)) over `head_size` terms; and it may "
          "be rounded to the storage type. Scores may not be. y is within those errors times "
-         "|v|, and lse within sum(p e) + 4 c u.",
+         "|v|, and lse within sum(p e) + 4 c u. A cap adds 8u softcap to e, and with fast math "
+         "2^-11 softcap.",
          attention_budget},
     .poison_ignored = poison_unseen,
     .assumptions = {live_rows},
@@ -161,16 +165,13 @@ const Contract& attention_backward = declare({
     .meaning =
         "With p = exp(z - lse) and dz = p * (dy v^T - sum(dy y)): dq = scale * dz k, dk = "
         "scale * dz^T q and dv = p^T dy, the last two summed over the heads of a group. A key "
-        "that no query sees gets zeros.",
+        "that no query sees gets zeros. A softcap multiplies dz by 1 - (z / softcap)^2.",
     .operands = {in("q", kOfQueries), in("k", kOfKeys), in("v", kOfKeys), key_len,
                  saved("y", kOfQueries), saved("lse", "batch, heads, queries").f32(),
                  in("dy", kOfQueries), gradient("dq", kOfQueries), gradient("dk", kOfKeys),
                  gradient("dv", kOfKeys)},
     .parameters = parameters({accumulate()}),
-    .domain = Assumption{"bounded_gradients",
-                         "max(scale, 1) |dy| |v| is at most 10^4 for any two rows, so that f16 "
-                         "holds dz.",
-                         bound_gradients},
+    .domain = bounded_gradients(),
     .arrange = hide_keys,
     .reference =
         [](auto& v) {

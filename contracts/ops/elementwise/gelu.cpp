@@ -30,7 +30,8 @@ void backward_budget(Budget& b) {
   for_each_element(b.bounds["dx"], bound, b.truth["x"], b.truth["dy"]);
 }
 
-constexpr const char* kExactForm = "the erf form of GELU, and this op is the tanh form";
+constexpr const char* kExactForm =
+    "the erf form of GELU, and this op is the tanh form: see `gelu_erf`";
 
 double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 

@@ -30,6 +30,12 @@ typedef enum kassay_status {
   KASSAY_CUDA_ERROR = 2
 } kassay_status;
 
+/* The type codes of DLPack 1.1 for fp8, which older headers lack. Each goes with 8 bits.
+ * u4 is {kDLUInt, 4, 8}: shapes count words of eight numbers, the first in the lowest bits. A
+ * tensor of i32 or u32 is taken for such words too. */
+#define KASSAY_DL_E4M3 10 /* kDLFloat8_e4m3fn */
+#define KASSAY_DL_E5M2 12 /* kDLFloat8_e5m2 */
+
 /* The same type as cudaStream_t. */
 typedef struct CUstream_st* kassay_stream;
 

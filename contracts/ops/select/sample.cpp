@@ -1,0 +1,243 @@
+// Reference: reference/select/rows.hpp
+// Kernel: cuda/select/sample.cu
+// Check: kassay check sample
+#include <memory>
+
+#include "contracts/ops/select/validity.hpp"
+#include "contracts/types/random.hpp"
+
+namespace kassay::ops {
+namespace {
+
+using reference::Distribution;
+
+constexpr double kLastUniform = 1 - 0x1p-24;
+
+Distribution distribution_of(const Values<double>& v, Index r) {
+  return {row_of(v["x"], r), v.integer("from_probs") != 0, v["temperature"](r)};
+}
+
+Index limit_of(const Values<double>& v, Index r) {
+  const double k = v["top_k"](r);
+  return k >= 1 && reference::is_below(k, v.integer("cols")) ? static_cast<Index>(k)
+                                                             : v.integer("cols");
+}
+
+void draw_tokens(Values<double>& v) {
+  for_each_row(v["x"], [&](Index r) {
+    const Distribution d = distribution_of(v, r);
+    const double least = d.least_kept(limit_of(v, r), v["top_p"](r), v.integer("joint") != 0);
+    const double uniform = v.integer("has_uniform") != 0
+                               ? v["uniform"](r)
+                               : Random(v.integer("seed")).branch(r).uniform();
+    v["token"](r) = static_cast<double>(d.draw(least, uniform));
+  });
+}
+
+// Every set of tokens that a sound kernel keeps lies between two sets.
+struct Nucleus {
+  enum class Kept : std::uint8_t { never, maybe, surely };
+
+  Nucleus() = default;
+  Nucleus(const Budget& b, Index r) : uniform(b.truth["uniform"](r)) {
+    Distribution d = distribution_of(b.truth, r);
+    const Index cols = std::ssize(d.z);
+    const Index k = limit_of(b.truth, r);
+    const auto z = [&](Index rank) { return d.z[d.order[rank]]; };
+    // A logit is divided, taken to base 2, and loses the maximum; its exponential takes 2 ulp.
+    const auto error = [&](Index rank) { return 8 * b.u * (2 + std::abs(z(0)) + z(0) - z(rank)); };
+    std::vector<double> before{0};  // the mass of the ranks before each
+    double spread = 0;
+    for (Index rank = 0; rank < cols && z(rank) > -kInfinity; ++rank) {
+      before.push_back(before.back() + d.weights[d.order[rank]]);
+      spread += d.weights[d.order[rank]] * error(rank);
+    }
+    const Index live = std::ssize(before) - 1;
+    // A kernel takes probabilities to add up to 1.
+    const double unnormalised =
+        b.truth.integer("from_probs") != 0 ? std::abs(b.truth["x"].row(r).sum() - 1) : 0;
+    tolerance = 2 * (b.c(cols) * b.u + spread / before.back()) + unnormalised;
+
+    Index ties_end = std::min(k, live);
+    const double least_mass = before[b.truth.integer("joint") != 0 ? live : ties_end];
+    while (ties_end < live && z(ties_end) >= z(k - 1) - error(k - 1)) ++ties_end;
+    const double most_mass = std::max(least_mass, before[ties_end]);
+    const double p = b.truth["top_p"](r);
+    kept.assign(cols, Kept::never);
+    // The ranks before `above` are surely above this one, and those from `below` on surely below.
+    for (Index rank = 0, above = 0, below = 0; rank < live; ++rank) {
+      while (z(above) > z(rank) + error(rank)) ++above;
+      while (below < live && z(below) >= z(rank) - error(rank)) ++below;
+      if (above >= k || (above > 0 && before[above] > (p + tolerance) * most_mass)) break;
+      const double others = before[below] - d.weights[d.order[rank]];
+      const bool surely = below == 1 || (below <= k && others < (p - tolerance) * least_mass);
+      kept[d.order[rank]] = surely ? Kept::surely : Kept::maybe;
+    }
+    weights = std::move(d.weights);
+  }
+
+  // The widest that a token's part of [0, 1] can be, when those that `precedes` admits come first.
+  template <class Precedes>
+  [[nodiscard]] Interval share_of(Index token, Precedes precedes) const {
+    Interval before;
+    Interval after;
+    for (Index c = 0; c < std::ssize(kept); ++c) {
+      if (c == token || kept[c] == Kept::never) continue;
+      Interval& side = precedes(c) ? before : after;
+      side.low += kept[c] == Kept::surely ? weights[c] : 0;
+      side.high += weights[c];
+    }
+    const double own = weights[token];
+    return {before.low / (before.low + own + after.high),
+            (before.high + own) / (before.high + own + after.low)};
+  }
+
+  [[nodiscard]] double share_in_doubt() const {
+    Interval mass;
+    for (std::size_t c = 0; c < kept.size(); ++c) {
+      mass.low += kept[c] == Kept::surely ? weights[c] : 0;
+      mass.high += kept[c] != Kept::never ? weights[c] : 0;
+    }
+    return 1 - mass.low / mass.high + tolerance;
+  }
+
+  double uniform = 0;
+  double tolerance = 0;  // of a share
+  std::vector<double> weights;
+  std::vector<Kept> kept;
+};
+
+// A point drawn evenly from each token's share is itself uniform, in any order of the tokens. By
+// the inequality of Dvoretzky, Kiefer and Wolfowitz, n of them stray further by a chance under
+// 10^-13.
+void judge_frequencies(Criteria& criteria, const std::vector<Nucleus>& rows, bool by_weight) {
+  constexpr double kMostDoubt = 0.005;
+  constexpr double kHalfLogOfOdds = 15.4;
+  const auto tokens = criteria.got["token"];
+  Random random(rows.size());
+  std::vector<double> points;
+  for (Index r = 0; r < std::ssize(rows); ++r) {
+    if (rows[r].share_in_doubt() > kMostDoubt) continue;
+    const auto token = static_cast<Index>(tokens(r));
+    const std::vector<double>& w = rows[r].weights;
+    const auto [low, high] = rows[r].share_of(token, [&](Index c) {
+      return by_weight && w[c] != w[token] ? w[c] > w[token] : c < token;
+    });
+    points.push_back(low + (high - low) * random.uniform());
+  }
+  std::ranges::sort(points);
+  const auto count = static_cast<double>(points.size());
+  double gap = 0;
+  for (double rank = 0; const double point : points) {
+    gap = std::max({gap, point - rank / count, (rank + 1) / count - point});
+    ++rank;
+  }
+  criteria.at_most(
+      fmt::format("the gap between the frequencies of {} tokens and their probabilities, "
+                  "summed in order of {},",
+                  count, by_weight ? "probability" : "index"),
+      gap, std::sqrt(kHalfLogOfOdds / count) + 3 * kMostDoubt);
+}
+
+void sample_budget(Budget& b) {
+  std::vector<Nucleus> nuclei(b.truth.integer("rows"));
+  for_each_row(b.truth["x"], [&](Index r) { nuclei[r] = Nucleus(b, r); });
+  b.judge_together({"token"}, [rows = std::move(nuclei)](Criteria& criteria) {
+    const bool has_uniform = criteria.got.integer("has_uniform") != 0;
+    for (Index r = 0; r < std::ssize(rows); ++r) {
+      const Nucleus& row = rows[r];
+      if (chosen_in(criteria, "token", r, 1, std::ssize(row.kept)).empty()) return;
+      const auto token = static_cast<Index>(criteria.got["token"](r));
+      if (row.kept[token] == Nucleus::Kept::never)
+        return criteria.fail(
+            fmt::format("token[{}] is {}, which is outside the nucleus", r, token));
+      if (!has_uniform) continue;
+      const auto [low, high] = row.share_of(token, [&](Index c) { return c < token; });
+      const double miss = std::max(low - row.uniform, row.uniform - high);
+      if (miss <= 0) continue;
+      criteria.at_most(fmt::format("token[{}] is {}, with the share from {:.7g} to {:.7g}; its "
+                                   "distance from the uniform number",
+                                   r, token, low, high),
+                       miss, row.tolerance);
+    }
+    if (has_uniform) return;
+    for (const bool by_weight : {false, true}) judge_frequencies(criteria, rows, by_weight);
+  });
+}
+
+// Normal data has the settings of a real request, and the other kinds have the ends of each range.
+void draw_requests(Values<double>& v, Data data, Random& random) {
+  const double edges = data == Data::normal ? 0 : 0.4;
+  if (data == Data::normal) v["x"] *= 2;
+  for (Index r = 0; r < v.integer("rows"); ++r) {
+    v["temperature"](r) = v.integer("from_probs") != 0 && random.chance(0.5)
+                              ? 1
+                              : random.pick(std::array{1.0, 0.7, 0.25, 1.5});
+    v["top_p"](r) = random.chance(edges) ? random.pick(std::array{0.0, 1.0, 1.0, 0.5, 0.01})
+                                         : 0.5 + 0.45 * random.uniform();
+    v["uniform"](r) = random.chance(edges / 2) ? random.pick(std::array{0.0, kLastUniform})
+                                               : kLastUniform * random.uniform();
+    if (random.chance(0.5))
+      v["top_k"](r) = static_cast<double>(random.between(1, std::min<Size>(v.integer("cols"), 64)));
+  }
+}
+
+void make_distributions(Values<double>& v) {
+  constexpr double kRoundingOfSum = 0x1p-6;
+  v["top_k"] = v["top_k"].max(1);
+  auto x = v["x"];
+  for_each_row(x, [&](Index r) {
+    if ((x.row(r) == -kInfinity).all()) x(r, x.cols() - 1) = 0;
+    if (v.integer("from_probs") == 0) return;
+    if ((x.row(r) >= 0).all() && std::abs(x.row(r).sum() - 1) <= kRoundingOfSum) return;
+    std::ranges::copy(reference::expert_scores(row_of(x, r), false), &x(r, 0));
+  });
+}
+
+const Contract& sample = declare({
+    .name = "sample",
+    .family = "select",
+    .meaning =
+        "Draws a token from softmax(x / temperature) in each row; with `from_probs`, x holds "
+        "probabilities in place of logits. Only the top_k likeliest tokens are kept, and of those "
+        "the fewest whose share reaches top_p, but at least one. That share is of the top_k, or "
+        "with `joint` of the whole row. Tokens that tie with the last one kept may stay or go. The "
+        "token is the first, in order of index, at which the cumulative share of those kept passes "
+        "`uniform`. Without `uniform`, a kernel draws its own numbers from `seed`.",
+    .dimensions = {{.name = "rows", .costly = true}, {.name = "cols", .least = 1}},
+    .operands = {in("x", "rows, cols").logits(),
+                 in("temperature", "rows").f32().within(0x1p-7, 128).absent_means("1"),
+                 in("top_k", "rows").lengths("cols").absent_means("cols"),
+                 in("top_p", "rows").f32().within(0, 1).absent_means("1"),
+                 in("uniform", "rows").f32().within(0, kLastUniform).absent_means("0"),
+                 positions("token", "rows")},
+    .parameters = {presence_of("has_uniform", {"uniform"}), flag("from_probs"), flag("joint"),
+                   integer("seed", "0", "seed >= 0", {"1", "20240229", "2147483647"})},
+    .domain = Assumption{"distributions",
+                         "Every row has a logit above -inf, or probabilities that add up to 1. "
+                         "top_k is at least 1.",
+                         make_distributions},
+    .arrange = draw_requests,
+    .independent = {{.dimension = "rows", .movable = "has_uniform"}},
+    .reference = draw_tokens,
+    .budget =
+        {"Logits within 8u (2 + |max| + their gap to it) tie, and a share is within 2 c u and "
+         "the mean of that, over `cols` terms. A token must be one that may be kept. With "
+         "`uniform`, its share must hold that number. Without, the tokens of all rows must "
+         "have the right frequencies.",
+         sample_budget},
+    .assumptions = {{"positive_top_p", "top_p is at least 0.01",
+                     [](Values<double>& v) { v["top_p"] = v["top_p"].max(0.01F); }}},
+    .chain = "64 + cols / 256",
+    .flops = "4 * rows * cols",
+    .workloads = {"rows=256 cols=131072 has_uniform=1 top_p uniform",
+                  "rows=1 cols=131072 has_uniform=1 top_p uniform"},
+    .required_cases = {"rows=8192 cols=6 has_uniform=0", "rows=2048 cols=40 has_uniform=0",
+                       "rows=200 cols=12 values=positive", "rows=200 cols=33 values=masked",
+                       "rows=200 cols=20 values=integers", "rows=6 cols=32000 has_uniform=1",
+                       "rows=4 cols=9000 values=constant has_uniform=1",
+                       "rows=12 cols=9001 values=masked has_uniform=1"},
+});
+
+}  // namespace
+}  // namespace kassay::ops

@@ -1,0 +1,129 @@
+// The k largest of a row lie in the k segments with the largest maxima, and none is below the least
+// of those. So a long row is read once at memory speed, and then one block looks at k segments.
+//
+// Reference: reference/select/rows.hpp
+// Contract: contracts/ops/select/rows.cpp
+// Check: kassay check top_k
+
+#include <algorithm>
+
+#include "cuda/select/maxima.cuh"
+#include "kassay/kernels/select.h"
+
+namespace kassay::cuda {
+namespace {
+
+constexpr Size kLargestK = 2048;
+constexpr Size kMostThreads = 512;
+constexpr int kAtOnce = 4;  // entries of a thread
+constexpr Size kSegmentBytes = 512;
+
+// A block's largest entries so far, in shared memory. Entries differ, so the order in which threads
+// add them does not show after sorting.
+class Shortlist {
+ public:
+  __device__ Shortlist(Ranked* entries, int capacity, int k)
+      : entries_(entries), capacity_(capacity), k_(k) {}
+
+  __device__ Ranked operator[](int rank) const { return entries_[rank]; }
+
+  // Leaves the k largest of entry(0) to entry(count − 1) in order. At least k are `least` or more.
+  template <class Entry>
+  __device__ void select(int count, Ranked least, Entry entry) {
+    __shared__ int size;
+    if (threadIdx.x == 0) size = 0;
+    const int batch = kAtOnce * blockDim.x;
+    for (int first = 0; first < count; first += batch) {
+      const auto own = generate<kAtOnce>([&](int j) {
+        const int index = first + j * blockDim.x + threadIdx.x;
+        return index < count ? entry(index) : 0;
+      });
+      __syncthreads();
+#pragma unroll
+      for (const Ranked candidate : own.items) {
+        if (candidate >= least) entries_[atomicAdd(&size, 1)] = candidate;
+      }
+      __syncthreads();
+      const int listed = size;
+      if (first + batch < count && listed + batch <= capacity_) continue;
+      sort(listed);
+      if (threadIdx.x == 0) size = k_;
+      least = entries_[k_ - 1];
+    }
+  }
+
+ private:
+  // Bitonic, the largest first.
+  __device__ void sort(int count) {
+    const int width = count <= 1 ? 1 : 2 << (31 - __clz(count - 1));
+    for (int index = count + threadIdx.x; index < width; index += blockDim.x) entries_[index] = 0;
+    __syncthreads();
+    for (int run = 2; run <= width; run *= 2) {
+      for (int distance = run / 2; distance > 0; distance /= 2) {
+        for (int pair = threadIdx.x; pair < width / 2; pair += blockDim.x) {
+          const int low = 2 * pair - (pair & (distance - 1));
+          const Ranked a = entries_[low];
+          const Ranked b = entries_[low + distance];
+          if ((a < b) != ((low & run) == 0)) continue;
+          entries_[low] = b;
+          entries_[low + distance] = a;
+        }
+        __syncthreads();
+      }
+    }
+  }
+
+  Ranked* entries_;
+  int capacity_, k_;
+};
+
+__global__ void __launch_bounds__(kMostThreads)
+    top_k_kernel(AnyReals x, int cols, int k, Maxima maxima, int capacity, AnyReals values,
+                 View<std::uint32_t> indices) {
+  extern __shared__ Ranked entries[];
+  auto* const starts = reinterpret_cast<int*>(entries + capacity);
+  const Size row = blockIdx.x;
+  Shortlist list(entries, capacity, k);
+  const bool by_segments = maxima.entries != nullptr;
+  Ranked least = 1;
+  if (by_segments) {
+    list.select(maxima.segments, least, [&](int segment) { return maxima.at(row, segment); });
+    least = list[k - 1];
+    for (int rank = threadIdx.x; rank < k; rank += blockDim.x)
+      starts[rank] = position_of(list[rank]) & -maxima.length;
+    __syncthreads();
+  }
+  const int shift = __ffs(maxima.length) - 1;
+  list.select(by_segments ? k * maxima.length : cols, least, [&](int index) {
+    const int col = by_segments ? starts[index >> shift] + (index & (maxima.length - 1)) : index;
+    return col < cols ? ranked(x.at(row, col), col) : 0;
+  });
+  for (int rank = threadIdx.x; rank < k; rank += blockDim.x) {
+    const std::uint32_t position = *indices.at(row, rank) = position_of(list[rank]);
+    if (values) values.set(row, rank, x.at(row, position));
+  }
+}
+
+void top_k(const kassay_top_k_args& args, Call& call) {
+  const Tensor x = rows_to_rank(call, args.x);
+  const Tensor values = call.output("values", args.values, {x.rows, kAny}, {.optional = true});
+  const Tensor indices = call.output(
+      "indices", args.indices, {x.rows, values.present ? values.cols : kAny}, {.type = Type::i32});
+  const Size k =
+      setting("the number of columns of indices", indices.cols, 1, std::min(x.cols, kLargestK));
+  Maxima maxima = segments_of(x, kSegmentBytes);
+  const bool by_segments = maxima.segments >= 2 * k + 4;
+  if (by_segments) claim_maxima(call, x, maxima);
+  if (!call.ready()) return;
+  if (by_segments) find_maxima(call, x, maxima);
+  const Size read = by_segments ? std::max<Size>(k * maxima.length, maxima.segments) : x.cols;
+  const unsigned threads = lanes_for(std::max<Size>(ceil_div(read, kAtOnce), kWarp), kMostThreads);
+  const unsigned capacity = std::bit_ceil(static_cast<unsigned>(k) + kAtOnce * threads);
+  call.launch(top_k_kernel, {x.rows, threads, 1, capacity * sizeof(Ranked) + k * sizeof(int)}, x,
+              x.cols, k, maxima, capacity, values, indices);
+}
+
+}  // namespace
+}  // namespace kassay::cuda
+
+KASSAY_EXPORT(top_k)
