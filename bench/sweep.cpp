@@ -81,7 +81,7 @@ class Sweeper {
     for (const Dimension& dimension : candidate_.contract->dimensions) {
       if (&dimension == batch_ || candidate_.fixed.contains(dimension.name)) continue;
       for (const Size size : sizes_of(dimension))
-        add(points, filled(with_size(workload_, dimension.name, size)), dimension, size);
+        add(points, filled(dimension, size), dimension, size);
     }
     for (Size size = 1; batch_ != nullptr; size *= 2) {
       const std::optional<SweepPoint> point = at(workload_, batch_->at_least(size));
@@ -125,10 +125,12 @@ class Sweeper {
   }
 
   // Some operands do not grow with the batch, so it takes a few steps to find.
-  [[nodiscard]] std::optional<SweepPoint> filled(const std::string& workload) const {
+  [[nodiscard]] std::optional<SweepPoint> filled(const Dimension& dimension, Size size) const {
     constexpr int kMostSteps = 8;
     constexpr double kCloseEnough = 0.01;
-    Size batch = batch_ != nullptr ? start_.integer(batch_->name) : 0;
+    const std::string workload = with_size(workload_, dimension.name, size);
+    const double shrunk = static_cast<double>(start_.integer(dimension.name)) / size;
+    Size batch = batch_ != nullptr ? rounded(shrunk * start_.integer(batch_->name), start_) : 0;
     std::optional<SweepPoint> point = at(workload, batch);
     for (int step = 0; point && batch_ != nullptr && step < kMostSteps; ++step) {
       const double now = share(point->spec);

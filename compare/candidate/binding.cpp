@@ -13,9 +13,10 @@ namespace {
 
 const std::vector<std::string> kFileKeys{"library", "ptx", "kernel"};
 const std::vector<std::string> kKernelKeys{
-    "op",     "symbol",    "name",    "args",    "library",  "ptx",    "grid",  "block",  "shared",
-    "dtypes", "as",        "fixed",   "inplace", "clobbers", "zeroed", "where", "assume", "chain",
-    "align",  "workspace", "returns", "math",    "compute",  "claims", "expect"};
+    "op",     "symbol",  "name",   "args",   "library", "ptx",       "grid",
+    "block",  "shared",  "dtypes", "as",     "fixed",   "inplace",   "clobbers",
+    "zeroed", "where",   "assume", "chain",  "align",   "workspace", "returns",
+    "math",   "compute", "claims", "expect", "any_size"};
 const std::vector<std::string> kExpectKeys{"check", "reason", "where", "values", "case"};
 const std::vector<std::string> kScalarTypes{"i32", "u32", "i64", "u64", "f32", "f64"};
 constexpr Size kLargestAlignment = 256;
@@ -326,6 +327,14 @@ class KernelReader {
   }
 
   void read_arithmetic() {
+    if (const auto any = kernel_.find("any_size")) {
+      candidate_.any_size = as_real(any->number()) != 0;
+      const auto has_others = [](const Dimension& dimension) {
+        return dimension.only && dimension.only->others_up_to > 0;
+      };
+      if (std::ranges::none_of(contract_.dimensions, has_others))
+        any->fail(fmt::format("any_size does not apply to {}", contract_.name));
+    }
     if (const auto chain = kernel_.find("chain")) candidate_.chain = expression(*chain);
     if (const auto math = kernel_.find("math"))
       candidate_.fast_math = math->one_of("value", {"precise", "fast"}) == 1;

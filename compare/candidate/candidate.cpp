@@ -8,6 +8,7 @@ namespace {
 Candidate taking_every_case(const Contract& contract, const char* name) {
   Candidate candidate{
       .name = name, .contract = &contract, .dtypes = contract.dtypes, .compute = Compute::f32};
+  candidate.any_size = true;
   for (const Operand& operand : contract.operands) candidate.strided.insert(operand.name);
   return candidate;
 }
@@ -139,6 +140,10 @@ std::optional<std::string> Candidate::unsupported_reason(const CaseSpec& spec) c
   }
   for (const Operand& operand : contract->operands) {
     if (auto found = unsupported_operand(*this, spec, operand)) return found;
+  }
+  for (const Dimension& dimension : contract->dimensions) {
+    if (!any_size && dimension.is_other_size(spec.integer(dimension.name)))
+      return fmt::format("without any_size, {} is {}", dimension.name, dimension.only->words);
   }
   if (!where.holds(spec.scope())) return "it needs " + where.text();
   if (contract->defined_at && !contract->defined_at(spec.settings))

@@ -87,6 +87,7 @@ struct Candidate {
   std::vector<std::string> assume;
   std::optional<Expression> chain;
   Size align = 1;
+  bool any_size = false;  // it takes the sizes that a dimension has beside those listed
   bool fast_math = false;
   Compute compute = Compute::unstated;
   std::vector<Check> claims;

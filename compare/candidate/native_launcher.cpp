@@ -17,18 +17,29 @@ DLDataType dlpack_type(DType type) {
           static_cast<std::uint16_t>(info(type).lanes)};
 }
 
-// Every field has eight bytes: size, workspace, workspace_bytes, the operands, the settings.
+bool is_left_out(const CaseSpec& spec, const std::string& field) {
+  const Parameter* parameter = spec.contract->parameter(field);
+  if (parameter == nullptr) return !spec.has(field);
+  return as_real(spec.settings.at(field)) == as_real(parameter->fallback.evaluate(spec.settings));
+}
+
+// Every field has eight bytes: size, workspace, workspace_bytes, and then the contract's. Gained
+// fields that the case does not use stay off the end, so that a library without them takes it.
 class ArgumentStruct {
  public:
   explicit ArgumentStruct(const Invocation& invocation) : operands_(invocation.operands) {
     const CaseSpec& spec = *invocation.spec;
     words_ = {0, std::bit_cast<std::uint64_t>(invocation.workspace), invocation.workspace_bytes};
-    for (const Operand& operand : spec.contract->operands) {
-      const auto found = operands_.find(operand.name);
-      words_.push_back(
-          found == operands_.end() ? 0 : std::bit_cast<std::uint64_t>(&describe(found->second)));
-    }
-    for (const std::string& name : spec.contract->passed_settings()) {
+    std::vector<std::string> fields = spec.contract->fields();
+    while (contains(spec.contract->gained, fields.back()) && is_left_out(spec, fields.back()))
+      fields.pop_back();
+    for (const std::string& name : fields) {
+      if (spec.contract->operand(name) != nullptr) {
+        const auto found = operands_.find(name);
+        words_.push_back(
+            found == operands_.end() ? 0 : std::bit_cast<std::uint64_t>(&describe(found->second)));
+        continue;
+      }
       const Parameter* parameter = spec.contract->parameter(name);
       words_.push_back(parameter != nullptr && parameter->kind == Parameter::Kind::real
                            ? std::bit_cast<std::uint64_t>(as_real(spec.settings.at(name)))

@@ -31,8 +31,12 @@ std::optional<std::string> flaw_in_settings(const CaseSpec& spec) {
     }
     if (spec.integer(dimension.name) % dimension.multiple_of != 0)
       return fmt::format("{} must be a multiple of {}", dimension.name, dimension.multiple_of);
-    if (dimension.only && !contains(dimension.only->sizes, spec.integer(dimension.name)))
-      return fmt::format("{} must be {}", dimension.name, dimension.only->words);
+    const Size size = spec.integer(dimension.name);
+    if (!dimension.only || contains(dimension.only->sizes, size) || dimension.is_other_size(size))
+      continue;
+    if (dimension.only->others_up_to > 0)
+      return fmt::format("{} must be at most {}", dimension.name, dimension.only->others_up_to);
+    return fmt::format("{} must be {}", dimension.name, dimension.only->words);
   }
   for (const Parameter& parameter : contract.case_parameters) {
     if (!spec.settings.contains(parameter.name)) return parameter.name + " has no value";

@@ -108,6 +108,12 @@ Tensor draw_integers(const CaseSpec& spec, const Operand& operand, bool beyond, 
     Random nones = random.branch("nones");
     for (double& index : indices.values) index = nones.chance(0.15) ? -1 : index;
   }
+  const std::optional<double> extra = spec.contract->extra_index(operand, spec.settings);
+  if (extra && round_to(type, *extra) == *extra) {
+    Random extras = random.branch("extras");
+    const double share = extras.chance(0.1) ? 1 : 0.25;
+    for (double& index : indices.values) index = extras.chance(share) ? *extra : index;
+  }
   round_each(type, indices.values);
   return indices;
 }

@@ -229,7 +229,10 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
       return fmt::format("{} does not rise from 0 to {}", operand.name, longest);
   }
   if (subject.data != Data::special || !operand.any_value) {
-    const auto outside = [&](double value) { return value < range.low || value > range.high; };
+    const std::optional<double> extra = subject.contract->extra_index(operand, subject.settings);
+    const auto outside = [&](double value) {
+      return (value < range.low || value > range.high) && value != extra;
+    };
     if (std::ranges::any_of(values, outside)) return operand.name + " is out of range";
   }
   if (operand.content != Operand::Content::distinct_indices) return std::nullopt;

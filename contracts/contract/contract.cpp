@@ -38,6 +38,11 @@ void inherit(Contract& contract, const Contract& forward) {
 
 }  // namespace
 
+bool Dimension::is_other_size(Size size) const {
+  return only && size >= least && size <= only->others_up_to &&
+         !std::ranges::binary_search(only->sizes, size);
+}
+
 Size Dimension::at_least(Size size) const {
   if (only) return *std::lower_bound(only->sizes.begin(), only->sizes.end() - 1, size);
   return (std::max(size, least) + multiple_of - 1) / multiple_of * multiple_of;
@@ -85,8 +90,16 @@ std::optional<Size> Contract::choice_of_type(const Operand& operand, DType type)
   return found == words.end() ? std::nullopt : std::optional(found - words.begin());
 }
 
-std::vector<std::string> Contract::passed_settings() const {
-  std::vector<std::string> names;
+std::optional<double> Contract::extra_index(const Operand& operand, const Scope& settings) const {
+  const Parameter* setting = find_named(case_parameters, operand.or_setting);
+  if (setting == nullptr) return std::nullopt;
+  const double value = as_real(settings.at(setting->name));
+  if (value == as_real(setting->fallback.evaluate(settings))) return std::nullopt;
+  return value;
+}
+
+std::vector<std::string> Contract::fields() const {
+  std::vector<std::string> names = names_of(operands);
   for (const Dimension& dimension : dimensions) {
     if (dimension.passed) names.push_back(dimension.name);
   }
@@ -95,6 +108,8 @@ std::vector<std::string> Contract::passed_settings() const {
         !parameter.is_extent && !parameter.is_type)
       names.push_back(parameter.name);
   }
+  std::erase_if(names, [&](const std::string& field) { return contains(gained, field); });
+  names.insert(names.end(), gained.begin(), gained.end());
   return names;
 }
 

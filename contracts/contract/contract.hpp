@@ -24,6 +24,8 @@ class Random;
 struct Listed {
   std::string words;
   std::vector<Size> sizes;  // ascending
+  // The op also has every other size up to this, which a binding asks for with `any_size`.
+  Size others_up_to = 0;
 };
 
 struct Dimension {
@@ -41,7 +43,9 @@ struct Dimension {
   // A dimension that it mostly exceeds in the cases drawn, since the op does little otherwise.
   std::string mostly_above;
 
-  // The least size that it can have from `size` on, or else its largest.
+  // Whether it can have that size, though `only` does not list it.
+  [[nodiscard]] bool is_other_size(Size size) const;
+  // The least size that it can have from `size` on, or else its largest. Other sizes do not count.
   [[nodiscard]] Size at_least(Size size) const;
   // The largest size that it can have up to `size`, or else its least.
   [[nodiscard]] Size at_most(Size size) const;
@@ -86,6 +90,7 @@ struct Operand {
   Content content = Content::reals;
   std::optional<Expression> longest;    // integers: the largest that is in range
   bool may_be_none = false;             // indices: −1 is in range
+  std::string or_setting;               // indices: a parameter whose value is in range as well
   std::optional<Interval> range;        // reals
   bool any_value = false;               // reals: NaN and infinities are in the domain
   bool zero_rows = false;               // reals: a row of zeros is a case of its own
@@ -192,6 +197,9 @@ struct Contract {
   // The C struct holds the operands, the passed dimensions and the parameters, in this order.
   std::vector<Operand> operands;
   std::vector<Parameter> parameters;
+  // Those of them that the op gained after a release. They end the struct instead, in this order,
+  // so that callers with the shorter one go on working.
+  std::vector<std::string> gained;
   std::vector<Expression> needs;     // conditions that tie several settings together
   std::optional<Assumption> domain;  // of the values, where no single operand's range says it
   // Turns the drawn inputs into ones with a structure that chance would not give, such as a chosen
@@ -241,8 +249,11 @@ struct Contract {
   [[nodiscard]] std::optional<DType> own_type(const Operand& operand, const Scope& settings) const;
   // The value of the operand's `typed_by` under which it has that type.
   [[nodiscard]] std::optional<Size> choice_of_type(const Operand& operand, DType type) const;
-  // The settings that the C struct holds, in its order.
-  [[nodiscard]] std::vector<std::string> passed_settings() const;
+  // The value of the operand's `or_setting`, unless that is its default.
+  [[nodiscard]] std::optional<double> extra_index(const Operand& operand,
+                                                  const Scope& settings) const;
+  // The operands and settings that the C struct holds, in its order.
+  [[nodiscard]] std::vector<std::string> fields() const;
   [[nodiscard]] bool is_probed(const Scope& settings) const {
     return probed && probed->holds(settings);
   }

@@ -76,6 +76,11 @@ OperandWords& OperandWords::indices_or_none(const char* count) {
   return signed_indices(count);
 }
 
+OperandWords& OperandWords::or_setting(const char* parameter) {
+  operand_.or_setting = parameter;
+  return *this;
+}
+
 OperandWords& OperandWords::within(double low, double high) {
   operand_.range = {low, high};
   return *this;

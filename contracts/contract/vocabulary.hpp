@@ -46,6 +46,8 @@ class OperandWords {
   OperandWords& signed_indices(const char* count);
   // The same, where every kernel must take −1 for none.
   OperandWords& indices_or_none(const char* count);
+  // Some entries are the value of this parameter, where their type can hold it.
+  OperandWords& or_setting(const char* parameter);
   // Entries lie in [low, high].
   OperandWords& within(double low, double high);
   // Entries may be NaN or infinite. The reference says what they give, and the budget is infinite

@@ -1,10 +1,12 @@
 // One team of threads to a row, read and written once. Accesses are of single floats, a warp's side
-// by side, which any layout allows; each thread has 32 in flight.
+// by side, which any layout allows; each thread has 32 in flight. Lengths that
+// no block can take go to fft_any_length.cu.
 //
 // Reference: reference/audio/transforms.hpp
 // Contract: contracts/ops/audio/transforms.cpp
 // Check: kassay check fft
 
+#include "cuda/audio/fft_any_length.hpp"
 #include "cuda/audio/framing.cuh"
 #include "cuda/audio/transform.cuh"
 #include "kassay/kernels/audio.h"
@@ -36,23 +38,24 @@ void fft(const kassay_fft_args& args, Call& call) {
   Tensor x_re = call.input("x_re", args.x_re, {kAny, kAny}, kF32);
   const Size rows = x_re.rows;
   const Size n = x_re.cols;
-  if (!is_transform_length(n)) {
-    refuse("x_re has rows of n = %" PRId64 ", and needs 1 to %d with no factors but 2, 3 and 5", n,
-           kLongestTransform);
-  }
+  if (n < 1 || n > kLongestFft)
+    refuse("x_re has rows of n = %" PRId64 ", and needs 1 to %" PRId64, n, kLongestFft);
   Tensor x_im = call.input("x_im", args.x_im, {rows, n}, kF32);
   Tensor y_re = call.output("y_re", args.y_re, {rows, n}, {.type = Type::f32, .over = {&x_re}});
   Tensor y_im = call.output("y_im", args.y_im, {rows, n}, {.type = Type::f32, .over = {&x_im}});
-  if (!call.ready()) return;
   // The inverse is the forward transform with real and imaginary parts exchanged.
   if (args.inverse != 0) {
     std::swap(x_re, x_im);
     std::swap(y_re, y_im);
   }
+  const auto in_passes = [&] { fft_in_passes(call, {x_re, x_im, y_re, y_im}); };
+  if (!is_transform_length(n)) return in_passes();
   with_transform<256, kLongestTransform, kLeastThreads, 400, 480>(n, [&]<class Transform>() {
     const typename Transform::Plan plan(n);
     const Teams teams = plan.teams(rows);
     const Launch shape = teams.launch(ceil_div(rows, teams.count));
+    if (std::cmp_greater(shape.shared_bytes, most_shared_bytes())) return in_passes();
+    if (!call.ready()) return;
     allow_shared(fft_kernel<Transform>, shape.shared_bytes);
     call.launch(fft_kernel<Transform>, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
   });

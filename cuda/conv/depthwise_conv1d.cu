@@ -3,7 +3,7 @@
 //
 // The backward slides the same window over dy: against the flipped weights that gives dx, and
 // against x it gives dw, so up to eight taps both come from one pass. dw is summed as the column
-// skeleton does, with tiles for rows.
+// skeleton does, with tiles for rows. Tens of taps go to long_stencil.cu.
 //
 // Limit: the backward's registers keep occupancy under 25%.
 //
@@ -11,6 +11,10 @@
 // Contract: contracts/ops/conv/depthwise_conv1d.cpp
 // Check: kassay check depthwise_conv1d depthwise_conv1d_backward
 
+#include <bit>
+
+#include "cuda/conv/depthwise.hpp"
+#include "cuda/reduce/column_sums.hpp"
 #include "cuda/skeleton/column.cuh"
 #include "cuda/skeleton/stencil.cuh"
 #include "kassay/kernels/conv.h"
@@ -29,12 +33,9 @@ constexpr Size kLeastChunkTiles = 8 * kSlots;
 
 enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
 
-// With window(r, j) = signal[r + j − reach], and tap(j) = j, or taps − 1 − j when flipped:
-//   convolve    out[r] = Σⱼ window(r, j)·weights[tap(j)]
-//   correlate   sums[tap(j)] = Σᵣ window(r, j)·other[r]
 template <class T>
 struct Problem {
-  View<const T> signal, weights, other;
+  View<const T> signal, weights, bias, other;
   View<T> out;
   float* sums;  // [chunks][taps][channels]
   Tiling tiling;
@@ -63,7 +64,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
   constexpr bool kConvolves = (Does & kConvolve) != 0;
   constexpr bool kCorrelates = (Does & kCorrelate) != 0;
   constexpr int kWidth = kLanes<T, Does>;
-  const Size band_col = Size{blockIdx.x % p.bands} * kWidth * kChannels;
+  const Size band_col = Size{blockIdx.x % p.bands} * blockDim.x * kChannels;
   const Size own_tap = kConvolves ? 0 : Size{blockIdx.x / p.bands % p.tap_groups} * kTapGroup;
   const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
   const Columns<T, kChannels, kWidth, Aligned> columns(band_col, p.channels);
@@ -75,7 +76,9 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
     const Tile tile = p.tiling[start + threadIdx.y];
     const auto other =
         load_window<kTileRows>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
-    Array<Floats<kChannels>, kTileRows> out{};
+    const auto bias = columns.load(p.bias.at(0, columns.first), !kCorrelates && p.bias);
+    auto out = generate<kTileRows>(
+        [&](int) { return generate<kChannels>([&](int i) { return bias[i]; }); });
 
     Size first = own_tap;
     do {
@@ -130,34 +133,36 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
   }
 }
 
-struct Operands {
-  Tensor signal, weights, other, out;
-  float* sums = nullptr;
-  bool flipped = false;
-  bool accumulate = false;
-};
-
 template <unsigned Does>
-void launch(const Call& call, const Operands& o, const Tiling& tiling) {
+void launch(const Call& call, const Depthwise& o) {
+  const Tiling tiling(o.signal.rows, o.seg);
   const Size taps = o.weights.rows;
-  const Size pad = (taps - 1) / 2;
-
   const Size tap_groups = Does == kConvolve ? 1 : ceil_div(taps, kTapGroup);
   const Chunks chunks(tiling.count(), kLeastChunkTiles);
   with_storage(call, [&]<class T>() {
     const bool aligned =
-        in_whole_packs({o.signal, o.weights, o.other, o.out}, kChannels * sizeof(T));
-    const unsigned lanes = kLanes<T, Does>;
+        in_whole_packs({o.signal, o.weights, o.bias, o.other, o.out}, kChannels * sizeof(T));
+    // With few channels, the idle lanes take further tiles.
+    const auto needed = static_cast<unsigned>(
+        std::clamp<Size>(ceil_div(o.signal.cols, kChannels), 1, kLanes<T, Does>));
+    const unsigned lanes = aligned && Does == kConvolve ? std::bit_ceil(needed) : kLanes<T, Does>;
     const unsigned slots = kThreads / lanes;
     const Size chunk_tiles = Does == kConvolve ? slots : chunks.length;
     const Size chunk_count = Does == kConvolve ? ceil_div(tiling.count(), slots) : chunks.count;
     const Size bands = ceil_div(o.signal.cols, lanes * kChannels);
     call.launch(aligned ? depthwise_kernel<T, true, Does> : depthwise_kernel<T, false, Does>,
                 {bands * tap_groups * chunk_count, lanes, slots},
-                {o.signal, o.weights, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
-                 o.flipped ? taps - 1 - pad : pad, chunk_tiles, static_cast<unsigned>(bands),
+                {o.signal, o.weights, o.bias, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
+                 o.reach(), chunk_tiles, static_cast<unsigned>(bands),
                  static_cast<unsigned>(tap_groups), o.flipped, o.accumulate});
   });
+}
+
+void convolve(const Call& call, const Depthwise& problem) {
+  // The two kernels give the same bits, so this choice may depend on the channels.
+  constexpr Size kLeastLongChannels = 32;
+  const bool is_long = is_long_stencil(problem) && problem.signal.cols >= kLeastLongChannels;
+  (is_long ? convolve_long : launch<kConvolve>)(call, problem);
 }
 
 Tensor weights_of(Call& call, const DLTensor* tensor, Size channels) {
@@ -169,29 +174,46 @@ Tensor weights_of(Call& call, const DLTensor* tensor, Size channels) {
 void depthwise_conv1d(const kassay_depthwise_conv1d_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor w = weights_of(call, args.w, x.cols);
+  const Tensor bias = call.input("bias", args.bias, {x.cols}, {.optional = true});
   const Tensor y = call.output("y", args.y, {x.rows, x.cols});
-  const Tiling tiling(x.rows, segment_rows(args.seg, x.rows));
-  if (call.ready()) launch<kConvolve>(call, {.signal = x, .weights = w, .out = y}, tiling);
+  const Depthwise problem{.signal = x,
+                          .weights = w,
+                          .bias = bias,
+                          .out = y,
+                          .seg = segment_rows(args.seg, x.rows),
+                          .causal = args.causal != 0};
+  if (call.ready()) convolve(call, problem);
 }
 
 void depthwise_conv1d_backward(const kassay_depthwise_conv1d_backward_args& args, Call& call) {
+  constexpr Rule kSum{.type = Type::f32, .optional = true};
   const Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor w = weights_of(call, args.w, x.cols);
   const Tensor dy = call.input("dy", args.dy, {x.rows, x.cols});
   const Tensor dx = call.output("dx", args.dx, {x.rows, x.cols}, {.optional = true});
-  const Tensor dw =
-      call.output("dw", args.dw, {w.rows, w.cols}, {.type = Type::f32, .optional = true});
-  const bool accumulate = args.accumulate != 0;
-  const Tiling tiling(x.rows, segment_rows(args.seg, x.rows));
-  const Partials partials(call, dw, Chunks(tiling.count(), kLeastChunkTiles).count, accumulate);
+  const Tensor dw = call.output("dw", args.dw, {w.rows, w.cols}, kSum);
+  const Tensor dbias = call.output("dbias", args.dbias, {w.cols}, kSum);
+  Depthwise problem{.signal = dy,
+                    .weights = w,
+                    .other = x,
+                    .out = dx,
+                    .seg = segment_rows(args.seg, x.rows),
+                    .causal = args.causal != 0,
+                    .flipped = true,
+                    .accumulate = args.accumulate != 0};
+  const bool is_long = is_long_stencil(problem);
+  const Size chunks = is_long ? long_chunks(problem)
+                              : Chunks(Tiling(x.rows, problem.seg).count(), kLeastChunkTiles).count;
+  const Partials partials(call, dw, chunks, problem.accumulate);
+  if (dbias.present) sum_columns(call, dy, dbias, problem.accumulate);
   if (!call.ready()) return;
 
-  const Operands operands{dy, w, x, dx, partials.data, true, accumulate};
+  problem.sums = partials.data;
   if (dx.present && dw.present && w.rows <= kTapGroup) {
-    launch<kConvolve | kCorrelate>(call, operands, tiling);
+    launch<kConvolve | kCorrelate>(call, problem);
   } else {
-    if (dx.present) launch<kConvolve>(call, operands, tiling);
-    if (dw.present) launch<kCorrelate>(call, operands, tiling);
+    if (dx.present) convolve(call, problem);
+    if (dw.present) (is_long ? correlate_long : launch<kCorrelate>)(call, problem);
   }
   finish(call, partials);
 }

@@ -1,7 +1,7 @@
 // The factorisation and the substitutions, for `spd_solve` as well as for their own ops.
 #pragma once
 
-#include "cuda/linalg/dataflow.cuh"
+#include "cuda/common/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 
 namespace kassay::cuda {

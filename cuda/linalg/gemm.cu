@@ -2,6 +2,10 @@
 // wave, each is cut into slices of k. A slice goes on from the sums that the one before left in
 // the workspace, so the order of the terms, and with it every bit, stays the same.
 //
+// A narrow product with a long sum may have too few tiles for that. Its slices each start from
+// zero, and are added in order. They depend on n and k alone, so a row has the same bits whether
+// blocks take them side by side or one after the other.
+//
 // Reference: reference/linalg/gemm.hpp
 // Contract: contracts/ops/linalg/gemm.cpp
 // Check: kassay check gemm
@@ -9,8 +13,8 @@
 
 #include <utility>
 
+#include "cuda/common/dataflow.cuh"
 #include "cuda/common/real_setting.hpp"
-#include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 #include "cuda/linalg/tile_product.cuh"
 #include "kassay/kernels/linalg.h"
@@ -28,12 +32,14 @@ constexpr Size kFewestTiles = 100;
 // Tiles are taken in bands of this many rows, so that those in flight share their factors in L2.
 constexpr int kBand = 16;
 constexpr int kMostSlices = 8;
+constexpr int kAddingThreads = 64;
 // What it costs to hand sums on, in steps of k.
 constexpr Size kHandOverCost = 32;
 
 struct Slices {
   Size count = 1;
   Size length = 0;
+  bool apart = false;  // each starts from zero
   float* sums = nullptr;
   Counter* counters = nullptr;  // for each tile its finished slices, and then the tickets
 };
@@ -112,15 +118,57 @@ __device__ Corner corner_of(const Product& p, unsigned tile) {
   return {Size{band + within % height} * Tile::kM, Size{within / height} * Tile::kN};
 }
 
-template <class Tile>
-__global__ void __launch_bounds__(Tile::kThreads) any_kernel(Product p, Factor a, Factor b) {
+// With room for their sums, each slice has a block of its own. With `InTurn`, one takes them all.
+template <class Tile, bool InTurn>
+__global__ void __launch_bounds__(Tile::kThreads)
+    any_kernel(Product p, Factor a, Factor b, unsigned tiles, Slices slices) {
   __shared__ __align__(16) float shared[Tile::kSharedFloats];
-  const Corner corner = corner_of<Tile>(p, blockIdx.x);
+  const Corner corner = corner_of<Tile>(p, blockIdx.x % tiles);
   if (p.lower && corner.col >= corner.row + Tile::kM) return;
+  const auto add_slice = [&](typename Tile::Sums& sums, Size slice) {
+    add_tile_product<Tile, AnyCopier<Tile, Tile::kM>, AnyCopier<Tile, Tile::kN>>(
+        sums, a, {corner.row, p.m - corner.row}, b, {corner.col, p.n - corner.col},
+        slice * slices.length, min((slice + 1) * slices.length, p.k), shared);
+  };
   typename Tile::Sums sums = {};
-  add_tile_product<Tile, AnyCopier<Tile, Tile::kM>, AnyCopier<Tile, Tile::kN>>(
-      sums, a, {corner.row, p.m - corner.row}, b, {corner.col, p.n - corner.col}, 0, p.k, shared);
+  if constexpr (InTurn) {
+    for (Size slice = 0; slice < slices.count; ++slice) {
+      typename Tile::Sums own = {};
+      add_slice(own, slice);
+#pragma unroll
+      for (int index = 0; index < Tile::kThreadM * Tile::kThreadN; ++index)
+        sums[index / Tile::kThreadN][index % Tile::kThreadN] +=
+            own[index / Tile::kThreadN][index % Tile::kThreadN];
+    }
+  } else {
+    const Size slice = blockIdx.x / tiles;
+    add_slice(sums, slice);
+    if (slices.sums != nullptr)
+      p = {.m = p.m, .n = p.n, .c = {slices.sums + slice * p.m * p.n, p.n}, .lower = p.lower};
+  }
   finish_tile<Tile>(sums, p, corner, corner, shared);
+}
+
+// A thread adds the slices of one element.
+__global__ void __launch_bounds__(kAddingThreads) add_slices_kernel(Product p, Slices slices) {
+  constexpr int kInFlight = 32;
+  const Size element = Size{blockIdx.x} * kAddingThreads + threadIdx.x;
+  const Size row = element / p.n;
+  const Size col = element - row * p.n;
+  if (row >= p.m || (p.lower && col > row)) return;
+  float* const c = p.c.data + row * p.c.stride + col;
+  const float factor = p.e.data != nullptr ? p.e.data[row * p.e.stride + col] : 1.0F;
+  const float old = p.beta != 0 ? *c : 0.0F;
+  float sum = 0.0F;
+  const float* next = slices.sums + element;
+  for (int left = static_cast<int>(slices.count); left > 0; left -= kInFlight) {
+    float terms[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k, next += p.m * p.n) terms[k] = k < left ? *next : 0.0F;
+#pragma unroll
+    for (const float term : terms) sum += term;
+  }
+  *c = fmaf(p.beta, old, p.alpha * sum * factor);
 }
 
 // A tile at an edge moves inwards until it is whole, and writes only the part that is its own.
@@ -137,9 +185,12 @@ __global__ void __launch_bounds__(Large::kThreads, kLargeOnMultiprocessor)
 
   Large::Sums sums = {};
   float* const handed = slices.sums + Size{tile} * Large::kM * Large::kN;
-  if (slice > 0) {
+  const auto await_slice_before = [&] {
     if (threadIdx.x == 0) await_past(slices.counters + tile, slice - 1);
     __syncthreads();
+  };
+  if (slice > 0 && !slices.apart) {
+    await_slice_before();
     for_each_pack<Large>(sums, handed, [](float* own, float* kept) { load_crossed(own, kept); });
   }
   const Size begin = slice * slices.length;
@@ -147,6 +198,15 @@ __global__ void __launch_bounds__(Large::kThreads, kLargeOnMultiprocessor)
                    WholeCopier<Large, Large::kN, kOrderB>>(sums, a, {corner.row, Large::kM}, b,
                                                            {corner.col, Large::kN}, begin,
                                                            min(begin + slices.length, p.k), stages);
+  if (slices.apart) {
+    if (slice > 0) await_slice_before();
+    for_each_pack<Large>(sums, handed, [&](float* own, float* kept) {
+      float before[4] = {};
+      if (slice > 0) load_crossed(before, kept);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) own[i] += before[i];
+    });
+  }
   if (slice + 1 < slices.count) {
     for_each_pack<Large>(sums, handed, [](float* own, float* kept) { store_crossed(kept, own); });
     publish(slices.counters + tile, slice + 1);
@@ -195,10 +255,12 @@ auto large_kernel_for(const Product& p) {
   return p.trans_b ? large_kernel<kAcross, kAcross> : large_kernel<kAcross, kAlong>;
 }
 
-template <class Tile>
-void launch_any(const Call& call, const Product& p) {
+template <class Tile, bool InTurn = false>
+void launch_any(const Call& call, const Product& p, const Slices& slices) {
   const auto [a, b] = factors_of(p);
-  call.launch(any_kernel<Tile>, {tile_count<Tile>(p), Tile::kThreads}, p, a, b);
+  const Size tiles = tile_count<Tile>(p);
+  call.launch(any_kernel<Tile, InTurn>, {tiles * (InTurn ? 1 : slices.count), Tile::kThreads}, p, a,
+              b, static_cast<unsigned>(tiles), slices);
 }
 
 void launch_large(const Call& call, const Product& p, const Slices& slices) {
@@ -233,6 +295,31 @@ Slices plan_slices(const Product& p) {
   return best;
 }
 
+// One slice unless the product is narrow and its sum long.
+Slices slices_apart(const Product& p) {
+  constexpr Size kWidest = 512;
+  constexpr Size kMost = 128;
+  // The wider the product, the more it costs to hand its sums on.
+  const Size least = 2 * Large::kN * ceil_div(p.n, Large::kN);
+  if (p.n == 0 || p.n > kWidest || p.k < 4 * least) return {1, p.k};
+  const Size length = std::max(least, ceil_div(p.k, kMost * Large::kDepth) * Large::kDepth);
+  return {ceil_div(p.k, length), length, true};
+}
+
+void multiply_in_any_tiles(Call& call, const Product& p, Slices slices) {
+  constexpr Size kTilesToFill = 512;
+  if (tile_count<Medium>(p) >= kTilesToFill) {
+    if (call.ready()) launch_any<Medium, true>(call, p, slices);
+    return;
+  }
+  slices.sums = call.scratch(slices.count * p.m * p.n);
+  if (!call.ready()) return;
+  const bool is_medium = tile_count<Medium>(p) * slices.count >= kTilesToFill &&
+                         tile_count<Small>(p) > 3 * tile_count<Medium>(p);
+  (is_medium ? launch_any<Medium> : launch_any<Small>)(call, p, slices);
+  call.launch(add_slices_kernel, {ceil_div(p.m * p.n, kAddingThreads), kAddingThreads}, p, slices);
+}
+
 void gemm(const kassay_gemm_args& args, Call& call) {
   Product p{.trans_a = args.trans_a != 0, .trans_b = args.trans_b != 0, .lower = args.lower != 0};
   const Tensor a = call.input("a", args.a, {kAny, kAny}, kF32);
@@ -249,7 +336,9 @@ void gemm(const kassay_gemm_args& args, Call& call) {
   p.alpha = real_setting("alpha", args.alpha, kLowest);
   p.beta = real_setting("beta", args.beta, kLowest);
 
-  Slices slices = is_large(p) ? plan_slices(p) : Slices{};
+  Slices slices = slices_apart(p);
+  if (slices.apart && !is_large(p)) return multiply_in_any_tiles(call, p, slices);
+  if (!slices.apart && is_large(p)) slices = plan_slices(p);
   if (slices.count == 1) {
     if (call.ready()) run_product(call, p);
     return;
@@ -272,8 +361,8 @@ Size multiprocessor_count() {
 
 void run_product(const Call& call, const Product& p) {
   if (is_large(p)) return launch_large(call, p, {1, p.k});
-  if (suits<Medium, Small>(p)) return launch_any<Medium>(call, p);
-  launch_any<Small>(call, p);
+  if (suits<Medium, Small>(p)) return launch_any<Medium>(call, p, {1, p.k});
+  launch_any<Small>(call, p, {1, p.k});
 }
 
 }  // namespace kassay::cuda

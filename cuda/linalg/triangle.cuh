@@ -7,7 +7,7 @@
 // fastest. A panel is the tiles that share their x, one after another along k.
 #pragma once
 
-#include "cuda/linalg/dataflow.cuh"
+#include "cuda/common/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 #include "cuda/linalg/tile_product.cuh"
 

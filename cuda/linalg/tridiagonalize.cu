@@ -9,8 +9,8 @@
 // Reference: reference/linalg/eigen.hpp
 // Contract: contracts/ops/linalg/eigen.cpp
 // Check: kassay check tridiagonalize
+#include "cuda/common/dataflow.cuh"
 #include "cuda/linalg/block_sum.cuh"
-#include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/eigen.hpp"
 #include "kassay/kernels/linalg.h"
 

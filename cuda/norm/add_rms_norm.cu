@@ -13,29 +13,24 @@ namespace kassay::cuda {
 namespace {
 
 template <class T>
-struct AddRmsNorm : RmsTuning {
+struct AddRmsNorm {
+  static constexpr int kHeldElements = RmsTuning<T>::kHeldElements;
+  static constexpr int kMostThreads = RmsTuning<T>::kMostThreads;
+  static constexpr int kPieceElements = RmsTuning<T>::kPieceElements;
+
   View<const T> x, update;
   View<T> residual;
   RmsScaling<T> scale;
 
   template <class Row>
-  __device__ auto add(const Row& row) const {
+  __device__ void operator()(const Row& row) const {
     const auto exact = each(Plus{}, row.load(x), row.load(update, kNothing));
     row.expect(scale.gamma);
     const auto sum = row.keep([=](auto k) { return as_stored<T, Row::N>(exact(k)); });
-    row.store(residual, sum);
-    if constexpr (Row::kHeld) {
-      return sum;
-    } else {
-      // The residual may have replaced x, so later passes read it back, other threads' part too.
-      __syncthreads();
-      return row.load(residual);
-    }
-  }
-
-  template <class Row>
-  __device__ void operator()(const Row& row) const {
-    scale(row, add(row));
+    // In place, a piece may be written only once its summary is known to be done.
+    if (!Row::kSplit) row.store(residual, sum);
+    scale(row, sum);
+    if (Row::kSplit) row.store(residual, sum);
   }
 };
 
@@ -47,8 +42,8 @@ void add_rms_norm(const kassay_add_rms_norm_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&update}});
   const Tensor rstd =
       call.output("rstd", args.rstd, {x.rows}, {.type = Type::f32, .optional = true});
-  run_rows<AddRmsNorm>(call, {x, update, gamma, residual, y}, RmsTuning{}, x, update, residual,
-                       gamma, y, rstd, validated_eps(args.eps));
+  run_rows<AddRmsNorm>(call, {x, update, gamma, residual, y}, x, update, residual, gamma, y, rstd,
+                       validated_eps(args.eps), validated_gamma_offset(args.gamma_offset));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ template <class T>
 struct BackwardFromOutput {
   static constexpr int kHeldElements = 16;
   static constexpr int kMostThreads = 1024;
+  static constexpr int kPieceElements = 16;
 
   View<const T> y, dy;
   View<const float> saved_rstd;
@@ -27,7 +28,7 @@ struct BackwardFromOutput {
     const auto z = row.load(y);
     const auto g = row.load(dy);
     const float rstd = row.load_statistic(saved_rstd);
-    const Floats<2> sums = row.sums(g, each([](float g, float z) { return g * z; }, g, z));
+    const Floats<2> sums = row.totals(g, each([](float g, float z) { return g * z; }, g, z));
     const float mean_g = sums[0] * inverse_cols;
     const float mean_gz = sums[1] * inverse_cols;
     row.store(dx,

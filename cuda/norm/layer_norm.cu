@@ -15,6 +15,7 @@ template <class T>
 struct LayerNorm {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 512;
+  static constexpr int kPieceElements = kUsualPieceElements<T>;
 
   View<const T> x, gamma, beta;
   View<T> y;
@@ -26,9 +27,11 @@ struct LayerNorm {
     const auto values = row.load(x);
     row.expect(gamma);
     row.expect(beta);
-    const float mean = row_mean(row, values);
+    Floats<2> moments;
+    if constexpr (Row::kSplit) moments = moments_of_pieces(row, values);
+    const float mean = Row::kSplit ? moments[0] : row_mean(row, values);
     const auto centred = row.keep(each([=](float value) { return value - mean; }, values));
-    const float rstd = row_rstd(row, centred, eps);
+    const float rstd = Row::kSplit ? rstd_from(row, moments[1], eps) : row_rstd(row, centred, eps);
     row.store_statistic(saved_mean, mean);
     row.store_statistic(saved_rstd, rstd);
     row.store(

@@ -12,7 +12,11 @@ namespace kassay::cuda {
 namespace {
 
 template <class T>
-struct RmsNorm : RmsTuning {
+struct RmsNorm {
+  static constexpr int kHeldElements = RmsTuning<T>::kHeldElements;
+  static constexpr int kMostThreads = RmsTuning<T>::kMostThreads;
+  static constexpr int kPieceElements = RmsTuning<T>::kPieceElements;
+
   View<const T> x;
   RmsScaling<T> scale;
 
@@ -30,7 +34,8 @@ void rms_norm(const kassay_rms_norm_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
   const Tensor rstd =
       call.output("rstd", args.rstd, {x.rows}, {.type = Type::f32, .optional = true});
-  run_rows<RmsNorm>(call, {x, gamma, y}, RmsTuning{}, x, gamma, y, rstd, validated_eps(args.eps));
+  run_rows<RmsNorm>(call, {x, gamma, y}, x, gamma, y, rstd, validated_eps(args.eps),
+                    validated_gamma_offset(args.gamma_offset));
 }
 
 }  // namespace

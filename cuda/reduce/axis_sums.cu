@@ -174,6 +174,61 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// The same where rows are a few elements, which no pack fits. A thread takes one element of a row,
+// so a plane's slots are one run of memory, and a block has several planes.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    down_narrow_planes(View<const T> x, Size outer, Size n, unsigned inner, unsigned slots,
+                       Size chunk_rows, unsigned bands, Sums sums) {
+  constexpr int kLoads = 16;
+  const unsigned group = slots * inner;
+  const unsigned planes = kThreads / group;
+  const unsigned within = threadIdx.x % group;
+  const Size chunk = blockIdx.x / bands;
+  const Size plane = Size{blockIdx.x % bands} * planes + threadIdx.x / group;
+  const bool live = threadIdx.x < planes * group && plane < outer;
+  const Size first = chunk * chunk_rows + within / inner;
+
+  float own = 0.0F;
+  const T* next = x.at(plane * n + first, within % inner);
+  const Size step = slots * x.stride;
+  const int slot_bits = __ffs(slots) - 1;
+  Size left = live ? (min(n, (chunk + 1) * chunk_rows) - first + slots - 1) >> slot_bits : 0;
+  for (; left > 0; left -= kLoads) {
+    const auto terms = generate<kLoads>([&, count = pack_count<kLoads>(left)](int k) {
+      const T* const from = anchored(next);
+      next = from + step;
+      return k < count ? *from : T{};
+    });
+    own += fold<kLoads>(Plus{}, generate<kLoads>([&](int k) -> float { return terms[k]; }));
+  }
+
+  __shared__ float of_threads[kThreads];
+  for (unsigned half = group / 2; half >= inner; half /= 2) {
+    if (within >= half && within < 2 * half) of_threads[threadIdx.x] = own;
+    __syncthreads();
+    if (live && within < half) own += of_threads[threadIdx.x + half];
+  }
+  if (live && within < inner) sums.write(chunk, plane, within, own);
+}
+
+void sum_narrow_planes(Call& call, const Tensor& x, const Tensor& y, bool accumulate) {
+  constexpr Size kLeastSlotRows = 16;
+  constexpr Size kSlotRowsInAChunk = 64;
+  const Size n = x.shape[1];
+  const auto inner = static_cast<unsigned>(y.cols);
+  const unsigned slots = std::bit_floor(
+      static_cast<unsigned>(std::clamp<Size>(n / kLeastSlotRows, 1, kThreads / inner)));
+  const Size bands = ceil_div(y.rows, kThreads / (slots * inner));
+  run_in_chunks(call, n, slots * kSlotRowsInAChunk, y, accumulate,
+                [&](Size length, Size chunks, const Sums& sums) {
+                  with_storage(call, [&]<class T>() {
+                    call.launch(down_narrow_planes<T>, {bands * chunks, kThreads}, x, y.rows, n,
+                                inner, slots, length, static_cast<unsigned>(bands), sums);
+                  });
+                });
+}
+
 void sum_planes(Call& call, const Tensor& x, const Tensor& y, bool accumulate) {
   constexpr unsigned kCoalescedPacks = 16;
   constexpr Size kLeastSlotRows = 16;
@@ -202,6 +257,9 @@ void sum_axis(const kassay_sum_axis_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny, kAny});
   const Size n = x.shape[1];
   const Tensor y = call.output("y", args.y, {x.shape[0], x.cols}, {.type = Type::f32});
+  constexpr Size kWidestNarrow = 48;
+  if (x.cols > 1 && x.cols <= kWidestNarrow && x.cols * x.element_bytes % kPackBytes != 0)
+    return sum_narrow_planes(call, x, y, args.accumulate != 0);
   if (x.cols != 1) return sum_planes(call, x, y, args.accumulate != 0);
   Tensor rows = x;
   rows.rows = y.rows;

@@ -4,6 +4,7 @@
 // Contract: contracts/ops/reduce/sums.cpp
 // Check: kassay check col_dot
 
+#include "cuda/reduce/column_sums.hpp"
 #include "cuda/skeleton/column.cuh"
 #include "kassay/kernels/reduce.h"
 
@@ -21,11 +22,16 @@ void col_dot(const kassay_col_dot_args& args, Call& call) {
   if (b.present) {
     run_column_sums(call, AddProduct{}, a.rows, y, args.accumulate != 0, a, b);
   } else {
-    run_column_sums(call, Plus{}, a.rows, y, args.accumulate != 0, a);
+    sum_columns(call, a, y, args.accumulate != 0);
   }
 }
 
 }  // namespace
+
+void sum_columns(Call& call, const Tensor& a, const Tensor& y, bool accumulate) {
+  run_column_sums(call, Plus{}, a.rows, y, accumulate, a);
+}
+
 }  // namespace kassay::cuda
 
 KASSAY_EXPORT(col_dot)

@@ -15,6 +15,7 @@ template <class T>
 struct NormalizeRows {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 512;
+  static constexpr int kPieceElements = kUsualPieceElements<T>;
 
   View<const T> x;
   View<T> y;
@@ -24,7 +25,7 @@ struct NormalizeRows {
   __device__ void operator()(const Row& row) const {
     const auto values = row.load(x);
     const float factor =
-        inverse_norm(row.sum(each([](float v) { return v * v; }, values)), largest);
+        inverse_norm(row.totals(each([](float v) { return v * v; }, values))[0], largest);
     row.store(y, each([=](float v) { return v * factor; }, values));
   }
 };

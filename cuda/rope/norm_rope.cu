@@ -65,6 +65,7 @@ struct Geometry {
   Divisor all_heads;
   Size prefix;
   Size positions;  // that the tables and the caches both have
+  bool is_split;   // by rms_norm
 };
 
 // N neighbouring pairs of a head, with all that they need but rstd.
@@ -80,9 +81,22 @@ struct Pairs {
   }
 };
 
+// The sum of a head's squares in the order of a split row, though one block takes every piece.
+template <class T, bool Aligned>
+__device__ float squares_in_pieces(Team& team, View<const T> x, Size cols) {
+  constexpr Size kLength = kPieceThreads * RmsTuning<T>::kPieceElements;
+  float own = 0.0F;
+  for (Size piece = 0; piece * kLength < cols; ++piece, x.data += kLength) {
+    const Row<T, kStreamed, Aligned> row(team, 0, 1, min(cols - piece * kLength, kLength), 0);
+    const float sum = row.sum(each([](float value) { return value * value; }, row.load(x)));
+    if (piece % kPieceThreads == threadIdx.x) own += sum;
+  }
+  return team.reduce(Plus{}, Floats<1>{own})[0];
+}
+
 // `position` is null for qkv_norm_rope.
 template <class T, int Packs, bool Aligned>
-__global__ void __launch_bounds__(RmsTuning::kMostThreads)
+__global__ void __launch_bounds__(RmsTuning<T>::kMostThreads)
     norm_rope_kernel(Geometry geometry, Operands<T> operands, const std::uint32_t* position,
                      float eps) {
   using HeadRow = Row<T, Packs, Aligned>;
@@ -116,7 +130,10 @@ __global__ void __launch_bounds__(RmsTuning::kMostThreads)
   auto pairs = load(col);
   Team team;
   const HeadRow row(team, 0, 1, is_value ? 0 : 2 * half, 0);
-  const float own_rstd = row_rstd(row, row.load(x), eps);
+  const float own_rstd =
+      Packs == kStreamed && geometry.is_split
+          ? rstd_from(row, squares_in_pieces<T, Aligned>(team, x, row.cols()), eps)
+          : row_rstd(row, row.load(x), eps);
   if (!in_range && !is_query) return;
   const float rstd = in_range ? own_rstd : __builtin_nanf("");
 
@@ -175,7 +192,7 @@ void run(const Args& args, Call& call, const Inputs& in, const Tensor& position,
 
   const Size all_heads = in.heads + 2 * in.kv_heads;
   with_storage(call, [&]<class T>() {
-    const RowPlan<RmsTuning, T> plan(in.head_size, kBlockThreads);
+    const RowPlan<RmsTuning<T>, T> plan(in.head_size, kBlockThreads);
     const bool aligned =
         in.head_size / 2 % kPackSize<T> == 0 &&
         in_whole_packs({in.qkv, in.q_gamma, in.k_gamma, in.cos, in.sin, q, k_cache, v_cache},
@@ -186,7 +203,7 @@ void run(const Args& args, Call& call, const Inputs& in, const Tensor& position,
                                                        : norm_rope_kernel<T, kStreamed, true>;
     call.launch(kernel, {ceil_div(in.qkv.rows * all_heads, plan.teams), plan.team, plan.teams},
                 {in.qkv.rows, in.heads, in.kv_heads, in.head_size, Divisor(all_heads), prefix,
-                 std::min(in.cos.rows, k_cache.rows)},
+                 std::min(in.cos.rows, k_cache.rows), plan.packs == kStreamed},
                 {in.qkv, in.q_gamma, in.k_gamma, {in.cos, in.sin}, q, k_cache, v_cache},
                 static_cast<const std::uint32_t*>(position.data), eps);
   });

@@ -6,9 +6,9 @@
 // Reference: reference/signs/signs.hpp
 // Contract: contracts/ops/signs/flip_output_signs.cpp
 // Check: kassay check flip_output_signs
+#include "cuda/common/dataflow.cuh"
 #include "cuda/common/real_setting.hpp"
 #include "cuda/common/view.cuh"
-#include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 #include "kassay/kernels/signs.h"
 

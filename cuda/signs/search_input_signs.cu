@@ -5,9 +5,9 @@
 // Reference: reference/signs/signs.hpp
 // Contract: contracts/ops/signs/search_input_signs.cpp
 // Check: kassay check search_input_signs
+#include "cuda/common/dataflow.cuh"
 #include "cuda/common/real_setting.hpp"
 #include "cuda/linalg/block_sum.cuh"
-#include "cuda/linalg/dataflow.cuh"
 #include "cuda/linalg/matrix.hpp"
 #include "kassay/kernels/signs.h"
 

@@ -2,11 +2,12 @@
 // t + 2·team, ... and sums them in that order.
 //
 // Ops are written once, over sequences: callables that give the thread's k-th pack. While a row
-// fits the team's registers it is read once. A longer one is streamed: `load` and `keep` then
-// hold nothing, and each pass reads the row again.
+// fits the team's registers it is read once. A longer one is split into pieces, as row_pieces.cuh
+// says, or else streamed: `load` and `keep` then hold nothing, and each pass reads the row again.
 #pragma once
 
 #include "cuda/common/team.cuh"
+#include "cuda/skeleton/row_staging.cuh"
 
 namespace kassay::cuda {
 
@@ -31,24 +32,64 @@ __device__ auto each(Function function, const Sequences&... sequences) {
   };
 }
 
-template <class T, int Packs, bool Aligned>
+// What a Row is a part of, when it is all of it.
+struct WholeRow {
+  static constexpr bool kSplit = false;
+  static constexpr bool kWrites = true;
+  static constexpr Size first = 0;
+};
+
+// Reductions see only the row's own columns. In a piece of a row, only across() sees the others.
+template <class T, int Packs, bool Aligned, class Piece = WholeRow>
 class Row {
  public:
   static constexpr int N = kPackSize<T>;
+  static constexpr bool kSplit = Piece::kSplit;
+  static constexpr bool kWrites = Piece::kWrites;
   static constexpr bool kHeld = Packs != kStreamed;
   using Index = std::conditional_t<kHeld, int, Size>;
 
   // A team past the last row gets one of no columns, and so still meets the block's barriers.
   // `ahead` is the distance to a row that L2 is asked for meanwhile, or 0. A kernel that stores off
-  // alignment needs a pack of dynamic shared memory for each thread.
-  __device__ Row(Team& team, Size index, Size rows, Size cols, Size ahead)
+  // alignment gives its teams neighbouring rows, and has staging_bytes() of dynamic shared memory.
+  __device__ Row(Team& team, Size index, Size rows, Size cols, Size ahead, Piece piece = {})
       : team_(team),
+        piece_(piece),
         index_(index),
         cols_(index < rows ? static_cast<Index>(cols) : 0),
         ahead_(index + ahead < rows ? ahead : 0) {}
 
   __device__ Size index() const { return index_; }
   __device__ Index cols() const { return cols_; }
+  // Of the whole row: the column at which this piece starts, and how many there are.
+  __device__ Size first() const { return piece_.first; }
+  __device__ auto width() const {
+    if constexpr (kSplit) {
+      return piece_.width;
+    } else {
+      return cols_;
+    }
+  }
+
+  // A statistic of the whole row. own() gives up to three floats for this piece, and merge(pieces)
+  // the row's from theirs. Stages count the statistics that must be known first.
+  template <int Stage = 1, class Own, class Merge>
+  __device__ auto across(Own own, Merge merge) const {
+    if constexpr (kSplit) {
+      return piece_.template across<Stage>(team_, own, merge);
+    } else {
+      return own();
+    }
+  }
+
+  // sums() over the whole row.
+  template <int Stage = 1, class... Sequences>
+  __device__ auto totals(const Sequences&... sequences) const {
+    return across<Stage>([&] { return sums(sequences...); },
+                         [](const auto& pieces) {
+                           return pieces.reduce(Plus{}, [](const auto& own, float) { return own; });
+                         });
+  }
 
   // Reads the row at each use; for small operands that stay in cache. An absent one reads `fill`.
   __device__ auto stream(View<const T> view, float fill = 0.0F) const {
@@ -81,8 +122,10 @@ class Row {
     return hold(read(view, view ? cols_ : 0, fill));
   }
 
-  // The same, with `fill` in place of the columns from `limit` on, which are mostly left unread.
-  __device__ auto load_prefix(View<const T> view, Index limit, float fill) const {
+  // The same, with `fill` in place of the columns from `end` on, which are mostly left unread.
+  __device__ auto load_prefix(View<const T> view, Size end, float fill) const {
+    const auto limit =
+        static_cast<Index>(kSplit ? ::max(min(end - first(), Size{cols_}), Size{0}) : end);
     if (limit == cols_) prefetch_next(view);
     const auto packs = hold(read(view, limit, fill));
     return [=](Index k) {
@@ -127,8 +170,16 @@ class Row {
 
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence) const {
+    if (!kWrites) return;
     T* const first = first_pack(view);
-    if (!Aligned && (!kHeld || blockDim.x >= kWarp)) return store_staged(first, sequence);
+    if constexpr (!Aligned) {
+      if (!kHeld || kSplit || blockDim.x >= kWarp) return store_staged(first, sequence);
+      if constexpr (kHeld && Packs <= kMostShortRowPacks) {
+        const int cols = __shfl_sync(kAllLanes, cols_, 0);
+        if (view.stride == cols)
+          return store_run<Packs>(view.at(index_, 0), cols, cols_ > 0, sequence);
+      }
+    }
     visit<2>(sequence, [&](Index k, const auto& pack) {
       store_pack<Aligned, N>(first + offset(k), pack, count(k), threadIdx.x > 0);
     });
@@ -136,6 +187,7 @@ class Row {
 
   template <class Sequence>
   __device__ void store(View<T> view, const Sequence& sequence, bool accumulate) const {
+    if (!kWrites) return;
     if constexpr (kHeld) {
       auto packs = generate<Packs>(keep(sequence));
       const auto results = [&](int k) { return packs[k]; };
@@ -155,21 +207,21 @@ class Row {
 
   // Writes the row's entry of a per-row output, if that is present.
   __device__ void store_statistic(View<float> view, float value) const {
-    if (view && cols_ > 0 && threadIdx.x == 0) view[index_] = value;
+    if (kWrites && view && cols_ > 0 && threadIdx.x == 0 && first() == 0) view[index_] = value;
   }
 
   // Calls use(k, pack) on each of the thread's packs, with `Batch` of them in flight.
   template <int Batch, class Sequence, class Use>
   __device__ void visit(const Sequence& sequence, Use use) const {
+    constexpr int kBatch = Packs % Batch == 0 ? Batch : Packs;
     const auto batch = [&](Index first) {
-      const auto packs = generate<Batch>([&](int k) { return sequence(first + k); });
+      const auto packs = generate<kBatch>([&](int k) { return sequence(first + k); });
 #pragma unroll
-      for (int k = 0; k < Batch; ++k) use(first + k, packs[k]);
+      for (int k = 0; k < kBatch; ++k) use(first + k, packs[k]);
     };
     if constexpr (kHeld) {
-      static_assert(Packs % Batch == 0);
 #pragma unroll
-      for (int first = 0; first < Packs; first += Batch) batch(first);
+      for (int first = 0; first < Packs; first += kBatch) batch(first);
     } else {
       for (Size first = 0; first * blockDim.x * N < cols_; first += Batch) batch(first);
     }
@@ -190,7 +242,7 @@ class Row {
 
   template <class Element>
   __device__ Element* first_pack(View<Element> view) const {
-    return anchored(view.at(index_, threadIdx.x * N));
+    return anchored(view.at(index_, first() + threadIdx.x * N));
   }
 
   __device__ static int elements_left(Index limit, Index k) {
@@ -210,10 +262,9 @@ class Row {
   // the warp is 32 neighbouring elements. That takes a third of the instructions of store_pack.
   template <class Sequence>
   __device__ void store_staged(T* first, const Sequence& sequence) const {
-    extern __shared__ uint4 staging[];
     const int lane = threadIdx.x % kWarp;
     const int back = lane * (N - 1);  // from the lane's pack to its first element of the run
-    uint4* const own = staging + threadIdx.y * blockDim.x + threadIdx.x;
+    uint4* const own = staging() + threadIdx.y * blockDim.x + threadIdx.x;
     const auto* const staged = reinterpret_cast<const BitsOf<T>*>(own) - back;
     visit<2>(sequence, [&](Index k, const auto& pack) {
       // The lanes have read the pack before, and in place, what is about to be written over.
@@ -269,6 +320,7 @@ class Row {
   }
 
   Team& team_;
+  Piece piece_;
   Size index_;
   Index cols_;
   Size ahead_;

@@ -5,19 +5,20 @@
 //   kHeldElements   elements of each loaded row that a thread keeps in registers
 //   kMostThreads    the largest team; longer rows than the two allow are streamed
 //   kLongestShortRow   in packs, if not 32
-//
-// Limit: rows past 16,384 columns are read again for each pass.
+//   kPieceElements  that a thread holds of a piece. With it, longer rows are split and not streamed
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
-#include "cuda/skeleton/row.cuh"
+#include "cuda/skeleton/row_pieces.cuh"
 
 namespace kassay::cuda {
 
 // A thread holds less of a short row, so that enough lanes lie side by side to coalesce.
 inline constexpr int kShortRowPacks = 2;
+// For a length just past a power of two, which would otherwise leave half of the lanes idle.
+inline constexpr int kBetweenPacks = 3;
 
 template <int Packs, bool Aligned>
 struct RowVariant {};
@@ -26,18 +27,27 @@ template <class Op, class T>
 struct RowPlan {
   static constexpr int kLongRowPacks = Op::kHeldElements / kPackSize<T>;
 
+  static constexpr bool kSplits = requires { Op::kPieceElements; };
+  static constexpr bool kTakesBetween = kSplits && kLongRowPacks > kBetweenPacks;
+
+  static Size team_for(Size row_packs, int packs) {
+    const Size needed = std::max<Size>(ceil_div(row_packs, packs), 1);
+    return needed <= kWarp ? std::bit_ceil(static_cast<unsigned>(needed))
+                           : ceil_div(needed, kWarp) * kWarp;
+  }
+
   RowPlan(Size cols, unsigned block_threads) {
     const Size row_packs = ceil_div(cols, kPackSize<T>);
     Size longest_short_row = 32;
     if constexpr (requires { Op::kLongestShortRow; }) longest_short_row = Op::kLongestShortRow;
     packs = row_packs <= longest_short_row ? kShortRowPacks : kLongRowPacks;
-    const Size needed = ceil_div(row_packs, packs);
-    if (needed > Op::kMostThreads) {
+    const auto room = [&](int each) { return each * team_for(row_packs, each); };
+    if (kTakesBetween && 5 * room(kBetweenPacks) < 4 * room(packs)) packs = kBetweenPacks;
+    if (team_for(row_packs, packs) > Op::kMostThreads) {
       packs = kStreamed;
-      team = Op::kMostThreads;
+      team = kSplits ? kPieceThreads : Op::kMostThreads;
     } else {
-      team = needed <= kWarp ? std::bit_ceil(static_cast<unsigned>(needed))
-                             : static_cast<unsigned>(ceil_div(needed, kWarp) * kWarp);
+      team = static_cast<unsigned>(team_for(row_packs, packs));
     }
     teams = std::max(block_threads / team, 1U);
   }
@@ -48,13 +58,18 @@ struct RowPlan {
     const auto holding = [&]<int Packs>(std::integral_constant<int, Packs>) {
       return aligned ? pick(RowVariant<Packs, true>{}) : pick(RowVariant<Packs, false>{});
     };
-    if (packs == kStreamed) return holding(std::integral_constant<int, kStreamed>{});
+    if constexpr (!kSplits) {
+      if (packs == kStreamed) return holding(std::integral_constant<int, kStreamed>{});
+    }
+    if constexpr (kTakesBetween) {
+      if (packs == kBetweenPacks) return holding(std::integral_constant<int, kBetweenPacks>{});
+    }
     if (packs == kShortRowPacks) return holding(std::integral_constant<int, kShortRowPacks>{});
     return holding(std::integral_constant<int, kLongRowPacks>{});
   }
 
   [[nodiscard]] Launch launch(Size blocks, bool aligned) const {
-    return {blocks, team, teams, aligned ? 0 : std::size_t{team} * teams * kPackBytes};
+    return {blocks, team, teams, aligned ? 0 : staging_bytes(team, teams, packs)};
   }
 
   int packs;       // held by a thread
@@ -80,9 +95,12 @@ template <template <class> class Op, class... Fields>
 void run_rows(Call& call, std::initializer_list<Tensor> packed, const Fields&... fields) {
   constexpr unsigned kBlockThreads = 128;
   const Tensor& shape = *packed.begin();
-  if (!call.ready() || shape.cols == 0) return;
   with_storage(call, [&]<class T>() {
     const RowPlan<Op<T>, T> plan(shape.cols, kBlockThreads);
+    if constexpr (RowPlan<Op<T>, T>::kSplits) {
+      if (plan.packs == kStreamed) return run_pieces<T>(call, Op<T>{fields...}, packed);
+    }
+    if (!call.ready() || shape.cols == 0) return;
     const bool aligned = in_whole_packs(packed, kPackBytes);
     const auto kernel =
         plan.kernel(aligned, []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {

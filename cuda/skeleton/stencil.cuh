@@ -17,24 +17,26 @@ struct Tile {
 
 class Tiling {
  public:
-  Tiling(Size rows, Size seg)
+  Tiling(Size rows, Size seg, int height = kTileRows)
       : rows_(rows),
         seg_(seg),
-        count_(rows / seg * ceil_div(seg, kTileRows) + ceil_div(rows % seg, kTileRows)),
-        per_segment_(ceil_div(seg, kTileRows)) {}
+        count_(rows / seg * ceil_div(seg, height) + ceil_div(rows % seg, height)),
+        per_segment_(ceil_div(seg, height)),
+        height_(height) {}
 
   __host__ __device__ Size count() const { return count_; }
 
   __device__ Tile operator[](Size index) const {
     if (index >= count_) return {};
     const auto [segment, tile] = per_segment_.divide(index);
-    const Size row = segment * seg_ + tile * kTileRows;
-    return {row, tile * kTileRows, min(rows_, (segment + 1) * seg_) - row};
+    const Size row = segment * seg_ + tile * height_;
+    return {row, tile * height_, min(rows_, (segment + 1) * seg_) - row};
   }
 
  private:
   Size rows_, seg_, count_;
   Divisor per_segment_;
+  int height_;
 };
 
 // The N columns of a band that a thread takes. Aligned, they are one pack. Otherwise each is an

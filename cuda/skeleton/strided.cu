@@ -117,6 +117,104 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 }
 
+// Where one axis is thin, a tile has all of it. On the woven side that axis is contiguous, and on
+// the other each of its positions is a long run. Both sides go element by element, a warp's side by
+// side.
+constexpr int kThinElements = 16;  // to a thread
+constexpr Size kThinnestTiled = 32;
+
+struct ThinTransposition {
+  Walk batch;
+  Size length, woven_stride, run_stride;
+  Divisor tiles;
+  unsigned width;
+  unsigned slots;  // positions of the long axis that the block covers at once on the woven side
+  Type type;
+  bool accumulate;
+};
+
+template <class Bits, bool FromWoven>
+__global__ void __launch_bounds__(kThreads)
+    transpose_thin_kernel(ThinTransposition t, const Bits* source, Bits* target) {
+  // An odd pitch spreads a run over the banks. It adds at most a half.
+  __shared__ std::uint32_t tile[kThreads * kThinElements * 3 / 2];
+  const unsigned pitch = t.width | 1;
+  const auto [position, index] = t.tiles.divide(blockIdx.x);
+  const Route route = t.batch(position);
+  const Size first = index * t.slots * kThinElements;
+  const auto length = static_cast<unsigned>(min(t.length - first, Size{t.slots * kThinElements}));
+
+  struct Element {
+    Size offset;
+    unsigned staged;
+    bool live;
+  };
+  const unsigned slot = threadIdx.x / t.width;
+  const unsigned across = threadIdx.x % t.width;
+  const Size woven_first = (first + slot) * t.woven_stride + across;
+  const Size woven_step = t.slots * t.woven_stride;
+  const auto woven = [&](int k) {
+    const unsigned along = slot + k * t.slots;
+    return Element{woven_first + k * woven_step, along * pitch + across,
+                   slot < t.slots && along < length};
+  };
+  // A warp takes neighbouring stretches of 32, of which a run has slots / 2.
+  const unsigned stretches = t.slots * kThinElements / kWarp;
+  const unsigned reciprocal = (1U << 16) / stretches + 1;
+  const auto in_runs = [&](int k) {
+    const unsigned stretch = threadIdx.x / kWarp * kThinElements + k;
+    const unsigned run = stretch * reciprocal >> 16;
+    const unsigned along = (stretch - run * stretches) * kWarp + threadIdx.x % kWarp;
+    return Element{run * t.run_stride + first + along, along * pitch + run,
+                   run < t.width && along < length};
+  };
+  const auto read = [&](int k) { return FromWoven ? woven(k) : in_runs(k); };
+  const auto written = [&](int k) { return FromWoven ? in_runs(k) : woven(k); };
+
+  const Bits* const from = anchored(source + route.from);
+  const auto elements = generate<kThinElements>(
+      [&](int k) -> Bits { return read(k).live ? from[read(k).offset] : 0; });
+#pragma unroll
+  for (int k = 0; k < kThinElements; ++k) {
+    if (read(k).live) tile[read(k).staged] = elements[k];
+  }
+  __syncthreads();
+  Bits* const to = anchored(target + route.to);
+  const auto write_all = [&](auto result) {
+#pragma unroll
+    for (int k = 0; k < kThinElements; ++k) {
+      const Element own = written(k);
+      if (own.live) to[own.offset] = static_cast<Bits>(result(tile[own.staged], to + own.offset));
+    }
+  };
+  if (!t.accumulate) return write_all([](std::uint32_t bits, const Bits*) { return bits; });
+  write_all(
+      [&](std::uint32_t bits, const Bits* old) { return add_bits<Bits>(t.type, bits, *old); });
+}
+
+// A tile of a short matrix would be mostly idle.
+bool is_thin(const Axis& rows, const Axis& cols) {
+  const Size width = std::min(rows.size, cols.size);
+  return width > 1 && width < kThinnestTiled &&
+         4 * rows.size * cols.size >= kThreads * kThinElements;
+}
+
+void transpose_thin(const Call& call, const Tensor& from, const Tensor& to, const Walk& batch,
+                    const Axis& rows, const Axis& cols, bool accumulate) {
+  const bool from_woven = cols.size <= rows.size;
+  const auto width = static_cast<unsigned>(std::min(rows.size, cols.size));
+  const Size length = std::max(rows.size, cols.size);
+  const unsigned slots = kThreads / width / 2 * 2;
+  const Size tiles = ceil_div(length, slots * kThinElements);
+  with_bits(to, [&]<class Bits>() {
+    call.launch(from_woven ? transpose_thin_kernel<Bits, true> : transpose_thin_kernel<Bits, false>,
+                {batch.positions() * tiles, kThreads},
+                {batch, length, from_woven ? rows.from : cols.to, from_woven ? cols.to : rows.from,
+                 Divisor(tiles), width, slots, to.type, accumulate},
+                static_cast<const Bits*>(from.data), static_cast<Bits*>(to.data));
+  });
+}
+
 // The source is contiguous along `cols`, and the destination along `rows`.
 void transpose(const Call& call, const Tensor& from, const Tensor& to, const Walk& batch,
                const Axis& rows, const Axis& cols, bool accumulate) {
@@ -127,6 +225,9 @@ void transpose(const Call& call, const Tensor& from, const Tensor& to, const Wal
                                        reinterpret_cast<Size>(from.data) / from.element_bytes,
                                        reinterpret_cast<Size>(to.data) / to.element_bytes},
                             [](Size elements) { return elements % N == 0; });
+    if (is_thin(rows, cols) &&
+        (!aligned || !std::has_single_bit<std::uint64_t>(std::min(rows.size, cols.size))))
+      return transpose_thin(call, from, to, batch, rows, cols, accumulate);
     const auto lanes_for = [](const Axis& axis, unsigned most) {
       return std::bit_ceil(static_cast<unsigned>(std::min<Size>(axis.size / N, most)));
     };
@@ -169,9 +270,11 @@ void run_strided(const Call& call, const Tensor& from, const Tensor& to,
   std::vector<Axis> outer = joined(axes);
   const Axis last = outer.back();
   outer.pop_back();
-  const auto contiguous = std::ranges::find_if(
-      outer, [](const Axis& axis) { return axis.from == 1 && axis.size >= kLeastTransposed; });
-  if (std::abs(last.from) > 1 && last.size >= kLeastTransposed && contiguous != outer.end()) {
+  const auto contiguous = std::ranges::find_if(outer, [&](const Axis& axis) {
+    return axis.from == 1 &&
+           (std::min(axis.size, last.size) >= kLeastTransposed || is_thin(last, axis));
+  });
+  if (std::abs(last.from) > 1 && contiguous != outer.end()) {
     const Axis cols = *contiguous;
     outer.erase(contiguous);
     transpose(call, from, to, Walk(outer), last, cols, accumulate);

@@ -1,10 +1,11 @@
-// dlogits = dloss·(probs − onehot), on the map skeleton.
+// dlogits = dloss·(probs − the smoothed one-hot), on the map skeleton.
 //
 // Reference: reference/softmax/cross_entropy.hpp
 // Contract: contracts/ops/softmax/softmax.cpp
 // Check: kassay check cross_entropy_backward
 
 #include "cuda/skeleton/map.cuh"
+#include "cuda/softmax/problem.cuh"
 #include "kassay/kernels/softmax.h"
 
 namespace kassay::cuda {
@@ -29,18 +30,22 @@ struct Labels {
 
   View<const std::uint32_t> target;
   View<const float> dloss;
-  Size rows, cols;
+  Size rows, cols, ignored;
 
   __device__ Pack operator()(Size row, Size col) const {
     if (row >= rows) return {};
     const Size label = target[row];
-    return {dloss[row], label >= col ? pack_count<kWarp>(label - col) : -1, label >= cols};
+    return {dloss[row], label >= col ? pack_count<kWarp>(label - col) : -1,
+            label >= cols || label == ignored};
   }
 };
 
 struct Gradient {
+  float of_target, of_others;
+
   __device__ float operator()(float p, const Label& label) const {
-    return label.is_ignored ? 0.0F : label.upstream * (label.is_target ? p - 1.0F : p);
+    return label.is_ignored ? 0.0F
+                            : label.upstream * (p - (label.is_target ? of_target : of_others));
   }
 };
 
@@ -50,8 +55,10 @@ void cross_entropy_backward(const kassay_cross_entropy_backward_args& args, Call
   const Tensor dloss = call.input("dloss", args.dloss, {probs.rows}, {.type = Type::f32});
   const Tensor dlogits = call.output("dlogits", args.dlogits, {probs.rows, probs.cols},
                                      {.optional = true, .over = {&probs}});
-  run_map(call, Gradient{}, dlogits, args.accumulate != 0, probs,
-          Computed<Labels>{{target, dloss, probs.rows, probs.cols}});
+  const float smoothing = validated_smoothing(args.label_smoothing);
+  const float share = smoothing / static_cast<float>(std::max<Size>(probs.cols, 1));
+  run_map(call, Gradient{1.0F - smoothing + share, share}, dlogits, args.accumulate != 0, probs,
+          Computed<Labels>{{target, dloss, probs.rows, probs.cols, args.ignore_index}});
 }
 
 }  // namespace

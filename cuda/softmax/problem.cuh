@@ -9,11 +9,19 @@
 
 namespace kassay::cuda {
 
+inline float validated_smoothing(double smoothing) {
+  if (!(smoothing >= 0 && static_cast<float>(smoothing) < 1))
+    refuse("label_smoothing is %g, and must be from 0 to below 1", smoothing);
+  return static_cast<float>(smoothing);
+}
+
 // Either y or loss may be absent.
 struct SoftmaxOperands {
   Tensor x, key_len, y, target, loss;
   Size seg = 1;
   float scale_log2 = 0;  // scale·log2(e)
+  Size ignored = -1;     // a target that does not count
+  float smoothing = 0;
 };
 
 template <class T>
@@ -25,6 +33,8 @@ struct SoftmaxProblem {
   View<float> loss;
   Divisor seg;
   float scale_log2;
+  Size ignored;
+  float smoothing, inverse_cols;
 
   SoftmaxProblem(const SoftmaxOperands& o)
       : x(o.x),
@@ -33,7 +43,10 @@ struct SoftmaxProblem {
         target(o.target),
         loss(o.loss),
         seg(o.seg),
-        scale_log2(o.scale_log2) {}
+        scale_log2(o.scale_log2),
+        ignored(o.ignored),
+        smoothing(o.smoothing),
+        inverse_cols(1.0F / static_cast<float>(o.x.cols)) {}
 
   __device__ Size live_columns(Size row, Size cols) const {
     return key_len && cols > 0 ? min(cols, Size{key_len[seg.divide(row).quotient]}) : cols;
@@ -47,15 +60,32 @@ struct SoftmaxProblem {
     };
   }
 
+  // The same for the terms of a sum that is at least 1, which may flush.
+  __device__ auto terms_below(float largest) const {
+    return [shift = largest == -kInfinity ? 0.0F : largest, scale = scale_log2](float logit) {
+      return flushing_exp2((logit - shift) * scale);
+    };
+  }
+
+  // The row's target, or `live` if it does not count.
+  __device__ Size label(Size row, Size live) const {
+    const Size given = target[row];
+    return given == ignored ? live : given;
+  }
+
   // A row with no live entry has a total of 0, and comes out as zeros.
   __device__ static float inverse_of(float total) { return total == 0.0F ? 0.0F : 1.0F / total; }
-  __device__ static float loss_of(bool counts, float chosen, float largest, float total) {
-    return counts && total != 0.0F ? largest - chosen + logf(total) : 0.0F;
+  // `sum` is that of the logits, which only smoothing needs.
+  __device__ float loss_of(bool counts, float chosen, float largest, float total, float sum) const {
+    float gap = largest - chosen;
+    if (smoothing != 0.0F)
+      gap = fmaf(smoothing, fmaf(-sum, inverse_cols, largest), (1.0F - smoothing) * gap);
+    return counts && total != 0.0F ? gap + logf(total) : 0.0F;
   }
 };
 
-// For rows too long for registers to hold well. False, with nothing launched, when one does not fit
-// the device's shared memory.
-bool run_staged(const Call& call, const SoftmaxOperands& operands);
+// For rows too long for registers to hold well, which fit the device's shared memory.
+bool can_stage(const Tensor& x);
+void run_staged(const Call& call, const SoftmaxOperands& operands);
 
 }  // namespace kassay::cuda

@@ -1,13 +1,15 @@
 // Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
 // registers the exponentials replace x, so each is computed once. Longer rows go to staged.cu, and
-// those too long for that are read twice: each thread keeps a running maximum, and rescales its sum
-// when that grows.
+// those too long for that are split: each piece sums below its own maximum, and the merge rescales.
 //
 // References: reference/softmax/cross_entropy.hpp, softmax.hpp
 // Contract: contracts/ops/softmax/softmax.cpp
 // Check: kassay check cross_entropy softmax softmax_backward
 
 #include <cmath>
+#ifndef X_STAGED
+#define X_STAGED 56000
+#endif
 
 #include "cuda/skeleton/row_reduce.cuh"
 #include "cuda/softmax/problem.cuh"
@@ -16,47 +18,69 @@
 namespace kassay::cuda {
 namespace {
 
+constexpr int kLongestHeldRow = 12288;
+// Past this, a staged row has a multiprocessor to itself for too long.
+constexpr Size kLongestStagedRow = X_STAGED;
+
 template <class T>
 struct Softmax {
   static constexpr int kHeldElements = 32;
-  static constexpr int kMostThreads = 1024;
+  // In a larger team nothing would overlap its loads and stores.
+  static constexpr int kMostThreads = kLongestHeldRow / kHeldElements;
   static constexpr Size kLongestShortRow = 64;
+  static constexpr int kPieceElements = kUsualPieceElements<T>;
 
   SoftmaxProblem<T> p;
 
+  [[nodiscard]] bool writes_rows() const { return p.y.data != nullptr; }
+
+  // The largest logit, the sum of the exponentials below it, and the sum of the logits.
+  template <class Row, class Logits>
+  __device__ Floats<3> merged(const Row& row, const Logits& logits) const {
+    const auto own = [&] {
+      const float largest = row.max(logits);
+      const float total = row.sum(each(p.terms_below(largest), logits));
+      return Floats<3>{{largest, total, p.smoothing != 0.0F ? row.sum(logits) : 0.0F}};
+    };
+    return row.across(own, [&](const auto& pieces) {
+      const float largest = pieces.reduce(
+          Larger{}, [](const Floats<3>& piece, float) { return Floats<1>{piece[0]}; })[0];
+      const Floats<2> sums = pieces.reduce(Plus{}, [&](const Floats<3>& piece, float) {
+        return Floats<2>{{piece[1] * p.terms_below(largest)(piece[0]), piece[2]}};
+      });
+      return Floats<3>{{largest, sums[0], sums[1]}};
+    });
+  }
+
   template <class Row>
   __device__ void operator()(const Row& row) const {
-    const Size live = p.live_columns(row.index(), row.cols());
+    const Size live = p.live_columns(row.index(), row.width());
     const auto logits = row.load_prefix(p.x, live, -kInfinity);
-    const bool scores = p.loss && threadIdx.x == 0 && live > 0;
-    const Size label = scores ? p.target[row.index()] : live;
-    const float chosen = label < live ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
+    bool scores = Row::kWrites && p.loss && threadIdx.x == 0 && live > 0;
+    const Size label = scores ? p.label(row.index(), live) : live;
+    if constexpr (Row::kSplit) {
+      // In place, only the piece that has the target's logit can count on finding it.
+      const Size col = p.y && label < live ? label : 0;
+      scores = scores && col >= row.first() && col < row.first() + row.cols();
+    }
+    const bool counts = scores && label < live;
+    const float chosen = counts ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
     // In place, another lane of this warp is about to write over that logit.
     __syncwarp();
 
-    const auto finish = [&](float largest, float total, const auto& powers) {
-      if (scores) p.loss[row.index()] = p.loss_of(label < live, chosen, largest, total);
+    const auto finish = [&](float largest, float total, float sum, const auto& powers) {
+      if (scores) p.loss[row.index()] = p.loss_of(counts, chosen, largest, total, sum);
       const float inverse = p.inverse_of(total);
       if (p.y) row.store(p.y, each([=](float power) { return power * inverse; }, powers));
     };
-    if constexpr (Row::kHeld) {
-      const float largest = row.max(logits);
-      const auto powers = row.keep(each(p.below(largest), logits));
-      finish(largest, row.sum(powers), powers);
+    if constexpr (Row::kSplit) {
+      const Floats<3> whole = merged(row, logits);
+      finish(whole[0], whole[1], whole[2], each(p.below(whole[0]), logits));
     } else {
-      float own_largest = -kInfinity;
-      float own_total = 0.0F;
-      row.template visit<4>(logits, [&](Size, const auto& pack) {
-        const float grown = fmaxf(own_largest, fold<Row::N>(Larger{}, pack));
-        const auto power = p.below(grown);
-        own_total =
-            fmaf(own_total, power(own_largest),
-                 fold<Row::N>(Plus{}, generate<Row::N>([&](int i) { return power(pack[i]); })));
-        own_largest = grown;
-      });
-      const float largest = row.reduce(Larger{}, own_largest);
-      finish(largest, row.reduce(Plus{}, own_total * p.below(largest)(own_largest)),
-             each(p.below(largest), logits));
+      const float largest = row.max(logits);
+      const float sum = p.smoothing != 0.0F ? row.sum(logits) : 0.0F;
+      const auto powers = row.keep(each(p.below(largest), logits));
+      finish(largest, row.sum(powers), sum, powers);
     }
   }
 };
@@ -65,6 +89,7 @@ template <class T>
 struct SoftmaxBackward {
   static constexpr int kHeldElements = 16;
   static constexpr int kMostThreads = 1024;
+  static constexpr int kPieceElements = 16;
 
   View<const T> y, dy;
   View<T> dx;
@@ -76,7 +101,7 @@ struct SoftmaxBackward {
     const auto probabilities = row.load(y);
     const auto upstream = row.load(dy);
     const float dot =
-        row.sum(each([](float p, float d) { return p * d; }, probabilities, upstream));
+        row.totals(each([](float p, float d) { return p * d; }, probabilities, upstream))[0];
     row.store(dx,
               each([=, scale = scale](float p, float d) { return p * ((d - dot) * scale); },
                    probabilities, upstream),
@@ -91,12 +116,11 @@ float validated_scale(double scale, double factor) {
   return product;
 }
 
-// Past this, a team in registers is so large that nothing overlaps its loads and stores.
-constexpr Size kLongestHeldRow = 12288;
-
 void run_softmax(Call& call, const SoftmaxOperands& operands) {
-  if (!call.ready() || (operands.x.cols > kLongestHeldRow && run_staged(call, operands))) return;
-  run_rows<Softmax>(call, {operands.x, operands.y}, operands);
+  const Tensor& x = operands.x;
+  if (x.cols <= kLongestHeldRow || x.cols > kLongestStagedRow || !can_stage(x))
+    return run_rows<Softmax>(call, {x, operands.y}, operands);
+  if (call.ready()) run_staged(call, operands);
 }
 
 void softmax(const kassay_softmax_args& args, Call& call) {
@@ -119,8 +143,13 @@ void cross_entropy(const kassay_cross_entropy_args& args, Call& call) {
   const Tensor loss = call.output("loss", args.loss, {logits.rows}, {.type = Type::f32});
   const Tensor probs = call.output("probs", args.probs, {logits.rows, logits.cols},
                                    {.optional = true, .over = {&logits}});
-  run_softmax(
-      call, {.x = logits, .y = probs, .target = target, .loss = loss, .scale_log2 = float{kLog2E}});
+  run_softmax(call, {.x = logits,
+                     .y = probs,
+                     .target = target,
+                     .loss = loss,
+                     .scale_log2 = float{kLog2E},
+                     .ignored = args.ignore_index,
+                     .smoothing = validated_smoothing(args.label_smoothing)});
 }
 
 void softmax_backward(const kassay_softmax_backward_args& args, Call& call) {

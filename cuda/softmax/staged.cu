@@ -1,9 +1,8 @@
 // Softmax of rows as long as a vocabulary. A block copies its row to shared memory, at the same
 // offset from a 16-byte boundary, so an odd width costs nothing. Only the sum depends on order:
 // thread t adds columns t, t + 512, ... wherever the row lies.
-//
-// Limit: a row that does not fit in shared memory is read twice.
 
+#include "cuda/common/large_shared.hpp"
 #include "cuda/common/team.cuh"
 #include "cuda/softmax/problem.cuh"
 
@@ -61,7 +60,7 @@ __global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, i
       },
       [&](int col) { logits[col] = from[col]; });
   const bool scores = p.loss && threadIdx.x == 0;
-  const Size label = scores ? p.target[row] : live;
+  const Size label = scores ? p.label(row, live) : live;
   asm volatile("cp.async.wait_all;" ::: "memory");
 
   // Each thread reads back what it copied. The reduction's barrier then shows it to the others.
@@ -76,24 +75,24 @@ __global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, i
   largest = team.reduce(Larger{}, Floats<1>{largest})[0];
   const auto power = p.below(largest);
 
-  // The sum is at least 1, so its terms may flush.
-  const auto term = [&, shift = largest == -kInfinity ? 0.0F : largest](float logit) {
-    return flushing_exp2((logit - shift) * p.scale_log2);
+  const auto sum_of = [&](auto term) {
+    Floats<kRunningSums> sums{};
+    int first = threadIdx.x;
+    for (; first + (kRunningSums - 1) * kThreads < live; first += kRunningSums * kThreads) {
+#pragma unroll
+      for (int k = 0; k < kRunningSums; ++k) sums[k] += term(logits[first + k * kThreads]);
+    }
+#pragma unroll
+    for (int k = 0; k < kRunningSums - 1; ++k) {
+      if (first + k * kThreads < live) sums[k] += term(logits[first + k * kThreads]);
+    }
+    return team.reduce(Plus{}, Floats<1>{fold<kRunningSums>(Plus{}, sums)})[0];
   };
-  Floats<kRunningSums> sums{};
-  int first = threadIdx.x;
-  for (; first + (kRunningSums - 1) * kThreads < live; first += kRunningSums * kThreads) {
-#pragma unroll
-    for (int k = 0; k < kRunningSums; ++k) sums[k] += term(logits[first + k * kThreads]);
-  }
-#pragma unroll
-  for (int k = 0; k < kRunningSums - 1; ++k) {
-    if (first + k * kThreads < live) sums[k] += term(logits[first + k * kThreads]);
-  }
-  const float total = team.reduce(Plus{}, Floats<1>{fold<kRunningSums>(Plus{}, sums)})[0];
+  const float total = sum_of(p.terms_below(largest));
+  const float sum = p.smoothing != 0.0F ? sum_of([](float logit) { return logit; }) : 0.0F;
   if (scores)
     p.loss[row] = p.loss_of(label < live, label < live ? static_cast<float>(logits[label]) : 0.0F,
-                            largest, total);
+                            largest, total, sum);
   if (!p.y) return;
 
   T* const to = p.y.at(row, 0);
@@ -114,24 +113,24 @@ __global__ void __launch_bounds__(kThreads) staged_kernel(SoftmaxProblem<T> p, i
       [&](int col) { to[col] = static_cast<T>(result(col)); });
 }
 
+Size staged_bytes(const Tensor& x) { return x.cols * x.element_bytes + kPackBytes; }
+
 }  // namespace
 
-bool run_staged(const Call& call, const SoftmaxOperands& operands) {
+bool can_stage(const Tensor& x) {
+  return staged_bytes(x) + kOtherSharedBytes <= most_shared_bytes();
+}
+
+void run_staged(const Call& call, const SoftmaxOperands& operands) {
   const Tensor& x = operands.x;
-  int device = 0;
-  int most = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  most -= kOtherSharedBytes;
-  const Size bytes = x.cols * x.element_bytes + kPackBytes;
-  if (bytes > most) return false;
+  const Size bytes = staged_bytes(x);
+  const int most = most_shared_bytes() - kOtherSharedBytes;
   with_storage(call, [&]<class T>() {
     // Always the same value, so that calls from several threads do not undo each other's.
     cudaFuncSetAttribute(staged_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
     call.launch(staged_kernel<T>, {x.rows, kThreads, 1, static_cast<std::size_t>(bytes)}, operands,
                 static_cast<int>(x.cols));
   });
-  return true;
 }
 
 }  // namespace kassay::cuda

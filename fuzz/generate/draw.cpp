@@ -134,10 +134,17 @@ Scope draw_sizes(const Candidate& candidate, const CaseConstraints& constraints,
   for (const Dimension& dimension : candidate.contract->dimensions) {
     const Size any = std::max(random.pick(kSizes), constraints.least_size);
     const Size drawn = dimension.costly && dimension.outer ? 1 + any % 3 : any;
+    const auto is_other = [&](Size size) {
+      return candidate.any_size && dimension.is_other_size(size);
+    };
     if (candidate.fixed.contains(dimension.name)) {
       sizes[dimension.name] = candidate.fixed.at(dimension.name);
     } else if (constraints.sizes.contains(dimension.name)) {
-      sizes[dimension.name] = dimension.at_least(constraints.sizes.at(dimension.name));
+      const Size wanted = constraints.sizes.at(dimension.name);
+      sizes[dimension.name] = is_other(wanted) ? wanted : dimension.at_least(wanted);
+    } else if (is_other(drawn) && random.chance(0.3)) {
+      sizes[dimension.name] = drawn;
+      open.push_back(&dimension);
     } else {
       // A size that is small by nature mostly stays so.
       const bool small =

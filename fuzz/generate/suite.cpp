@@ -64,6 +64,23 @@ void add_listed_sizes(const Dimension& dimension, std::vector<CaseConstraints>& 
   }
 }
 
+// All of the small ones, and from each octave a power's neighbours and one at random. The long ones
+// are costly, so only every other power is itself tried.
+void add_other_sizes(const Dimension& dimension, std::vector<CaseConstraints>& wanted,
+                     Random& random) {
+  constexpr Size kAllUpTo = 64;
+  constexpr Size kSampledUpTo = 16384;
+  const auto add = [&](Size size) {
+    if (dimension.is_other_size(size))
+      wanted.push_back({{{dimension.name, size}}, std::max<Size>(kEveryCheckWork, size)});
+  };
+  for (Size size = 1; size < kAllUpTo; ++size) add(size);
+  for (Size power = kAllUpTo; power <= kSampledUpTo; power *= 2) {
+    for (const Size size : {power - 1, power + 1, random.between(power, 2 * power)}) add(size);
+  }
+  for (Size power = 2 * kSampledUpTo; power <= kThoroughWork; power *= 4) add(power);
+}
+
 bool is_summed(const Contract& contract, const Dimension& dimension) {
   return contract.chain && contains(contract.chain->names(), dimension.name);
 }
@@ -75,6 +92,7 @@ void add_size_sweeps(const Candidate& candidate, DType dtype, std::vector<CaseCo
     if (candidate.fixed.contains(dimension.name)) continue;
     if (dimension.only) {
       add_listed_sizes(dimension, wanted, random);
+      if (candidate.any_size) add_other_sizes(dimension, wanted, random);
       continue;
     }
     const bool is_batch =

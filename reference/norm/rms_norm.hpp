@@ -13,27 +13,33 @@ Real reciprocal_rms(const Row& x, Real eps) {
 }
 
 template <class Real>
-void rms_norm(Matrix<Real> x, Matrix<Real> gamma, Real eps, Matrix<Real> y, Matrix<Real> rstd) {
+Array<Real> gain(Matrix<Real> gamma, Real offset) {
+  return offset == 0 ? Array<Real>(gamma) : Array<Real>(gamma + offset);
+}
+
+template <class Real>
+void rms_norm(Matrix<Real> x, const Array<Real>& gain, Real eps, Matrix<Real> y,
+              Matrix<Real> rstd) {
   for_each_row(x, [&](Index r) {
     rstd(r) = reciprocal_rms(x.row(r), eps);
-    y.row(r) = x.row(r) * rstd(r) * gamma;
+    y.row(r) = x.row(r) * rstd(r) * gain;
   });
 }
 
 template <class Real>
-void add_rms_norm(Matrix<Real> x, Matrix<Real> update, Matrix<Real> gamma, Real eps,
+void add_rms_norm(Matrix<Real> x, Matrix<Real> update, const Array<Real>& gain, Real eps,
                   Matrix<Real> residual, Matrix<Real> y, Matrix<Real> rstd) {
   for_each_row(x, [&](Index r) { residual.row(r) = x.row(r) + update.row(r); });
-  rms_norm(residual, gamma, eps, y, rstd);
+  rms_norm(residual, gain, eps, y, rstd);
 }
 
 template <class Real>
-void rms_norm_backward(Matrix<Real> x, Matrix<Real> gamma, Matrix<Real> rstd, Matrix<Real> dy,
+void rms_norm_backward(Matrix<Real> x, const Array<Real>& gain, Matrix<Real> rstd, Matrix<Real> dy,
                        Matrix<Real> dx, Matrix<Real> dgamma) {
   const auto cols = static_cast<Real>(x.cols());
   const auto z = [&](Index r) { return x.row(r) * rstd(r); };
   for_each_row(x, [&](Index r) {
-    const auto g = dy.row(r) * gamma;
+    const auto g = dy.row(r) * gain;
     dx.row(r) = rstd(r) * (g - z(r) * ((g * z(r)).sum() / cols));
   });
   sum_terms(dgamma, x.rows(), [&](Array<Real>& sum, Index r) { sum += dy.row(r) * z(r); });

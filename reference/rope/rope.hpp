@@ -29,14 +29,21 @@ void rotate(Matrix<Real> x, const Array<Real>& cos, const Array<Real>& sin, Matr
 
 template <class Real>
 struct Angles {
-  Index head_size, seg, start;
+  Index head_size, rotary_size, seg, start;
   Real base;
-  bool tables;
-  Matrix<Real> cos_table, sin_table;
+  bool interleaved, tables, by_positions;
+  Matrix<Real> cos_table, sin_table, positions;
 
-  [[nodiscard]] Index position(Index r) const { return start + r % seg; }
+  [[nodiscard]] Index position(Index r) const {
+    return start + (by_positions ? static_cast<Index>(positions(r)) : r % seg);
+  }
+  [[nodiscard]] bool turns(Index r) const { return !tables || position(r) < cos_table.rows(); }
   [[nodiscard]] Real frequency(Index i) const {
-    return std::pow(base, static_cast<Real>(-2 * i) / static_cast<Real>(head_size));
+    return std::pow(base, static_cast<Real>(-2 * i) / static_cast<Real>(rotary_size));
+  }
+  // The columns of a head's i-th pair.
+  [[nodiscard]] std::pair<Index, Index> pair(Index i) const {
+    return interleaved ? std::pair(2 * i, 2 * i + 1) : std::pair(i, i + rotary_size / 2);
   }
 };
 
@@ -44,15 +51,22 @@ struct Angles {
 template <class Real>
 void rope(Matrix<Real> x, const Angles<Real>& angles, int sign, Matrix<Real> y) {
   for_each_row(x, [&](Index r) {
+    y.row(r) = x.row(r);
+    if (!angles.turns(r)) return;
     const Index position = angles.position(r);
-    Array<Real> cos(1, angles.head_size / 2);
-    Array<Real> sin(1, angles.head_size / 2);
-    for (Index i = 0; i < cos.size(); ++i) {
+    auto heads = heads_of(y, r, angles.head_size);
+    for (Index i = 0; i < angles.rotary_size / 2; ++i) {
       const Real angle = static_cast<Real>(position) * angles.frequency(i);
-      cos(i) = angles.tables ? angles.cos_table(position, i) : std::cos(angle);
-      sin(i) = sign * (angles.tables ? angles.sin_table(position, i) : std::sin(angle));
+      const Real cos = angles.tables ? angles.cos_table(position, i) : std::cos(angle);
+      const Real sin = sign * (angles.tables ? angles.sin_table(position, i) : std::sin(angle));
+      const auto [first, second] = angles.pair(i);
+      for (Index h = 0; h < heads.rows(); ++h) {
+        const Real a = heads(h, first);
+        const Real b = heads(h, second);
+        heads(h, first) = a * cos - b * sin;
+        heads(h, second) = b * cos + a * sin;
+      }
     }
-    rotate(heads_of(x, r, angles.head_size), cos, sin, heads_of(y, r, angles.head_size));
   });
 }
 

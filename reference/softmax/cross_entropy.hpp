@@ -10,7 +10,19 @@
 namespace kassay::reference {
 
 template <class Real>
-void cross_entropy(Matrix<Real> logits, Matrix<Real> target, Matrix<Real> loss,
+struct Targets {
+  Matrix<Real> labels;
+  Index cols, ignored;
+  Real smoothing;
+
+  [[nodiscard]] Index label(Index r) const { return static_cast<Index>(labels(r)); }
+  [[nodiscard]] bool counts(Index r) const {
+    return label(r) >= 0 && label(r) < cols && label(r) != ignored;
+  }
+};
+
+template <class Real>
+void cross_entropy(Matrix<Real> logits, const Targets<Real>& targets, Matrix<Real> loss,
                    Matrix<Real> probs) {
   for_each_row(logits, [&](Index r) {
     const Real largest = logits.row(r).maxCoeff();
@@ -20,22 +32,24 @@ void cross_entropy(Matrix<Real> logits, Matrix<Real> target, Matrix<Real> loss,
     probs.row(r) = (logits.row(r) - largest).unaryExpr([](Real gap) { return std::exp(gap); });
     const Real sum = probs.row(r).sum();
     probs.row(r) /= sum;
-    const auto label = static_cast<Index>(target(r));
-    if (label < logits.cols()) loss(r) = largest - logits(r, label) + std::log(sum);
+    if (!targets.counts(r)) return;
+    Real gap = largest - logits(r, targets.label(r));
+    if (const Real s = targets.smoothing; s != 0)
+      gap = (1 - s) * gap + s * (largest - logits.row(r)).mean();
+    loss(r) = gap + std::log(sum);
   });
 }
 
 template <class Real>
-void cross_entropy_backward(Matrix<Real> probs, Matrix<Real> target, Matrix<Real> dloss,
+void cross_entropy_backward(Matrix<Real> probs, const Targets<Real>& targets, Matrix<Real> dloss,
                             Matrix<Real> dlogits) {
   for_each_row(probs, [&](Index r) {
-    const auto label = static_cast<Index>(target(r));
-    if (label >= probs.cols()) {
-      dlogits.row(r).setZero();
-    } else {
-      dlogits.row(r) = dloss(r) * probs.row(r);
-      dlogits(r, label) = dloss(r) * (probs(r, label) - 1);
-    }
+    dlogits.row(r).setZero();
+    if (!targets.counts(r)) return;
+    const Index label = targets.label(r);
+    const Real share = targets.smoothing / static_cast<Real>(targets.cols);
+    dlogits.row(r) = dloss(r) * (probs.row(r) - share);
+    dlogits(r, label) = dloss(r) * (probs(r, label) - (1 - targets.smoothing + share));
   });
 }
 

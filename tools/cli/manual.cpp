@@ -120,6 +120,8 @@ std::vector<std::string> row_of(const Dimension& dimension) {
   if (dimension.multiple_of > 1)
     remarks.push_back(fmt::format("a multiple of {}", dimension.multiple_of));
   if (dimension.only) remarks.push_back(dimension.only->words);
+  if (dimension.only && dimension.only->others_up_to > 0)
+    remarks.push_back(fmt::format("with any_size, any up to {}", dimension.only->others_up_to));
   if (dimension.passed) remarks.emplace_back("a field of the C struct");
   return {dimension.name, fmt::format(">= {}", dimension.least),
           fmt::to_string(fmt::join(remarks, "; "))};

@@ -141,12 +141,14 @@ Field field_for(const Parameter& parameter) {
 
 std::vector<Field> fields_of(const Contract& contract) {
   std::vector<Field> fields;
-  fields.reserve(contract.operands.size());
-  for (const Operand& operand : contract.operands) fields.push_back(field_for(operand, contract));
-  for (const std::string& name : contract.passed_settings()) {
-    const Parameter* parameter = contract.parameter(name);
-    fields.push_back(parameter != nullptr ? field_for(*parameter)
-                                          : field_for(*find_named(contract.dimensions, name)));
+  for (const std::string& name : contract.fields()) {
+    if (const Operand* operand = contract.operand(name)) {
+      fields.push_back(field_for(*operand, contract));
+    } else if (const Parameter* parameter = contract.parameter(name)) {
+      fields.push_back(field_for(*parameter));
+    } else {
+      fields.push_back(field_for(*find_named(contract.dimensions, name)));
+    }
   }
   return fields;
 }
@@ -163,7 +165,10 @@ Words conditions_of(const Contract& contract) {
     conditions.emplace_back("U is any one storage type");
   for (const Dimension& dimension : contract.dimensions) {
     if (dimension.only) {
-      conditions.push_back(dimension.name + " is " + dimension.only->words);
+      conditions.push_back(dimension.name + " is " +
+                           (dimension.only->others_up_to > 0
+                                ? fmt::format("from 1 to {}", dimension.only->others_up_to)
+                                : dimension.only->words));
       continue;
     }
     if (dimension.least > 0)

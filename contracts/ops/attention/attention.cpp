@@ -137,6 +137,7 @@ const Contract& attention = declare({
     .operands = {in("q", kOfQueries), in("k", kOfKeys), in("v", kOfKeys), key_len,
                  out("y", kOfQueries), out("lse", "batch, heads, queries").f32().optional()},
     .parameters = parameters({}),
+    .gained = {"window", "softcap"},
     .needs = {"head_size <= 256"},
     .domain = bounded_scores(),
     .arrange = hide_keys,
@@ -171,6 +172,7 @@ const Contract& attention_backward = declare({
                  in("dy", kOfQueries), gradient("dq", kOfQueries), gradient("dk", kOfKeys),
                  gradient("dv", kOfKeys)},
     .parameters = parameters({accumulate()}),
+    .gained = {"window", "softcap"},
     .domain = bounded_gradients(),
     .arrange = hide_keys,
     .reference =

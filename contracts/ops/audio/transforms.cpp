@@ -23,14 +23,17 @@ constexpr const char* kFlops = "20 * batch * frames * n";
 const std::string kDirectSums =
     " A kernel that sums directly, as a matrix product does, declares `chain` and gets c u more.";
 
-Dimension transform_length(Size step, const std::string& words) {
-  Listed lengths{words + "up to 16384, with no factors but 2, 3 and 5"};
+bool has_small_factors(Size n) {
+  for (const Size factor : {2, 3, 5}) {
+    while (n % factor == 0) n /= factor;
+  }
+  return n == 1;
+}
+
+Dimension transform_length(Size step, const std::string& words, Size others_up_to = 0) {
+  Listed lengths{words + "up to 16384, with no factors but 2, 3 and 5", {}, others_up_to};
   for (Size n = step; n <= kLongest; n += step) {
-    Size rest = n;
-    for (const Size factor : {2, 3, 5}) {
-      while (rest % factor == 0) rest /= factor;
-    }
-    if (rest == 1) lengths.sizes.push_back(n);
+    if (has_small_factors(n)) lengths.sizes.push_back(n);
   }
   return {.name = "n", .least = step, .passed = step > 1, .only = lengths};
 }
@@ -48,11 +51,15 @@ reference::Planes<Real> planes(const Values<Real>& v, const char* re, const char
 // A direct sum over the row is sound too, and errs as any sum does. A budget that always allowed
 // for it would pass an FFT with roots by recurrence, so such a kernel says so by declaring its
 // chain.
+//
+// Other lengths are a convolution (Bluestein's), which is three transforms of up to 4n.
 double transform_roundoff(const Budget& b) {
   constexpr Size kEndless = Size{1} << 40U;
   const Size n = b.truth.integer("n");
   const bool declares_chain = b.c(kEndless) < kEndless;
-  return (8 + 4 * std::log2(n) + (declares_chain ? b.c(n) : 0)) * b.u;
+  const double passes =
+      has_small_factors(n) ? 8 + 4 * std::log2(n) : 3 * (8 + 4 * std::log2(4 * n));
+  return (passes + (declares_chain ? b.c(n) : 0)) * b.u;
 }
 
 // Underflows do add up one by one, and each of about n of them is scaled by the other factors.
@@ -135,7 +142,7 @@ const Contract& fft = declare({
     .meaning = "y[k] = the sum over m of x[m] exp(-2 pi i k m / n), along each row. With `inverse` "
                "the sign is +. Neither direction divides by n.",
     .dtypes = {DType::f32},
-    .dimensions = {{"rows"}, transform_length(1, "")},
+    .dimensions = {{"rows"}, transform_length(1, "", Size{1} << 20U)},
     .operands = {in("x_re", "rows, n"), in("x_im", "rows, n"),
                  out("y_re", "rows, n").over({"x_re"}), out("y_im", "rows, n").over({"x_im"})},
     .parameters = {flag("inverse")},
@@ -146,9 +153,10 @@ const Contract& fft = declare({
           reference::fft(planes(v, "x_re", "x_im"), v.integer("inverse") != 0,
                          planes(v, "y_re", "y_im"));
         },
-    .budget = {"(8 + 4 log2 n) u times the row's largest |y|." + kDirectSums,
+    .budget = {"(8 + 4 log2 n) u times the row's largest |y|; three times that of 4n where n has a "
+               "factor above 5." +
+                   kDirectSums,
                [](Budget& b) { bound_spectra(b, "y_re", "y_im", 1); }},
-    .shared_memory = {{"n", 8.5}},
     .flops = "32 * rows * n",
     .workloads = {"rows=32768 n=1024", "rows=8192 n=4096", "rows=65536 n=480"},
     .required_cases = {"rows=1100 n=1024", "rows=37 n=400", "rows=37 n=480 values=sparse",

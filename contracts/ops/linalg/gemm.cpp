@@ -109,7 +109,8 @@ const Contract& gemm = declare({
         "c = alpha * (op(a) op(b)) * e + beta * c, where op transposes if its flag is set, and e "
         "multiplies element by element. With beta 0, old values of c do not matter. With lower, c "
         "stays as it is above its diagonal. Row strides give sub-matrix views. Our kernel adds "
-        "the terms in order of k, in f32 FMA. In cortiq-engine's linalg.rs: gemm_v, gemm and mm.",
+        "the terms in order of k, in f32 FMA; where n is small and k long, it adds up fixed pieces "
+        "of k. In cortiq-engine's linalg.rs: gemm_v, gemm and mm.",
     .dtypes = {DType::f32},
     .dimensions = {{"m"}, {"n"}, {"k"}},
     .operands = {in("a", "m, k").shaped_by("trans_a", {"k, m"}),
@@ -131,7 +132,8 @@ const Contract& gemm = declare({
     .workloads = {"m=4096 n=4096 k=4096", "m=17408 n=1064 k=5120",
                   "m=2152 n=2152 k=22528 trans_a=1", "m=5120 n=5120 k=17408 trans_b=1"},
     .required_cases = {"m=64 n=64 k=64", "m=130 n=257 k=150 values=integers",
-                       "m=200 n=136 k=300 lower=1",
+                       "m=200 n=136 k=300 lower=1", "m=70 n=66 k=4500 lower=0",
+                       "m=40 n=64 k=4100 lower=1 values=integers",
                        "m=600 n=604 k=72 trans_a=0 trans_b=1 lower=0 beta=1",
                        "m=604 n=600 k=67 trans_a=1 trans_b=0 lower=1 values=integers",
                        "m=581 n=583 k=35 trans_a=1 trans_b=0 lower=0",

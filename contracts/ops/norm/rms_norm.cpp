@@ -10,13 +10,31 @@ namespace {
 using reference::Index;
 using Row = Normalised::Row;
 
+template <class Real>
+reference::Array<Real> gain_of(const Values<Real>& v) {
+  return reference::gain(v["gamma"], v.real("gamma_offset"));
+}
+
 Normalised row_of_x(const Budget& b, Index r) {
   const auto x = b.truth["x"];
   return by_rms(b, x.row(r), Row::Zero(1, x.cols()));
 }
 
+// The offset may be added to gamma or have a product of its own, so the two count apart.
+Row size_of_gain(const Budget& b) {
+  return b.truth["gamma"].abs() + std::abs(b.truth.real("gamma_offset"));
+}
+
+// The offset and the sum round, and the sum may be stored.
+Row error_of_gain(const Budget& b) {
+  const Row gain = size_of_gain(b);
+  return 2 * b.u * gain + step_errors(b, gain);
+}
+
 void bound_row(Budget& b, Index r, const Normalised& n) {
-  b.bounds["y"].row(r) = rms_scaled_error(b, n, b.truth["gamma"]);
+  b.bounds["y"].row(r) = rms_scaled_error(b, n, size_of_gain(b));
+  if (b.truth.real("gamma_offset") != 0)
+    b.bounds["y"].row(r) += (n.z + n.z_error) * error_of_gain(b);
   // An empty row has no rstd.
   b.bounds["rstd"](r) = n.z.size() == 0 ? kInfinity : n.rho * n.rstd;
 }
@@ -28,8 +46,11 @@ void rms_norm_forward_budget(Budget& b) {
 void rms_norm_backward_budget(Budget& b) {
   const auto dy = b.truth["dy"];
   for_each_row(dy, [&](Index r) {
-    b.bounds["dx"].row(r) =
-        row_of_x(b, r).gradient_error(b, (dy.row(r) * b.truth["gamma"]).abs(), false);
+    const Normalised n = row_of_x(b, r);
+    b.bounds["dx"].row(r) = n.gradient_error(b, dy.row(r).abs() * size_of_gain(b), false);
+    if (b.truth.real("gamma_offset") == 0 || dy.cols() == 0) return;
+    const Row of_g = dy.row(r).abs() * error_of_gain(b);
+    b.bounds["dx"].row(r) += n.rstd * (of_g + n.z * (of_g * n.z).mean());
   });
   sum_terms(b.bounds["dgamma"], dy.rows(), [&](Row& sum, Index r) {
     sum += row_of_x(b, r).term_error(b, dy.row(r).abs(), dy.rows());
@@ -56,27 +77,30 @@ void unfused(UnfusedCalls& calls) {
   if (const auto update = calls.given("update"))
     sum = calls.call({"add", calls.same({"rows", "cols"}), {{"a", sum}, {"b", update}}}).at("y");
   const auto normed = calls.call({"rms_norm",
-                                  calls.same({"rows", "cols", "eps"}),
+                                  calls.same({"rows", "cols", "eps", "gamma_offset"}),
                                   {{"x", sum}, {"gamma", calls.given("gamma")}}});
   calls.expect("residual", sum);
   for (const auto& [name, values] : normed) calls.expect(name, values);
 }
 
 const Parameter rms_norm_eps = norm_eps("1e-6", 1e-5);
+const Parameter gamma_offset =
+    real("gamma_offset", "0", "gamma_offset > -inf && gamma_offset < inf", {1, -0.3});
 constexpr const char* kRowChain = "24 + cols / 2048";  // as layer_norm's
 
 const Contract& rms_norm = declare({
     .name = "rms_norm",
     .family = "norm",
-    .meaning = "y = x * rstd * gamma in each row, with rstd = 1 / sqrt(mean(x^2) + eps). With no "
-               "columns, rstd is unspecified.",
+    .meaning = "y = x * rstd * (gamma + gamma_offset) in each row, with rstd = 1 / sqrt(mean(x^2) "
+               "+ eps). Gemma has an offset of 1. With no columns, rstd is unspecified.",
     .dimensions = {{"rows"}, {"cols"}},
     .operands = {in("x", "rows, cols"), in("gamma", "cols").absent_means("1"),
                  out("y", "rows, cols").over({"x"}), out("rstd", "rows").f32().optional()},
-    .parameters = {rms_norm_eps},
+    .parameters = {rms_norm_eps, gamma_offset},
+    .gained = {"gamma_offset"},
     .independent = {{"rows"}},
     .reference =
-        [](auto& v) { reference::rms_norm(v["x"], v["gamma"], v.real("eps"), v["y"], v["rstd"]); },
+        [](auto& v) { reference::rms_norm(v["x"], gain_of(v), v.real("eps"), v["y"], v["rstd"]); },
     .budget = {"rstd within c u rstd, over `cols` terms; y within (c + 2) u |y|. x * rstd may be "
                "stored before gamma scales it.",
                rms_norm_forward_budget},
@@ -89,15 +113,17 @@ const Contract& rms_norm = declare({
 const Contract& rms_norm_backward = declare({
     .name = "rms_norm_backward",
     .forward = &rms_norm,
-    .meaning = "With z = x * rstd and g = dy * gamma: dx = rstd * (g - z * mean(g z)) in each row. "
+    .meaning = "With z = x * rstd and g = dy * (gamma + gamma_offset): dx = rstd * (g - z * mean(g "
+               "z)) in each row. "
                "dgamma is the column sums of dy z. An absent rstd is recomputed.",
     .operands = {in("x", "rows, cols"), in("gamma", "cols").absent_means("1"),
                  saved("rstd", "rows").f32().optional(), in("dy", "rows, cols"),
                  gradient("dx", "rows, cols"), gradient("dgamma", "cols").f32()},
-    .parameters = {rms_norm_eps, accumulate()},
+    .parameters = {rms_norm_eps, accumulate(), gamma_offset},
+    .gained = {"gamma_offset"},
     .reference =
         [](auto& v) {
-          reference::rms_norm_backward(v["x"], v["gamma"], v["rstd"], v["dy"], v["dx"],
+          reference::rms_norm_backward(v["x"], gain_of(v), v["rstd"], v["dy"], v["dx"],
                                        v["dgamma"]);
         },
     .budget = {"The forward's bound on rstd, carried through each formula, plus c u times the "
@@ -117,11 +143,12 @@ const Contract& add_rms_norm = declare({
     .operands = {in("x", "rows, cols"), in("update", "rows, cols").absent_means("0"),
                  in("gamma", "cols").absent_means("1"), out("residual", "rows, cols").over({"x"}),
                  out("y", "rows, cols").over({"update"}), out("rstd", "rows").f32().optional()},
-    .parameters = {rms_norm_eps},
+    .parameters = {rms_norm_eps, gamma_offset},
+    .gained = {"gamma_offset"},
     .independent = {{"rows"}},
     .reference =
         [](auto& v) {
-          reference::add_rms_norm(v["x"], v["update"], v["gamma"], v.real("eps"), v["residual"],
+          reference::add_rms_norm(v["x"], v["update"], gain_of(v), v.real("eps"), v["residual"],
                                   v["y"], v["rstd"]);
         },
     .budget =

@@ -13,13 +13,17 @@ using reference::Index;
 
 template <class Real>
 reference::Angles<Real> angles_of(const Values<Real>& v) {
-  return {v.integer("head_size"),
-          v.integer("seg"),
-          v.integer("start"),
-          v.real("base"),
-          v.integer("tables") != 0,
-          v["cos"],
-          v["sin"]};
+  return {.head_size = v.integer("head_size"),
+          .rotary_size = v.integer("rotary_size"),
+          .seg = v.integer("seg"),
+          .start = v.integer("start"),
+          .base = v.real("base"),
+          .interleaved = v.integer("interleaved") != 0,
+          .tables = v.integer("tables") != 0,
+          .by_positions = v.integer("by_positions") != 0,
+          .cos_table = v["cos"],
+          .sin_table = v["sin"],
+          .positions = v["positions"]};
 }
 
 // With tables, two products and their sum round. An angle in f32 is off by a few u of itself, and
@@ -29,9 +33,10 @@ void rotation_budget(Budget& b, const char* input, const char* output) {
   // Heads share the rounding of a cosine, so its errors average out only over many angles.
   constexpr Index kManyAngles = 16;
   const auto angles = angles_of(b.truth);
-  const Index half = angles.head_size / 2;
+  const Index half = angles.rotary_size / 2;
   if (half < kManyAngles) b.shares_steps();
   for_each_row(b.truth[input], [&](Index r) {
+    if (!angles.turns(r)) return;
     const auto x = heads_of(b.truth[input], r, angles.head_size);
     auto bound = heads_of(b.bounds[output], r, angles.head_size);
     const Index position = angles.position(r);
@@ -43,6 +48,7 @@ void rotation_budget(Budget& b, const char* input, const char* output) {
           std::abs(angles.tables ? angles.cos_table(position, i) : std::cos(position * frequency));
       const double sin =
           std::abs(angles.tables ? angles.sin_table(position, i) : std::sin(position * frequency));
+      const auto [first, second] = angles.pair(i);
       for (Index h = 0; h < x.rows(); ++h) {
         const auto error = [&](double own, double other) {
           return (angles.tables ? 4 * b.u * (own * cos + other * sin)
@@ -50,8 +56,8 @@ void rotation_budget(Budget& b, const char* input, const char* output) {
                  4 * b.tiny + product_steps(b, own, cos + of_angle) +
                  product_steps(b, other, sin + of_angle);
         };
-        bound(h, i) = error(std::abs(x(h, i)), std::abs(x(h, i + half)));
-        bound(h, i + half) = error(std::abs(x(h, i + half)), std::abs(x(h, i)));
+        bound(h, first) = error(std::abs(x(h, first)), std::abs(x(h, second)));
+        bound(h, second) = error(std::abs(x(h, second)), std::abs(x(h, first)));
       }
     }
   });
@@ -64,8 +70,10 @@ constexpr const char* kRotationBudget =
     "products may be stored.";
 
 Operand table(const char* name) {
-  return in(name, "table_rows, head_size / 2").f32().within(-1, 1).absent_means("0");
+  return in(name, "table_rows, rotary_size / 2").f32().within(-1, 1).absent_means("0");
 }
+
+const Operand positions = in("positions", "rows").indices("position_count").absent_means("0");
 
 // Tables that reach a far position would be most of the case.
 const std::vector<Parameter> parameters{
@@ -73,25 +81,34 @@ const std::vector<Parameter> parameters{
     segments_of("rows"),
     integer("start", "0", "start >= 0",
             {"1", "tables ? 2 : 4093", "tables ? 3 : 131071", "tables ? 7 : 1000000"}),
-    derived("table_rows", "tables * (start + seg)"),
+    presence_of("by_positions", {"positions"}),
+    extent("position_count", "tables ? 16 : 4096", {"1", "tables ? 70 : 131072"}),
+    derived("table_rows", "tables * (start + (by_positions ? position_count : seg))"),
     real("base", "10000", "base >= 1", {100, 500000, 1e6}),
-    accumulate()};
+    accumulate(),
+    flag("interleaved"),
+    integer("rotary_size", "head_size", "rotary_size >= 0 && rotary_size % 2 == 0",
+            {"head_size / 4 * 2", "head_size / 8 * 2", "max(head_size - 2, 0)"})};
+const std::vector<std::string> gained{"interleaved", "rotary_size", "positions"};
 
 const Contract& rope = declare({
     .name = "rope",
     .family = "rope",
-    .meaning =
-        "In each head, the pair (a, b) = (x[i], x[i + head_size/2]) becomes (a cos - b sin, b cos "
-        "+ "
-        "a sin). Row r has the position p = start + r % seg, and the angle is p times the "
-        "frequency "
-        "base^(-2i / head_size). With the tables, which come together, cos[p, i] and sin[p, i] "
-        "serve instead; they may have any number of rows that covers the positions.",
+    .meaning = "Of the first rotary_size columns of each head, the pair (a, b) = (x[i], x[i + "
+               "rotary_size/2]) becomes (a cos - b sin, b cos + a sin); the other columns are "
+               "copied. When `interleaved`, the pair is (x[2i], x[2i + 1]). Row r has the position "
+               "p = start + r % seg, or start + positions[r], and the angle is p times the "
+               "frequency base^(-2i / rotary_size). With the tables, which come together, cos[p, "
+               "i] and sin[p, i] serve instead. They may have any number of rows that covers start "
+               "+ seg; a row whose entry of `positions` is past them is copied.",
     .dimensions = {{"rows"},
                    {.name = "heads", .least = 1, .outer = true, .passed = true},
                    {.name = "head_size", .multiple_of = 2}},
-    .operands = {in("x", kHeads), table("cos"), table("sin"), out("y", kHeads).over({"x"})},
+    .operands = {in("x", kHeads), table("cos"), table("sin"), out("y", kHeads).over({"x"}),
+                 positions},
     .parameters = parameters,
+    .gained = gained,
+    .needs = {"rotary_size <= head_size"},
     .independent = {{"rows", "seg"}},
     .reference = [](auto& v) { reference::rope(v["x"], angles_of(v), 1, v["y"]); },
     .budget = {kRotationBudget, [](Budget& b) { rotation_budget(b, "x", "y"); }},
@@ -105,8 +122,10 @@ const Contract& rope_backward = declare({
     .name = "rope_backward",
     .forward = &rope,
     .meaning = "dx is dy turned back: rope with the sign of sin changed.",
-    .operands = {in("dy", kHeads), table("cos"), table("sin"), gradient("dx", kHeads).over({"dy"})},
+    .operands = {in("dy", kHeads), table("cos"), table("sin"), gradient("dx", kHeads).over({"dy"}),
+                 positions},
     .parameters = parameters,
+    .gained = gained,
     .reference = [](auto& v) { reference::rope(v["dy"], angles_of(v), -1, v["dx"]); },
     .budget = {kRotationBudget, [](Budget& b) { rotation_budget(b, "dy", "dx"); }},
     .flops = "3 * rows * heads * head_size",

@@ -66,36 +66,58 @@ void forward_budget(Budget& b) {
   });
 }
 
+template <class Real>
+reference::Targets<Real> targets_of(const Values<Real>& v) {
+  return {v["target"], v.integer("cols"), v.integer("ignore_index"), v.real("label_smoothing")};
+}
+
+// Smoothing sums the logits or their gaps, and its weights round at the size of each term.
+double smoothing_error(const Budget& b, const Row& z, Index label) {
+  const double smoothing = b.truth.real("label_smoothing");
+  if (smoothing == 0 || !z.allFinite()) return 0;
+  const double top = z.maxCoeff();
+  const double size = z.abs().mean() + std::abs(top) + std::log(z.size());
+  return smoothing * b.sum_error(z.size(), size) +
+         4 * b.u * (smoothing * size + std::abs(z(label)) + std::abs(top));
+}
+
 // The denominator's relative error is the logarithm's absolute one. An approximate logarithm adds
 // up to 2^-21, or 3 ulps; the logarithm and the two additions round at the size of the loss or
 // less.
 void cross_entropy_budget(Budget& b) {
+  const auto targets = targets_of(b.truth);
   for_each_row(b.truth["logits"], [&](Index r) {
     const Row z = b.truth["logits"].row(r);
     if ((z == -kInfinity).all()) return;
     const ExponentialErrors errors(b, z, b.truth["probs"].row(r));
     b.bounds["probs"].row(r) = errors.of_p;
-    if (b.truth["target"](r) < static_cast<double>(z.size()))
-      b.bounds["loss"](r) = errors.shared + 8 * b.u * b.truth["loss"](r) + (b.fast ? 0x1p-21 : 0);
+    if (!targets.counts(r)) return;
+    b.bounds["loss"](r) = errors.shared + 8 * b.u * b.truth["loss"](r) + (b.fast ? 0x1p-21 : 0) +
+                          smoothing_error(b, z, targets.label(r));
   });
 }
 
 // dloss·probs − dloss is as sound as dloss·(probs − 1).
 void cross_entropy_backward_budget(Budget& b) {
+  const auto targets = targets_of(b.truth);
   for_each_row(b.truth["probs"], [&](Index r) {
-    const auto label = static_cast<Index>(b.truth["target"](r));
-    if (label >= b.truth.integer("cols")) return;
+    if (!targets.counts(r)) return;
     const double upstream = std::abs(b.truth["dloss"](r));
     b.bounds["dlogits"].row(r) =
         2 * b.u * upstream * b.truth["probs"].row(r) + b.tiny * (1 + upstream);
-    b.bounds["dlogits"](r, label) += 2 * b.u * upstream;
+    b.bounds["dlogits"](r, targets.label(r)) += 2 * b.u * upstream;
+    if (targets.smoothing == 0) return;
+    // The share rounds twice more, and the target's weight is a sum of three terms.
+    const double share = targets.smoothing / static_cast<double>(targets.cols);
+    b.bounds["dlogits"].row(r) += b.u * upstream * (5 * share + b.truth["probs"].row(r));
+    b.bounds["dlogits"](r, targets.label(r)) += 4 * b.u * upstream;
   });
 }
 
 void poison_ignored_rows(Values<double>& v) {
+  const auto targets = targets_of(v);
   for_each_row(v["probs"], [&](Index r) {
-    if (v["target"](r) >= static_cast<double>(v.integer("cols")))
-      v["probs"].row(r) = v["dloss"](r) = kNaN;
+    if (!targets.counts(r)) v["probs"].row(r) = v["dloss"](r) = kNaN;
   });
 }
 
@@ -177,26 +199,45 @@ const Contract& softmax_backward = declare({
     .workloads = {"rows=65536 cols=1024 dx", "rows=65536 cols=1023 dx"},
 });
 
+// Smoothing sums every logit.
+Sums sums_of_cross_entropy() {
+  Sums all = sums_of_exponentials("logits", "probs");
+  all.recount = [weighty = all.recount](const Values<double>& v, Size counted) {
+    return v.real("label_smoothing") != 0 ? v.integer("cols") : weighty(v, counted);
+  };
+  return all;
+}
+
+const Operand target = in("target", "rows").indices("cols").or_setting("ignore_index");
+const Parameter ignore_index = integer("ignore_index", "cols", "1", {"0", "cols - 1", "-100"});
+const Parameter label_smoothing =
+    real("label_smoothing", "0", "label_smoothing >= 0 && label_smoothing < 1", {0.1, 0.75});
+
 const Contract& cross_entropy = declare({
     .name = "cross_entropy",
     .family = "softmax",
-    .meaning = "probs = softmax(logits) in each row, and loss = -log(probs[target]), finite at any "
-               "gap between "
-               "logits and +inf when the target's is -inf. A target from cols on gives a loss of "
-               "0, and a row "
-               "of -inf alone gives zeros.",
+    .meaning =
+        "probs = softmax(logits) in each row, and loss = -log(probs[target]), finite at any gap "
+        "between logits and +inf when the target's is -inf. With label_smoothing s, loss is 1 - s "
+        "times that plus s times the mean of -log(probs). A target that is ignore_index, or from "
+        "cols on, gives a loss of 0, and a row of -inf alone gives zeros.",
     .dimensions = {{"rows"}, {.name = "cols", .least = 1}},
-    .operands = {in("logits", "rows, cols").logits(), in("target", "rows").indices("cols"),
-                 out("loss", "rows").f32(), out("probs", "rows, cols").optional().over({"logits"})},
+    .operands = {in("logits", "rows, cols").logits(), target, out("loss", "rows").f32(),
+                 out("probs", "rows, cols").optional().over({"logits"})},
+    .parameters = {ignore_index, label_smoothing},
+    .gained = {"ignore_index", "label_smoothing"},
     .independent = {{"rows"}},
     .reference =
-        [](auto& v) { reference::cross_entropy(v["logits"], v["target"], v["loss"], v["probs"]); },
+        [](auto& v) {
+          reference::cross_entropy(v["logits"], targets_of(v), v["loss"], v["probs"]);
+        },
     .budget = {"probs as softmax. loss within u (c + 4 sum(probs gap) + 3 |max logit| + 8 loss), "
-               "with gap = max logit - logit, over `cols` terms. Fast math adds 2^-21.",
+               "with gap = max logit - logit, over `cols` terms. Fast math adds 2^-21. Smoothing "
+               "adds its share of c u mean|logit|.",
                cross_entropy_budget},
     .assumptions = {{"live_rows", "every row has an entry that is not -inf", revive_logits}},
     .chain = "24 + cols / 4096",
-    .sums = sums_of_exponentials("logits", "probs"),
+    .sums = sums_of_cross_entropy(),
     .flops = "5 * rows * cols",
     .workloads = {"rows=2048 cols=32768 probs", "rows=2048 cols=50257",
                   "rows=1024 cols=50257 probs"},
@@ -205,16 +246,19 @@ const Contract& cross_entropy = declare({
 const Contract& cross_entropy_backward = declare({
     .name = "cross_entropy_backward",
     .forward = &cross_entropy,
-    .meaning = "dlogits[r, c] = dloss[r] * (probs[r, c] - (1 if c is target[r], else 0)). A row "
-               "whose target is from cols on is ignored, and gets zeros.",
-    .operands = {saved("probs", "rows, cols"), in("target", "rows").indices("cols"),
-                 in("dloss", "rows").f32(), gradient("dlogits", "rows, cols").over({"probs"})},
-    .parameters = {accumulate()},
+    .meaning = "dlogits[r, c] = dloss[r] * (probs[r, c] - s / cols - (1 - s if c is target[r], "
+               "else 0)), with s the label_smoothing. A row whose target is ignore_index, or from "
+               "cols on, gets zeros.",
+    .operands = {saved("probs", "rows, cols"), target, in("dloss", "rows").f32(),
+                 gradient("dlogits", "rows, cols").over({"probs"})},
+    .parameters = {accumulate(), ignore_index, label_smoothing},
+    .gained = {"ignore_index", "label_smoothing"},
     .reference =
         [](auto& v) {
-          reference::cross_entropy_backward(v["probs"], v["target"], v["dloss"], v["dlogits"]);
+          reference::cross_entropy_backward(v["probs"], targets_of(v), v["dloss"], v["dlogits"]);
         },
-    .budget = {"2u |dloss| probs, and 2u |dloss| more at the target.",
+    .budget = {"2u |dloss| probs, and 2u |dloss| more at the target. Smoothing adds a few u of "
+               "each term.",
                cross_entropy_backward_budget},
     .poison_ignored = poison_ignored_rows,
     .flops = "2 * rows * cols",

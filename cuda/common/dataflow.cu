@@ -1,4 +1,4 @@
-#include "cuda/linalg/dataflow.cuh"
+#include "cuda/common/dataflow.cuh"
 
 namespace kassay::cuda {
 namespace {
