@@ -11,6 +11,8 @@ kassay_folder(kassay_kernels)
 # Without contraction every fused multiply-add is one that the source spells out, so the aligned
 # and the general variant of a kernel round alike.
 target_compile_options(kassay_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-fmad=false>)
+# Machine code with line tables is most of the library. Each file's is unpacked at its first launch.
+target_compile_options(kassay_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 set_target_properties(kassay_kernels PROPERTIES
     CXX_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
