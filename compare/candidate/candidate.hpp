@@ -94,6 +94,7 @@ struct Candidate {
   std::vector<Candidate> partners;  // the kernels of other ops that `equivalent` holds it against
   std::vector<KnownFailure> expect;
   std::vector<std::string> out_of_scope;  // what of it this device cannot run, in words
+  bool is_emulated_function = false;
 
   [[nodiscard]] bool is_bound() const { return std::holds_alternative<BoundCode>(code); }
   [[nodiscard]] bool computes_in_f32() const {
@@ -108,10 +109,10 @@ struct Candidate {
   [[nodiscard]] bool runs_on_host() const {
     return std::holds_alternative<CpuCode>(code) || (is_function() && !is_device_function());
   }
-  // Each case may compile a kernel, or run a plain function many times. So it gets fewer, and less
-  // shrinking.
+  // Each case may compile a kernel and emulate it, or run a plain function many times. So it gets
+  // fewer, and less shrinking.
   [[nodiscard]] bool has_costly_cases() const {
-    return is_device_function() || static_cast<bool>(contract->defined_at);
+    return is_emulated_function || static_cast<bool>(contract->defined_at);
   }
   // The library or PTX file; empty for code on the host.
   [[nodiscard]] std::filesystem::path code_file() const;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "fuzz/generate/draw.hpp"
+#include "fuzz/generate/named_cases.hpp"
 
 namespace kassay {
 namespace {
@@ -46,6 +47,7 @@ class CompactSuite {
     add(sized({}, kTiledWork, 128), Data::normal);
     add(sized({}, kTiledWork, open_.size() <= 2 ? 300 : 136), Data::normal);
     if (place_ == 0) add_extremes();
+    add_named_cases();
     return std::move(specs_);
   }
 
@@ -216,9 +218,11 @@ class CompactSuite {
                                       : &dimension == width_
                                           ? std::span<const Size>(kCompactWidths)
                                           : std::span<const Size>(kCompactLengths);
-    std::set<Size> sizes;
-    for (const Size size : all)
+    std::set<Size> sizes{dimension.at_least(0)};
+    for (const Size size : all) {
       sizes.insert(dimension.at_least(std::min(size, longest(dimension))));
+      if (candidate_.any_size && dimension.is_other_size(size)) sizes.insert(size);
+    }
     if (contains(candidate_.where.names(), dimension.name)) {
       for (const Size size : candidate_.where.integer_literals()) {
         if (size > 0 && size <= kMostCompactWork / 3) sizes.insert(size);
@@ -236,6 +240,17 @@ class CompactSuite {
         --turn_;
         add(constraints, data, dimension.name);
       }
+    }
+  }
+
+  void add_named_cases() {
+    for (const std::string& settings : contract_.required_cases) {
+      const CaseConstraints constraints = required_case(contract_, settings);
+      add(constraints, constraints.data);
+    }
+    for (const std::string& workload : contract_.workloads) {
+      if (const auto constraints = small_workload(contract_, workload, random_))
+        add(*constraints, Data::normal);
     }
   }
 

@@ -94,6 +94,7 @@ using Function = std::function<Complaint(const FunctionCall&, const Store&)>;
 // What a binding's keys cannot say.
 struct FunctionTraits {
   bool is_on_device = false;
+  bool is_emulated = false;
   Named<Sizes> transposed;         // for each input, what View::transposed may be
   std::vector<std::string> scope;  // what of it is not judged, in words
 };

@@ -81,6 +81,7 @@ bridge::BoundFunction bridge::bind(const KeyValue::Table& keys, const FunctionTr
       [&] { return bind_function(keys, std::bind_front(call, function), traits.is_on_device); });
   candidate.transposed.insert(traits.transposed.begin(), traits.transposed.end());
   candidate.out_of_scope = traits.scope;
+  candidate.is_emulated_function = traits.is_emulated;
   return {std::make_shared<const Candidate>(std::move(candidate))};
 }
 

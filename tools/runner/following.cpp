@@ -64,7 +64,8 @@ std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session) {
   std::deque<Task> tasks;
   for (std::size_t index = 0; index < session.candidates.size(); ++index) {
     const Candidate& candidate = session.candidates[index];
-    if (candidate.runs_on_host() || candidate.has_costly_cases()) continue;
+    if (candidate.runs_on_host() || candidate.is_function() || candidate.has_costly_cases())
+      continue;
     for (std::size_t dtype = 0; dtype < candidate.dtypes.size(); ++dtype)
       tasks.push_back({index, dtype});
   }

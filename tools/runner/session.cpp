@@ -107,8 +107,9 @@ Session::Session(Plan given, Observer told)
   const std::size_t lacking = drop_ops_that_the_library_lacks(plan, device.platform, candidates);
   workers = workers_for(plan, device.platform);
   workers.progress = observer.progress;
-  // A traced reference brings PyTorch into each worker, which no budget of memory allows for.
-  if (std::ranges::any_of(candidates, &Candidate::has_costly_cases)) workers.worker_memory.reset();
+  // Python code may bring PyTorch into each worker, which no budget of memory allows for.
+  if (!plan.functions.empty() || std::ranges::any_of(candidates, &Candidate::has_costly_cases))
+    workers.worker_memory.reset();
 
   // Whoever gave a function knows better what it runs on.
   if (plan.functions.empty())

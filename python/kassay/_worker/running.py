@@ -116,7 +116,8 @@ class _Check:
         table |= (
             {"inplace": {} if is_backward else usage.in_place} | keys | {"dtypes": taken.dtypes}
         )
-        traits = _core.FunctionTraits(on_device, taken.transposed, taken.scope)
+        is_emulated = on_device and self.device == "emulator"
+        traits = _core.FunctionTraits(on_device, is_emulated, taken.transposed, taken.scope)
         return _core.bind(table, traits, functools.partial(self.user.call, setup, is_backward))
 
     def add_backward(self, survey: Survey, taken: Taken) -> Taken | None:
