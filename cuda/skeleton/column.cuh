@@ -54,6 +54,7 @@ namespace column_detail {
 constexpr int kSlots = 16;
 constexpr int kRowsInFlight = 4;
 constexpr Size kLeastChunk = 256;
+constexpr int kWidestNarrow = 64;
 
 template <class T, bool Aligned, class Step, class... Views>
 __global__ void __launch_bounds__(kBandPacks* kSlots)
@@ -84,7 +85,41 @@ __global__ void __launch_bounds__(kBandPacks* kSlots)
       }
     }(load(inputs)...);
   }
+  // A sum of −0 must not depend on how many rows past the end it met.
+  sums = generate<N>([&](int i) { return sums[i] + 0.0F; });
   write_band_sums<kSlots>(sums, partials + chunk * cols + band_col, cols - band_col);
+}
+
+// The same sums where a band would be mostly empty. A block is a chunk, and a thread one column of
+// a slot, so the block's rows are one run of memory.
+template <class T, class Step, class... Views>
+__global__ void __launch_bounds__(kWidestNarrow* kSlots)
+    narrow_column_kernel(Step step, Size rows, Size chunk_rows, float* partials, Views... inputs) {
+  constexpr int kLoads = 32 / sizeof...(Views);
+  const Size end = min(rows, (blockIdx.x + 1) * chunk_rows);
+  float sum = 0.0F;
+  for (Size row = blockIdx.x * chunk_rows + threadIdx.y; row < end; row += kLoads * kSlots) {
+    const int left = pack_count<kLoads * kSlots>(end - row);
+    const auto load = [&](const View<const T>& input) {
+      const T* next = input.at(row, threadIdx.x);
+      return generate<kLoads>([&](int k) {
+        const T* const from = anchored(next);
+        next = from + kSlots * input.stride;
+        return k * kSlots < left ? *from : T{};
+      });
+    };
+    [&](const auto&... terms) {
+#pragma unroll
+      for (int k = 0; k < kLoads; ++k) sum = step(sum, static_cast<float>(terms[k])...);
+    }(load(inputs)...);
+  }
+  __shared__ float of_slots[kSlots][kWidestNarrow];
+  of_slots[threadIdx.y][threadIdx.x] = sum += 0.0F;
+  __syncthreads();
+  if (threadIdx.y > 0) return;
+#pragma unroll
+  for (int slot = 1; slot < kSlots; ++slot) sum += of_slots[slot][threadIdx.x];
+  partials[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
 template <class T, class>
@@ -101,6 +136,11 @@ void run_column_sums(Call& call, Step step, Size rows, const Tensor& out, bool a
   const Partials partials(call, out, chunks.count, accumulate);
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
+    if (out.cols > 0 && out.cols * sizeof(T) <= 2 * kWidestNarrow) {
+      return call.launch(narrow_column_kernel<T, Step, ViewOf<T, Inputs>...>,
+                         {chunks.count, static_cast<unsigned>(out.cols), kSlots}, step, rows,
+                         chunks.length, partials.data, inputs...);
+    }
     const Size bands = ceil_div(out.cols, kBandPacks * kPackSize<T>);
     call.launch(in_whole_packs({inputs...}, kPackBytes)
                     ? column_kernel<T, true, Step, ViewOf<T, Inputs>...>

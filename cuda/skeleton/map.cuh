@@ -42,6 +42,7 @@ struct ByStorage {
 namespace map_detail {
 
 constexpr int kThreads = 128;
+constexpr Size kLongestWrapped = 1000;
 
 struct Geometry {
   Size rows, cols;
@@ -176,14 +177,19 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Tensor>
     packed &= output.stride == cols;
   }
   // Joined rows have one ragged end in all, where rows of an odd width have one each.
-  if (packed && (sources.joins_rows(cols) && ...)) cols *= std::exchange(rows, 1);
+  const bool joins = packed && (sources.joins_rows(cols) && ...);
+  // Short ones are mostly ends, so they are joined even if a broadcast input must then be gathered.
+  const bool wraps = !joins && !kSeveral && packed && cols % N != 0 && cols < kLongestWrapped &&
+                     (sources.can_wrap(cols) && ...);
+  if (wraps) (sources.wrap(cols), ...);
+  if (joins || wraps) cols *= std::exchange(rows, 1);
   if (rows == 0 || cols == 0) return;
 
   int k = 0;
   const auto is_aligned = [&]<class T>(View<T> view) {
     return rows_are_aligned<N>(view.data, view.stride, rows);
   };
-  const bool aligned = cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
+  const bool aligned = !wraps && cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
                        (sources.template is_aligned<N>(rows) && ...);
   const Size packs_per_row = packs_in_row(cols, N, aligned ? Access::aligned : kGeneral);
   call.launch(aligned ? map_kernel<N, Access::aligned, Function, Sinks<Ts...>, Sources...>

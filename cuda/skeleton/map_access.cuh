@@ -46,6 +46,16 @@ struct Source {
   Size stride;
   float absent = 0.0F;
   bool splat = false;
+  // Where the others' rows are joined and this one's cannot be: their length. Otherwise 0.
+  int width = 0;
+  Divisor per_row{1};
+
+  [[nodiscard]] bool can_wrap(Size cols) const { return MaySplat || joins_rows(cols); }
+  void wrap(Size cols) {
+    if (joins_rows(cols)) return;
+    width = static_cast<int>(cols);
+    per_row = Divisor(cols);
+  }
 
   [[nodiscard]] bool joins_rows(Size cols) const {
     return data == nullptr || stride == (splat ? 0 : cols);
@@ -68,6 +78,9 @@ struct Source {
       const bool streams = source.data != nullptr && !(MaySplat && source.splat);
       if constexpr (How == Access::striped) {
         if (streams) gather();
+      } else if (MaySplat && How == Access::cut && source.width > 0) {
+        splat_ = false;
+        gather_wrapped(source, place.col);
       } else {
         // A lane that gathered on its own would make its warp wait for memory twice.
         if constexpr (How == Access::cut)
@@ -117,6 +130,22 @@ struct Source {
       }
     }
 
+    __device__ void gather_wrapped(const Source& source, Size first) {
+      const auto [row, first_col] = source.per_row.divide(first);
+      const auto* const bits = reinterpret_cast<const Bits*>(source.data + row * source.stride);
+      int col = static_cast<int>(first_col);
+      Size start = 0;
+      elements_ = __builtin_bit_cast(
+          Elements, generate<N>([&](int i) {
+            const Bits element = i < count_ ? bits[start + (source.splat ? 0 : col)] : Bits{0};
+            if (++col == source.width) {
+              col = 0;
+              start += source.stride;
+            }
+            return element;
+          }));
+    }
+
     bool splat_;
     bool gathers_ = false;
     const T* from_;
@@ -134,6 +163,8 @@ struct Computed {
   Maker maker;
 
   [[nodiscard]] bool joins_rows(Size /*cols*/) const { return Maker::kFlat; }
+  [[nodiscard]] bool can_wrap(Size /*cols*/) const { return Maker::kFlat; }
+  void wrap(Size /*cols*/) {}
   template <int N>
   [[nodiscard]] bool is_aligned(Size /*rows*/) const {
     return true;
