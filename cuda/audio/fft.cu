@@ -15,6 +15,10 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kLeastThreads = 128;
+// Below this, a butterfly's neighbours do not fill a sector.
+constexpr Size kLeastGeneral = 120;
+
+using General = SharedTransform<kAnyLength>;
 
 template <class Transform>
 __global__ void __maxnreg__(Transform::kRegisters)
@@ -32,6 +36,33 @@ __global__ void __maxnreg__(Transform::kRegisters)
     to.re[k] = z.re;
     to.im[k] = z.im;
   });
+}
+
+// For a length with no plan of its own, the first pass reads the row and the last writes it. That
+// halves the accesses to shared memory.
+__global__ void __maxnreg__(General::kRegisters)
+    general_kernel(const __grid_constant__ General::Plan plan, Size rows, Planes<const float> x,
+                   Planes<float> y) {
+  const General transform(plan);
+  const Size first = Size{blockIdx.x} * transform.teams();
+  transform.run_between(
+      [&]<int R>(int team, int k, int step) {
+        const auto from = x.row(min(first + team, rows - 1));
+        const float* const re = anchored(from.re + k);
+        const float* const im = anchored(from.im + k);
+        return generate<R>([&](int r) { return Complex{re[r * step], im[r * step]}; });
+      },
+      [&]<int R>(int team, int k, int step, const Points<R>& points) {
+        if (first + team >= rows) return;
+        const auto to = y.row(first + team);
+        float* const re = anchored(to.re + k);
+        float* const im = anchored(to.im + k);
+#pragma unroll
+        for (int r = 0; r < R; ++r) {
+          re[r * step] = points[r].re;
+          im[r * step] = points[r].im;
+        }
+      });
 }
 
 void fft(const kassay_fft_args& args, Call& call) {
@@ -56,8 +87,10 @@ void fft(const kassay_fft_args& args, Call& call) {
     const Launch shape = teams.launch(ceil_div(rows, teams.count));
     if (std::cmp_greater(shape.shared_bytes, most_shared_bytes())) return in_passes();
     if (!call.ready()) return;
-    allow_shared(fft_kernel<Transform>, shape.shared_bytes);
-    call.launch(fft_kernel<Transform>, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
+    auto* kernel = fft_kernel<Transform>;
+    if constexpr (!Transform::kFixed) kernel = n >= kLeastGeneral ? general_kernel : kernel;
+    allow_shared(kernel, shape.shared_bytes);
+    call.launch(kernel, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
   });
 }
 

@@ -48,6 +48,7 @@ struct Passes {
   // apart when they read results. A spare point after each makes both strides odd, where they are
   // not, and so spreads them over the banks.
   SmallDivisor spares[2]{};
+  SmallDivisor last_butterflies;  // of a row
 
   constexpr explicit Passes(int n) : points(n), pair_half_turns(n) {
     std::array<int, kMostPasses> radices{};
@@ -60,6 +61,7 @@ struct Passes {
     const auto end = radices.begin() + count;
     const auto odd = std::find_if(radices.begin(), end, [](int radix) { return radix % 2 != 0; });
     std::iter_swap(odd != end ? odd : radices.begin(), end - 1);
+    last_butterflies = SmallDivisor(n / end[-1]);
     if (odd == end) spares[0] = SmallDivisor(end[-1]);
     if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);
     for (int index = 0; index < count; n /= radices[index++]) {

@@ -60,13 +60,49 @@ class SharedTransform {
     } else {
 #pragma unroll 1
       for (int index = 0; index < plan_.count; ++index) {
-        const Pass& pass = plan_.passes[index];
-        unrolled<kRadixCount>([&]<int I>() {
-          if (pass.radix.value == kRadix<I>) run_pass<kRadix<I>>(pass);
-        });
+        with_radix(plan_.passes[index], [&]<int R>(const Pass& pass) { run_pass<R>(pass); });
         __syncthreads();
       }
     }
+  }
+
+  // load(), run() and store() in one, for two passes or more, and with the same bits. The first
+  // pass takes its points from get(team, k, step), and the last hands them to put(team, k, step,
+  // points). Both move the points k, k + step, ... of one butterfly.
+  template <class Get, class Put>
+  __device__ void run_between(Get get, Put put) const {
+    const int thread = threadIdx.y * lanes() + threadIdx.x;
+    const int threads = teams() * lanes();
+    with_radix(plan_.passes[0], [&]<int R>(const Pass& pass) {
+      const int span = pass.span.value;
+#pragma unroll 1
+      for (int b = thread; b < teams() * span; b += threads) {
+        const int team = pass.span.into(b);
+        const int k = b - team * span;
+        const Points<R> x = twiddled(dft(get.template operator()<R>(team, k, span)),
+                                     powers_of_root<R>(pass.half_turns.times(k)));
+        Complex* first = shared_points() + position(team * points() + k);
+#pragma unroll
+        for (int r = 0; r < R; ++r) first[r * pass.pitch] = x[r];
+      }
+    });
+    __syncthreads();
+#pragma unroll 1
+    for (int index = 1; index + 1 < plan_.count; ++index) {
+      with_radix(plan_.passes[index], [&]<int R>(const Pass& pass) { run_pass<R>(pass); });
+      __syncthreads();
+    }
+    with_radix(plan_.passes[plan_.count - 1], [&]<int R>(const Pass&) {
+      const int step = plan_.last_butterflies.value;
+#pragma unroll 1
+      for (int b = thread; b < teams() * step; b += threads) {
+        const int team = plan_.last_butterflies.into(b);
+        const int k = b - team * step;
+        const Complex* first =
+            shared_points() + position(team * points()) + offsets_of<1>({{k}})[0];
+        put(team, k, step, dft(generate<R>([&](int r) { return first[r]; })));
+      }
+    });
   }
 
   template <class Take>
@@ -151,9 +187,16 @@ class SharedTransform {
     }
   }
 
-  // Each digit of k, from the lowest, counts the spans of one pass. A k past the end gives 0.
+  template <class Body>
+  __device__ static void with_radix(const Pass& pass, Body body) {
+    unrolled<kRadixCount>([&]<int I>() {
+      if (pass.radix.value == kRadix<I>) body.template operator()<kRadix<I>>(pass);
+    });
+  }
+
+  // Where result k lies in its row. Each digit of k, from the lowest, counts the spans of one pass.
   template <int Count>
-  __device__ Points<Count> results(const Array<int, Count>& k) const {
+  __device__ Array<int, Count> offsets_of(const Array<int, Count>& k) const {
     Array<int, Count> rest = k;
     Array<int, Count> offset{};
 #pragma unroll kUnrolled
@@ -166,8 +209,14 @@ class SharedTransform {
         rest[j] = higher;
       }
     }
-    return generate<Count>(
-        [&](int j) { return k[j] < points() ? row_[offset[j] + rest[j]] : Complex{}; });
+    return generate<Count>([&](int j) { return offset[j] + rest[j]; });
+  }
+
+  // A k past the end gives 0.
+  template <int Count>
+  __device__ Points<Count> results(const Array<int, Count>& k) const {
+    const Array<int, Count> offset = offsets_of(k);
+    return generate<Count>([&](int j) { return k[j] < points() ? row_[offset[j]] : Complex{}; });
   }
 
   template <int R>
