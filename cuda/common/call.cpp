@@ -266,4 +266,7 @@ void Call::enqueue(const void* kernel, const Launch& shape, void** arguments) co
 
 }  // namespace kassay::cuda
 
+// `kassay check --library` gives a build without this symbol only what the first release took.
+KASSAY_API void kassay_takes_gained_fields() {}
+
 const char* kassay_last_error() { return kassay::cuda::last_error.data(); }

@@ -176,15 +176,15 @@ __global__ void __launch_bounds__(kPieceThreads)
   const unsigned piece = gridDim.x - 1 - blockIdx.x;
   Team team;
   NoSums none;
-  op(piece_of<T, Op::kHeldElements / kPackSize<T>, Aligned, Stage>(team, split, piece / split.count,
-                                                                   piece % split.count),
+  op(piece_of<T, Op::kPieceElements / kPackSize<T>, Aligned, Stage>(
+         team, split, piece / split.count, piece % split.count),
      none, none);
 }
 
 template <class Op, class T, bool Aligned>
 __global__ void __launch_bounds__(kPieceThreads, kMostColumnThreads / kPieceThreads)
     piece_column_kernel(Op op, const __grid_constant__ Split split, PartialSums partials) {
-  constexpr int kPacks = Op::kHeldElements / kPackSize<T>;
+  constexpr int kPacks = Op::kPieceElements / kPackSize<T>;
   using Sums = ColumnSums<T, kPacks>;
   __builtin_assume(blockDim.x == kPieceThreads && blockDim.y == 1 && threadIdx.y == 0);
   const unsigned piece = blockIdx.x % split.count;
@@ -255,7 +255,7 @@ struct Job {
 
   void in_pieces() const {
     constexpr Size kResident = kMultiprocessors * (kMostColumnThreads / kPieceThreads);
-    Split split(shape, Op::kHeldElements);
+    Split split(shape, Op::kPieceElements);
     split.summaries =
         reinterpret_cast<Summary*>(call.scratch(kWriting * kSummaryWords * split.pieces()));
     const Size groups = std::max<Size>(std::min(kResident / split.count, shape.rows), 1);

@@ -87,10 +87,10 @@ BOOST_AUTO_TEST_CASE(on_the_gpu_that_is_named) {
   expect_refusal(kassay("check neg --device gpu --emulate t4"), "--device gpu");
 }
 
-BOOST_AUTO_TEST_CASE(lengths_that_the_named_gpu_cannot_hold_are_scope) {
-  const Outcome outcome = kassay("check fft --candidate kassay --emulate l40s");
+BOOST_AUTO_TEST_CASE(a_gpu_with_little_shared_memory_takes_every_length) {
+  const Outcome outcome =
+      kassay("check fft --candidate kassay --emulate l40s --workload 'rows=2 n=16384'");
   BOOST_TEST(outcome.exit_code == 0);
-  BOOST_TEST(has(outcome.out + outcome.errors, "does not fit 99 KiB of shared memory"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

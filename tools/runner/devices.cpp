@@ -23,10 +23,9 @@ struct Card {
   std::string name;
   std::string driver;
   unsigned architecture = 0;
-  Size shared_bytes = 0;  // for a block that asks
-  std::string error;      // why there is none
+  std::string error;  // why there is none
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, name, driver, architecture, shared_bytes, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, name, driver, architecture, error)
 
 Platform emulator_of(const Plan& plan) {
   // A function's process has the runtime of `kassay run` preloaded, for its framework to use.
@@ -56,8 +55,7 @@ Card card_of(const Plan& plan, const Platform& platform) {
     device.require(KASSAY_CUDA(device, cudaDriverGetVersion)(&version));
     const cudaDeviceProp properties = device.properties();
     return Card{properties.name, fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
-                static_cast<unsigned>(10 * properties.major + properties.minor),
-                static_cast<Size>(properties.sharedMemPerBlockOptin)};
+                static_cast<unsigned>(10 * properties.major + properties.minor)};
   };
   return ask_device(plan, platform, question,
                     [](const std::string& error) -> json { return Card{.error = error}; });
@@ -133,19 +131,6 @@ void note_other_targets(Candidate& candidate, const std::vector<Target>& targets
                                                name_of(*chosen), fmt::join(others, ", ")));
 }
 
-void fit_shared_memory(Candidate& candidate, const Card& card) {
-  const std::optional<SharedMemoryUse>& use = candidate.contract->shared_memory;
-  if (!use || !std::holds_alternative<NativeCode>(candidate.code) || card.shared_bytes == 0) return;
-  const Dimension& dimension = *find_named(candidate.contract->dimensions, use->dimension);
-  const Size longest = dimension.at_most(
-      static_cast<Size>(static_cast<double>(card.shared_bytes) / use->bytes_each));
-  if (dimension.at_least(longest + 1) == longest) return;
-  candidate.where = fmt::format("{} <= {}", dimension.name, longest);
-  candidate.out_of_scope.push_back(
-      fmt::format("{} above {}, which does not fit {} KiB of shared memory", dimension.name,
-                  longest, card.shared_bytes / 1024));
-}
-
 }  // namespace
 
 void require_emulated_gpu(const Plan& plan) {
@@ -193,7 +178,6 @@ DeviceChoice choose_device(const Plan& plan, std::vector<Candidate>& candidates)
   for (Candidate& candidate : candidates) {
     if (const auto own = targets.find(candidate.code_file().string()); own != targets.end())
       note_other_targets(candidate, own->second, card, choice.platform);
-    fit_shared_memory(candidate, card);
   }
   return choice;
 }

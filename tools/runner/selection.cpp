@@ -34,6 +34,24 @@ std::vector<const Contract*> ops_matching(const std::string& pattern) {
   return found;
 }
 
+constexpr const char* kGainedMark = "kassay_takes_gained_fields";
+
+void leave_out_gained(Candidate& candidate) {
+  const Contract& contract = *candidate.contract;
+  for (const std::string& field : contract.gained) {
+    if (contract.operand(field) != nullptr) {
+      candidate.presence[field] = false;
+    } else {
+      candidate.defaulted.insert(field);
+    }
+  }
+  candidate.any_size = false;
+  if (!contract.gained.empty()) {
+    candidate.out_of_scope.push_back(
+        fmt::format("{}, which this build of the library lacks", fmt::join(contract.gained, ", ")));
+  }
+}
+
 std::vector<Candidate> all_candidates(const Plan& plan) {
   std::vector<Candidate> candidates;
   for (const auto& function : plan.functions) candidates.push_back(*function);
@@ -156,6 +174,7 @@ std::size_t drop_ops_that_the_library_lacks(const Plan& plan, const Platform& pl
                            WorkerContext context(platform);
                            const SharedLibrary& library = context.cuda().load(plan.library);
                            std::set<std::string> present;
+                           if (library.find(kGainedMark) != nullptr) present.insert(kGainedMark);
                            for (const Contract* contract : catalogue()) {
                              if (library.find("kassay_" + contract->name) != nullptr)
                                present.insert(contract->name);
@@ -164,6 +183,9 @@ std::size_t drop_ops_that_the_library_lacks(const Plan& plan, const Platform& pl
                          });
   const std::set<std::string> present =
       worker.ask({}, "while it was being loaded, " + plan.library);
+  for (Candidate& candidate : candidates) {
+    if (is_native(candidate) && !present.contains(kGainedMark)) leave_out_gained(candidate);
+  }
   const auto is_lacking = [&](const Candidate& candidate) {
     const std::string& op = candidate.contract->name;
     return is_native(candidate) && !present.contains(op) && !contains(plan.ops, op);
