@@ -1,72 +1,49 @@
-"""A Triton softmax, judged with or without a GPU.
+"""A Triton softmax with its backward, as a project would ship it."""
 
-python softmax.py          # compiles it to PTX, which the emulator runs
-python softmax.py --gpu    # calls it on PyTorch's tensors
-"""
-
-import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
-import kassay
+import torch
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-
-WIDTH = 1024
-WARPS = 4
 
 
 @triton.jit
-def softmax_kernel(x: tl.tensor, y: tl.tensor, cols: tl.tensor, width: tl.constexpr) -> None:
+def _forward(x: tl.tensor, y: tl.tensor, cols: tl.tensor, width: tl.constexpr) -> None:
     column = tl.arange(0, width)
-    offset = tl.program_id(0) * cols + column
-    logits = tl.load(x + offset, mask=column < cols, other=-float("inf"))
-    weights = tl.exp(logits - tl.max(logits, axis=0))
-    tl.store(y + offset, weights / tl.sum(weights, axis=0), mask=column < cols)
+    at, inside = tl.program_id(0) * cols + column, column < cols
+    logits = tl.load(x + at, inside, other=-float("inf")).to(tl.float32)
+    weights = tl.exp(logits - tl.max(logits))
+    tl.store(y + at, weights / tl.sum(weights), inside)
 
 
-def softmax(x: Any, y: Any, rows: int, cols: int) -> None:
-    softmax_kernel[(rows,)](x, y, cols, width=WIDTH, num_warps=WARPS)
+@triton.jit
+def _backward(
+    y: tl.tensor, dy: tl.tensor, dx: tl.tensor, cols: tl.tensor, width: tl.constexpr
+) -> None:
+    column = tl.arange(0, width)
+    at, inside = tl.program_id(0) * cols + column, column < cols
+    weights = tl.load(y + at, inside, other=0.0).to(tl.float32)
+    given = tl.load(dy + at, inside, other=0.0).to(tl.float32)
+    tl.store(dx + at, weights * (given - tl.sum(weights * given)), inside)
 
 
-def check_on_gpu() -> kassay.Result:
-    return kassay.check(
-        "softmax",
-        softmax,
-        arrays="torch:cuda",
-        where=f"cols <= {WIDTH}",
-        assume=["live_rows"],
-        math="fast",
-        claims=["repeatable", "batch_invariant"],
-    )
+class _Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor) -> torch.Tensor:
+        x, (rows, cols) = x.contiguous(), x.shape
+        y = torch.empty_like(x)
+        _forward[(rows,)](x, y, cols, width=max(triton.next_power_of_2(cols), 512))
+        context.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(context: Any, dy: torch.Tensor) -> torch.Tensor:
+        [y], (rows, cols) = context.saved_tensors, dy.shape
+        dx = torch.empty_like(y)
+        width = max(triton.next_power_of_2(cols), 512)
+        _backward[(rows,)](y, dy.contiguous(), dx, cols, width=width)
+        return dx
 
 
-def check_as_ptx(folder: Path) -> kassay.Result:
-    signature = {"x": "*fp32", "y": "*fp32", "cols": "i32", "width": "constexpr"}
-    source = ASTSource(softmax_kernel, signature, constexprs={"width": WIDTH})
-    kernel = triton.compile(source, target=GPUTarget("cuda", 80, 32), options={"num_warps": WARPS})
-    (folder / "softmax.ptx").write_text(kernel.asm["ptx"])
-    # Triton adds two pointers to scratch memory, which this kernel does not use.
-    (folder / "softmax.toml").write_text(f"""
-        [[kernel]]
-        op     = "softmax"
-        ptx    = "softmax.ptx"
-        symbol = "softmax_kernel"
-        args   = ["x", "y", "i32:cols", "null", "null"]
-        grid   = "rows"
-        block  = {32 * WARPS}
-        shared = {kernel.metadata.shared}
-        where  = "cols <= {WIDTH}"
-        assume = ["live_rows"]
-        math   = "fast"
-        claims = ["repeatable", "batch_invariant"]
-    """)
-    return kassay.check("softmax", folder / "softmax.toml")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(check_on_gpu() if "--gpu" in sys.argv else check_as_ptx(Path(scratch)))
+def softmax(x: torch.Tensor) -> torch.Tensor:
+    return _Softmax.apply(x)

@@ -103,7 +103,7 @@ def _binding_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
 def _take_choices(
     table: dict[str, Any], reference: Function | None, sizes: set[str]
 ) -> dict[str, list[Any]]:
-    """Takes from `fixed` the lists of sizes, for `where`, and gives a plain function's parameters."""
+    """Moves lists of sizes from `fixed` to `where`, and takes out a plain function's parameters."""
     if not isinstance(table.get("fixed"), Mapping):
         return {}
     own = {one.name for one in parameters_of(reference)} - sizes if reference else set()
@@ -194,11 +194,11 @@ def check(
     `op` is a plain PyTorch or NumPy function, with the shapes of its `inputs`, as in
     {"x": "rows, cols"}; or it is an Op, or the name of one of the catalogue. `tried` gives values
     to a plain function's other parameters. `workloads` adds shapes of your own, such as "rows=4096
-    cols=768". In place of the suite, `fuzz` runs that many random cases, `cases` replays saved ones,
-    and `mutate` plants that many faults. Keywords that are not listed here are a binding's keys, such
-    as `dtypes`, `where`, `fixed`, `compute` and `claims`; `as` is spelt `as_`. docs/python.md has
-    the rest. It raises CheckFailed on a finding or a gap unless `raises` is false, and ValueError
-    for bad usage.
+    cols=768". In place of the suite, `fuzz` runs that many random cases, `cases` replays saved
+    ones, and `mutate` plants that many faults. Keywords that are not listed here are a binding's
+    keys, such as `dtypes`, `where`, `fixed`, `compute` and `claims`; `as` is spelt `as_`.
+    docs/python.md has the rest. It raises CheckFailed on a finding or a gap unless `raises` is
+    false, and ValueError for bad usage.
     """
     __tracebackhide__ = True
     is_timed = keys.pop("_is_timed", False)
@@ -228,10 +228,12 @@ def check(
     if not callable(kernel) and (keys or any(one is not None for one in calling.values())):
         raise ValueError("with a binding file, the kernels' keys belong in that file")
 
-    name = _name_of(op, "reference") if reference else op if isinstance(op, str) else op.name  # type: ignore[union-attr]
-    own = op if isinstance(op, Op) else None
     if isinstance(op, str):
-        own = DECLARED.get(op) or DECLARED.get(op.removesuffix("_backward"))
+        name, own = op, DECLARED.get(op) or DECLARED.get(op.removesuffix("_backward"))
+    elif isinstance(op, Op):
+        name, own = op.name, op
+    else:
+        name, own = _name_of(op, "reference"), None
     operands = {key: operand_of(one) for key, one in (inputs or {}).items()}
     sizes = {size for one in operands.values() for size in _core.names_in(one.shape or "1")}
     shapes = outputs if isinstance(outputs, Mapping) else {}

@@ -9,6 +9,7 @@ class View:
     dtype: str
     shape: list[int]
     strides: list[int]
+    transposed: int
     def __init__(
         self, address: int, dtype: str, shape: Sequence[int], strides: Sequence[int], /
     ) -> None: ...
@@ -19,6 +20,7 @@ class OperandInfo:
     is_output: bool
     optional: bool
     holds_integers: bool
+    axes: int
 
 class OpInfo:
     meaning: str
@@ -35,13 +37,21 @@ class Operand:
         dtype: str,
         indices_below: str,
         lengths_up_to: str,
+        offsets_into: str,
+        optional: bool,
+        over: str,
+        logits: bool,
+        several_right: bool,
         /,
     ) -> None: ...
 
 class Parameter:
-    def __init__(self, name: str, value: float, tried: Sequence[float], /) -> None: ...
+    def __init__(
+        self, name: str, value: float, tried: Sequence[float], is_integer: bool, /
+    ) -> None: ...
 
 class Op:
+    dtypes: list[str]
     def __init__(
         self,
         name: str,
@@ -53,15 +63,60 @@ class Op:
         /,
     ) -> None: ...
 
+class SizeRule:
+    def __init__(
+        self, dimension: str, least: int, multiple_of: int, tried_up_to: int, outer: bool, /
+    ) -> None: ...
+
+class Inferred:
+    differentiable: list[str]
+    has_sums: bool
+    def __init__(self, sizes: Sequence[SizeRule], flops: str, /) -> None: ...
+
 class TypeInfo:
     in_arrays: str
     in_safetensors: str
     bytes: int
 
+class FunctionCall:
+    operands: dict[str, View]
+    settings: dict[str, Any]
+    dtype: str
+    turn: int
+    stream: int
+
+class ComplaintKind(Enum):
+    status = 0
+    stream = 1
+    unwritten = 2
+    unsupported = 3
+
+class Complaint:
+    def __init__(self, kind: ComplaintKind, message: str, source: str, /) -> None: ...
+
+class FunctionTraits:
+    def __init__(
+        self,
+        is_on_device: bool,
+        is_emulated: bool,
+        transposed: Mapping[str, Sequence[int]],
+        scope: Sequence[str],
+        /,
+    ) -> None: ...
+
+class Sample:
+    call: FunctionCall
+    values: dict[str, Any]
+
+class BoundFunction:
+    def survey_sample(self, dtype: str, index: int, /) -> Sample | None: ...
+    def workload_sample(self, dtype: str, workload: str, /) -> Sample | None: ...
+
 class Kind(Enum):
     check = 0
     fuzz = 1
     replay = 2
+    mutate = 3
 
 class Plan:
     kind: Kind
@@ -74,12 +129,11 @@ class Plan:
     cases: list[str]
     findings: str
     replay_call: tuple[str, str]
-    def bind(
-        self,
-        keys: dict[str, Any],
-        function: Callable[[dict[str, View], dict[str, Any]], str | dict[str, Any]],
-        /,
-    ) -> None: ...
+    sample: int
+    device: str
+    jobs: int
+    timeout: float
+    def add(self, function: BoundFunction, /) -> None: ...
 
 class Judgement:
     passed: bool
@@ -90,13 +144,11 @@ class Judgement:
     summary: str
     json: str
 
-_Evaluate = Callable[[dict[str, Any], dict[str, float]], dict[str, Any]]
-
 def bfloat16_bits(array: Any, /) -> Any | None: ...
 def op_names() -> list[str]: ...
 def op_info(op: str, /) -> OpInfo: ...
 def declare(
-    op: Op, forward: _Evaluate, backward: _Evaluate | None, budget: _Evaluate | None, /
+    op: Op, inferred: Inferred, ask: Callable[..., Any], questions: Sequence[str], /
 ) -> None: ...
 def plan(
     op: str, given: Mapping[str, View], settings: Mapping[str, str], outputs: Sequence[str], /
@@ -113,4 +165,17 @@ def reference(
     op: str, inputs: Mapping[str, Any], settings: Mapping[str, str], /
 ) -> dict[str, Any]: ...
 def types() -> dict[str, TypeInfo]: ...
+def evaluate(expressions: str, settings: Mapping[str, int], /) -> list[int]: ...
+def names_in(expressions: str, /) -> list[str]: ...
+def bind(
+    keys: dict[str, Any],
+    traits: FunctionTraits,
+    function: Callable[[FunctionCall], Complaint | dict[str, Any]],
+    /,
+) -> BoundFunction: ...
+def pause_clock(begins: bool, /) -> None: ...
+def emulator_variables(gpu: str, scratch: str, /) -> dict[str, str]: ...
+def die_with_parent() -> None: ...
 def judge(plan: Plan, /) -> Judgement: ...
+def not_judged(what: str, why: str, remedy: str, /) -> Judgement: ...
+def merged(files: Sequence[str], /) -> Judgement: ...

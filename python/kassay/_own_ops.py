@@ -111,7 +111,8 @@ def _described(operands: Mapping[str, Operand]) -> list[_core.Operand]:
         dtype, within = ("u8", (0, 1)) if one.dtype == "bool" else (one.dtype, one.within)
         positions = one.indices_below, one.lengths_up_to, one.offsets_into
         marks = one.optional, one.over, bool(one.logits), one.several_right
-        described.append(_core.Operand(name, one.shape or "1", within, dtype, *positions, *marks))
+        fields = name, one.shape or "1", within, dtype, *positions, *marks
+        described.append(_core.Operand(*fields))
     return described
 
 

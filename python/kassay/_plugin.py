@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from kassay import _checking
+from kassay import _checking, _core
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -64,7 +64,7 @@ class _Reports:
             return
         if not self.reports:
             # An earlier run's report must not pass for this one's.
-            gap = _checking._core.not_judged("any kernel", "no test called kassay.check", "")
+            gap = _core.not_judged("any kernel", "no test called kassay.check", "")
             self.reports = [json.loads(gap.json)]
         # A report has one device, and those checks that named a GPU to emulate may differ.
         if "gpu" in {one["environment"]["device"] for one in self.reports}:

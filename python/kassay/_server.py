@@ -1,8 +1,8 @@
 """The process that runs checks for this one.
 
 The emulator must be in place before PyTorch loads, and a CUDA context does not survive a fork. So a
-server starts afresh, imports PyTorch and Triton, and never touches CUDA or the user's code. It forks
-for each check, and that process forks the workers.
+server starts afresh, imports PyTorch and Triton, and never touches CUDA or the user's code. It
+forks for each check, and that process forks the workers.
 """
 
 import atexit
@@ -26,8 +26,11 @@ from kassay._job import Job, Outcome
 
 # Each takes a second or so. If this process has imported one, so would each worker.
 _SLOW_IMPORTS = ("torch", "triton", "torch._dynamo", "torch.distributed.tensor")
+# With no buffer, since what a function prints must outlive its crash.
 _START = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import kassay._server as s; s.main()"
+    sys.executable,
+    "-uc",
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import kassay._server as s; s.main()",
 )
 # A binding's workers load the runtime of their choice. A function gets a GPU, or else the emulator.
 FOR_BINDINGS, ANY_DEVICE, EMULATOR = "for bindings", "any device", "emulator"
@@ -60,7 +63,7 @@ class _Server:
         words = [json.dumps(list(map(str, sys.path))), str(theirs.fileno()), kind, gpu]
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _START, *words, self.scratch.name],
+                [*_START, *words, self.scratch.name],
                 env=self.environment,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -135,9 +138,10 @@ def _start_again_on_device(kind: str, gpu: str, scratch: str) -> NoReturn:
     is_under_run = os.environ.pop("KASSAY_RUN_FOLDER", None) is not None
     if kind == EMULATOR or is_under_run or not _has_gpu():
         device, variables = "emulator", _core.emulator_variables(gpu, scratch)
+        variables["JAX_PLATFORMS"] = "cpu"  # its own kernels have no PTX
     else:
         device, variables = "gpu", dict(os.environ)
-    os.execve(sys.executable, [sys.executable, "-c", _START, *sys.argv[1:], device], variables)
+    os.execve(sys.executable, [*_START, *sys.argv[1:], device], variables)
 
 
 def _serve(connection: Connection, output: int, device: str) -> NoReturn:
@@ -168,7 +172,6 @@ def _serve(connection: Connection, output: int, device: str) -> NoReturn:
 def main() -> None:
     global is_worker
     is_worker = True
-    _core.die_with_parent()
     descriptor, kind, gpu, scratch, *chosen = sys.argv[2:]
     control = Connection(int(descriptor))
     if kind != FOR_BINDINGS and not chosen:

@@ -22,12 +22,9 @@ def parameters_of(function: Function) -> list[inspect.Parameter]:
             for one in parameters[has_context:]
         ]
     try:
-        is_module = hasattr(function, "named_parameters")
-        return list(
-            inspect.signature(
-                getattr(function, "forward") if is_module else function
-            ).parameters.values()
-        )  # noqa: B009
+        is_module = hasattr(function, "named_parameters") and hasattr(function, "forward")
+        called = function.forward if is_module else function  # type: ignore[attr-defined]
+        return list(inspect.signature(called).parameters.values())
     except (ValueError, TypeError):
         # A built-in function, such as most of PyTorch's and an extension's.
         return [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)]

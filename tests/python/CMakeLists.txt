@@ -1,7 +1,8 @@
 # One CTest test for each file, so that they run side by side.
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
-foreach(file ${files} ${PROJECT_SOURCE_DIR}/examples/own_op_python/test_geglu.py)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*/test_*.py)
+foreach(file ${files} ${examples})
   cmake_path(GET file STEM name)
   if(KASSAY_PYTHON)
     add_test(NAME python_${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import kassay
@@ -15,12 +14,6 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_ptx_file(command):
     done = command("check", "--bind", ROOT / "examples/ptx/scale.toml")
-    assert (done.returncode, "0 failed" in done.stdout) == (0, True), done.stdout + done.stderr
-
-
-def test_the_triton_kernel(on_gpu):
-    words = [sys.executable, ROOT / "examples/triton/softmax.py", *["--gpu"] * on_gpu]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
     assert (done.returncode, "0 failed" in done.stdout) == (0, True), done.stdout + done.stderr
 
 

@@ -172,7 +172,9 @@ def test_a_type_that_is_refused_is_listed_unless_it_was_named():
         assert x.dtype == torch.float32, "only f32"
         return -x
 
-    assert "does not take bf16 (it raised AssertionError: only f32" in check(torch.neg, no_halves).text
+    assert (
+        "does not take bf16 (it raised AssertionError: only f32" in check(torch.neg, no_halves).text
+    )
     assert "FAIL status" in fails(torch.neg, no_halves, dtypes="bf16", gradients=False)
     nothing = check(torch.neg, lambda x: 1 / 0, raises=False)
     assert (nothing.report["verdict"]["exit_code"], "Traceback" in nothing.text) == (3, True)

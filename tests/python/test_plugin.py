@@ -21,7 +21,12 @@ def test_wrong():
 @pytest.mark.parametrize("options", [[], ["-n2", "--import-mode=importlib"]])
 def test_options_reach_each_check_and_one_report_has_them_all(options, command):
     Path("test_mine.py").write_text(TESTS)
-    own = ["--kassay-seed=7", "--kassay-fuzz=9", "--kassay-emulate=l40s", "--kassay-report=all.json"]
+    own = [
+        "--kassay-seed=7",
+        "--kassay-fuzz=9",
+        "--kassay-emulate=l40s",
+        "--kassay-report=all.json",
+    ]
     words = [sys.executable, "-m", "pytest", *own, *options]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
     assert (done.returncode, "1 failed, 1 passed" in done.stdout) == (1, True), done.stdout

@@ -65,13 +65,17 @@ def test_a_wrong_norm_fails(fault, check, dtype):
 
 def test_a_wrong_eps_fails():
     keys = {"dtypes": "bf16", "fixed": {"rows": 3, "cols": 100}}
-    assert "value" in checks(failures(rms_norm, lambda x, w: kernels.rms_norm(x, w, 1e-5), **NORM, **keys))
+    assert "value" in checks(
+        failures(rms_norm, lambda x, w: kernels.rms_norm(x, w, 1e-5), **NORM, **keys)
+    )
 
 
 @pytest.mark.parametrize("fault", ["gradient", "upstream strides"])
 def test_a_wrong_backward_fails(fault):
     keys = {"dtypes": "f32", "fixed": {"rows": 3, "cols": 100}}
-    found = failures(rms_norm, lambda x, w: kernels.RmsNorm.apply(x, w, 1e-6, fault), **NORM, **keys)
+    found = failures(
+        rms_norm, lambda x, w: kernels.RmsNorm.apply(x, w, 1e-6, fault), **NORM, **keys
+    )
     assert found["gradient", "f32"].startswith("dx[")
 
 
@@ -82,7 +86,9 @@ def test_attention():
     keys = {"inputs": dict.fromkeys("qkv", "batch, heads, tokens, size"), "dtypes": "bf16"}
     keys |= {"fixed": {"size": 32, "batch": 2, "heads": 1}, "strided": False}
     kassay.check(reference, kernels.attention, tried={"causal": [False, True]}, **keys)
-    assert "value" in checks(failures(reference, functools.partial(kernels.attention, fault="rescaling"), **keys))
+    assert "value" in checks(
+        failures(reference, functools.partial(kernels.attention, fault="rescaling"), **keys)
+    )
 
 
 def test_a_product_lists_what_it_refuses_and_may_not_lower_its_precision():
@@ -191,8 +197,12 @@ def test_an_exception_a_crash_and_a_hang_each_cost_their_cases():
 def test_claims_fuzzing_and_mutants():
     claims = ["repeatable", "batch_invariant", "layout_invariant", "graph_safe", "reentrant"]
     result = kassay.check(tripled, kernels.scale, claims=claims, **SHORT)
-    assert {one["check"] for one in result.report["results"] if one["status"] == "passed"} >= {*claims}
-    assert kassay.check(tripled, kernels.scale, fuzz=20, **SHORT).report["coverage"][0]["cases"] == 20
+    assert {one["check"] for one in result.report["results"] if one["status"] == "passed"} >= {
+        *claims
+    }
+    assert (
+        kassay.check(tripled, kernels.scale, fuzz=20, **SHORT).report["coverage"][0]["cases"] == 20
+    )
     mutation = kassay.check(tripled, kernels.scale, mutate=6, **SHORT).report["mutation"]
     assert len(mutation["mutants"]) == 6
     assert any(one["status"] == "caught" for one in mutation["mutants"])

@@ -118,7 +118,9 @@ def test_fla_chunked_simple_gla():
         return naive_recurrent_simple_gla(q, k, v, g)[0]
 
     inputs = HEADS | {"g": kassay.Operand("batch, tokens, heads", within=(-1, 0), dtype="f32")}
-    kassay.check(gla, chunk_simple_gla, inputs=inputs, fixed={"heads": 2, "size": 32}, dtypes="bf16")
+    kassay.check(
+        gla, chunk_simple_gla, inputs=inputs, fixed={"heads": 2, "size": 32}, dtypes="bf16"
+    )
 
 
 def test_fla_chunked_gated_delta_rule():

@@ -300,6 +300,8 @@ class _Recorder(_Mode):
             bool(fed) and all(one.is_statistic for one in fed)
         )
         moves = step.kind is Kind.MOVE
+        is_copy = step.op.is_view or step.name in ("clone", "_to_copy", "_unsafe_view", "flip")
+        only_moves = moves and is_copy and len(step.reads) == len(results) == 1
         ends_paths = step.kind is Kind.SUM and step.name not in RUNNING_SUMS
         direct = frozenset() if ends_paths else frozenset().union(*(one.direct for one in sources))
         for tensor in results:
@@ -329,9 +331,8 @@ class _Recorder(_Mode):
                 facts.is_exact = sources[0].is_exact
             elif is_position:
                 tape.choices[slot] = (step,)
-            elif moves and len(step.reads) == len(results) == 1 and step.reads[0] in tape.choices:
-                if step.op.is_view or step.name in ("clone", "_to_copy", "_unsafe_view", "flip"):
-                    tape.choices[slot] = (*tape.choices[step.reads[0]], step)
+            elif only_moves and step.reads[0] in tape.choices:
+                tape.choices[slot] = (*tape.choices[step.reads[0]], step)
         if step.name in ("exp", "exp2"):
             tape.exponents |= direct
         tape.elements += 0 if step.op.is_view else first.numel()

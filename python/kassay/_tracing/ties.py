@@ -12,7 +12,7 @@ from kassay._tracing.tape import Step
 
 @dataclass
 class Choice:
-    """Positions that an op such as top-k chose. Any other position of the same value is as right."""
+    """Positions that an op such as top-k chose. Any other with the same value is as right."""
 
     lines: Array  # the values that were chosen among, with one row for each choice
     slack: Array  # how far a kernel's own may lie from those

@@ -260,7 +260,8 @@ class PlainCandidate(Candidate):
         if unused := [name for name in inputs if name not in self.signature.takes]:
             raise ValueError(f"the function has no parameter for the input {unused[0]!r}")
         notes = [
-            f"The function's default {name} is {default!r}, and the reference's {values[name][0]!r}; `tried` gives both the same."
+            f"The function's default {name} is {default!r}, and the reference's "
+            f"{values[name][0]!r}; `tried` gives both the same."
             for name, default in self.signature.defaults.items()
             if name in values
             and type(default) in (bool, int, float, str)
@@ -327,6 +328,7 @@ class PlainCandidate(Candidate):
                 result = result.reshape(array.shape)
                 if not bool(((result == array) | (array != array)).all()):
                     raise ResultError(
-                        f"the function must write {name} in place, and returned other values than it left there"
+                        f"the function must write {name} in place, and returned other values "
+                        "than it left there"
                     )
         return found

@@ -21,7 +21,8 @@ from kassay._worker.shapes import fit_axis
 
 Settings = dict[str, Any]
 
-_RESERVED = set("accumulate bf16 dtype f16 f32 false null offset stream true workspace".split())
+_RESERVED = {"accumulate", "dtype", "null", "offset", "stream", "workspace"}
+_RESERVED |= {"bf16", "f16", "f32", "false", "true"}
 # Dimensions that only count planes, where an op has three or more.
 _OUTER = re.compile(
     r"b|bs|bsz|z|.*batch.*|.*heads|h|hq|hk|hv|hkv|h_\w+|nh|g|groups?|.*experts", re.I
@@ -65,7 +66,8 @@ class _Inference:
         self.taken = _RESERVED | set(self.dimensions)
         if not self.dimensions:
             raise ValueError(
-                '`inputs` names no dimension: write shapes as "rows, cols", and pin sizes with `fixed`'
+                '`inputs` names no dimension: write shapes as "rows, cols", '
+                "and pin sizes with `fixed`"
             )
         for count in filter(None, counts):
             if strays := set(_core.names_in(count)) - {*self.dimensions, *parameter_values(code)}:
@@ -128,8 +130,9 @@ class _Inference:
         for attempts in (5, None):
             for library in libraries:
                 self.update(library=library)
-                for self.base in itertools.islice(self.starts(), attempts):
-                    if self.run(self.base) is not None:
+                for start in itertools.islice(self.starts(), attempts):
+                    if self.run(start) is not None:
+                        self.base = start
                         return
         if self.failure is None:
             raise ValueError("no small sizes meet `needs`")
@@ -203,7 +206,8 @@ class _Inference:
         ]
         if None in axes:
             raise ValueError(
-                f'the shape of {name} follows no simple rule: give it, as in outputs={{"{name}": "rows, cols"}}'
+                f"the shape of {name} follows no simple rule: "
+                f'give it, as in outputs={{"{name}": "rows, cols"}}'
             )
         return ", ".join(map(str, axes))
 
@@ -251,7 +255,8 @@ class _Inference:
         named = job.outputs is not None and len(job.outputs) == len(keys)
         if job.outputs is not None and not named and not set(job.outputs) <= set(usual):
             raise ValueError(
-                f"the reference returns {', '.join(usual) or 'nothing'}, and `outputs` names {', '.join(job.outputs)}"
+                f"the reference returns {', '.join(usual) or 'nothing'}, "
+                f"and `outputs` names {', '.join(job.outputs)}"
             )
         order = job.outputs if named and job.outputs and set(job.outputs) != set(usual) else usual
         outputs, places, names = {}, {}, dict(self.plain.names)
@@ -364,11 +369,11 @@ class _Inference:
             except Exception:
                 return ""
             for name in filter(uses.get, clean):
-                kept = [
+                before, after = [
                     np.moveaxis(one[name], axes[name].index(size), 0)[1 - parity :: 2]
                     for one in (clean, dirty)
                 ]
-                if not np.allclose(*kept, equal_nan=True):
+                if not np.allclose(before, after, equal_nan=True):
                     return ""
         return size if any(uses[name] for name in self.op.outputs) else ""
 
@@ -429,11 +434,9 @@ class _Inference:
                 reorders=reorders, has_sums=Kind.SUM in kinds, differentiable=self.differentiable()
             )
         first, operand = next(iter(self.op.inputs.items()))
-        if operand.logits is None and not operand.within and not is_whole(operand):
-            if tape is not None and first in tape.exponents and self.are_logits(first):
-                self.update(
-                    inputs=self.op.inputs | {first: dataclasses.replace(operand, logits=True)}
-                )
+        is_open = operand.logits is None and not operand.within and not is_whole(operand)
+        if is_open and tape is not None and first in tape.exponents and self.are_logits(first):
+            self.update(inputs=self.op.inputs | {first: dataclasses.replace(operand, logits=True)})
         lasts = [one.shape.split(",") for one in self.op.inputs.values()]
         multiplies = tape is not None and tape.products > 0
         heads = {

@@ -121,7 +121,8 @@ class Reference:
                     values.sort()
                     values[..., 0], values[..., -1] = 0, count - 1
             elif one.within or one.dtype == "bool":
-                values = random.uniform(*(one.within or (0, 2)), shape)
+                low, high = one.within or (0, 2)
+                values = random.uniform(low, high, shape)
             else:
                 values = random.normal(size=shape)
             inputs[name] = np.asarray(np.floor(values)) if is_whole(one) else np.asarray(values)
@@ -205,8 +206,9 @@ class Reference:
             ]:
                 where = " ".join(f"{key}={one:g}" for key, one in settings.items())
                 raise ValueError(
-                    f"at {where}, the reference's {name} has the shape {list(result.shape)} and not "
-                    f"[{self.op.outputs[name].shape}]: give its shape in `outputs`, or rule that out with `where`"
+                    f"at {where}, the reference's {name} has the shape {list(result.shape)} "
+                    f"and not [{self.op.outputs[name].shape}]: give its shape in `outputs`, "
+                    "or rule that out with `where`"
                 )
         return True
 
@@ -216,7 +218,7 @@ class Reference:
         return {name: case[0][name] for name in names if name in case[0]}
 
     def _truth(self, case: Case, outputs: list[str], is_backward: bool) -> dict[str, Array]:
-        """NaN leaves an element open: the reference has no number for it, or refuses these values."""
+        """NaN leaves an element open: the reference has no number for it, or refuses the case."""
         operands, settings, dtype = case
         inputs = self.inputs_of(case, is_backward)
         try:

@@ -58,7 +58,8 @@ class _Check:
         ours = {theirs: name for name, theirs in self.plain.names.items()}
         if stray := [name for name in keys.get("as", {}) if ours.get(name) not in op.outputs]:
             raise ValueError(
-                f"as_ names {stray[0]!r}, and the outputs are {', '.join(op.outputs)}; an input's type goes in its kassay.Operand"
+                f"as_ names {stray[0]!r}, and the outputs are {', '.join(op.outputs)}; "
+                "an input's type goes in its kassay.Operand"
             )
         keys["as"] = integers
         keys["clobbers"] = [ours.get(name, name) for name in keys.get("clobbers", [])]
