@@ -24,33 +24,41 @@ def _names(words: str) -> set[str]:
 
 SELECTIONS = {"topk", "sort", "argmax", "argmin", "max", "min", "kthvalue", "median"}
 EXTREMES = SELECTIONS | {"amax", "amin", "aminmax", "cummax", "cummin", "max_pool2d_with_indices"}
-_MOVES = EXTREMES | _names("""abs cat ceil clamp clamp_max clamp_min clone constant_pad_nd copy copysign diag_embed
-    diagonal_backward diagonal_scatter embedding empty empty_like empty_permuted empty_strided eye
-    fill flip floor full full_like gather hardtanh hardtanh_backward index index_copy index_fill
-    index_select lift_fresh lift_fresh_copy masked_fill masked_scatter masked_select maximum
-    max_pool2d_with_indices_backward minimum nan_to_num neg new_empty new_empty_strided new_full
-    new_ones new_zeros ones ones_like relu repeat roll round scalar_tensor scatter select_backward
-    select_scatter sgn sign slice_backward slice_scatter stack threshold threshold_backward tril
-    triu trunc where zero zeros zeros_like arange complex im2col unsafe_split _unsafe_view
-    _unsafe_index _local_scalar_dense reflection_pad1d reflection_pad2d replication_pad1d
-    replication_pad2d resize""")
-PRODUCTS = _names("mm bmm addmm baddbmm mv addmv dot vdot convolution convolution_backward")
+_MOVES = EXTREMES | _names(
+    """abs cat ceil clamp clamp_max clamp_min clone constant_pad_nd copy copysign diag_embed
+    diagonal_backward diagonal_scatter embedding empty empty_like empty_permuted empty_strided
+    eye fill flip floor full full_like gather hardtanh hardtanh_backward index index_copy
+    index_fill index_select lift_fresh lift_fresh_copy masked_fill masked_scatter masked_select
+    maximum max_pool2d_with_indices_backward minimum nan_to_num neg new_empty new_empty_strided
+    new_full new_ones new_zeros ones ones_like relu repeat roll round scalar_tensor scatter
+    select_backward select_scatter sgn sign slice_backward slice_scatter stack threshold
+    threshold_backward tril triu trunc where zero zeros zeros_like arange complex im2col
+    unsafe_split _unsafe_view _unsafe_index _local_scalar_dense reflection_pad1d
+    reflection_pad2d replication_pad1d replication_pad2d resize"""
+)
+PRODUCTS = _names("""mm bmm addmm baddbmm mv addmv dot vdot convolution convolution_backward""")
 RUNNING_SUMS = {"cumsum"}
 _SUMS = (
     PRODUCTS
     | RUNNING_SUMS
-    | _names("""sum nansum mean index_add index_put _index_put_impl scatter_add embedding_dense_backward
-    col2im unfold_backward""")
+    | _names(
+        """sum nansum mean index_add index_put _index_put_impl scatter_add embedding_dense_backward
+    col2im unfold_backward"""
+    )
 )
 _ARITHMETIC = _names("add sub rsub mul div reciprocal sqrt rsqrt square")
 # Pointwise, but made of steps that may cancel, or that a kernel may store.
-_FORMULAS = _names("""gelu silu mish softplus elu celu lerp addcmul addcdiv hardswish hardsigmoid xlogy logit
-    logaddexp leaky_relu""")
+_FORMULAS = _names(
+    """gelu silu mish softplus elu celu lerp addcmul addcdiv hardswish hardsigmoid xlogy logit
+    logaddexp leaky_relu"""
+)
 # Kernels get these from an exponential or a logarithm near 1, so their error near 0 is absolute.
 NEAR_ONE = _names("tanh erf expm1 log log2 log10 log1p sin cos")
 # What follows from these depends on the values, and not only on the shapes.
-READS_VALUES = _names("""_local_scalar_dense nonzero masked_select is_nonzero equal allclose bincount _unique2
-    unique_dim unique_consecutive repeat_interleave""")
+READS_VALUES = _names(
+    """_local_scalar_dense nonzero masked_select is_nonzero equal allclose bincount _unique2
+    unique_dim unique_consecutive repeat_interleave"""
+)
 
 
 @functools.cache
