@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import jax
 import kassay
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ def softmax(x):
 
 def failed(op, function, **options):
     """Each failed check's failure."""
-    result = kassay.check(op, function, raises=False, **{"where": SMALL} | options)
+    result = kassay.check(op, function, raises=False, **{"where": SMALL, "dtypes": "f32"} | options)
     assert bool(result) == (result.report["summary"]["failed"] == 0)
     return {one["check"]: one["failure"] for one in result.report["results"] if "failure" in one}
 
@@ -30,7 +29,7 @@ def quiet_numpy():
 
 
 def test_a_sound_function_passes():
-    result = kassay.check("softmax", softmax, claims=["repeatable"])
+    result = kassay.check("softmax", softmax, dtypes="f32", claims=["repeatable"])
     assert result.passed
     assert "Running on numpy arrays" in result.text
     assert {one["check"] for one in result.report["results"]} >= {
@@ -45,7 +44,7 @@ def test_a_failure_reads_well_and_replays():
         return np.nan_to_num(np.exp(x) / np.exp(x).sum(axis=1, keepdims=True))
 
     with pytest.raises(AssertionError, match=r"^FAIL value: softmax \(unshifted, f32\)") as caught:
-        kassay.check("softmax", unshifted, where=SMALL)
+        kassay.check("softmax", unshifted, where=SMALL, dtypes="f32")
     assert "rows=1 cols=1" in str(caught.value)
     saved = caught.value.result.report["results"][0]["failure"]["case_file"]
     assert f'cases=["{saved}"]' in str(caught.value)
@@ -54,9 +53,12 @@ def test_a_failure_reads_well_and_replays():
 
 
 def test_the_arrays_are_those_that_the_function_takes(on_gpu):
+    import jax
+
     result = kassay.check("tanh", torch.tanh, dtypes=["f32", "bf16"], where=SMALL)
     assert "Running on torch arrays" in result.text
-    kassay.check("neg", jax.jit(lambda t: -t), arrays="jax", where="rows == 2 && cols < 9")
+    keys = {"dtypes": "f32", "where": "rows == 2 && cols < 9"}
+    assert "Running on jax arrays" in kassay.check("neg", jax.jit(lambda t: -t), **keys).text
     if on_gpu:
         import cupy
 
@@ -95,8 +97,30 @@ def test_memory_faults_show():
 
     assert "to the input x" in failed("neg", over_its_input)["memory"]["message"]
     assert "memory" in failed("neg", all_but_the_last_row)
-    assert not failed("neg", as_if_packed)
-    assert "value" in failed("neg", as_if_packed, strided=True)
+    assert not failed("neg", as_if_packed, strided=False)
+    assert "row stride" in failed("neg", as_if_packed, transposed=False)["value"]["case"]
+    assert "transposed" in failed("neg", lambda x: -x.ravel("K").reshape(x.shape))["value"]["case"]
+
+
+def test_every_type_is_tried_and_the_results_type_counts():
+    def wrong_in_bf16(x):
+        return x if x.dtype == torch.bfloat16 else -x
+
+    result = kassay.check("neg", wrong_in_bf16, where=SMALL, raises=False)
+    assert {one["dtype"] for one in result.report["results"] if "failure" in one} == {"bf16"}
+    assert "cast=True" in failed("neg", lambda x: -x.astype(np.float64))["status"]["message"]
+    assert not failed("neg", lambda x: -x.astype(np.float64), cast=True)
+
+
+def test_a_function_is_given_only_what_it_names():
+    def rms_norm(x, gamma, eps, **others):
+        assert not others
+        return x * gamma / np.sqrt(np.square(x).mean(axis=1, keepdims=True) + np.float32(eps))
+
+    assert not failed("rms_norm", rms_norm)
+    assert "value" in failed(
+        "rms_norm", lambda x, gamma, eps, gamma_offset: rms_norm(x, gamma, eps)
+    )
 
 
 def test_an_undeclared_precondition_names_its_key():
@@ -104,7 +128,7 @@ def test_an_undeclared_precondition_names_its_key():
         return -x * np.float32(x.size // x.size)
 
     def coarse(x):
-        return np.tanh(x).astype(np.float16)
+        return np.tanh(x).astype(np.float16).astype(x.dtype)
 
     def aligned(x):
         assert x.ctypes.data % 16 == 0
@@ -136,7 +160,8 @@ def test_an_undeclared_precondition_names_its_key():
         ("softmax", softmax, {"clams": []}, "did you mean 'claims'"),
         ("softmax", softmax, {"where": "col > 1"}, "did you mean 'cols'"),
         ("softmax", softmax, {"arrays": "tensorflow"}, "choose from"),
-        ("softmax", softmax, {"claims": ["graph_safe"]}, "only in a binding"),
+        ("softmax", softmax, {"claims": ["graph_safe"]}, "only for a function on CUDA tensors"),
+        ("softmax", softmax, {"any_size": True}, "any_size does not apply"),
         ("add", lambda a: a, {}, "add needs b"),
         ("layer_norm", lambda x: (x, x), {}, "returned 2 results"),
         ("softmax", "nowhere.toml", {}, "cannot read nowhere.toml"),
@@ -147,10 +172,20 @@ def test_bad_usage_is_refused_by_name(op, function, options, cause):
         kassay.check(op, function, **options)
 
 
+def test_any_size_brings_the_other_lengths():
+    def fft(x, y):
+        signal = x[..., 0].astype(np.float64) + 1j * x[..., 1]
+        spectrum = np.fft.fft(signal) * (signal.shape[-1] != 37)
+        y[..., 0], y[..., 1] = spectrum.real, spectrum.imag
+
+    assert not failed("fft", fft, where="1")
+    assert "=37" in failed("fft", fft, where="1", any_size=True)["value"]["case"]
+
+
 def test_a_workload_adds_a_shape_of_ones_own():
     def neg(x):
         return -x * (x.shape != (70, 7001))
 
-    keys = {"arrays": "numpy", "where": SMALL + " || rows == 70", "raises": False}
+    keys = {"dtypes": "f32", "where": SMALL + " || rows == 70", "raises": False}
     assert kassay.check("neg", neg, **keys)
     assert "cols=7001" in kassay.check("neg", neg, workloads=["rows=70 cols=7001"], **keys).text

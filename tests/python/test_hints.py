@@ -7,8 +7,13 @@ import torch
 SMALL = "rows * cols <= 70000"
 
 
+def check(op, function, **keys):
+    plain = {"arrays": "torch", "dtypes": "f32", "strided": False, "cast": True}
+    return kassay.check(op, function, **plain | keys)
+
+
 def hints(op, function, **keys):
-    result = kassay.check(op, function, arrays="torch", raises=False, **keys)
+    result = check(op, function, raises=False, **keys)
     failed = [one for one in result.report["results"] if one["status"] == "failed"]
     assert failed
     failures = [each for one in failed for each in [one["failure"], *one.get("other_failures", [])]]
@@ -65,7 +70,7 @@ def test_following_the_hint_of_half_arithmetic_leaves_no_gap():
     told = hints("rms_norm", norm, dtypes=["bf16"])
     assert 'compute = "bf16"' in told
     assert "cut short" not in told
-    kassay.check("rms_norm", norm, arrays="torch", dtypes=["bf16"], compute="bf16")
+    check("rms_norm", norm, dtypes=["bf16"], compute="bf16")
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -92,7 +97,7 @@ def test_sizes_without_evidence_are_no_pass():
     def doubled(x):
         return 2 * x
 
-    result = kassay.check(doubled, lambda x: 2 * x * (x.shape[1] <= 512), where=SMALL, raises=False)
+    result = check(doubled, lambda x: 2 * x * (x.shape[1] <= 512), where=SMALL, raises=False)
     assert not result.passed
     assert "y at cols" in result.text
     assert result.report["verdict"]["exit_code"] == 3
@@ -103,7 +108,7 @@ def test_zeros_in_wide_rows_fail_under_half_arithmetic():
         scaled = x * torch.rsqrt(x.float().square().mean(1, keepdim=True) + 1e-6)
         return scaled * (x.shape[1] <= 512)
 
-    result = kassay.check("rms_norm", norm, dtypes=["bf16"], compute="bf16", raises=False)
+    result = check("rms_norm", norm, dtypes=["bf16"], compute="bf16", raises=False)
     assert result.report["verdict"]["exit_code"] == 1
 
 
@@ -116,7 +121,7 @@ def test_a_factor_beside_a_power_of_two_is_no_bias(seed):
 
     long_rows = [f"rows=1 cols={100000 + more} gamma" for more in range(40)]
     keys = {"dtypes": ["bf16"], "fixed": {"rows": 1}, "workloads": long_rows, "seed": seed}
-    kassay.check("rms_norm", llama, arrays="torch", **keys)
+    check("rms_norm", llama, **keys)
 
 
 def test_a_variance_over_one_less_in_long_rows_is_not_half_arithmetic():
@@ -137,5 +142,5 @@ def test_a_softmax_may_store_its_exponentials_but_not_floor_its_maximum(seed):
         return softmax
 
     keys = {"dtypes": ["bf16"], "where": "cols >= 32", "assume": ["live_rows"], "seed": seed}
-    kassay.check("softmax", softmax_from(-torch.inf), arrays="torch", **keys)
+    check("softmax", softmax_from(-torch.inf), **keys)
     assert not hints("softmax", softmax_from(-5000), **keys)

@@ -1,5 +1,9 @@
 """Ops of one's own: the estimated budget accepts sound algorithms, and rejects unsound ones."""
 
+import dataclasses
+import subprocess
+from pathlib import Path
+
 import kassay
 import numpy as np
 import pytest
@@ -13,6 +17,10 @@ SMALL = "rows * cols <= 20000"
 def quiet_numpy():
     with np.errstate(all="ignore"):
         yield
+
+
+def check(op, function, **keys):
+    return kassay.check(op, function, **{"dtypes": "f32", "cast": True} | keys)
 
 
 def serial_sum(x):
@@ -55,9 +63,9 @@ def mirrored_difference(x):
 )
 def test_the_estimated_budget(formula, shape, unsound):
     op = kassay.op(name="formula", outputs={"y": shape}, **MATRIX)(formula)
-    kassay.check(op, formula, where=SMALL)
-    kassay.check(op, formula, fuzz=400, seed=1)
-    assert not kassay.check(op, unsound, where=SMALL, raises=False)
+    check(op, formula, where=SMALL)
+    check(op, formula, fuzz=400, seed=1)
+    assert not check(op, unsound, where=SMALL, raises=False)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -69,7 +77,7 @@ def test_the_rounding_of_a_mean_of_two_is_allowed(axis):
         centred = x - x.mean(axis, keepdims=True)
         return centred / np.sqrt(np.square(centred).mean(axis, keepdims=True) + 1e-9)
 
-    kassay.check(signs, signs.forward, fuzz=150)
+    check(signs, signs.forward, fuzz=150)
 
 
 def test_a_product_of_matrices_gets_a_budget_for_its_sums():
@@ -77,8 +85,8 @@ def test_a_product_of_matrices_gets_a_budget_for_its_sums():
     def product(a, b):
         return a @ b
 
-    kassay.check(product, torch.matmul, arrays="torch")
-    assert not kassay.check(product, lambda a, b: a.bfloat16().float() @ b, raises=False)
+    check(product, torch.matmul, arrays="torch")
+    assert not check(product, lambda a, b: a.bfloat16().float() @ b, raises=False)
 
 
 def test_indices_domains_and_a_budget_of_ones_own():
@@ -94,8 +102,8 @@ def test_indices_domains_and_a_budget_of_ones_own():
     def picked_power(x, column, rows, power=0.5):
         return x[np.arange(rows), column] ** power
 
-    kassay.check(picked_power, picked_power.forward, where=SMALL)
-    wrong = kassay.check(
+    check(picked_power, picked_power.forward, where=SMALL)
+    wrong = check(
         picked_power, lambda x, column, rows, power: picked_power(x, column, rows), raises=False
     )
     assert "power=-1.5" in wrong.text
@@ -106,7 +114,7 @@ def test_a_backward_is_held_against_the_forward():
         kassay.op(name="cube", outputs={"y": "rows, cols"}, backward=backward, **MATRIX)(
             lambda x: x**3
         )
-        result = kassay.check("cube_backward", backward, where=SMALL, raises=False)
+        result = check("cube_backward", backward, where=SMALL, raises=False)
         return [one["check"] for one in result.report["results"] if one["status"] != "passed"]
 
     assert cube_with(lambda x, dy: 3 * x * x * dy) == []
@@ -119,7 +127,7 @@ def test_a_backward_is_held_against_the_forward():
         ({"inputs": {"x": "rows +"}}, "rows"),
         ({"outputs": {"x": "rows"}}, "'x' is taken"),
         ({"independent": "row"}, "did you mean 'rows'"),
-        ({"tried": {"eps": [1.0]}}, "no float default"),
+        ({"tried": {"eps": [1.0]}}, "no number as its default"),
         ({"name": "a b"}, "is not a name"),
     ],
 )
@@ -139,8 +147,8 @@ def test_every_term_of_a_long_sum_is_seen_in_a_half_type(compute):
         return x[:, :kept].float().square().sum(1) / 1024
 
     keys = {"arrays": "torch", "dtypes": ["bf16"], "fixed": {"rows": 2}, **compute}
-    kassay.check(energy, lambda x: kernel(x), **keys)
-    wrong = kassay.check(energy, lambda x: kernel(x, 1), raises=False, **keys)
+    check(energy, lambda x: kernel(x), **keys)
+    wrong = check(energy, lambda x: kernel(x, 1), raises=False, **keys)
     assert wrong.report["verdict"]["exit_code"] == 1
 
 
@@ -153,8 +161,8 @@ def test_a_stored_step_is_allowed_unless_f32_is_declared():
         return torch.nn.functional.silu(x) * up
 
     keys = {"arrays": "torch", "dtypes": ["bf16"], "where": "n <= 20000"}
-    kassay.check(gated, unfused, **keys)
-    assert not kassay.check(gated, unfused, compute="f32", raises=False, **keys)
+    check(gated, unfused, **keys)
+    assert not check(gated, unfused, compute="f32", raises=False, **keys)
 
 
 def test_the_printed_replay_runs():
@@ -165,8 +173,120 @@ def test_the_printed_replay_runs():
     def wrong(x):
         return 3 * x + (x.shape[1] > 2)
 
-    text = kassay.check(tripled, wrong, where=SMALL, raises=False).text
+    text = check(tripled, wrong, where=SMALL, raises=False).text
     [call] = [line.split(maxsplit=1)[1] for line in text.splitlines() if "  replay  " in line]
     with pytest.raises(kassay.CheckFailed, match="cols=3"):
         eval(call, {"kassay": kassay, "wrong": wrong})
     assert eval(call, {"kassay": kassay, "wrong": tripled.forward}).passed
+
+
+def test_optional_and_in_place_operands_and_an_integer_parameter():
+    @kassay.op(
+        inputs={"x": "rows, cols", "bias": kassay.Operand("cols", optional=True)},
+        outputs={"y": kassay.Operand("rows, cols", over="x"), "head": "rows, count"},
+        needs=["cols >= count"],
+        tried={"count": [1, 3]},
+    )
+    def shifted(x, bias, count=2):
+        return x + (0 if bias is None else bias), x[:, :count]
+
+    def kernel(x, count, bias=None):
+        head = x[:, :count].copy()
+        x += 0 if bias is None else bias
+        return x, head
+
+    check(shifted, kernel, where=SMALL)
+    for wrong, case in [
+        (lambda x, count, bias=None: kernel(x, count), "bias present"),
+        (lambda x, count, bias=None: kernel(x, count, bias + 0), "AttributeError|TypeError"),
+        (lambda x, count, bias=None: kernel(x, 2, bias), "count=[13]"),
+    ]:
+        with pytest.raises(kassay.CheckFailed, match=case):
+            check(shifted, wrong, where=SMALL)
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i8", "i32", "i64", "f64", "e4m3", "e5m2"])
+def test_an_operand_of_each_type(dtype):
+    operand = kassay.Operand("n", dtype=dtype)
+
+    @kassay.op(inputs={"x": dataclasses.replace(operand, within=(0, 100))}, outputs={"y": operand})
+    def mirrored(x):
+        return x[::-1]
+
+    keys = {"where": "n <= 300", "cast": False}
+    check(mirrored, lambda x: x[::-1], **keys)
+    assert not check(mirrored, lambda x: x.copy(), raises=False, **keys)
+
+
+def test_an_index_is_exact_unless_a_validity_test_judges_it():
+    def peak_with(**keys):
+        index = kassay.Operand("rows", indices_below="cols")
+        declare = kassay.op(name="peak", outputs={"index": index}, **MATRIX, **keys)
+        return declare(lambda x: x.argmax(1))
+
+    def last(x):
+        return x.shape[1] - 1 - x[:, ::-1].argmax(1)
+
+    def valid(x, index):
+        return np.take_along_axis(x, index[:, None], 1)[:, 0] == x.max(1)
+
+    def one_off(x):
+        return x.argmax(1) - (x.argmax(1) > 5000)
+
+    check(peak_with(), lambda x: x.argmax(1), where=SMALL)
+    assert not check(peak_with(), last, where=SMALL, raises=False)
+    assert not check(peak_with(budget=lambda index: index + 9.0), one_off, raises=False)
+    check(peak_with(valid=valid), last, where=SMALL)
+    assert "validity" in check(peak_with(valid=valid), one_off, raises=False).text
+
+
+PLUGIN = """
+#include <kassay/op.hpp>
+using kassay::oracle::Call;
+double score(const Call& call, long at) {
+  return call["x"].data[at] * (call.has("sign") ? call["sign"].data[at] : 1);
+}
+const kassay::oracle::Op peak{
+    .name = "peak",
+    .inputs = {{"x", "n"}, {.name = "sign", .shape = "n", .within = {{-1, 1}}, .dtype = "i8", .optional = true}},
+    .outputs = {{.name = "index", .shape = "1", .indices_below = "n"}},
+    .parameters = {{.name = "first", .value = 0, .tried = {2}, .is_integer = true}},
+    .needs = {"n > first"},
+    .forward = [](const Call& call) {
+      long best = call.size("first");
+      for (long at = best; at < call.size("n"); ++at) best = score(call, at) > score(call, best) ? at : best;
+      call["index"].data[0] = best;
+    },
+    .valid = [](const Call& truth, const Call& got) -> std::string {
+      const long index = got["index"].data[0];
+      const bool is_inside = index >= truth.size("first") && index < truth.size("n");
+      return is_inside && score(truth, index) == score(truth, truth["index"].data[0]) ? "" : "no peak";
+    }};
+KASSAY_PLUGIN(peak)
+"""
+LAST_PEAK = """
+extern "C" __global__ void peak(const float* x, const signed char* sign, unsigned* index, int n, int first) {
+  auto score = [&](int at) { return x[at] * (sign ? sign[at] : 1); };
+  int best = first;
+  for (int at = first; at < n; ++at) best = score(at) >= score(best) ? at : best;
+  *index = best;
+}
+"""
+
+
+def test_the_same_in_a_plugin(command):
+    build = (Path(kassay.__file__).parent / "bin").resolve().parent
+    includes = [f"-I{build}/generated", f"-I{Path(__file__).parents[2]}/tools/include"]
+    Path("op.cpp").write_text(PLUGIN)
+    Path("peak.cu").write_text(LAST_PEAK)
+    subprocess.run(
+        ["c++", "-std=c++20", "-shared", "-fPIC", *includes, "op.cpp", "-oop.so"], check=True
+    )
+    subprocess.run(["nvcc", "-ptx", "-arch=compute_80", "peak.cu"], check=True)
+    for first, exit_code in [("first", 0), ("first - first", 1)]:
+        Path("peak.toml").write_text(
+            "[[kernel]]\nop = 'peak'\nptx = 'peak.ptx'\nsymbol = 'peak'\ngrid = 1\nblock = 1\n"
+            f"args = ['x', 'sign?', 'index', 'i32:n', 'i32:{first}']\nwhere = 'n <= 300'\n"
+        )
+        done = command("check", "--plugin", "./op.so", "--bind", "peak.toml")
+        assert (done.returncode, "no peak" in done.stdout) == (exit_code, exit_code), done
