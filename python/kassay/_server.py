@@ -150,7 +150,6 @@ def _serve(connection: Connection, output: int, device: str) -> NoReturn:
     try:
         os.setpgid(0, 0)
         _core.die_with_parent()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         for stream in (1, 2):
             os.dup2(output, stream)
@@ -182,17 +181,17 @@ def main() -> None:
             return
     device = chosen[0] if chosen else "auto"
     control.send(device)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     importlib.import_module("kassay._worker.running")
+    leaders: list[int] = []
     with contextlib.suppress(EOFError):
         while True:
             imports = control.recv()
             job, output = reduction.recv_handle(control), reduction.recv_handle(control)
             if imports and kind != FOR_BINDINGS:
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 importlib.import_module("kassay._worker.warming").import_all(imports)
-                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-            if os.fork() == 0:
+            leaders = [one for one in leaders if os.waitpid(one, os.WNOHANG)[0] == 0]
+            leaders.append(os.fork())
+            if leaders[-1] == 0:
                 control.close()
                 _serve(Connection(job), output, device)
             os.close(job)

@@ -173,13 +173,13 @@ def test_bad_usage_is_refused_by_name(op, function, options, cause):
 
 
 def test_any_size_brings_the_other_lengths():
-    def fft(x, y):
-        signal = x[..., 0].astype(np.float64) + 1j * x[..., 1]
-        spectrum = np.fft.fft(signal) * (signal.shape[-1] != 37)
-        y[..., 0], y[..., 1] = spectrum.real, spectrum.imag
+    def fft(x_re, x_im, n):
+        spectrum = np.fft.fft(x_re.astype(np.float64) + 1j * x_im) * (n != 37)
+        return spectrum.real, spectrum.imag
 
-    assert not failed("fft", fft, where="1")
-    assert "=37" in failed("fft", fft, where="1", any_size=True)["value"]["case"]
+    keys = {"where": "rows * n <= 3000", "cast": True}
+    assert not failed("fft", fft, **keys)
+    assert "n=37" in failed("fft", fft, any_size=True, **keys)["value"]["case"]
 
 
 def test_a_workload_adds_a_shape_of_ones_own():
