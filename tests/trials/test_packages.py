@@ -83,12 +83,16 @@ def test_liger_rope():
 
 def test_liger_cross_entropy_on_finite_logits():
     inputs = CLASSES | {"logits": kassay.Operand("rows, cols", logits=False)}
-    kassay.check(functional.cross_entropy, liger.liger_cross_entropy, inputs=inputs)
+    keys = {"clobbers": "logits", "transposed": False}
+    kassay.check(functional.cross_entropy, liger.liger_cross_entropy, inputs=inputs, **keys)
 
 
-def test_liger_cross_entropy_gives_nan_after_a_masked_block():
-    with pytest.raises(kassay.CheckFailed, match=r"masked values\n.*got -?nan"):
-        kassay.check(functional.cross_entropy, liger.liger_cross_entropy, inputs=CLASSES)
+def test_liger_cross_entropy_has_two_faults():
+    """It gives NaN after a block of masked logits, and no true gradient for transposed ones."""
+    keys = {"inputs": CLASSES, "clobbers": "logits", "dtypes": "f32"}
+    with pytest.raises(kassay.CheckFailed, match=r"masked values\n.*got -?nan") as caught:
+        kassay.check(functional.cross_entropy, liger.liger_cross_entropy, **keys)
+    assert "logits transposed" in str(caught.value)
 
 
 def test_fla_l2norm():

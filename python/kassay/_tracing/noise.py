@@ -1,7 +1,7 @@
 """A budget from replays of a tape in which each step errs as a sound kernel's might.
 
 Every step's result moves up or down at random by what it may lose. An element's bound is a few
-times the root mean square of how far that moves it. docs/own-ops.md gives the rules.
+times the root mean square of how far that moves it. docs/functions.md gives the rules.
 """
 
 import functools
@@ -153,8 +153,8 @@ class _Noise:
         counts = with_each(lambda one: (one.abs() > _F32.tiny).to(one.dtype))
         errors = []
         for magnitude, count in zip(magnitudes, counts, strict=True):
-            if step.name == "mean":
-                count = count * (arguments[0].numel() / max(count.size, 1))
+            divisor = arguments[0].numel() / max(count.size, 1) if step.name == "mean" else 1
+            count = count * divisor
             chain = count if self.how.chain is None else np.minimum(count, self.how.chain)
             if self.how.light_tailed and self.in_sums == _U:
                 walk = np.minimum(chain, 3 * np.sqrt(chain))
@@ -162,7 +162,14 @@ class _Noise:
             # A tensor core cuts its sums short, which loses twice what rounding does.
             cut = 2 if step.name in PRODUCTS and self.coarse else 1
             # The bound is at least three of these.
-            errors.append((8 + cut * chain) * (self.in_sums / 3) * magnitude)
+            error = (8 + cut * chain) * (self.in_sums / 3) * magnitude
+            if step.name in ("sum", "mean") and self.liberties.is_backward and self.storage_unit:
+                # A backward may store its statistics, and a sum by pairs stores each level. A
+                # level's partial sums have the terms' norm, and its error is under half a unit.
+                [squares] = with_each(torch.square)
+                levels = np.log2(np.maximum(count, 1))
+                error = error + self._coarse_unit(step) / 2 * np.sqrt(levels * squares / divisor)
+            errors.append(error)
         return errors
 
     def measure(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
