@@ -21,11 +21,17 @@ constexpr double kFastError = 0x1p-10;
 
 // A stored term moves the result as scaling one input by a rounding does, so the slopes along each
 // input add up to one rounding of every term. An input of another type may be stored first itself.
+// Slopes cancel where one input holds two factors, yet storing either costs the result a rounding.
 void allow_steps(const Contract& contract, Budget& b) {
   constexpr double kStep = 0x1p-20;
   constexpr Size kManyToAverage = 32;
   const double relative = b.step_error(1);
   double largest = 1;
+  ByName<Tensor> slopes;
+  for (const Operand& operand : contract.operands) {
+    if (operand.is_output())
+      slopes.try_emplace(operand.name, b.truth.tensor(operand.name).shape, 0);
+  }
   for (const Operand& scaled : contract.operands) {
     if (!scaled.is_input() || !holds_reals(scaled)) continue;
     const Values<double> values =
@@ -33,22 +39,24 @@ void allow_steps(const Contract& contract, Budget& b) {
           largest = std::fmax(largest, std::abs(x));
           return &operand == &scaled ? x * (1 - kStep) : x;
         });
-    for (const Operand& operand : contract.operands) {
-      for (Size index = 0; operand.is_output() && index < values.tensor(operand.name).size();
-           ++index) {
-        const double moved =
-            values.tensor(operand.name).values[index] - b.truth.tensor(operand.name).values[index];
+    for (auto& [name, slope] : slopes) {
+      const Tensor& edited = values.tensor(name);
+      const Tensor& truth = b.truth.tensor(name);
+      for (Size index = 0; index < slope.size(); ++index) {
+        const double moved = edited.values[index] - truth.values[index];
         if (std::isfinite(moved))
-          b.bounds.tensor(operand.name).values[index] +=
-              (scaled.type ? 2 : 1) * relative * std::abs(moved) / kStep;
+          slope.values[index] += (scaled.type ? 2 : 1) * std::abs(moved) / kStep;
       }
     }
   }
   // A step that is subnormal loses an absolute amount, which an input may then scale.
   const double floor = b.storing_error(0) * largest;
-  for (const Operand& operand : contract.operands) {
-    if (!operand.is_output()) continue;
-    for (double& bound : b.bounds.tensor(operand.name).values) bound += floor;
+  for (const auto& [name, slope] : slopes) {
+    const Tensor& truth = b.truth.tensor(name);
+    Tensor& bounds = b.bounds.tensor(name);
+    for (Size index = 0; index < slope.size(); ++index)
+      bounds.values[index] +=
+          relative * std::fmax(slope.values[index], std::abs(truth.values[index])) + floor;
   }
   for (const Dimension& dimension : contract.dimensions) {
     if (b.truth.integer(dimension.name) < kManyToAverage) b.shares_steps();

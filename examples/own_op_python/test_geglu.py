@@ -2,7 +2,6 @@
 
 import kassay
 import numpy as np
-import torch
 from torch.nn import functional
 
 
@@ -16,4 +15,4 @@ def test_pytorch_computes_geglu():
     def fused(x, cols):
         return functional.gelu(x[:, :cols], approximate="tanh") * x[:, cols:]
 
-    kassay.check(geglu, fused, arrays="torch:cuda" if torch.cuda.is_available() else "torch")
+    kassay.check(geglu, fused, where="rows * cols <= 20000")

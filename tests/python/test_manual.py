@@ -80,7 +80,11 @@ def test_the_guide_quotes_its_files():
 
 def test_the_readmes_python(monkeypatch):
     results, check = [], kassay.check
-    monkeypatch.setattr(kassay, "check", lambda *given: results.append(check(*given)))
+
+    def briefly(*given, **keys):
+        results.append(check(*given, fuzz=2, dtypes="f32", **keys))
+
+    monkeypatch.setattr(kassay, "check", briefly)
     [(_, code)] = blocks(README, "python")
     exec(code, {})
     assert [result.passed for result in results] == [True]

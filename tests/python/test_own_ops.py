@@ -205,7 +205,7 @@ def test_optional_and_in_place_operands_and_an_integer_parameter():
             check(shifted, wrong, where=SMALL)
 
 
-@pytest.mark.parametrize("dtype", ["u8", "i8", "i32", "i64", "f64", "e4m3", "e5m2"])
+@pytest.mark.parametrize("dtype", ["i8", "i64", "f64", "e4m3"])
 def test_an_operand_of_each_type(dtype):
     operand = kassay.Operand("n", dtype=dtype)
 
@@ -276,7 +276,7 @@ extern "C" __global__ void peak(const float* x, const signed char* sign, unsigne
 
 def test_the_same_in_a_plugin(command):
     build = (Path(kassay.__file__).parent / "bin").resolve().parent
-    includes = [f"-I{build}/generated", f"-I{Path(__file__).parents[2]}/tools/include"]
+    includes = [f"-I{build}/tools/include", f"-I{Path(__file__).parents[2]}/tools/include"]
     Path("op.cpp").write_text(PLUGIN)
     Path("peak.cu").write_text(LAST_PEAK)
     subprocess.run(

@@ -205,7 +205,7 @@ def test_claims_fuzzing_and_mutants():
     )
     mutation = kassay.check(tripled, kernels.scale, mutate=6, **SHORT).report["mutation"]
     assert len(mutation["mutants"]) == 6
-    assert any(one["status"] == "caught" for one in mutation["mutants"])
+    assert any(one["fate"] == "caught" for one in mutation["mutants"])
 
 
 def test_an_op_of_the_catalogue_on_a_named_gpu():

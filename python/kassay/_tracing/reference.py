@@ -1,5 +1,6 @@
 """A plain function's tapes, forward and backward, for the cases that the harness asks about."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
     from kassay._worker.plain import Reference
 
 _MOST_TAPES = 16
+
+
+class _ConstantExtremes(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """No gradient goes through a maximum. One that is zero in truth would take back the errors of
+    the other terms, which a kernel that leaves it out cannot do."""
+
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(op, "__name__", "") in ("amax", "amin", "max", "min"):
+            args = [one.detach() if torch.is_tensor(one) else one for one in args]
+        return op(*args, **(kwargs or {}))
 
 
 class TracedReference:
@@ -47,7 +58,8 @@ class TracedReference:
             name: tensors[name].requires_grad_() for name in names if name in self.op.differentiable
         }
         # Copies, which the function may change.
-        outputs = self.outputs({name: tensors[name].clone() for name in names}, settings)
+        with _ConstantExtremes() if self.reference.plain.only_shifts else contextlib.nullcontext():
+            outputs = self.outputs({name: tensors[name].clone() for name in names}, settings)
         reached = [
             name for name, one in outputs.items() if f"d{name}" in tensors and one.requires_grad
         ]

@@ -158,10 +158,7 @@ class _Inference:
     ) -> list[tuple[Settings, dict[str, Any]]]:
         """Settings at which it works, with its results. The first is the start."""
         draws = random.Random(0)
-        tried = [self.base]
-        tried += [
-            self.base | {one.name: value} for one in self.op.parameters for value in one.values[1:]
-        ]
+        tried = self.variants()
         tried += [
             self.base | {f"has_{name}": 0} for name, one in self.op.inputs.items() if one.optional
         ]
@@ -355,10 +352,7 @@ class _Inference:
             one.offsets_into for one in operands.values()
         ):
             return ""
-        varied = [
-            self.base | {one.name: value} for one in self.op.parameters for value in one.values[1:]
-        ]
-        for settings, parity in itertools.product([self.base, *varied], (0, 1)):
+        for settings, parity in itertools.product(self.variants(), (0, 1)):
             inputs = self.reference.plain_inputs(settings)
             poisoned = {name: one.copy() for name, one in inputs.items()}
             for name, one in poisoned.items():
@@ -405,6 +399,30 @@ class _Inference:
             *reached,
         )
 
+    def only_shifts(self) -> bool:
+        """Whether the gradients are the same with none through its maxima."""
+        draws, found = np.random.default_rng(1), []
+        upstream = {
+            f"d{name}": draws.normal(size=self.reference.shape(one, self.base))
+            for name, one in self.op.outputs.items()
+            if name in self.op.differentiable
+        }
+        with contextlib.suppress(Exception):
+            for settings in self.variants():
+                inputs = self.reference.plain_inputs(settings) | upstream
+                for only_shifts in (False, True):
+                    plain = dataclasses.replace(self.plain, only_shifts=only_shifts)
+                    truth = Reference(self.code, plain).traced.truth(inputs, settings, "f32", True)
+                    found.append(np.concatenate([doubles(one).ravel() for one in truth.values()]))
+            return bool(np.allclose(found[::2], found[1::2], 1e-10, 1e-12))
+        return False
+
+    def variants(self) -> list[Settings]:
+        """The start, and the same with each other value of a parameter."""
+        parameters = self.op.parameters
+        others = [self.base | {one.name: value} for one in parameters for value in one.values[1:]]
+        return [self.base, *others]
+
     def find_nature(self, lattices: Mapping[str, tuple[int, int]]) -> None:
         """What the reference costs along each dimension, and what kind of kernel it will have."""
         factors, stepped, tape = list(self.dimensions), [], None
@@ -433,6 +451,7 @@ class _Inference:
             self.update(
                 reorders=reorders, has_sums=Kind.SUM in kinds, differentiable=self.differentiable()
             )
+            self.update(only_shifts=tape.has_extremes and self.only_shifts())
         first, operand = next(iter(self.op.inputs.items()))
         is_open = operand.logits is None and not operand.within and not is_whole(operand)
         if is_open and tape is not None and first in tape.exponents and self.are_logits(first):

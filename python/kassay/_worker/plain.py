@@ -34,6 +34,7 @@ class Plain:
     sometimes_none: tuple[str, ...] = ()
     is_traced: bool = False
     reorders: bool = False
+    only_shifts: bool = False  # its maxima cancel out, as a softmax's does
 
 
 def flattened(results: Any, key: str = "") -> Iterator[tuple[str, Any]]:
