@@ -37,7 +37,8 @@ class Parcel:
 def _own_modules() -> dict[str, types.ModuleType]:
     found = {}
     for name, module in list(sys.modules.items()):
-        if type(module) is not types.ModuleType or name == "__main__":
+        # multiprocessing gives the main module a second name.
+        if type(module) is not types.ModuleType or module is sys.modules["__main__"]:
             continue
         file = vars(module).get("__file__")
         if isinstance(file, str) and not file.startswith(_INSTALLED) and "-packages" not in file:

@@ -1,5 +1,7 @@
 """`kassay.check` on functions."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import kassay
@@ -180,6 +182,20 @@ def test_any_size_brings_the_other_lengths():
     keys = {"where": "rows * n <= 3000", "cast": True}
     assert not failed("fft", fft, **keys)
     assert "n=37" in failed("fft", fft, any_size=True, **keys)["value"]["case"]
+
+
+def test_a_script_may_define_everything_at_its_top_level():
+    Path("script.py").write_text(
+        "import functools, kassay\n"
+        "@kassay.op(inputs={'x': 'n'}, outputs={'y': 'n'})\n"
+        "def doubled(x): return 2 * x\n"
+        "FACTOR = 2\n"
+        "kernel = functools.partial(lambda x, more: x * FACTOR + more, more=0)\n"
+        "kassay.check(doubled, kernel, fuzz=5)\n"
+        "FACTOR = 3\n"
+        "assert not kassay.check(doubled, kernel, fuzz=5, raises=False)\n"
+    )
+    subprocess.run([sys.executable, "script.py"], check=True)
 
 
 def test_a_workload_adds_a_shape_of_ones_own():
