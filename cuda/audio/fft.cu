@@ -65,6 +65,20 @@ __global__ void __maxnreg__(General::kRegisters)
       });
 }
 
+// A lane for each butterfly of the first pass, and as many rows as best fill the block's warps.
+Teams general_teams(const Passes& plan, Size rows) {
+  constexpr int kMostThreads = 160;
+  const int lanes = std::min(plan.passes[0].span.value, kMostLanes);
+  const auto fill = [&](int count) {
+    return static_cast<double>(count * lanes) / static_cast<double>(ceil_div(count * lanes, kWarp));
+  };
+  int best = 1;
+  for (int count = 2; count <= rows && count * lanes <= kMostThreads; ++count) {
+    if (fill(count) >= fill(best)) best = count;
+  }
+  return {lanes, best, plan.room_for(plan.points)};
+}
+
 void fft(const kassay_fft_args& args, Call& call) {
   Tensor x_re = call.input("x_re", args.x_re, {kAny, kAny}, kF32);
   const Size rows = x_re.rows;
@@ -83,12 +97,17 @@ void fft(const kassay_fft_args& args, Call& call) {
   if (!is_transform_length(n)) return in_passes();
   with_transform<256, kLongestTransform, kLeastThreads, 400, 480>(n, [&]<class Transform>() {
     const typename Transform::Plan plan(n);
-    const Teams teams = plan.teams(rows);
+    Teams teams = plan.teams(rows);
+    auto* kernel = fft_kernel<Transform>;
+    if constexpr (!Transform::kFixed) {
+      if (n >= kLeastGeneral) {
+        kernel = general_kernel;
+        teams = general_teams(plan, rows);
+      }
+    }
     const Launch shape = teams.launch(ceil_div(rows, teams.count));
     if (std::cmp_greater(shape.shared_bytes, most_shared_bytes())) return in_passes();
     if (!call.ready()) return;
-    auto* kernel = fft_kernel<Transform>;
-    if constexpr (!Transform::kFixed) kernel = n >= kLeastGeneral ? general_kernel : kernel;
     allow_shared(kernel, shape.shared_bytes);
     call.launch(kernel, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
   });

@@ -32,6 +32,29 @@ inline constexpr std::array kRadices{24, 20, 16, 15, 10, 8, 5, 4, 3, 2};
 inline constexpr int kMostLanes = 512;
 inline constexpr int kMostPasses = 9;  // for 2 · 3^8
 
+// Factors of a length, descending.
+struct Radices {
+  std::array<int, kMostPasses> values{};
+  int count = 0;
+
+  // Of all ways to go on with kRadices from `next` on, keeps in `best` the one with the fewest
+  // passes, and then the highest last radix.
+  constexpr void complete(int rest, std::size_t next, Radices& best) {
+    if (rest == 1) {
+      if (best.count == 0 || count < best.count || values[count - 1] > best.values[count - 1])
+        best = *this;
+      return;
+    }
+    if (count == (best.count > 0 ? best.count : kMostPasses)) return;
+    for (; next < kRadices.size(); ++next) {
+      if (rest % kRadices[next] != 0) continue;
+      values[count++] = kRadices[next];
+      complete(rest / kRadices[next], next, best);
+      --count;
+    }
+  }
+};
+
 struct Pass {
   SmallDivisor radix;
   SmallDivisor span;    // between the points of a butterfly
@@ -51,16 +74,17 @@ struct Passes {
   SmallDivisor last_butterflies;  // of a row
 
   constexpr explicit Passes(int n) : points(n), pair_half_turns(n) {
-    std::array<int, kMostPasses> radices{};
-    int rest = n;
-    for (const int radix : kRadices) {
-      for (; rest % radix == 0; rest /= radix) radices[count++] = radix;
-    }
+    Radices chosen;
+    Radices().complete(n, 0, chosen);
+    auto& radices = chosen.values;
+    count = chosen.count;
     if (count == 0) return;
     // The last pass has no twiddles, and needs no spares if its radix is odd.
     const auto end = radices.begin() + count;
     const auto odd = std::find_if(radices.begin(), end, [](int radix) { return radix % 2 != 0; });
-    std::iter_swap(odd != end ? odd : radices.begin(), end - 1);
+    // With three passes or more, the highest radix stays first, where it keeps most loads in
+    // flight.
+    std::iter_swap(odd != end ? odd : radices.begin() + (count > 2 ? 1 : 0), end - 1);
     last_butterflies = SmallDivisor(n / end[-1]);
     if (odd == end) spares[0] = SmallDivisor(end[-1]);
     if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);

@@ -71,7 +71,7 @@ class Row {
     }
   }
 
-  // A statistic of the whole row. own() gives up to three floats for this piece, and merge(pieces)
+  // A statistic of the whole row. own() gives up to two floats for this piece, and merge(pieces)
   // the row's from theirs. Stages count the statistics that must be known first.
   template <int Stage = 1, class Own, class Merge>
   __device__ auto across(Own own, Merge merge) const {
@@ -124,8 +124,8 @@ class Row {
 
   // The same, with `fill` in place of the columns from `end` on, which are mostly left unread.
   __device__ auto load_prefix(View<const T> view, Size end, float fill) const {
-    const auto limit =
-        static_cast<Index>(kSplit ? ::max(min(end - first(), Size{cols_}), Size{0}) : end);
+    static_assert(!kSplit);
+    const auto limit = static_cast<Index>(end);
     if (limit == cols_) prefetch_next(view);
     const auto packs = hold(read(view, limit, fill));
     return [=](Index k) {

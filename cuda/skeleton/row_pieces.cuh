@@ -5,7 +5,8 @@
 // A small call makes each pass a launch. In a large one a block summarises one piece and finishes
 // an earlier one, whose second read then comes from L2.
 //
-// Limit: every piece reads all of its row's summaries, which shows past some millions of columns.
+// Limit: a block's two trips to memory follow each other, which holds it to 1.6 times the floor.
+// Every piece reads all of its row's summaries, which shows past some millions of columns.
 #pragma once
 
 #include <algorithm>
@@ -15,23 +16,16 @@
 
 namespace kassay::cuda {
 
-#ifndef X_THREADS
-#define X_THREADS 256
-#define X_PACKS 4
-#define X_BLOCKS 4
-#define X_LAG 8
-#endif
-inline constexpr int kPieceThreads = X_THREADS;
+inline constexpr int kPieceThreads = 256;
 template <class T>
-inline constexpr int kUsualPieceElements = X_PACKS * kPackSize<T>;
+inline constexpr int kUsualPieceElements = 4 * kPackSize<T>;
 
 // The pass after the last stage of summaries.
 inline constexpr int kWriting = 2;
 
-struct alignas(16) Summary {
+struct Summary {
   // Two floats, complemented, so that a cleared summary is none. No sum gives the NaN of all ones.
   std::uint64_t pair;
-  float third;
 };
 inline constexpr Size kSummaryWords = sizeof(Summary) / sizeof(Counter);
 
@@ -84,10 +78,8 @@ class Pieces {
                    : "l"(&summaries_[piece].pair)
                    : "memory");
     } while (bits == 0);
-    return generate<K>([&](int i) {
-      return i == 2 ? summaries_[piece].third
-                    : __uint_as_float(~static_cast<unsigned>(bits >> 32 * i));
-    });
+    return generate<K>(
+        [&](int i) { return __uint_as_float(~static_cast<unsigned>(bits >> 32 * i)); });
   }
 
   Team& team_;
@@ -123,7 +115,6 @@ struct RowPiece {
         const std::uint64_t high = K > 1 ? __float_as_uint(values[1 % K]) : 0;
         // The reduction's barrier came after the block's last read of the piece.
         if (threadIdx.x == 0) {
-          if constexpr (K > 2) of_row[index].third = values[2];
           asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(&of_row[index].pair),
                        "l"(~(high << 32 | low))
                        : "memory");
@@ -141,14 +132,14 @@ __device__ auto piece_of(Team& team, const Split& split, Size row, unsigned inde
       team, row, split.rows, min(split.cols - piece.first, Size{split.length}), ahead, piece);
 }
 
-// Task t summarises piece t, if there is one, and finishes piece (t − lag)·step.
+// Task t summarises piece t, if there is one, and finishes piece t − lag.
 struct PieceTasks {
   Counter* tickets;  // null where no task waits for another
-  unsigned summarised, lag, step;
+  unsigned summarised, lag;
 };
 
 template <class Op, class T, bool Aligned>
-__global__ void __launch_bounds__(kPieceThreads, X_BLOCKS)
+__global__ void __launch_bounds__(kPieceThreads, 4)
     pieces_kernel(Op op, const __grid_constant__ Split split, PieceTasks tasks) {
   constexpr int kPacks = Op::kPieceElements / kPackSize<T>;
   __builtin_assume(blockDim.x == kPieceThreads && blockDim.y == 1 && threadIdx.y == 0);
@@ -157,16 +148,16 @@ __global__ void __launch_bounds__(kPieceThreads, X_BLOCKS)
   if (task < tasks.summarised)
     op(piece_of<T, kPacks, Aligned, 1>(team, split, task / split.count, task % split.count));
   if (task < tasks.lag) return;
-  const unsigned piece = (task - tasks.lag) * tasks.step;
+  const unsigned piece = task - tasks.lag;
   op(piece_of<T, kPacks, Aligned, kWriting>(team, split, piece / split.count, piece % split.count));
 }
 
-// As run_rows. An op whose writes_rows() is false finishes only the first piece of each row.
+// As run_rows.
 template <class T, class Op>
 void run_pieces(Call& call, const Op& op, std::initializer_list<Tensor> packed) {
   // The traffic between a piece's two reads: more than the blocks in flight hold, and well within
   // any L2.
-  constexpr Size kLagBytes = Size{X_LAG} << 21;
+  constexpr Size kLagBytes = Size{16} << 20;
   Split split(*packed.begin(), Op::kPieceElements);
   const Size pieces = split.pieces();
   const Size words = kSummaryWords * pieces;
@@ -176,25 +167,21 @@ void run_pieces(Call& call, const Op& op, std::initializer_list<Tensor> packed) 
   split.summaries = reinterpret_cast<Summary*>(counters);
 
   const bool aligned = in_whole_packs(packed, kPackBytes);
-  const auto launch = [&](Size blocks, Counter* tickets, Size summarised, Size lag, Size step) {
+  const auto launch = [&](Size blocks, Counter* tickets, Size summarised, Size lag) {
     call.launch(aligned ? pieces_kernel<Op, T, true> : pieces_kernel<Op, T, false>,
                 {blocks, kPieceThreads, 1, aligned ? 0 : staging_bytes(kPieceThreads, 1, 1)}, op,
-                split,
-                {tickets, static_cast<unsigned>(summarised), static_cast<unsigned>(lag),
-                 static_cast<unsigned>(step)});
+                split, {tickets, static_cast<unsigned>(summarised), static_cast<unsigned>(lag)});
   };
-  bool writes_rows = true;
-  if constexpr (requires { op.writes_rows(); }) writes_rows = op.writes_rows();
   const auto streams =
       std::ranges::count_if(packed, [](const Tensor& one) { return one.rows > 1; });
   const Size lag =
       split.count + kLagBytes / (std::max<Size>(streams, 2) * split.length * sizeof(T));
-  if (writes_rows && pieces > 2 * lag) {
+  if (pieces > 2 * lag) {
     clear_counters(call, counters, words + 1);
-    launch(pieces + lag, counters + words, pieces, lag, 1);
+    launch(pieces + lag, counters + words, pieces, lag);
   } else {
-    launch(pieces, nullptr, pieces, pieces, 1);
-    launch(writes_rows ? pieces : split.rows, nullptr, 0, 0, writes_rows ? 1 : split.count);
+    launch(pieces, nullptr, pieces, pieces);
+    launch(pieces, nullptr, 0, 0);
   }
 }
 

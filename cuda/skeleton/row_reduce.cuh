@@ -6,6 +6,7 @@
 //   kMostThreads    the largest team; longer rows than the two allow are streamed
 //   kLongestShortRow   in packs, if not 32
 //   kPieceElements  that a thread holds of a piece. With it, longer rows are split and not streamed
+//   kOnlyHeld       if it is there, the op is never given a longer row
 #pragma once
 
 #include <algorithm>
@@ -28,7 +29,8 @@ struct RowPlan {
   static constexpr int kLongRowPacks = Op::kHeldElements / kPackSize<T>;
 
   static constexpr bool kSplits = requires { Op::kPieceElements; };
-  static constexpr bool kTakesBetween = kSplits && kLongRowPacks > kBetweenPacks;
+  static constexpr bool kStreams = !kSplits && !requires { Op::kOnlyHeld; };
+  static constexpr bool kTakesBetween = !kStreams && kLongRowPacks > kBetweenPacks;
 
   static Size team_for(Size row_packs, int packs) {
     const Size needed = std::max<Size>(ceil_div(row_packs, packs), 1);
@@ -42,7 +44,9 @@ struct RowPlan {
     if constexpr (requires { Op::kLongestShortRow; }) longest_short_row = Op::kLongestShortRow;
     packs = row_packs <= longest_short_row ? kShortRowPacks : kLongRowPacks;
     const auto room = [&](int each) { return each * team_for(row_packs, each); };
-    if (kTakesBetween && 5 * room(kBetweenPacks) < 4 * room(packs)) packs = kBetweenPacks;
+    if (kTakesBetween && 5 * room(kBetweenPacks) < 4 * room(packs) &&
+        team_for(row_packs, kBetweenPacks) <= Op::kMostThreads)
+      packs = kBetweenPacks;
     if (team_for(row_packs, packs) > Op::kMostThreads) {
       packs = kStreamed;
       team = kSplits ? kPieceThreads : Op::kMostThreads;
@@ -58,7 +62,7 @@ struct RowPlan {
     const auto holding = [&]<int Packs>(std::integral_constant<int, Packs>) {
       return aligned ? pick(RowVariant<Packs, true>{}) : pick(RowVariant<Packs, false>{});
     };
-    if constexpr (!kSplits) {
+    if constexpr (kStreams) {
       if (packs == kStreamed) return holding(std::integral_constant<int, kStreamed>{});
     }
     if constexpr (kTakesBetween) {

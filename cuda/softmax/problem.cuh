@@ -84,8 +84,7 @@ struct SoftmaxProblem {
   }
 };
 
-// For rows too long for registers to hold well, which fit the device's shared memory.
-bool can_stage(const Tensor& x);
-void run_staged(const Call& call, const SoftmaxOperands& operands);
+// For rows too long for registers to hold well.
+void run_long_rows(Call& call, const SoftmaxOperands& operands);
 
 }  // namespace kassay::cuda

@@ -1,15 +1,11 @@
 // Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
-// registers the exponentials replace x, so each is computed once. Longer rows go to staged.cu, and
-// those too long for that are split: each piece sums below its own maximum, and the merge rescales.
+// registers the exponentials replace x, so each is computed once. Longer rows go to long_rows.cu.
 //
 // References: reference/softmax/cross_entropy.hpp, softmax.hpp
 // Contract: contracts/ops/softmax/softmax.cpp
 // Check: kassay check cross_entropy softmax softmax_backward
 
 #include <cmath>
-#ifndef X_STAGED
-#define X_STAGED 56000
-#endif
 
 #include "cuda/skeleton/row_reduce.cuh"
 #include "cuda/softmax/problem.cuh"
@@ -19,8 +15,6 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kLongestHeldRow = 12288;
-// Past this, a staged row has a multiprocessor to itself for too long.
-constexpr Size kLongestStagedRow = X_STAGED;
 
 template <class T>
 struct Softmax {
@@ -28,60 +22,27 @@ struct Softmax {
   // In a larger team nothing would overlap its loads and stores.
   static constexpr int kMostThreads = kLongestHeldRow / kHeldElements;
   static constexpr Size kLongestShortRow = 64;
-  static constexpr int kPieceElements = kUsualPieceElements<T>;
+  static constexpr bool kOnlyHeld = true;
 
   SoftmaxProblem<T> p;
 
-  [[nodiscard]] bool writes_rows() const { return p.y.data != nullptr; }
-
-  // The largest logit, the sum of the exponentials below it, and the sum of the logits.
-  template <class Row, class Logits>
-  __device__ Floats<3> merged(const Row& row, const Logits& logits) const {
-    const auto own = [&] {
-      const float largest = row.max(logits);
-      const float total = row.sum(each(p.terms_below(largest), logits));
-      return Floats<3>{{largest, total, p.smoothing != 0.0F ? row.sum(logits) : 0.0F}};
-    };
-    return row.across(own, [&](const auto& pieces) {
-      const float largest = pieces.reduce(
-          Larger{}, [](const Floats<3>& piece, float) { return Floats<1>{piece[0]}; })[0];
-      const Floats<2> sums = pieces.reduce(Plus{}, [&](const Floats<3>& piece, float) {
-        return Floats<2>{{piece[1] * p.terms_below(largest)(piece[0]), piece[2]}};
-      });
-      return Floats<3>{{largest, sums[0], sums[1]}};
-    });
-  }
-
   template <class Row>
   __device__ void operator()(const Row& row) const {
-    const Size live = p.live_columns(row.index(), row.width());
+    const Size live = p.live_columns(row.index(), row.cols());
     const auto logits = row.load_prefix(p.x, live, -kInfinity);
-    bool scores = Row::kWrites && p.loss && threadIdx.x == 0 && live > 0;
+    const bool scores = p.loss && threadIdx.x == 0 && live > 0;
     const Size label = scores ? p.label(row.index(), live) : live;
-    if constexpr (Row::kSplit) {
-      // In place, only the piece that has the target's logit can count on finding it.
-      const Size col = p.y && label < live ? label : 0;
-      scores = scores && col >= row.first() && col < row.first() + row.cols();
-    }
-    const bool counts = scores && label < live;
-    const float chosen = counts ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
+    const float chosen = label < live ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
     // In place, another lane of this warp is about to write over that logit.
     __syncwarp();
 
-    const auto finish = [&](float largest, float total, float sum, const auto& powers) {
-      if (scores) p.loss[row.index()] = p.loss_of(counts, chosen, largest, total, sum);
-      const float inverse = p.inverse_of(total);
-      if (p.y) row.store(p.y, each([=](float power) { return power * inverse; }, powers));
-    };
-    if constexpr (Row::kSplit) {
-      const Floats<3> whole = merged(row, logits);
-      finish(whole[0], whole[1], whole[2], each(p.below(whole[0]), logits));
-    } else {
-      const float largest = row.max(logits);
-      const float sum = p.smoothing != 0.0F ? row.sum(logits) : 0.0F;
-      const auto powers = row.keep(each(p.below(largest), logits));
-      finish(largest, row.sum(powers), sum, powers);
-    }
+    const float largest = row.max(logits);
+    const float sum = p.smoothing != 0.0F ? row.sum(logits) : 0.0F;
+    const auto powers = row.keep(each(p.below(largest), logits));
+    const float total = row.sum(powers);
+    if (scores) p.loss[row.index()] = p.loss_of(label < live, chosen, largest, total, sum);
+    const float inverse = p.inverse_of(total);
+    if (p.y) row.store(p.y, each([=](float power) { return power * inverse; }, powers));
   }
 };
 
@@ -118,9 +79,8 @@ float validated_scale(double scale, double factor) {
 
 void run_softmax(Call& call, const SoftmaxOperands& operands) {
   const Tensor& x = operands.x;
-  if (x.cols <= kLongestHeldRow || x.cols > kLongestStagedRow || !can_stage(x))
-    return run_rows<Softmax>(call, {x, operands.y}, operands);
-  if (call.ready()) run_staged(call, operands);
+  if (x.cols > kLongestHeldRow) return run_long_rows(call, operands);
+  run_rows<Softmax>(call, {x, operands.y}, operands);
 }
 
 void softmax(const kassay_softmax_args& args, Call& call) {
