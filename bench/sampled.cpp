@@ -56,6 +56,7 @@ Size item_length(const CaseSpec& spec, const Dimension& dimension) {
 std::vector<Sampling> samplings_along(CaseSpec spec, const Dimension& stretched,
                                       const Candidate& candidate) {
   const Contract& contract = *spec.contract;
+  const Scope wide = spec.settings;
   Size length = item_length(spec, stretched);
   if (length > stretched.multiple_of) {
     length = std::min(length, stretched.at_least(kNarrow));
@@ -64,6 +65,12 @@ std::vector<Sampling> samplings_along(CaseSpec spec, const Dimension& stretched,
   for (const Dimension& other : contract.dimensions) {
     if (&other != &stretched && !candidate.fixed.contains(other.name) && !other.tried_up_to)
       spec.settings[other.name] = std::min(spec.integer(other.name), other.at_least(kNarrow));
+  }
+  // A default, such as rotating all of a head, follows the sizes.
+  for (const Parameter& parameter : contract.case_parameters) {
+    if (parameter.kind == Parameter::Kind::integer &&
+        wide.at(parameter.name) == parameter.fallback.evaluate(wide))
+      spec.settings[parameter.name] = parameter.fallback.evaluate(spec.settings);
   }
   const LargeCase narrow(candidate, spec, stretched.name, length, 8);
   if (!narrow.grows_evenly()) return {};

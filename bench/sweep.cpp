@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <sstream>
 
 #include "bench/workload.hpp"
@@ -139,7 +140,25 @@ class Sweeper {
       if (next == batch) break;
       point = at(workload, batch = next);
     }
-    return point && share(point->spec) <= kMostShare ? point : std::nullopt;
+    return point && share(point->spec) <= kMostShare ? in_many_segments(*point) : std::nullopt;
+  }
+
+  // A sample is whole segments, so they shrink as the rows widen, and at last the sweep ends.
+  [[nodiscard]] std::optional<SweepPoint> in_many_segments(const SweepPoint& point) const {
+    constexpr Size kMany = 32;
+    constexpr Size kShortest = 32;
+    if (batch_ == nullptr) return point;
+    const Size batch = point.spec.integer(batch_->name);
+    for (const Parameter& parameter : candidate_.contract->parameters) {
+      if (parameter.divides != batch_->name || candidate_.fixed.contains(parameter.name) ||
+          start_.integer(parameter.name) == start_.integer(batch_->name))
+        continue;
+      const auto seg = static_cast<Size>(std::bit_floor<std::uint64_t>(batch / kMany));
+      if (seg >= point.spec.integer(parameter.name)) continue;
+      if (seg < kShortest) return std::nullopt;
+      return at(with_size(point.workload, parameter.name, seg), batch / seg * seg);
+    }
+    return point;
   }
 
   void add(std::vector<SweepPoint>& points, std::optional<SweepPoint> point,

@@ -28,6 +28,7 @@ struct Softmax {
 
   template <class Row>
   __device__ void operator()(const Row& row) const {
+    static_assert(Row::kHeld == kOnlyHeld);
     const Size live = p.live_columns(row.index(), row.cols());
     const auto logits = row.load_prefix(p.x, live, -kInfinity);
     const bool scores = p.loss && threadIdx.x == 0 && live > 0;
