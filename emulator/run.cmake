@@ -6,6 +6,16 @@ kassay_list_from_header(driver_errors.inc "^ *(CUDA_SUCCESS|CUDA_ERROR_[A-Z0-9_]
 kassay_list_from_header(driver_functions.inc
     "^[ A-Z_]*[#C][dU][a-z]+ .*[ (](cu[A-Z][A-Za-z0-9_]+)" KASSAY_FUNCTION cuda.h)
 
+# Outside `kassay run`, the stand-in runtime loads this driver instead.
+add_library(kassay_driver_subset SHARED driver_subset/missing.cpp driver/tensor_maps.cpp)
+target_include_directories(kassay_driver_subset PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(kassay_driver_subset SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}
+    ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set_target_properties(kassay_driver_subset PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KASSAY_EMULATOR_DIR})
+add_dependencies(kassay_cudart kassay_driver_subset)
+install(TARGETS kassay_driver_subset LIBRARY DESTINATION ${KASSAY_EMULATOR_DIR})
+
 add_library(kassay_driver SHARED $<TARGET_OBJECTS:kassay_cudart>)
 foreach(folder program driver)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)

@@ -6,6 +6,7 @@
 #include <malloc.h>
 
 #include <array>
+#include <bit>
 #include <random>
 
 #include "kassay/emulator/control.hpp"
@@ -16,11 +17,17 @@ extern "C" Control* kassay_emulator_control();
 
 namespace {
 
-void run(benchmark::State& state, const char* name, int side, int elements_per_block) {
-  const void* kernel = dlsym(dlopen(KERNEL_LIBRARY, RTLD_NOW), name);
+void run(benchmark::State& state, const char* name, int side, int elements_per_block,
+         bool is_product = false) {
+  const void* kernel = dlsym(dlopen(is_product ? PRODUCT_LIBRARY : KERNEL_LIBRARY, RTLD_NOW), name);
   std::vector<float> values(static_cast<std::size_t>(side) * side);
   std::mt19937 random(1);
-  for (float& value : values) value = std::normal_distribution<float>()(random);
+  for (float& value : values) {
+    const auto draw = [&] {
+      return std::bit_cast<std::uint32_t>(std::normal_distribution<float>()(random));
+    };
+    value = std::bit_cast<float>(is_product ? (draw() & 0xffff0000) | draw() >> 16 : draw());
+  }
   std::vector<float> results(values.size());
   const std::size_t bytes = values.size() * sizeof(float);
   Control& control = *kassay_emulator_control();
@@ -53,6 +60,9 @@ void run(benchmark::State& state, const char* name, int side, int elements_per_b
     cudaFree(y);
   }
   state.counters["thread_instructions"] = {instructions, benchmark::Counter::kIsRate};
+  if (is_product)
+    state.counters["multiply_adds"] = {2.0 * side * side * side,
+                                       benchmark::Counter::kIsIterationInvariantRate};
   cudaStreamDestroy(stream);
 }
 
@@ -62,6 +72,8 @@ BENCHMARK_CAPTURE(run, scale, "scale", 512, 256)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(run, gelu_bf16, "gelu_bf16", 512, 1024)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(run, softmax, "softmax", 512, 512)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(run, gemm, "gemm", 256, 4096)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, mma, "mma", 256, 128 * 128, true)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, wgmma, "wgmma", 256, 128 * 128, true)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(run, one_small_block, "scale", 16, 256)->Unit(benchmark::kMicrosecond);
 
 int main(int count, char** words) {

@@ -7,6 +7,12 @@ namespace kassay::emulator {
 struct Addresses {
   Row low;
   Row high;
+
+  u64 operator[](unsigned lane) const { return u64{high[lane]} << 32 | low[lane]; }
+  void set(unsigned lane, u64 address) {
+    low[lane] = address;
+    high[lane] = address >> 32;
+  }
 };
 
 // What some lanes of one instruction do to one region.
@@ -36,6 +42,10 @@ struct Access {
 
   [[nodiscard]] bool is(Semantics flag) const { return (semantics & flag) != 0; }
   [[nodiscard]] u64 offset(unsigned lane) const { return span.start + distances[lane]; }
+  // A bit for each of the lane's bytes, among the aligned 16 that they lie in.
+  [[nodiscard]] u16 bytes_of_sixteen(unsigned lane) const {
+    return ((1U << size) - 1) << offset(lane) % 16;
+  }
   [[nodiscard]] u8* data(unsigned lane) const { return region->data.get() + offset(lane); }
 };
 

@@ -23,7 +23,7 @@ constexpr u64 kCallSteps = 1 << 27;
 
 bool BlockSample::has_had_its_share(const Launch& launch) const {
   const u64 started = launch_.started.size();
-  if (started == launch.shape.grid.count() || steps_ + launch.steps > kCallSteps) return true;
+  if (started == launch.shape.clusters().count() || steps_ + launch.steps > kCallSteps) return true;
   if (started == 0) return false;
   if (blocks_ == Blocks::conclusive_sample && launch.steps < kConclusiveLaunchSteps &&
       launch_.miss_chance > kConclusiveChance && !launch_.is_opaque && !launch_.talks)
@@ -31,7 +31,7 @@ bool BlockSample::has_had_its_share(const Launch& launch) const {
   constexpr u64 kHopelessGrid = 1 << 14;
   constexpr u64 kEnoughBlocks = 256;
   return launch.steps > kLaunchSteps || steps_ > kStepsOfFullShares ||
-         (launch.shape.grid.count() > kHopelessGrid && started >= kEnoughBlocks);
+         (launch.shape.clusters().count() > kHopelessGrid && started >= kEnoughBlocks);
 }
 
 // The blocks before the last take turns with random ones: a later launch may need all that they
@@ -39,7 +39,7 @@ bool BlockSample::has_had_its_share(const Launch& launch) const {
 std::optional<u64> BlockSample::next_block(const Launch& launch) {
   constexpr u64 kTurnsOfNeighbours = 64;
   if (has_had_its_share(launch)) return std::nullopt;
-  const u64 count = launch.shape.grid.count();
+  const u64 count = launch.shape.clusters().count();
   const u64 turn = launch_.started.size();
   u64 block = turn == 1                                    ? 0
               : turn % 2 == 0 && turn < kTurnsOfNeighbours ? count - 1 - turn / 2
@@ -112,10 +112,10 @@ void BlockSample::end_block(bool finished) {
 void BlockSample::end_launch(const Launch& launch, Findings& findings) {
   LaunchState state = std::exchange(launch_, {});
   steps_ += launch.steps;
-  const bool is_partial = state.finished != launch.shape.grid.count();
+  const bool is_partial = state.finished != launch.shape.clusters().count();
   if (is_partial) {
     has_left_out_ = true;
-    const bool all_started = state.started.size() == launch.shape.grid.count();
+    const bool all_started = state.started.size() == launch.shape.clusters().count();
     if (state.is_opaque || state.talks || (!all_started && state.miss_chance > kConclusiveChance))
       is_conclusive_ = false;
     // The other blocks may store wherever the parameters point.

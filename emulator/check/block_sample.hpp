@@ -30,7 +30,7 @@ class BlockSample {
   // Part of a copy or fill was not carried out.
   void note_left_out() { has_left_out_ = true; }
 
-  // Nothing once the launch has had its share.
+  // Nothing once the launch has had its share. Where there are clusters, each counts as one block.
   std::optional<u64> next_block(const Launch& launch);
   // Throws Stopped to abandon the block.
   void accessed(Site site, const Access& access);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "machine/limits.hpp"
+
 namespace kassay::emulator {
 namespace {
 
@@ -121,15 +123,36 @@ bool is_aligned(const Access& access) {
 [[gnu::noinline]] void locate_on_host(Findings& findings, Site site, const Addresses& addresses,
                                       Access& access) {
   const GlobalMemory& memory = site.warp.launch->memory;
-  const auto address = [&](unsigned lane) {
-    return u64{addresses.high[lane]} << 32 | addresses.low[lane];
-  };
   const unsigned first = first_lane(access.lanes);
-  access.region = memory.find(address(first));
-  if (access.region == nullptr) stop_at_wild_address(findings, site, first, address(first));
+  access.region = memory.find(addresses[first]);
+  if (access.region == nullptr) stop_at_wild_address(findings, site, first, addresses[first]);
   for (const unsigned lane : Lanes{access.lanes}) {
-    if (memory.find(address(lane)) != access.region) access.lanes &= ~lane_bit(lane);
+    if (memory.find(addresses[lane]) != access.region) access.lanes &= ~lane_bit(lane);
   }
+}
+
+// Returns what to add to an address to make it an offset. A plain shared address may have lost its
+// rank, as a compiler leaves it when it needs only the low bits.
+[[gnu::noinline]] u64 locate_in_cluster(Findings& findings, Site site, Space space, const Row& low,
+                                        Access& access) {
+  Row ranks;
+  for (unsigned lane = 0; lane < kLanes; ++lane) ranks[lane] = low[lane] >> kRankShift;
+  const unsigned first = first_lane(access.lanes);
+  const u32 rank = ranks[first];
+  const Block& own = *site.warp.block;
+  access.lanes &= lanes_equal_to(ranks, rank);
+  if (rank >= own.cluster->blocks.size() ||
+      (space == Space::shared && rank != 0 && rank != own.rank)) {
+    findings.stop(
+        Fault::out_of_bounds,
+        fmt::format("shared address {:#x} is out of bounds: it is of rank {}, {}", low[first], rank,
+                    rank >= own.cluster->blocks.size()
+                        ? fmt::format("and the cluster has {} blocks", own.cluster->blocks.size())
+                        : "and only .shared::cluster reaches another block"),
+        site, first);
+  }
+  if (space != Space::shared) access.region = &own.cluster->blocks[rank]->shared;
+  return -(u64{rank} << kRankShift);
 }
 
 }  // namespace
@@ -152,6 +175,8 @@ void locate(Findings& findings, Site site, Space space, const Addresses& address
       high_part = high - access.region->address;
     }
   }
+  if (access.region->owner != nullptr && site.warp.launch->shape.has_explicit_cluster) [[unlikely]]
+    high_part += locate_in_cluster(findings, site, space, addresses.low, access);
   measure(access, addresses.low, high_part);
 
   const Region& region = *access.region;

@@ -12,6 +12,9 @@ const char* explain(Rule rule) {
       return "a shuffle, a vote or a matrix instruction orders no memory: put __syncwarp() between";
     case Rule::volatiles: return "volatile is no barrier within a warp: put __syncwarp() between";
     case Rule::warps: return "nothing orders the two warps: put __syncthreads() between";
+    case Rule::cluster:
+      return "nothing orders the two blocks of the cluster: put cluster.sync() between, or an "
+             "arrival with .release.cluster and a wait";
     case Rule::blocks:
       return "nothing orders the two blocks: use an atomic, or put __threadfence() after the first "
              "access and before the flag that announces it";
@@ -19,8 +22,8 @@ const char* explain(Rule rule) {
       return "the flag between them is read with no acquire, so the load may get stale data: put "
              "__threadfence() after reading the flag";
     case Rule::scope:
-      return "an access with the scope of a block is not atomic for other blocks: drop _block or "
-             ".cta";
+      return "an access with the scope of a block or a cluster is not atomic for blocks outside "
+             "it: drop _block, .cta or .cluster";
     case Rule::atomic:
       return "a plain load tests what an atomic changes: make the load atomic or volatile, and if "
              "it needs the final value, put a barrier or a fenced flag between";

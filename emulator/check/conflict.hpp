@@ -13,6 +13,7 @@ enum class Rule : u8 {
   collective,    // the same, with only a shuffle or a vote between
   volatiles,     // the same, and both are volatile
   warps,         // of one block
+  cluster,       // blocks of one cluster
   blocks,        // of one launch
   acquire,       // a flag lies between, but was not acquired
   scope,         // both are atomic, and one only within its block

@@ -12,6 +12,13 @@ std::string describe_position(const Extent& extent, u64 index) {
   return fmt::format("({},{},{})", x, y, z);
 }
 
+// CUTLASS's kernels have names of a thousand letters.
+std::string short_name(const std::string& name) {
+  constexpr std::size_t kLongest = 200;
+  return name.size() > kLongest && name.ends_with('>') ? name.substr(0, name.find('<')) + "<...>"
+                                                       : name;
+}
+
 }  // namespace
 
 // A line of the toolkit's own headers (an intrinsic, say) tells a reader less than its caller.
@@ -61,7 +68,7 @@ Finding describe(Fault fault, const std::string& what, Site site, unsigned lane)
   const Launch& launch = *site.warp.launch;
   const Origin& origin = launch.program.origins[&site.instruction - launch.program.code.data()];
   return {fault,
-          fmt::format("{}; in {}, {}, PTX line {}", what, launch.program.name,
+          fmt::format("{}; in {}, {}, PTX line {}", what, short_name(launch.program.name),
                       describe_thread(launch, site.warp.block->index, site.warp.thread(lane)),
                       origin.line),
           describe_source(launch.program, origin)};

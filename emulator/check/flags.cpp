@@ -16,6 +16,8 @@ auto between(Events& events, Time after, Time until) {
                    std::ranges::upper_bound(events, std::max(after, until), {}, time));
 }
 
+constexpr std::array kScopes{Scope::block, Scope::cluster, Scope::device};
+
 u32 block_of(const Warp& warp) { return warp.block->index & Stamp::kBlockMask; }
 
 }  // namespace
@@ -27,14 +29,15 @@ class Flags::Search {
   Search(Flags& flags, Stamp access, bool deep)
       : flags_(flags), access_(access), deep_(deep), id_(++flags.searches_) {}
 
-  // Only writes by other blocks are tried if `scope` is the device, and otherwise only its own.
+  // Only writes from just as far away as `scope` are tried.
   std::optional<Position> from(const Look& look, Scope scope) {
     try_writes(look, scope);
     while (!found_ && !pending_.empty()) {
       const Look& next = *pending_.back();
       pending_.pop_back();
-      try_writes(next, Scope::block);
-      if (next.scope() == Scope::device) try_writes(next, Scope::device);
+      for (const Scope each : kScopes) {
+        if (each <= next.scope()) try_writes(next, each);
+      }
     }
     return found_;
   }
@@ -46,8 +49,9 @@ class Flags::Search {
   }
 
   void try_writes(const Look& look, Scope scope) {
+    if (scope == Scope::cluster && flags_.shape_.cluster.count() == 1) return;
     const auto try_block = [&](u32 block, std::vector<Event>& writes) {
-      if ((block == look.where.block) != (scope == Scope::block)) return;
+      if (flags_.shape_.scope_between(block, look.where.block) != scope) return;
       for (Event& write : between(writes, access_.time(), look.where.at) | std::views::reverse) {
         if (found_) return;
         if (write.scope() >= scope) try_fences(write, scope);
@@ -94,7 +98,8 @@ class Flags::Search {
   std::optional<Position> found_;
 };
 
-void Flags::clear() {
+void Flags::start_launch(const LaunchShape& shape) {
+  shape_ = shape;
   if (!blocks_.empty()) blocks_.clear();
   if (!flags_.empty()) flags_.clear();
 }
@@ -161,12 +166,12 @@ bool Flags::hands_over(Stamp access, const Position& here, bool needs_acquire) {
       return true;
     }
   }
-  const Scope direct = access.block() == here.block ? Scope::block : Scope::device;
+  const Scope direct = shape_.scope_between(access.block(), here.block);
   for (const bool deep : {false, true}) {
     Search search(*this, access, deep);
     for (const Look& look : between(log.looks, access.time(), here.at) | std::views::reverse) {
       if (!deep && !look.flag->writes.contains(access.block())) continue;
-      for (const Scope scope : {Scope::block, Scope::device}) {
+      for (const Scope scope : kScopes) {
         if ((!deep && scope != direct) || !has_taken_effect(log, look, here, scope, needs_acquire))
           continue;
         const std::optional<Position> fence = search.from(look, scope);

@@ -15,7 +15,7 @@ namespace kassay::emulator {
 
 class Flags {
  public:
-  void clear();
+  void start_launch(const LaunchShape& shape);
   // `semantics` has kAcquires, kReleases and kBlockScope.
   void fence(const Position& where, Semantics semantics);
   // A strong access by one lane. `flag` is any pointer that is unique to the word.
@@ -32,9 +32,7 @@ class Flags {
     u64 search = 0;  // the last one that came here, and with which lanes
     Mask searched = 0;
 
-    [[nodiscard]] Scope scope() const {
-      return (semantics & kBlockScope) != 0 ? Scope::block : Scope::device;
-    }
+    [[nodiscard]] Scope scope() const { return scope_of(semantics); }
   };
   struct Flag {
     std::unordered_map<u32, std::vector<Event>> writes;  // by block
@@ -62,6 +60,7 @@ class Flags {
 
   std::unordered_map<u32, BlockLog> blocks_;
   std::unordered_map<const void*, Flag> flags_;
+  LaunchShape shape_;
   u64 searches_ = 0;
 };
 

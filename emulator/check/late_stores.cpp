@@ -6,15 +6,11 @@ namespace kassay::emulator {
 namespace {
 
 // Each block's shared memory, and each allocation, has a range of keys to itself.
-u64 key_of(Site site, const Access& access, unsigned lane) {
+u64 key_of(const Access& access, unsigned lane) {
   const u64 offset = access.offset(lane) / 16;
   if (access.region->space != Space::shared)
     return reinterpret_cast<std::uintptr_t>(access.region->data.get()) / 16 + offset;
-  return u64{1} << 63 | site.warp.block->index << 20 | offset;
-}
-
-u16 bytes_of(const Access& access, unsigned lane) {
-  return ((1U << access.size) - 1) << access.offset(lane) % 16;
+  return u64{1} << 63 | access.region->owner->index << 20 | offset;
 }
 
 bool is_by(const LateStores::Store& store, const Warp& warp, unsigned lane) {
@@ -27,7 +23,10 @@ bool will_race(const LateStores::Store& store, Site site, const Access& load, un
   const Warp& warp = site.warp;
   const bool same_block = store.access.block == warp.block->index;
   const bool same_warp = same_block && store.access.thread / kLanes == warp.index;
-  if (may_overlap(load.semantics, store.semantics, same_block, same_warp)) return false;
+  if (may_overlap(load.semantics, store.semantics,
+                  warp.launch->shape.scope_between(store.access.block, warp.block->index),
+                  same_warp))
+    return false;
   if (!same_block) return store.across_blocks;
   const Meetings& now = warp.order.meetings;
   if (is_by(store, warp, lane) || now.barriers != store.meetings.barriers) return false;
@@ -39,9 +38,9 @@ bool will_race(const LateStores::Store& store, Site site, const Access& load, un
 
 }  // namespace
 
-bool may_overlap(Semantics first, Semantics second, bool same_block, bool same_warp) {
+bool may_overlap(Semantics first, Semantics second, Scope apart, bool same_warp) {
   if (is_data(first) || is_data(second)) return false;
-  return (first & second & kStrong) != 0 && (same_block || ((first | second) & kBlockScope) == 0) &&
+  return (first & second & kStrong) != 0 && std::min(scope_of(first), scope_of(second)) >= apart &&
          (!same_warp || (first & second & kVolatile) == 0);
 }
 
@@ -49,7 +48,7 @@ bool LateStores::add(Site site, const Access& access, unsigned lane, bool across
                      Rule rule) {
   constexpr std::size_t kMost = 1 << 20;
   const Warp& warp = site.warp;
-  const u64 key = key_of(site, access, lane);
+  const u64 key = key_of(access, lane);
   for (auto [each, end] = stores_.equal_range(key); each != end; ++each) {
     Store& store = each->second;
     if (!is_by(store, warp, lane) || store.access.pc != pc_of(site) ||
@@ -57,7 +56,7 @@ bool LateStores::add(Site site, const Access& access, unsigned lane, bool across
         store.meetings.syncwarps != warp.order.meetings.syncwarps) {
       continue;
     }
-    store.bytes |= bytes_of(access, lane);
+    store.bytes |= access.bytes_of_sixteen(lane);
     store.meetings = warp.order.meetings;
     store.across_blocks = store.across_blocks || across_blocks;
     return true;
@@ -67,14 +66,14 @@ bool LateStores::add(Site site, const Access& access, unsigned lane, bool across
   stores_.emplace(key, Store{{true, warp.block->index, warp.thread(lane), pc_of(site)},
                              access.semantics,
                              warp.order.meetings,
-                             bytes_of(access, lane),
+                             access.bytes_of_sixteen(lane),
                              across_blocks,
                              rule});
   return true;
 }
 
 bool LateStores::has(Site site, const Access& access, unsigned lane) const {
-  const auto [first, end] = stores_.equal_range(key_of(site, access, lane));
+  const auto [first, end] = stores_.equal_range(key_of(access, lane));
   return std::any_of(first, end, [&](const auto& entry) {
     return is_by(entry.second, site.warp, lane) &&
            entry.second.meetings.barriers == site.warp.order.meetings.barriers &&
@@ -86,8 +85,8 @@ std::pair<u16, const LateStores::Store*> LateStores::racing_with(Site site, cons
                                                                  unsigned lane) const {
   u16 bytes = 0;
   const Store* found = nullptr;
-  for (auto [each, end] = stores_.equal_range(key_of(site, load, lane)); each != end; ++each) {
-    const u16 shared = each->second.bytes & bytes_of(load, lane);
+  for (auto [each, end] = stores_.equal_range(key_of(load, lane)); each != end; ++each) {
+    const u16 shared = each->second.bytes & load.bytes_of_sixteen(lane);
     if (shared == 0 || !will_race(each->second, site, load, lane)) continue;
     bytes |= shared;
     found = &each->second;

@@ -36,6 +36,6 @@ class LateStores {
 };
 
 // Whether two accesses are strong enough for each other to need no order.
-bool may_overlap(Semantics first, Semantics second, bool same_block, bool same_warp);
+bool may_overlap(Semantics first, Semantics second, Scope apart, bool same_warp);
 
 }  // namespace kassay::emulator

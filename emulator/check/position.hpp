@@ -6,8 +6,6 @@
 
 namespace kassay::emulator {
 
-enum class Scope : u8 { block, device };
-
 // Some lanes of a warp, at one time.
 struct Position {
   u32 block = 0;  // as a Stamp has it
@@ -26,12 +24,15 @@ struct Position {
             warp.order};
   }
 
+  [[nodiscard]] WarpEvent event() const { return {Stamp::of(at, block, warp * kLanes), lanes}; }
+
   // Whether an access happens before what one of `own` does here.
   [[nodiscard]] bool follows(Stamp access, Mask own) const {
-    if (access.block() != block || access.time() >= at) return false;
+    if (access.time() >= at) return false;
+    if (access.block() == block && access.time() < barrier) return true;
     const unsigned lane = access.thread() % kLanes;
-    if (access.time() < barrier) return true;
-    if (access.thread() / kLanes != warp) return has_seen(access.thread() / kLanes, access.time());
+    if (has_lane(learnt(WarpEvent::of(access), own, Strength::stores), lane)) return true;
+    if (access.block() != block || access.thread() / kLanes != warp) return false;
     if (has_lane(own, lane) || access.time() < known.syncwarp) return true;
     for (const unsigned each : Lanes{known.pairs ? own : 0}) {
       if (access.time() < (*known.pairs)[each][lane]) return true;
@@ -44,13 +45,17 @@ struct Position {
   [[nodiscard]] Mask lanes_before(const Position& earlier, Mask own) const {
     if (earlier.at >= at) return 0;
     if (earlier.at < barrier) return earlier.lanes;
-    if (earlier.warp != warp) return has_seen(earlier.warp, earlier.at) ? earlier.lanes : 0;
-    return earlier.at < known.collective ? earlier.lanes : earlier.lanes & own;
+    const Mask lanes_seen = learnt(earlier.event(), own, Strength::steps);
+    if (earlier.warp != warp) return lanes_seen;
+    return earlier.at < known.collective ? earlier.lanes : lanes_seen | (earlier.lanes & own);
   }
 
  private:
-  [[nodiscard]] bool has_seen(u32 other_warp, Time time) const {
-    return known.warps && time < (*known.warps)[other_warp];
+  [[nodiscard]] Mask learnt(const WarpEvent& event, Mask own, Strength strength) const {
+    const Knowledge* const knowledge = known.known_to(own);
+    if (knowledge == nullptr) return 0;
+    return event.lanes &
+           knowledge->lanes_past(event.stamp.block(), event.warp(), event.stamp.time(), strength);
   }
 };
 

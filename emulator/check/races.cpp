@@ -101,7 +101,7 @@ void set_outline(Deferred& outline, const Warp& warp, const Access& access, Time
 
 // Shared memory starts afresh at each barrier, and global memory at each launch.
 void advance_horizon(AccessHistory& accesses, const Order& order, const Warp& warp, Space space) {
-  const Time settled = space == Space::shared ? warp.block->order.barrier : order.launch_started();
+  const Time settled = space == Space::shared ? warp.block->order.horizon : order.launch_started();
   const u64 horizon = Stamp::of(settled, 0, 0).bits;
   if (std::exchange(accesses.horizon, horizon) == horizon) return;
   accesses.loaded = accesses.stored = {};
@@ -114,11 +114,10 @@ void advance_horizon(AccessHistory& accesses, const Order& order, const Warp& wa
 // Compares an access with the histories of its granules, and enters it.
 class RaceChecker::Comparison {
  public:
-  Comparison(RaceChecker& checker, Site site, Access& access, Time now)
+  Comparison(RaceChecker& checker, Site site, Access& access)
       : checker_(checker),
         site_(site),
         access_(access),
-        now_(now),
         horizon_(access.region->accesses.horizon),
         own_warp_(
             Stamp::of(site.warp.order.syncwarp, site.warp.block->index, site.warp.thread(0))) {}
@@ -183,9 +182,7 @@ class RaceChecker::Comparison {
   }
 
   [[nodiscard]] std::optional<Logged> logged(Stamp earlier) const {
-    if (now_ - earlier.time() >= kLogLength) return std::nullopt;
-    const u32 entry = checker_.log_[earlier.time() % kLogLength];
-    return Logged{entry % (1U << kLoggedPcBits), static_cast<Semantics>(entry >> kLoggedPcBits)};
+    return checker_.logged(earlier);
   }
   [[nodiscard]] Semantics semantics_of(Stamp earlier) const {
     const std::optional<Logged> entry = logged(earlier);
@@ -196,10 +193,13 @@ class RaceChecker::Comparison {
     return {is_store, earlier.block(), earlier.thread(),
             entry ? std::optional<u32>(entry->pc) : std::nullopt};
   }
+  [[nodiscard]] Scope scope_to(Stamp earlier) const {
+    return site_.warp.launch->shape.scope_between(earlier.block(), own_warp_.block());
+  }
   [[nodiscard]] bool may_overlap_with(Stamp earlier, Semantics ignored = 0) const {
     return (earlier.bits & Stamp::kStrong) != 0 &&
-           may_overlap(semantics_of(earlier), access_.semantics & ~ignored,
-                       earlier.same_block(own_warp_), earlier.same_warp(own_warp_));
+           may_overlap(semantics_of(earlier), access_.semantics & ~ignored, scope_to(earlier),
+                       earlier.same_warp(own_warp_));
   }
 
   [[nodiscard]] bool is_plain_test_of_an_atomic(Stamp earlier) const {
@@ -218,7 +218,7 @@ class RaceChecker::Comparison {
     if (same_block && earlier.time() < warp.block->order.barrier) return std::nullopt;
     if (checker_.findings_.has(Fault::race)) return std::nullopt;
     const bool cached = access_.kind == Access::Kind::load && !access_.is(kBypassesL1) &&
-                        (!access_.is(kStrong) || (access_.is(kBlockScope) && !same_block));
+                        (!access_.is(kStrong) || scope_of(access_.semantics) < scope_to(earlier));
     if (checker_.order_.precedes(earlier, warp, lane, cached)) return std::nullopt;
     const Semantics both = semantics_of(earlier) & access_.semantics;
     const bool needs_only_acquire = cached && !earlier.same_warp(own_warp_) &&
@@ -232,7 +232,8 @@ class RaceChecker::Comparison {
     }
     if (same_block) return Rule::warps;
     const bool is_narrow = ((semantics_of(earlier) | access_.semantics) & kBlockScope) != 0;
-    return (both & kStrong) != 0 && is_narrow ? Rule::scope : Rule::blocks;
+    if ((both & kStrong) != 0 && is_narrow) return Rule::scope;
+    return scope_to(earlier) == Scope::cluster ? Rule::cluster : Rule::blocks;
   }
 
   void report(Stamp earlier, bool is_store, unsigned lane, Rule rule) {
@@ -296,6 +297,10 @@ class RaceChecker::Comparison {
       read = 0;  // it was a look at a flag that is now raised
       return;
     }
+    if (!earlier.same_warp(own_warp_) &&
+        checker_.order_.lanes_after(WarpEvent::of(earlier), site_.warp, lane_bit(lane),
+                                    Strength::steps, false) != 0)
+      return;
     const std::optional<Rule> rule = broken_rule(earlier, lane);
     if (!rule || (earlier.same_warp(own_warp_) && is_over(earlier))) return;
     if (!earlier.same_block(own_warp_) && is_announced(earlier, lane)) return;
@@ -330,20 +335,29 @@ class RaceChecker::Comparison {
   RaceChecker& checker_;
   Site site_;
   Access& access_;
-  Time now_;
   u64 horizon_;
   Stamp own_warp_;  // when it last synchronised
 };
 
 void RaceChecker::follow(Site site, Access& load, unsigned lane, u16 bytes,
                          const OtherAccess& store, Rule rule) {
-  if (load.racing == 0) {
-    load.race =
-        unwritten_.racing_load(site, [&] { return describe_race(site, load, lane, store, rule); });
-  }
-  if (!has_lane(load.racing, lane)) load.racing_bytes[lane] = 0;
-  load.racing |= lane_bit(lane);
-  load.racing_bytes[lane] |= bytes;
+  follow(site, load, lane, bytes, [&] { return describe_race(site, load, lane, store, rule); });
+}
+
+std::optional<RaceChecker::Logged> RaceChecker::logged(Stamp access) const {
+  if (order_.now() - access.time() >= kLogLength) return std::nullopt;
+  const u32 entry = log_[access.time() % kLogLength];
+  return Logged{entry % (1U << kLoggedPcBits), static_cast<Semantics>(entry >> kLoggedPcBits)};
+}
+
+AccessHistory& RaceChecker::current_history(const Warp& warp, Region& region) {
+  advance_horizon(region.accesses, order_, warp, region.space);
+  return region.accesses;
+}
+
+void RaceChecker::enter_all(Region& region, unsigned size) {
+  enter_deferred(region);
+  fit_granule(region, size);
 }
 
 // Structs are kept off the usual path: copying one that was just built stalls the processor.
@@ -377,7 +391,7 @@ void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& acce
   enter_deferred(*access.region);
   Deferred outline;
   set_outline(outline, warp, access, now);
-  Comparison(*this, {instruction, warp}, access, now).run(outline);
+  Comparison(*this, {instruction, warp}, access).run(outline);
 }
 
 [[gnu::noinline]] void RaceChecker::follow_late_stores(const Instruction& instruction, Warp& warp,

@@ -24,13 +24,27 @@ class RaceChecker {
   // A race that no second run has judged is a finding.
   void end_launch();
 
- private:
-  class Comparison;
+  // For the checkers of other kinds of race.
   // The instruction of an access, for which its stamp has no room.
   struct Logged {
     u32 pc;
     Semantics semantics;
   };
+  [[nodiscard]] std::optional<Logged> logged(Stamp access) const;
+  AccessHistory& current_history(const Warp& warp, Region& region);
+  // Puts every access so far into granules of at most that size.
+  static void enter_all(Region& region, unsigned size);
+  // Has some bytes of a lane's load followed. `describe` gives the finding that their use will be.
+  template <class Describe>
+  void follow(Site site, Access& load, unsigned lane, u16 bytes, Describe describe) {
+    if (load.racing == 0) load.race = unwritten_.racing_load(site, describe);
+    if (!has_lane(load.racing, lane)) load.racing_bytes[lane] = 0;
+    load.racing |= lane_bit(lane);
+    load.racing_bytes[lane] |= bytes;
+  }
+
+ private:
+  class Comparison;
   static constexpr unsigned kLoggedPcBits = 24;
   static constexpr Time kLogLength = 1 << 21;
 

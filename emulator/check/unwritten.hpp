@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "check/findings.hpp"
+#include "check/held_rows.hpp"
 
 namespace kassay::emulator {
 
@@ -21,6 +22,8 @@ class UnwrittenChecker {
     RegisterShadow& shadow = site.warp.shadow;
     if (!instruction.touches_unwritten && !shadow.has_spread()) [[likely]]
       return;
+    if (site.warp.products.are_in_flight()) [[unlikely]]
+      check_held_rows(findings_, site, lanes);
     Mask spoiled = shadow.lanes(instruction.in[0]) | shadow.lanes(instruction.in[1]) |
                    shadow.lanes(instruction.in[2]) | shadow.lanes(instruction.in[3]);
     for (unsigned i = 4; i < instruction.input_count; ++i)

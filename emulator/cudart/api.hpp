@@ -43,6 +43,12 @@ cudaError_t api_result(Value* result, Compute compute) noexcept {
   });
 }
 
+// The libcuda.so.1 beside this library. Once it is loaded, any library that asks for a driver gets
+// it.
+void* driver_library();
+// Finds a function by the name and CUDA version that cuGetProcAddress takes. Null if there is none.
+void* driver_function(const std::string& name, int version);
+
 }  // namespace kassay::emulator
 
 // For a _ptsz or _ptds form that behaves as the plain one does.

@@ -121,11 +121,13 @@ cudaError_t cudaSetDevice(int device) { return give(&device, 0, device); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, CUDART_VERSION); }
 cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDART_VERSION); }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  ApiLock().device.was_asked = true;
   return give(properties, properties_of(Device::instance().gpu), device);
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return api_result(value, [&](Device& emulated) {
     require(device == 0, Status::invalid_device);
+    emulated.was_asked = true;
     const std::optional<int> found = attribute_of(emulated.gpu, attribute);
     require(found.has_value());
     return *found;
@@ -149,5 +151,6 @@ cudaError_t cudaDeviceReset() {
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 extern "C" [[gnu::visibility("default")]] Control* kassay_emulator_control() {
+  driver_library();
   return &Device::instance();
 }

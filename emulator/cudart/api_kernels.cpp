@@ -7,6 +7,9 @@
 #include "cudart/per_thread.hpp"
 #include "device/launch_limits.hpp"
 #include "isa/symbols.hpp"
+#pragma GCC visibility push(default)
+#include "kassay/emulator/profiles.hpp"
+#pragma GCC visibility pop
 
 using namespace kassay::emulator;
 
@@ -28,13 +31,15 @@ struct FatbinWrapper {
 };
 constexpr int kWrapperMagic = 0x466243b1;
 
+LaunchShape shape_of(dim3 grid, dim3 block, std::size_t shared_bytes) {
+  return {{{grid.x, grid.y, grid.z}}, {{block.x, block.y, block.z}}, shared_bytes};
+}
+
 cudaError_t launch(const void* function, const Configuration& how, void** arguments,
                    bool cooperative) {
   return api_call([&](Device& device) {
-    const LaunchShape shape{{{how.grid.x, how.grid.y, how.grid.z}},
-                            {{how.block.x, how.block.y, how.block.z}},
-                            how.shared_bytes,
-                            cooperative};
+    LaunchShape shape = shape_of(how.grid, how.block, how.shared_bytes);
+    shape.cooperative = cooperative;
     device.launch(device.loaded.kernel(function), shape, arguments, how.stream);
   });
 }
@@ -44,17 +49,13 @@ bool changes_only_speed(const cudaLaunchAttribute& attribute) {
     case cudaLaunchAttributeIgnore:
     case cudaLaunchAttributePriority:
     case cudaLaunchAttributeAccessPolicyWindow:
+    case cudaLaunchAttributeClusterSchedulingPolicyPreference:
+    case cudaLaunchAttributePreferredClusterDimension:
+    case cudaLaunchAttributeMemSyncDomain:
+    case cudaLaunchAttributeMemSyncDomainMap:
     case cudaLaunchAttributePreferredSharedMemoryCarveout: return true;
-    case cudaLaunchAttributeProgrammaticStreamSerialization:
-      return attribute.val.programmaticStreamSerializationAllowed == 0;
     default: return false;
   }
-}
-
-// Dependent launch needs capability 9.0. CUB asks for it on any GPU.
-bool is_serial_anyway(const cudaLaunchAttribute& attribute, const Gpu& gpu) {
-  return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
-         !changes_only_speed(attribute) && gpu.capability < 90;
 }
 
 std::string describe(const cudaLaunchAttribute& attribute) {
@@ -66,6 +67,26 @@ std::string describe(const cudaLaunchAttribute& attribute) {
   const auto found = names.find(attribute.id);
   return found != names.end() ? fmt::format("a launch with {}", found->second)
                               : "a launch with an unknown attribute";
+}
+
+LaunchShape shape_of(Device& device, const cudaLaunchConfig_t* how) {
+  require(how != nullptr);
+  LaunchShape shape = shape_of(how->gridDim, how->blockDim, how->dynamicSmemBytes);
+  for (const cudaLaunchAttribute& attribute : std::span(how->attrs, how->numAttrs)) {
+    const cudaLaunchAttributeValue& value = attribute.val;
+    if (attribute.id == cudaLaunchAttributeCooperative) {
+      shape.cooperative = value.cooperative != 0;
+    } else if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+      shape.is_dependent = value.programmaticStreamSerializationAllowed != 0;
+    } else if (attribute.id == cudaLaunchAttributeClusterDimension) {
+      const auto [x, y, z] = value.clusterDim;
+      shape.has_explicit_cluster = (x | y | z) != 0;
+      shape.cluster = shape.has_explicit_cluster ? Extent{{x, y, z}} : Extent{};
+    } else if (!changes_only_speed(attribute)) {
+      device.refuse_as_unsupported(describe(attribute));
+    }
+  }
+  return shape;
 }
 
 // Keeps the cause of a failed load for Control::load_error.
@@ -178,23 +199,10 @@ cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 bl
 }
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* function,
                                 void** arguments) {
-  bool cooperative = false;
-  const cudaError_t error = api_call([&](Device& device) {
-    for (const cudaLaunchAttribute& attribute : std::span(how->attrs, how->numAttrs)) {
-      if (attribute.id == cudaLaunchAttributeCooperative) {
-        cooperative = attribute.val.cooperative != 0;
-      } else if (is_serial_anyway(attribute, device.gpu)) {
-        device.note_unchecked(
-            fmt::format("dependent launch, since kernels of one stream never overlap on the {}",
-                        device.gpu.name));
-      } else if (!changes_only_speed(attribute)) {
-        device.refuse_as_unsupported(describe(attribute));
-      }
-    }
+  return api_call([&](Device& device) {
+    const LaunchShape shape = shape_of(device, how);
+    device.launch(device.loaded.kernel(function), shape, arguments, how->stream);
   });
-  if (error != cudaSuccess) return error;
-  return launch(function, {how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream},
-                arguments, cooperative);
 }
 KASSAY_PER_THREAD(cudaLaunchKernel, _ptsz, 6);
 KASSAY_PER_THREAD(cudaLaunchCooperativeKernel, _ptsz, 6);
@@ -255,6 +263,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
   return api_result(attributes, [&](Device& device) {
     Kernel& kernel = device.loaded.kernel(function);
     const Program& program = kernel.program();
+    device.was_asked = true;
     cudaFuncAttributes found{};
     found.sharedSizeBytes = program.static_shared_bytes;
     found.localSizeBytes = program.local_bytes;
@@ -264,18 +273,30 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
     found.binaryVersion = device.gpu.capability;
     found.maxDynamicSharedSizeBytes = kernel.max_dynamic_shared_bytes();
     found.preferredShmemCarveout = cudaSharedmemCarveoutDefault;
+    const std::vector<u64>& cluster = kernel.declaration().required_cluster;
+    if (!cluster.empty()) {
+      found.requiredClusterWidth = cluster[0];
+      found.requiredClusterHeight = cluster[1];
+      found.requiredClusterDepth = cluster[2];
+    }
+    found.clusterDimMustBeSet = kernel.declaration().needs_cluster;
+    found.nonPortableClusterSizeAllowed = kernel.allows_large_clusters;
     return found;
   });
 }
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return api_call([&](Device& device) {
     Kernel& kernel = device.loaded.kernel(function);
-    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return;
-    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
-      device.refuse_as_unsupported("a kernel attribute for clusters");
+    if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed)
+      kernel.allows_large_clusters = value != 0;
+    if (const unsigned axis = attribute - cudaFuncAttributeRequiredClusterWidth; axis < 3)
+      kernel.cluster_set_by_host[axis] = value;
+    require(attribute >= cudaFuncAttributeMaxDynamicSharedMemorySize &&
+            attribute < cudaFuncAttributeMax);
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
     if (!kernel.module().has_ptx() || !kernel.is_supported()) return;  // the launch is refused
-    require(value >= 0 &&
-            value + kernel.program().static_shared_bytes <= device.gpu.max_shared_bytes());
+    require(value >= 0 && value + kernel.program().static_shared_bytes <=
+                              gpu_for(device.gpu, kernel).max_shared_bytes());
     kernel.dynamic_shared_limit = value;
   });
 }
@@ -290,6 +311,7 @@ cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache) {
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
                                                           int threads, std::size_t shared_bytes) {
   return api_result(blocks, [&](Device& device) {
+    device.was_asked = true;
     return resident_blocks_per_multiprocessor(device.gpu, device.loaded.kernel(function), threads,
                                               shared_bytes);
   });
@@ -298,7 +320,36 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
     int* blocks, const void* function, int threads, std::size_t shared_bytes, unsigned) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
 }
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                           const cudaLaunchConfig_t* how) {
+  return api_result(clusters, [&](Device& device) {
+    Kernel& kernel = device.loaded.kernel(function);
+    LaunchShape shape = shape_of(device, how);
+    settle_cluster(device.gpu, kernel, shape);
+    constexpr u64 kMostBlocks = 8;  // of clusters, on a multiprocessor
+    return resident_clusters(device.gpu, shape.cluster.count(),
+                             std::min(kMostBlocks, resident_blocks_per_multiprocessor(
+                                                       device.gpu, kernel, shape.block.count(),
+                                                       shape.dynamic_shared_bytes)));
+  });
+}
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void* function,
+                                                 const cudaLaunchConfig_t*) {
+  return api_result(
+      size, [&](Device& device) { return max_cluster_blocks(device.loaded.kernel(function)); });
+}
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+std::uint64_t kassay_emulator_digest(const char* kernel) {
+  std::uint64_t digest = 0;
+  api_call([&](Device& device) {
+    if (Kernel* const named = device.loaded.last_kernel_named(kernel))
+      digest = named->program().digest;
+  });
+  return digest;
+}
+
+bool kassay_emulator_was_asked() { return ApiLock().device.was_asked; }
 
 }  // extern "C"
 #pragma GCC visibility pop

@@ -2,9 +2,7 @@
 // of these. The rest let a library load, and fail by name when they are called.
 #include "device/api_lock.hpp"
 
-namespace {
-
-int refuse(const char* name) {
+extern "C" [[gnu::visibility("default")]] int kassay_emulator_refuse(const char* name) {
   using namespace kassay::emulator;
   const ApiLock lock;
   Device& device = lock.device;
@@ -13,10 +11,10 @@ int refuse(const char* name) {
   return static_cast<int>(Status::not_supported);
 }
 
-}  // namespace
-
-#define KASSAY_MISSING(symbol, name) \
-  extern "C" [[gnu::weak, gnu::visibility("default")]] int symbol() { return refuse(name); }
+#define KASSAY_MISSING(symbol, name)                                  \
+  extern "C" [[gnu::weak, gnu::visibility("default")]] int symbol() { \
+    return kassay_emulator_refuse(name);                              \
+  }
 #define KASSAY_FUNCTION(name)        \
   KASSAY_MISSING(name, #name)        \
   KASSAY_MISSING(name##_ptsz, #name) \

@@ -5,7 +5,7 @@
 namespace kassay::emulator {
 
 // These describe the card, and not what the emulator can run: a kernel that goes on to use a
-// texture or a cluster is refused by name.
+// texture is refused by name.
 std::optional<int> attribute_of(const Gpu& gpu, int number) {
   constexpr int kLast = 147;
   constexpr u32 kVendor = 0x10de;

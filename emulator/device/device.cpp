@@ -105,7 +105,9 @@ void Device::begin(const Watch& watch) {
   if (watch.step_budget != 0) step_budget_ = watch.step_budget;
   for (const WatchedOperand& operand : watch.operands) watch_operand(operand);
   try {
-    streams.watch(watch.stream);
+    const auto input = std::ranges::find_if(watch.operands, &WatchedOperand::initialised);
+    streams.watch(watch.stream,
+                  input != watch.operands.end() ? memory.find(input->address) : nullptr);
   } catch (const Refusal& refusal) {
     note_error(refusal.status);
   }
@@ -273,8 +275,7 @@ Status Device::last_error(bool clear) {
   return error;
 }
 
-void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments,
-                    StreamHandle stream) {
+void Device::launch(Kernel& kernel, LaunchShape shape, void** arguments, StreamHandle stream) {
   require_healthy();
   if (listener != nullptr) listener->launch_requested(kernel);
   check_extents(shape);
@@ -283,6 +284,12 @@ void Device::launch(Kernel& kernel, const LaunchShape& shape, void** arguments,
   } catch (const std::runtime_error& cause) {
     refuse_as_unsupported(
         fmt::format("the emulator cannot run {}: {}", kernel.readable_name(), cause.what()));
+  }
+  settle_cluster(gpu, kernel, shape);
+  // CUB asks for it on any GPU, and also with PTX that is too old to have the wait.
+  if (shape.is_dependent && kernel.module().syntax().target < 90) {
+    shape.is_dependent = false;
+    note_unchecked("dependent launch, which needs PTX for sm_90 or later");
   }
   if (!check_against_kernel(gpu, kernel, shape)) {
     note_unchecked(fmt::format(

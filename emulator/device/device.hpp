@@ -37,7 +37,7 @@ class Device final : public Control {
   [[nodiscard]] SparseUse use_of(const void* address) const override;
   std::vector<bool> read_sparse(const void* address, std::span<std::byte> bytes) override;
 
-  void launch(Kernel& kernel, const LaunchShape& shape, void** arguments, StreamHandle stream);
+  void launch(Kernel& kernel, LaunchShape shape, void** arguments, StreamHandle stream);
   u64 allocate(u64 size);
   u64 allocate_on_host(u64 size, Host kind);
   // Waits for all work first, if `release_waits`.
@@ -61,7 +61,8 @@ class Device final : public Control {
   Streams streams{memory, monitor};
   std::string last_load_error;
   bool release_waits = true;
-  std::mutex mutex;  // see ApiLock
+  bool was_asked = false;  // what it is
+  std::mutex mutex;        // see ApiLock
   Listener* listener = nullptr;
   // If this is set before the device is first needed, it gives the listener.
   static inline Listener* (*make_listener)(Device&) = nullptr;

@@ -18,6 +18,11 @@ u64 warps_that_fit(const Gpu& gpu, unsigned registers) {
 
 }  // namespace
 
+Gpu gpu_for(const Gpu& gpu, Kernel& kernel) {
+  if (!gpu.runs_any_ptx || kernel.module().syntax().target != 90) return gpu;
+  return *std::ranges::find(gpus(), 90U, &Gpu::capability);
+}
+
 void check_extents(const LaunchShape& shape) {
   for (unsigned axis = 0; axis < 3; ++axis) {
     require(shape.grid.axes[axis] - 1 < kMaxGrid[axis] &&
@@ -45,6 +50,38 @@ bool check_against_kernel(const Gpu& gpu, Kernel& kernel, const LaunchShape& sha
   return surely_fits || kernel.registers();
 }
 
+u64 max_cluster_blocks(Kernel& kernel) {
+  const u64 most = kernel.allows_large_clusters ? kMaxClusterBlocks : kPortableClusterBlocks;
+  const u64 declared = kernel.declaration().max_cluster_blocks;
+  return declared != 0 ? std::min(most, declared) : most;
+}
+
+void settle_cluster(const Gpu& gpu, Kernel& kernel, LaunchShape& shape) {
+  const ptx::Function& declaration = kernel.declaration();
+  Extent required{kernel.cluster_set_by_host};
+  std::ranges::copy(declaration.required_cluster, required.axes.begin());
+  if (required.count() != 0) {
+    require(!shape.has_explicit_cluster || shape.cluster.axes == required.axes,
+            Status::invalid_cluster_size);
+    shape.cluster = required;
+    shape.has_explicit_cluster = true;
+  }
+  require(shape.has_explicit_cluster || !declaration.needs_cluster, Status::invalid_cluster_size);
+  if (!shape.has_explicit_cluster) return;
+  require(gpu.capability >= 90 || gpu.runs_any_ptx || shape.cluster.count() == 1,
+          Status::invalid_cluster_size);
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    const u32 blocks = shape.cluster.axes[axis];
+    require(blocks - 1 < kMaxClusterBlocks, Status::invalid_cluster_size);
+    if (declaration.blocks_are_clusters) {
+      require(u64{shape.grid.axes[axis]} * blocks <= kMaxGrid[axis]);
+      shape.grid.axes[axis] *= blocks;
+    }
+    require(shape.grid.axes[axis] % blocks == 0, Status::invalid_cluster_size);
+  }
+  require(shape.cluster.count() <= max_cluster_blocks(kernel), Status::invalid_cluster_size);
+}
+
 unsigned assumed_registers(Kernel& kernel) { return kernel.registers().value_or(32); }
 
 u64 max_block_threads(const Gpu& gpu, Kernel& kernel) {
@@ -67,9 +104,10 @@ u64 resident_blocks_per_multiprocessor(const Gpu& gpu, Kernel& kernel, u64 threa
   // A count from another GPU's code must not shut out a block that the compiler has made fit.
   const u64 by_registers = std::max<u64>(warps_that_fit(gpu, assumed_registers(kernel)) / warps,
                                          kernel.has_launch_bounds());
-  return std::min<u64>(
-      {gpu.blocks_per_multiprocessor, gpu.threads_per_multiprocessor / kLanes / warps, by_registers,
-       gpu.shared_bytes_per_multiprocessor / round_up(std::max<u64>(shared, 1), shared_unit)});
+  return std::min<u64>({gpu.blocks_per_multiprocessor,
+                        gpu.threads_per_multiprocessor / kLanes / warps, by_registers,
+                        gpu_for(gpu, kernel).shared_bytes_per_multiprocessor /
+                            round_up(std::max<u64>(shared, 1), shared_unit)});
 }
 
 }  // namespace kassay::emulator

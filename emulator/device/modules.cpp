@@ -68,6 +68,8 @@ void Kernel::forget_code() {
   mutants_.reset();
   mutated_.reset();
   dynamic_shared_limit.reset();
+  cluster_set_by_host = {};
+  allows_large_clusters = false;
 }
 
 Module::~Module() {

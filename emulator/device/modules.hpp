@@ -42,6 +42,8 @@ class Kernel {
   void forget_code();
 
   std::optional<u64> dynamic_shared_limit;  // once the host has set one
+  std::array<u32, 3> cluster_set_by_host{};
+  bool allows_large_clusters = false;
 
  private:
   Module& module_;

@@ -22,15 +22,15 @@ class Scheduler {
   u64 draw(u64 bound);
   template <class T>
   void shuffle(std::vector<T>& items);
-  Progress advance(Block& block);
+  Progress advance(Cluster& cluster);
   void run_blocks(Launch& launch, Listener* listener);
-  bool finishes_alone(Block& block, Launch& launch);
+  bool finishes_alone(Cluster& cluster, Launch& launch);
   void run_sample(Launch& launch);
 
   u64 random_ = 0;
-  std::vector<u32> warp_order_;
+  std::vector<Warp*> warp_order_;
   // Kept from launch to launch, since register files are costly to allocate.
-  std::vector<std::unique_ptr<Block>> blocks_;
+  std::vector<std::unique_ptr<Cluster>> clusters_;
 };
 
 }  // namespace kassay::emulator

@@ -35,6 +35,7 @@ enum class Status {
   capture_isolation = 905,
   capture_implicit = 906,
   captured_event = 907,
+  invalid_cluster_size = 912,
 };
 
 // Thrown inside the device, and returned from the API call that it ends.

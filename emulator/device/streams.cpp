@@ -40,7 +40,7 @@ void Streams::run(u64 stream, StreamClock& clock, const Work& work) {
   clock.join(host_);
   const bool forked = clock.includes(watched_id_, watch_start_);
   guard_.lift();
-  monitor_.operation_started({work.name, stream, ++issued_}, clock);
+  monitor_.operation_started({work.name, stream, ++issued_}, clock, host_);
   clock.add(stream, issued_);
   work.run();
   monitor_.operation_ended(memory_);
@@ -163,13 +163,14 @@ Graph Streams::end_capture(StreamHandle handle) {
   return std::move(capture->graph);
 }
 
-void Streams::watch(StreamHandle handle) {
+void Streams::watch(StreamHandle handle, const Region* first_input) {
   if (handle == nullptr) return;
   // This operation stands for the work that the caller has queued, such as filling the inputs.
   Stream& stream = (*this)[handle];
   watched_ = handle;
   watched_id_ = stream.id;
   stream.clock.add(stream.id, watch_start_ = ++issued_);
+  monitor_.dependents.follow_caller(stream.id, watch_start_, first_input);
 }
 
 void Streams::end_watch() {

@@ -127,7 +127,7 @@ class Streams {
   void begin_capture(StreamHandle handle, bool relaxed);
   Graph end_capture(StreamHandle handle);
 
-  void watch(StreamHandle handle);
+  void watch(StreamHandle handle, const Region* first_input);
   // Reports work that left the watched stream, and then waits for all.
   void end_watch();
 

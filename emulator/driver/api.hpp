@@ -41,9 +41,6 @@ CUresult driver_value(Value* result, std::type_identity_t<Value> value, CUdevice
 // Within the body of a call: goes on only if the runtime succeeded.
 inline void must(cudaError_t error) { require(error == cudaSuccess, static_cast<Status>(error)); }
 
-// Finds a function by the name and CUDA version that cuGetProcAddress takes. Null if there is none.
-void* driver_function(const std::string& name, int version);
-
 }  // namespace kassay::emulator
 
 #define KASSAY_VIA_RUNTIME(call) kassay::emulator::via_runtime([&] { return call; })

@@ -89,6 +89,17 @@ std::vector<void*> parameters_in(void** extra, Kernel& kernel) {
   return parameters;
 }
 
+cudaLaunchConfig_t for_runtime(const CUlaunchConfig* how) {
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  require(how != nullptr);
+  return {{how->gridDimX, how->gridDimY, how->gridDimZ},
+          {how->blockDimX, how->blockDimY, how->blockDimZ},
+          how->sharedMemBytes,
+          how->hStream,
+          reinterpret_cast<cudaLaunchAttribute*>(how->attrs),
+          how->numAttrs};
+}
+
 int attribute_in(const cudaFuncAttributes& all, CUfunction_attribute attribute) {
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return all.maxThreadsPerBlock;
@@ -100,6 +111,12 @@ int attribute_in(const cudaFuncAttributes& all, CUfunction_attribute attribute) 
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return all.binaryVersion;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return all.maxDynamicSharedSizeBytes;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return all.preferredShmemCarveout;
+    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: return all.clusterDimMustBeSet;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return all.requiredClusterWidth;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return all.requiredClusterHeight;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return all.requiredClusterDepth;
+    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
+      return all.nonPortableClusterSizeAllowed;
     default: return 0;
   }
 }
@@ -214,6 +231,16 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, CUfun
                                                               unsigned) {
   return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
 }
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
+                                      const CUlaunchConfig* how) {
+  return driver_call([&](Device&) {
+    const cudaLaunchConfig_t configuration = for_runtime(how);
+    must(cudaOccupancyMaxActiveClusters(clusters, function, &configuration));
+  });
+}
+CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction function, const CUlaunchConfig*) {
+  return KASSAY_VIA_RUNTIME(cudaOccupancyMaxPotentialClusterSize(size, function, nullptr));
+}
 // The largest block of those that put the most threads on a multiprocessor.
 CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction function,
                                           CUoccupancyB2DSize shared_for, std::size_t shared_bytes,
@@ -239,17 +266,11 @@ CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction func
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* how, CUfunction function, void** parameters,
                           void** extra) {
-  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
   return driver_call([&](Device& device) {
-    require(how != nullptr && (parameters == nullptr || extra == nullptr));
+    require(parameters == nullptr || extra == nullptr);
     std::vector<void*> unpacked;
     if (extra != nullptr) unpacked = parameters_in(extra, device.loaded.kernel(function));
-    const cudaLaunchConfig_t configuration{{how->gridDimX, how->gridDimY, how->gridDimZ},
-                                           {how->blockDimX, how->blockDimY, how->blockDimZ},
-                                           how->sharedMemBytes,
-                                           how->hStream,
-                                           reinterpret_cast<cudaLaunchAttribute*>(how->attrs),
-                                           how->numAttrs};
+    const cudaLaunchConfig_t configuration = for_runtime(how);
     must(cudaLaunchKernelExC(&configuration, function,
                              extra != nullptr ? unpacked.data() : parameters));
   });

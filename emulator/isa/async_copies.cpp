@@ -4,7 +4,8 @@
 
 #include <cstring>
 
-#include "isa/atomics.hpp"
+#include "isa/bulk_copies.hpp"
+#include "isa/mbarriers.hpp"
 #include "machine/limits.hpp"
 
 namespace kassay::emulator {
@@ -70,10 +71,7 @@ void read_sources(Site site, PendingCopy& copy) {
 void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
   Monitor& monitor = warp.launch->monitor;
-  for (const RowIndex row : instruction.inputs().subspan(2)) {
-    monitor.unwritten.steers(site, warp.shadow.lanes(row) & lanes, warp.shadow.source(row),
-                             "a cp.async");
-  }
+  require_written(site, lanes, "a cp.async");
   if (warp.copies.size() >= kMaxPendingCopies) {
     monitor.findings.stop(Fault::unsupported,
                           fmt::format("a warp with over {} copies in flight", kMaxPendingCopies),
@@ -105,14 +103,16 @@ void commit(const Instruction&, Warp& warp, Mask lanes) {
   for (const unsigned lane : Lanes{lanes}) ++warp.copy_groups[lane];
 }
 
-void land(Site site, const PendingCopy& copy, Mask lanes) {
+// With a `number`, only those who see that access end may use the data.
+void land(Site site, const PendingCopy& copy, Mask lanes, u32 number = 0) {
   Monitor& monitor = site.warp.launch->monitor;
-  Access access = access_of(Access::Kind::landing, copy.size);
+  Access access = access_of(Access::Kind::landing, copy.size | kBypassesL1 << kSemanticsShift);
   monitor.for_each_region(site, Space::shared, {copy.destinations}, lanes, access, [&] {
     for_each_lane(access, [&](unsigned lane, auto bytes) {
       std::memcpy(access.data(lane), copy.data[lane].data(), bytes);
     });
     monitor.stored(site, access, {});
+    if (number != 0) monitor.asynchronous.landed(site, number, access);
     for (const unsigned lane : Lanes{lanes & copy.spoiled}) {
       for (u32 start = 0; start < copy.size; start += 4) {
         monitor.unwritten.mark(site, access, lane, start, 4, copy.unwritten[4 * lane + start / 4]);
@@ -121,30 +121,42 @@ void land(Site site, const PendingCopy& copy, Mask lanes) {
   });
 }
 
-// `mode` is the number of newest groups that may stay in flight. With an `offset` of 1, even
-// copies that are in no group yet land.
+// `mode` is the number of newest groups that may stay in flight.
 void wait(const Instruction& instruction, Warp& warp, Mask lanes) {
   for (PendingCopy& copy : warp.copies) {
     Row old;
     for (unsigned lane = 0; lane < kLanes; ++lane)
-      old[lane] =
-          warp.copy_groups[lane] - copy.groups[lane] + static_cast<u32>(instruction.offset) >
-                  instruction.mode
-              ? ~0U
-              : 0;
+      old[lane] = warp.copy_groups[lane] - copy.groups[lane] > instruction.mode ? ~0U : 0;
     const Mask due = true_lanes(old) & lanes & copy.lanes;
     land({instruction, warp}, copy, due);
     copy.lanes &= ~due;
   }
   std::erase_if(warp.copies, [](const PendingCopy& copy) { return copy.lanes == 0; });
+  if (warp.copy_waits.counter != 0)
+    warp.launch->monitor.asynchronous.saw({warp.copy_waits.counter, ++warp.copy_waits.count}, warp,
+                                          lanes);
+}
+
+// The copies are over at the end of the mbarrier's phase, or at the next wait for a group.
+void arrive_when_landed(const Instruction& instruction, Warp& warp, Mask lanes) {
+  const Site site{instruction, warp};
+  AsyncRaces& races = warp.launch->monitor.asynchronous;
+  for_each_mbarrier(site, lanes, [&](Mask same, const NamedMbarrier& barrier) {
+    const u32 number =
+        races.issue(site, first_lane(same),
+                    {AsyncAccess::Agent::thread,
+                     {races.made(barrier.state.counter), barrier.state.phases + 1},
+                     {races.made(warp.copy_waits.counter), warp.copy_waits.count + 1}});
+    for (PendingCopy& copy : warp.copies) {
+      land(site, copy, copy.lanes & same, number);
+      copy.lanes &= ~same;
+    }
+    arrive_for_copies(site, same, barrier, instruction.mode != 0);
+  });
+  std::erase_if(warp.copies, [](const PendingCopy& copy) { return copy.lanes == 0; });
 }
 
 u32 size_unless(u32 size, u32 ignored) { return size & ~ignored; }
-
-u32 constant_operand(Form& form, std::size_t index) {
-  if (form.operand(index).kind != ptx::Operand::Kind::literal) form.malformed("needs a constant");
-  return form.operand(index).literal.bits;
-}
 
 void decode_copy(Form& form) {
   if (!form.take_one({"shared", "shared::cta"}) || !form.take("global")) form.unsupported();
@@ -153,7 +165,7 @@ void decode_copy(Form& form) {
   if (form.modifiers_left() != 0) form.unsupported();
   const Location destination = form.address(0, Space::shared);
   const Location source = form.address(1, Space::global);
-  const u32 size = constant_operand(form, 2);
+  const u32 size = form.literal(2);
   if (size != 4 && size != 8 && size != 16) form.malformed("copies 4, 8 or 16 bytes");
   Value count = form.constant(size);
   if (form.operand_count() > (has_policy ? 4 : 3)) {
@@ -172,16 +184,18 @@ void decode_copy(Form& form) {
 
 void decode_cp(Form& form) {
   form.require_one({"async"});
+  if (form.take("bulk")) return decode_bulk(form);
   if (form.take("mbarrier")) {
     form.require_one({"arrive"});
-    form.emit(wait, Flow::control, {}, {}).offset = 1;
-    return emit_copy_arrival(form);
+    const bool counts = form.take("noinc");
+    emit_access(form, arrive_when_landed, take_mbarrier(form, 0), counts ? 1 : 0);
+    return;
   }
   const std::optional<unsigned> kind = form.take_one({"commit_group", "wait_all", "wait_group"});
   if (!kind) return decode_copy(form);
   if (*kind != 2) form.emit(commit, Flow::control, {}, {});
   if (*kind == 0) return;
-  const u32 pending = *kind == 2 ? constant_operand(form, 0) : 0;
+  const u32 pending = *kind == 2 ? form.literal(0) : 0;
   form.emit(wait, Flow::control, {}, {}).mode = pending;
 }
 

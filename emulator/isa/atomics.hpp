@@ -13,15 +13,20 @@ struct UpdateInputs {
 };
 using Update = u64 (*)(UpdateInputs);
 
-// Inputs 2 and 3 hold b, and 4 and 5 hold c. The outputs get the old value.
-void run_update(const Instruction& instruction, Warp& warp, Mask lanes, Update update);
-template <Update With>
-void atomic(const Instruction& instruction, Warp& warp, Mask lanes) {
-  run_update(instruction, warp, lanes, With);
-}
-inline u64 exchange(UpdateInputs x) { return x.b; }
-
-// Arrives at an mbarrier for the thread's cp.async, which must have landed.
-void emit_copy_arrival(Form& form);
+enum class UpdateKind : u8 {
+  add,
+  keep_bits,
+  set_bits,
+  toggle_bits,
+  exchange,
+  swap,
+  increment,
+  decrement,
+  minimum,
+  maximum
+};
+UpdateKind take_update_kind(Form& form);
+// Null if the type has no such update.
+Update update_for(UpdateKind kind, Type type);
 
 }  // namespace kassay::emulator

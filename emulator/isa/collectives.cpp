@@ -133,6 +133,15 @@ u32 greatest(u32 a, u32 b) {
   return std::max<T>(a, b);
 }
 
+void elect(const Instruction& instruction, Warp& warp, Mask lanes) {
+  for (const unsigned lane : Lanes{lanes}) {
+    const unsigned leader = first_lane(warp[instruction.in[0]][lane] & warp.live);
+    warp[instruction.out[0]][lane] = leader;
+    warp[instruction.out[1]][lane] = lane == leader ? ~0U : 0;
+  }
+  for (const RowIndex row : instruction.outputs()) warp.shadow.clear(row, lanes);
+}
+
 void active_lanes(const Instruction& instruction, Warp& warp, Mask lanes) {
   assign(warp[instruction.out[0]], lanes, lanes);
 }
@@ -202,6 +211,12 @@ void decode_redux(Form& form) {
   add_results(form, emit_collective(form, handler, take_members(form, 2)), type);
 }
 
+void decode_elect(Form& form) {
+  form.require_one({"sync"});
+  if (form.parts(0).size() != 2) form.malformed("needs a lane and a predicate, as in _|p");
+  add_results(form, emit_collective(form, elect, form.read(1, Type::b32)), Type::b32);
+}
+
 void decode_activemask(Form& form) {
   const Type type = form.take_type({Type::b32});
   form.result(type, form.apply({active_lanes, false}, {}));
@@ -216,11 +231,8 @@ Instruction& emit_collective(Form& form, Handler handler, Value members) {
 }
 
 Opcodes collective_opcodes() {
-  return {{"shfl", decode_shfl},
-          {"vote", decode_vote},
-          {"match", decode_match},
-          {"redux", decode_redux},
-          {"activemask", decode_activemask}};
+  return {{"shfl", decode_shfl},   {"vote", decode_vote},   {"match", decode_match},
+          {"redux", decode_redux}, {"elect", decode_elect}, {"activemask", decode_activemask}};
 }
 
 }  // namespace kassay::emulator

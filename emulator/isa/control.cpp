@@ -3,6 +3,7 @@
 
 #include "check/barriers.hpp"
 #include "check/monitor.hpp"
+#include "isa/clusters.hpp"
 #include "isa/collectives.hpp"
 #include "machine/limits.hpp"
 
@@ -31,7 +32,7 @@ void trap(const Instruction& instruction, Warp& warp, Mask lanes) {
   stop(instruction, warp, first_lane(lanes), "the kernel ran a trap");
 }
 
-void sleep(const Instruction&, Warp& warp, Mask) { warp.poll(); }
+void sleep(const Instruction&, Warp& warp, Mask) { warp.pause(); }
 
 void synchronise_members(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Row& members = warp[instruction.in[0]];
@@ -62,6 +63,7 @@ void arrive(const Instruction& instruction, Warp& warp, Mask lanes) {
   warp.block->counted_barriers = warp.block->counted_barriers || expected != 0;
   if ((instruction.mode & kPasses) != 0) {
     barrier.passed |= lane_bit(warp.index);
+    barrier.passes += lanes == warp.live ? kLanes : std::popcount(lanes);
     warp.launch->monitor.order.arrive(warp, index);
     warp.fork({warp.running.pc, lanes, warp.running.depth, Path::State::yielded});
   } else {
@@ -81,11 +83,11 @@ void leave_with(const Instruction& instruction, Warp& warp, Mask lanes) {
 }
 
 void decode_barrier(Form& form) {
+  if (form.take("cluster")) return decode_cluster_barrier(form);
   form.take("cta");
   if (form.opcode() == "bar" && form.take("warp")) {
     form.require_one({"sync"});
-    emit_collective(form, synchronise_members, form.read(0, Type::b32));
-    return;
+    return emit_syncwarp(form, form.read(0, Type::b32));
   }
   enum Kind : unsigned { kSync, kArrive, kReduce };
   const unsigned kind = form.require_one({"sync", "arrive", "red"});
@@ -132,6 +134,10 @@ void decode_nanosleep(Form& form) {
 }
 
 }  // namespace
+
+void emit_syncwarp(Form& form, Value members) {
+  emit_collective(form, synchronise_members, members);
+}
 
 Opcodes control_opcodes() {
   return {{"bra", decode_bra},

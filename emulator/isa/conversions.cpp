@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "isa/floats.hpp"
+#include "isa/small_floats.hpp"
 
 namespace kassay::emulator {
 namespace {
@@ -83,6 +84,13 @@ u32 to_tf32(u32 bits, Mode mode) {
   return mode.has(kFinite) && !is_finite(rounded) ? rounded - 0x2000 : rounded;
 }
 
+u32 to_tf32_evenly(float value, Mode mode) {
+  const u32 bits = mode.has(kRelu) && value <= 0 ? 0 : bits_of(value);
+  const u32 rounded = nearest_tf32(
+      rounding_of(mode) == Rounding::zero && !std::isnan(value) ? bits & ~0x1fffU : bits);
+  return mode.has(kFinite) && (rounded & ~kSign) == kInfinity ? rounded - 0x2000 : rounded;
+}
+
 // cvt.pack: two saturated integers side by side, above which come the low bits of a third.
 u32 pack_saturated(s32 high, s32 low, u32 rest, Mode mode) {
   const u32 bits = mode.bits / 2;
@@ -109,7 +117,8 @@ float narrow_and_flush(double value) {
 class Conversion {
  public:
   explicit Conversion(Form& form) : form_(form), to_(form.take_type()), from_(form.take_type()) {
-    if (to_ == Type::pred || from_ == Type::pred || from_ == Type::tf32 || is_packed(from_)) {
+    if (to_ == Type::pred || from_ == Type::pred || from_ == Type::tf32 || is_packed(from_) ||
+        std::max(to_, from_) > Type::f64) {
       form.unsupported();
     }
   }
@@ -220,8 +229,9 @@ class Conversion {
     if (value.wide && size_of(to_) != 2) form_.unsupported();
     const u32 finite = form_.take("satfinite") ? kFinite : 0;
     if (to_ == Type::tf32) {
-      form_.require_one({"rna"});
-      return form_.apply(kStep<to_tf32>, {value}, Flow::whole, finite);
+      if (form_.take("rna")) return form_.apply(kStep<to_tf32>, {value}, Flow::whole, finite);
+      const u32 mode = form_.require_one({"rn", "rz"}) | finite | (form_.take("relu") ? kRelu : 0);
+      return form_.apply(kStep<to_tf32_evenly>, {value}, Flow::whole, mode);
     }
     const u32 mode = take_rounding(form_).value_or(0) | finite | (form_.take("relu") ? kRelu : 0);
     return is_bfloat(to_) ? to_half<BFloat16>(value, mode) : to_half<Float16>(value, mode);
@@ -259,7 +269,7 @@ void decode_pack(Form& form) {
 
 void decode_cvt(Form& form) {
   if (form.take("pack")) return decode_pack(form);
-  Conversion(form).decode();
+  if (!decode_small_float_conversion(form)) Conversion(form).decode();
 }
 
 }  // namespace

@@ -23,10 +23,12 @@ void decode_operation(Form& form) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Decoders> decoders;
     for (const auto family :
-         {integer_opcodes, approximate_opcodes, bit_opcodes, comparison_opcodes, conversion_opcodes,
-          move_opcodes, memory_opcodes, atomic_opcodes, async_copy_opcodes, collective_opcodes,
-          matrix_opcodes, tensor_core_opcodes, wmma_opcodes, video_opcodes, mbarrier_opcodes,
-          control_opcodes, call_opcodes}) {
+         {integer_opcodes,    approximate_opcodes, bit_opcodes,      comparison_opcodes,
+          conversion_opcodes, move_opcodes,        memory_opcodes,   atomic_opcodes,
+          async_copy_opcodes, collective_opcodes,  matrix_opcodes,   tensor_core_opcodes,
+          wmma_opcodes,       video_opcodes,       mbarrier_opcodes, fence_opcodes,
+          cluster_opcodes,    tensor_map_opcodes,  wgmma_opcodes,    control_opcodes,
+          call_opcodes}) {
       for (const Opcode& opcode : family()) decoders[opcode.name].general = opcode.decode;
     }
     for (const Opcode& opcode : float_opcodes()) decoders[opcode.name].floating = opcode.decode;
@@ -35,10 +37,22 @@ void decode_operation(Form& form) {
   const auto found = table.find(form.opcode());
   if (found == table.end()) form.unsupported();
   const auto [general, floating] = found->second;
+  if (floating != nullptr && (decode_float_pair(form) || decode_integer_pair(form)))
+    return form.finish();
   const bool is_floating =
       floating != nullptr && (general == nullptr || is_float(form.peek_type()));
   (is_floating ? floating : general)(form);
   form.finish();
+}
+
+// Where a kernel changes its count of registers, ptxas gives it all that its directives allow.
+u32 registers_at_entry(const ptx::Function& kernel, const Gpu& gpu) {
+  const std::vector<u64>& required = kernel.required_threads;
+  const u64 threads =
+      required.empty() ? kernel.max_threads : required[0] * required[1] * required[2];
+  if (kernel.max_registers != 0 || threads == 0) return kernel.max_registers;
+  return gpu.registers_per_multiprocessor / round_up(threads, kLanes) /
+         std::max<u64>(kernel.min_blocks, 1) / 8 * 8;
 }
 
 class Decoder final : KernelContext {
@@ -50,6 +64,7 @@ class Decoder final : KernelContext {
     program_.symbol = kernel.name;
     program_.name = ptx::readable_name(kernel.name);
     program_.files = linker_.module().files;
+    program_.registers_at_entry = registers_at_entry(kernel, linker_.gpu());
     queue_.push_back(&kernel);
     for (; current_ < queue_.size(); ++current_) decode_function(*queue_[current_]);
     // Nothing runs this one. It is where counting stops after the last instruction.
@@ -130,6 +145,7 @@ class Decoder final : KernelContext {
 
   void decode_function(const ptx::Function& function) {
     const std::vector<ptx::Statement> body = ptx::parse_body(function);
+    program_.digest = 31 * program_.digest + std::hash<std::string_view>()(*function.body);
     statements_ += body.size();
     if (statements_ > kMaxStatements) {
       throw PtxError(function.line,

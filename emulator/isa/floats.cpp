@@ -120,6 +120,26 @@ Halves copy_sign64(Halves sign, Halves magnitude) {
   return {magnitude.low, copy_sign(sign.high, magnitude.high)};
 }
 
+u32 sign_as_product(u32 value, u32 a, u32 b) {
+  return value == kCanonicalNan ? value : value | ((a ^ b) & kSign);
+}
+u32 sign_halves_as_product(u32 value, u32 a, u32 b) {
+  const auto sign = [&](unsigned shift) {
+    return (value >> shift & 0xffff) == kCanonicalHalfNan ? 0 : (a ^ b) & 0x8000U << shift;
+  };
+  return value | sign(0) | sign(16);
+}
+
+// Zero, for each half in which a factor is the NaN that a tensor copy fills with.
+u32 unless_filled(u32 value, u32 a, u32 b) {
+  const auto kept = [&](unsigned shift) {
+    return (a >> shift & 0x7fff) == kFillNan || (b >> shift & 0x7fff) == kFillNan
+               ? 0
+               : 0xffffU << shift;
+  };
+  return value & (kept(0) | kept(16));
+}
+
 Type take_float_type(Form& form) {
   return form.take_type({Type::f16, Type::f16x2, Type::bf16, Type::bf16x2, Type::f32, Type::f64});
 }
@@ -170,7 +190,12 @@ void decode_fma(Form& form) {
   const Type type = take_float_type(form);
   u32 mode = take_flags(form, type) | take_rounding(form).value_or(0);
   if (is_half(type) && form.take("relu")) mode |= kRelu;
-  emit(form, fused_step<1, 1>(mode), 3, mode);
+  if (!is_half(type) || !form.take("oob")) return emit(form, fused_step<1, 1>(mode), 3, mode);
+  const Value a = form.read(1, type);
+  const Value b = form.read(2, type);
+  const Value value =
+      form.apply(fused_step<1, 1>(mode), {a, b, form.read(3, type)}, Flow::halves, mode);
+  form.result(type, form.apply(kStep<unless_filled>, {value, a, b}, Flow::halves));
 }
 
 template <auto OfSingles, auto OfDoubles, unsigned Sources>
@@ -203,13 +228,27 @@ template <auto OfSingles, auto OfDoubles>
 void decode_extreme(Form& form) {
   const Type type = take_float_type(form);
   const u32 mode = mode_for(type) | (type != Type::f64 && form.take("ftz") ? kFlush : 0);
-  if (form.operand_count() > 3) form.unsupported();
   constexpr auto kKeepingNan = F32::keeping_nan<OfSingles>;
   const bool keeps_nan = type != Type::f64 && form.take("NaN");
-  emit(form,
-       keeps_nan ? step_for<kKeepingNan, OfDoubles, kKeepingNan>(mode)
-                 : step_for<OfSingles, OfDoubles, OfSingles>(mode),
-       2, mode);
+  const Step step = keeps_nan ? step_for<kKeepingNan, OfDoubles, kKeepingNan>(mode)
+                              : step_for<OfSingles, OfDoubles, OfSingles>(mode);
+  const bool is_absolute = type != Type::f64 && form.take("abs");
+  const bool has_three = type == Type::f32 && form.operand_count() > 3;
+  if (!is_absolute && !has_three) return emit(form, step, 2, mode);
+  const Flow flow = is_half(type) ? Flow::halves : Flow::whole;
+  const auto source = [&](std::size_t index) {
+    const Value value = form.read(index, type);
+    return is_absolute ? form.apply(kStep<both>,
+                                    {value, form.constant(is_half(type) ? 0x7fff7fff : ~kSign)},
+                                    Flow::bitwise)
+                       : value;
+  };
+  Value value = form.apply(step, {source(1), source(2)}, flow, mode);
+  if (has_three) value = form.apply(step, {value, source(3)}, flow, mode);
+  if (form.take("xorsign"))
+    value = form.apply(is_half(type) ? kStep<sign_halves_as_product> : kStep<sign_as_product>,
+                       {value, form.read(1, type), form.read(2, type)}, flow);
+  form.result(type, value);
 }
 
 void decode_copysign(Form& form) {
@@ -229,6 +268,32 @@ Handler fused_handler(u32 mode, bool negate_product, bool negate_addend) {
   constexpr std::array kSteps{fused_step<1, 1>, fused_step<1, -1>, fused_step<-1, 1>,
                               fused_step<-1, -1>};
   return kSteps[(negate_product ? 2 : 0) + (negate_addend ? 1 : 0)](mode).handler;
+}
+
+bool decode_float_pair(Form& form) {
+  if (!form.take("f32x2")) return false;
+  const u32 mode =
+      mode_for(Type::f32) | (form.take("ftz") ? kFlush : 0) | take_rounding(form).value_or(0);
+  const std::string_view opcode = form.opcode();
+  if (opcode != "add" && opcode != "sub" && opcode != "mul" && opcode != "fma") form.unsupported();
+  const Step step =
+      opcode == "add"   ? step_for<F32::add, Double<F64::add>::two, F32::add>(mode)
+      : opcode == "sub" ? step_for<F32::subtract, Double<F64::subtract>::two, F32::subtract>(mode)
+      : opcode == "mul" ? step_for<F32::multiply, Double<F64::multiply>::two, half_multiply,
+                                   FlushedEarly<F32::multiply>::two>(mode)
+                        : fused_step<1, 1>(mode);
+  std::vector<Value> sources;
+  for (std::size_t i = 1; i <= (opcode == "fma" ? 3 : 2); ++i)
+    sources.push_back(form.read(i, Type::b64));
+  std::array<Value, 2> halves;
+  for (unsigned half = 0; half < 2; ++half) {
+    halves[half] = form.apply(step, {}, Flow::whole, mode);
+    for (const Value source : sources)
+      add_input(form.last(), half == 0 ? source.low_half() : source.high_half());
+    round_last_step(form, mode & kRoundingBits);
+  }
+  form.result(Type::b64, {halves[0].low, halves[1].low, true});
+  return true;
 }
 
 Opcodes float_opcodes() {

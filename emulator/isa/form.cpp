@@ -76,6 +76,18 @@ bool Form::take(std::string_view modifier) {
   return true;
 }
 
+bool Form::has_before(std::string_view modifier, std::string_view next) const {
+  const auto found = std::ranges::find(modifiers_, modifier);
+  return modifiers_.end() - found >= 2 && found[1].starts_with(next);
+}
+
+std::string_view Form::take_starting_with(std::string_view start) {
+  for (const std::string_view modifier : modifiers_) {
+    if (modifier.starts_with(start) && take(modifier)) return modifier.substr(start.size());
+  }
+  unsupported();
+}
+
 std::optional<unsigned> Form::take_one(std::initializer_list<std::string_view> modifiers) {
   for (const std::string_view& modifier : modifiers) {
     if (take(modifier)) return &modifier - modifiers.begin();
@@ -114,6 +126,7 @@ Space Form::take_space() {
   if (take("const")) return Space::constant;
   if (take("local")) return Space::local;
   if (take_one({"shared", "shared::cta"})) return Space::shared;
+  if (take("shared::cluster")) return Space::cluster;
   return take_one({"param", "param::entry", "param::func"}) ? Space::parameter : Space::generic;
 }
 
@@ -198,8 +211,12 @@ Value Form::target(const ptx::Operand& operand, Type type, Fit fit) {
   return found->value;
 }
 
-Location Form::address(std::size_t index, Space space) {
-  const ptx::Operand& written = operand(index);
+u32 Form::literal(std::size_t index) {
+  if (operand(index).kind != Kind::literal) malformed("needs a constant");
+  return operand(index).literal.bits;
+}
+
+Location Form::address(const ptx::Operand& written, Space space) {
   if (written.kind != Kind::address) malformed("needs an address in brackets");
   if (!written.items.empty()) unsupported();
   Location location{.space = space};
@@ -216,7 +233,8 @@ Location Form::address(std::size_t index, Space space) {
   } else if (const std::optional<Location> variable = symbols.find_variable(written.name)) {
     location = *variable;
     const bool in_frame = space == Space::parameter && location.space == Space::local;
-    if (space != Space::generic && space != location.space && !in_frame) {
+    const bool in_cluster = space == Space::cluster && location.space == Space::shared;
+    if (space != Space::generic && space != location.space && !in_frame && !in_cluster) {
       malformed(fmt::format("names '{}', which is in another state space", written.name));
     }
   } else {

@@ -47,6 +47,10 @@ class Form {
   [[nodiscard]] std::string_view opcode() const { return operation_.opcode; }
   [[nodiscard]] std::size_t modifiers_left() const { return modifiers_.size(); }
   bool take(std::string_view modifier);
+  // Whether a modifier is followed at once by one that starts with `next`.
+  [[nodiscard]] bool has_before(std::string_view modifier, std::string_view next) const;
+  // Returns the rest of it.
+  std::string_view take_starting_with(std::string_view start);
   std::optional<unsigned> take_one(std::initializer_list<std::string_view> modifiers);
   unsigned require_one(std::initializer_list<std::string_view> modifiers);
   [[nodiscard]] Type peek_type() const;
@@ -61,7 +65,9 @@ class Form {
   Value read(const ptx::Operand& operand, Type type, Fit fit = Fit::exact);
   Value read(std::size_t index, Type type) { return read(operand(index), type); }
   Value target(const ptx::Operand& operand, Type type, Fit fit = Fit::exact);
-  Location address(std::size_t index, Space space);
+  Location address(const ptx::Operand& written, Space space);
+  Location address(std::size_t index, Space space) { return address(operand(index), space); }
+  u32 literal(std::size_t index);
   Value constant(u64 bits) { return symbols.constant(bits); }
 
   Instruction& emit(Handler handler, Flow flow, Values outputs, Values inputs);
@@ -107,6 +113,9 @@ struct Opcode {
   void (*decode)(Form&);
 };
 using Opcodes = std::vector<Opcode>;
+// These decode arithmetic on a pair of f32 or of 16-bit integers. They return false for any other.
+bool decode_float_pair(Form& form);
+bool decode_integer_pair(Form& form);
 Opcodes integer_opcodes();
 Opcodes float_opcodes();
 Opcodes approximate_opcodes();
@@ -123,6 +132,10 @@ Opcodes tensor_core_opcodes();
 Opcodes wmma_opcodes();
 Opcodes video_opcodes();
 Opcodes mbarrier_opcodes();
+Opcodes fence_opcodes();
+Opcodes cluster_opcodes();
+Opcodes tensor_map_opcodes();
+Opcodes wgmma_opcodes();
 Opcodes control_opcodes();
 Opcodes call_opcodes();
 

@@ -19,6 +19,9 @@ inline constexpr u32 kInfinity = 0x7f800000;
 inline constexpr u32 kCanonicalNan = 0x7fffffff;
 inline constexpr u32 kCanonicalHalfNan = 0x7fff;
 
+// What a tensor copy fills each 16 bits with, when its map asks for NaN.
+inline constexpr u32 kFillNan = 0x7ff7;
+
 // The device has one f32 NaN as a result of arithmetic.
 inline float canonical(float value) {
   return std::isnan(value) ? float_from(kCanonicalNan) : value;
@@ -82,6 +85,49 @@ struct Float16 {
   }
 };
 
+// Floats of 8 bits or fewer, which saturate. `Largest` is the bits of the largest number. Above it
+// come an infinity if there is room, and NaN. A format with neither takes NaN to its largest
+// number.
+template <unsigned ExponentBits, unsigned FractionBits, u32 Largest>
+struct SmallFloat {
+  static constexpr u32 kSignBit = 1U << (ExponentBits + FractionBits);
+  static constexpr u32 kBias = (1U << (ExponentBits - 1)) - 1;
+  static constexpr u32 kRebias = (127 - kBias) << 23;
+  static constexpr unsigned kDropped = 23 - FractionBits;
+  static constexpr auto kSubnormals =
+      static_cast<float>(1U << (kBias - 1 + FractionBits));  // in one
+
+  static float widen(u32 bits) {
+    const u32 magnitude = bits & (kSignBit - 1);
+    const u32 subnormal = bits_of(static_cast<float>(static_cast<s32>(magnitude)) / kSubnormals);
+    const u32 finite =
+        magnitude >> FractionBits == 0 ? subnormal : (magnitude << kDropped) + kRebias;
+    const u32 other = magnitude % (1U << FractionBits) == 0 ? kInfinity : kCanonicalNan;
+    return float_from(((bits & kSignBit) != 0 ? kSign : 0) |
+                      (magnitude <= Largest ? finite : other));
+  }
+  static u32 narrow(float value) {
+    const u32 magnitude = bits_of(value) & ~kSign;
+    const u32 source = magnitude - kRebias;
+    const u32 normal =
+        (source + rounding_increment(source, kDropped, false, Rounding::nearest)) >> kDropped;
+    const u32 subnormal = bits_of(float_from(magnitude) * kSubnormals + 0x1p23F) & 0xff;
+    const u32 rounded = std::min(magnitude < kRebias + (1U << 23) ? subnormal : normal, Largest);
+    return magnitude > kInfinity ? kSignBit - 1
+                                 : rounded | (bits_of(value) >= kSign ? kSignBit : 0);
+  }
+};
+using E4m3 = SmallFloat<4, 3, 0x7e>;
+using E5m2 = SmallFloat<5, 2, 0x7b>;
+using E2m3 = SmallFloat<2, 3, 0x1f>;
+using E3m2 = SmallFloat<3, 2, 0x1f>;
+using E2m1 = SmallFloat<2, 1, 0x7>;
+
+inline u32 nearest_tf32(u32 bits) {
+  if ((bits & ~kSign) > kInfinity) return kCanonicalNan & ~0x1fffU;
+  return (bits + rounding_increment(bits, 13, false, Rounding::nearest)) & ~0x1fffU;
+}
+
 template <class Format>
 u32 flush_half(u32 bits) {
   return (bits & Format::kInfinityBits) == 0 ? bits & 0x8000 : bits;
@@ -95,6 +141,12 @@ inline float round_to_odd(double value, double error = 0) {
   if (!std::isfinite(value) || rest == 0) return nearest;
   const bool overshot = (rest < 0) != (value < 0);
   return float_from((bits_of(nearest) - (overshot ? 1 : 0)) | 1);
+}
+
+// As a tensor core rounds its sum, which has no negative zero.
+inline u32 half_of_sum(double sum) {
+  const u32 bits = Float16::narrow(round_to_odd(sum));
+  return bits == 0x8000 ? 0 : bits;
 }
 
 // a·b + c for values of a 16-bit format, ready to be narrowed.

@@ -199,7 +199,10 @@ void decode_multiply(Form& form) {
 template <auto Pick, unsigned Sources>
 void decode_typed(Form& form) {
   const Type type = take_integer_type(form);
-  form.simple(step_for(type, Pick), type, Sources);
+  if (Sources == 1 || type != Type::s32 || !form.take("relu"))
+    return form.simple(step_for(type, Pick), type, Sources);
+  const Value value = form.apply(step_for(type, Pick), {form.read(1, type), form.read(2, type)});
+  form.result(type, form.apply(kStep<Arithmetic<s32>::maximum>, {value, {}}));
 }
 
 void decode_negate(Form& form) {
@@ -224,6 +227,21 @@ void decode_dot(Form& form) {
   form.simple(kStep<dot<Count>>, Type::b32, 3, Flow::whole, mode);
 }
 
+template <class T, T (*Function)(T, T)>
+u32 on_halves(u32 a, u32 b) {
+  return static_cast<u16>(Function(static_cast<T>(a), static_cast<T>(b))) |
+         static_cast<u32>(Function(static_cast<T>(a >> 16), static_cast<T>(b >> 16))) << 16;
+}
+u16 add_short(u16 a, u16 b) { return a + b; }
+
+template <class T>
+Step pair_step(Form& form) {
+  if (form.opcode() == "min") return kStep<on_halves<T, Arithmetic<T>::minimum>>;
+  if (form.opcode() == "max") return kStep<on_halves<T, Arithmetic<T>::maximum>>;
+  if (form.opcode() != "add") form.unsupported();
+  return kStep<on_halves<u16, add_short>>;
+}
+
 constexpr auto kMinimum = []<class Of>(Of) { return kStep<Of::minimum>; };
 constexpr auto kMaximum = []<class Of>(Of) { return kStep<Of::maximum>; };
 constexpr auto kAbsolute = []<class Of>(Of) { return kStep<Of::absolute>; };
@@ -231,6 +249,17 @@ constexpr auto kQuotient = []<class Of>(Of) { return kScalarStep<Of::quotient>; 
 constexpr auto kRemainder = []<class Of>(Of) { return kScalarStep<Of::remainder>; };
 
 }  // namespace
+
+bool decode_integer_pair(Form& form) {
+  const std::optional<unsigned> has_sign = form.take_one({"u16x2", "s16x2"});
+  if (!has_sign) return false;
+  Value value = form.apply(*has_sign != 0 ? pair_step<s16>(form) : pair_step<u16>(form),
+                           {form.read(1, Type::b32), form.read(2, Type::b32)}, Flow::halves);
+  if (form.take("relu"))
+    value = form.apply(kStep<on_halves<s16, Arithmetic<s16>::maximum>>, {value, {}}, Flow::halves);
+  form.result(Type::b32, value);
+  return true;
+}
 
 Opcodes integer_opcodes() {
   return {

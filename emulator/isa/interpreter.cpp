@@ -154,7 +154,8 @@ Mask lanes_at_barrier(const Warp& warp, unsigned barrier) {
   return lanes;
 }
 
-// Threads that have exited count as arrived. A count of threads is met a warp at a time.
+// Threads that have exited count as arrived. A count of threads is met a warp at a time, and a
+// warp that arrives and then waits counts twice.
 bool release_barrier(Block& block, unsigned index) {
   Barrier& barrier = block.barriers[index];
   Mask live = 0;
@@ -166,9 +167,11 @@ bool release_barrier(Block& block, unsigned index) {
     if (lanes_at_barrier(warp, index) == warp.live) waiting |= lane_bit(warp.index);
   }
   arrived |= waiting;
-  const u32 threads = kLanes * std::popcount(arrived);
+  const u32 threads = barrier.passes + kLanes * std::popcount(waiting);
   const bool all_arrived = (live & ~arrived) == 0;
-  const bool whole_block = barrier.expected == 0 || barrier.expected >= kLanes * block.warps.size();
+  const bool whole_block =
+      barrier.expected == 0 ||
+      (barrier.expected >= kLanes * block.warps.size() && (barrier.passed & waiting) == 0);
   if (whole_block ? !all_arrived : threads < barrier.expected) return false;
 
   Monitor& monitor = block.warps.front().launch->monitor;
@@ -193,6 +196,9 @@ bool release_barrier(Block& block, unsigned index) {
 }  // namespace
 
 void exit_lanes(Warp& warp, Mask lanes) {
+  // To the cluster's barrier, an exit is an arrival that releases nothing.
+  if (Cluster& cluster = *warp.block->cluster; cluster.blocks.size() > 1)
+    warp.launch->monitor.order.release(warp, lanes, cluster.arrivals, 0, Scope::cluster);
   warp.detach(lanes);
   warp.live &= ~lanes;
   const auto gathering = [](const Path& path) { return path.state == Path::State::gathering; };
@@ -204,6 +210,8 @@ bool run_turn(Warp& warp) {
     if (path.state == Path::State::yielded) path.state = Path::State::ready;
   }
   warp.turn_steps = 0;
+  warp.blocked.at = nullptr;
+  warp.has_looked = false;
   bool ran = false;
   for (; pick_path(warp); ran = true) run_straight(warp);
   return ran;

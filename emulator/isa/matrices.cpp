@@ -1,4 +1,4 @@
-// ldmatrix and movmatrix.
+// ldmatrix, stmatrix and movmatrix.
 #include "isa/matrices.hpp"
 
 #include <cstring>
@@ -74,6 +74,43 @@ void load_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   }
 }
 
+// The registers follow the address among the inputs.
+void store_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
+  require_whole_warp(instruction, warp, lanes);
+  const Site site{instruction, warp};
+  Monitor& monitor = warp.launch->monitor;
+  const std::span<const RowIndex> rows = instruction.inputs().subspan(3);
+  const Mask givers = kAllLanes >> (kLanes - 8 * rows.size());
+  monitor.unwritten.steers(site, warp.shadow.lanes(instruction.in[1]) & givers,
+                           warp.shadow.source(instruction.in[1]), "an address");
+  Mask spoiled = 0;
+  for (unsigned i = 0; i < rows.size(); ++i) {
+    const RowIndex row = rows[i];
+    PerLane<Word> words;
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      words[lane] = {warp[row][lane], warp.shadow.bits(row, lane), warp.shadow.source(row)};
+    write_fragment(warp, kScratchRow + i, words, instruction.mode != 0);
+    if (warp.shadow.lanes(row) != 0) spoiled |= 0xffU << 8 * i;
+  }
+  Access access = access_of(Access::Kind::store, 16 | kWarpWide << kSemanticsShift);
+  monitor.for_each_region(
+      site, instruction.space, addresses_of(instruction, warp, 1), givers, access, [&] {
+        for (const unsigned lane : Lanes{access.lanes}) {
+          const u32* const line = &warp[kScratchRow + lane / 8][std::size_t{lane} % 8 * 4];
+          access.changed |= Mask{std::memcmp(access.data(lane), line, 16) != 0} << lane;
+          std::memcpy(access.data(lane), line, 16);
+        }
+        monitor.stored(site, access, {});
+        for (const unsigned lane : Lanes{access.lanes & spoiled}) {
+          const RowIndex row = kScratchRow + lane / 8;
+          for (unsigned word = 0; word < 4; ++word)
+            monitor.unwritten.mark(
+                site, access, lane, 4 * word, 4,
+                {0, warp.shadow.bits(row, lane % 8 * 4 + word), warp.shadow.source(row)});
+        }
+      });
+}
+
 void move_matrix(const Instruction& instruction, Warp& warp, Mask lanes) {
   require_whole_warp(instruction, warp, lanes);
   const RowIndex row = instruction.in[1];
@@ -84,19 +121,22 @@ void move_matrix(const Instruction& instruction, Warp& warp, Mask lanes) {
   write_fragment(warp, instruction.out[0], words, true);
 }
 
-void decode_ldmatrix(Form& form) {
+void decode_matrix_transfer(Form& form) {
+  const bool stores = form.opcode() == "stmatrix";
   form.require_one({"m8n8"});
   const unsigned count = 1U << form.require_one({"x1", "x2", "x4"});
   const bool transposed = form.take("trans");
   form.take_type({Type::b16});
-  const Location address = form.address(1, form.take_space());
-  Instruction& instruction = emit_aligned(form, load_matrices);
+  const Location address = form.address(stores ? 0 : 1, form.take_space());
+  std::vector<Value> registers;
+  for (const ptx::Operand& part : fragment(form, stores ? 1 : 0, count))
+    registers.push_back(stores ? form.read(part, Type::b32) : form.target(part, Type::b32));
+  Instruction& instruction = emit_aligned(form, stores ? store_matrices : load_matrices);
   instruction.space = address.space;
   instruction.offset = address.offset;
   instruction.mode = transposed;
   add_input(instruction, address.base);
-  for (const ptx::Operand& part : fragment(form, 0, count))
-    add_output(instruction, form.target(part, Type::b32));
+  for (const Value value : registers) (stores ? add_input : add_output)(instruction, value);
 }
 
 void decode_movmatrix(Form& form) {
@@ -134,7 +174,9 @@ std::vector<ptx::Operand> fragment(Form& form, std::size_t operand, std::size_t 
 }
 
 Opcodes matrix_opcodes() {
-  return {{"ldmatrix", decode_ldmatrix}, {"movmatrix", decode_movmatrix}};
+  return {{"ldmatrix", decode_matrix_transfer},
+          {"stmatrix", decode_matrix_transfer},
+          {"movmatrix", decode_movmatrix}};
 }
 
 }  // namespace kassay::emulator

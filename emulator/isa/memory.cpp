@@ -1,8 +1,9 @@
-// Loads, stores and fences.
+// Loads and stores.
 #include "isa/memory.hpp"
 
 #include <cstring>
 
+#include "isa/bulk_copies.hpp"
 #include "isa/passes.hpp"
 #include "machine/dataflow.hpp"
 
@@ -126,10 +127,6 @@ void load_parameter(const Instruction& instruction, Warp& warp, Mask lanes) {
   for (unsigned i = 0; i < Count; ++i) assign(warp[instruction.out[i]], words[i], lanes);
 }
 
-void fence(const Instruction& instruction, Warp& warp, Mask lanes) {
-  warp.launch->monitor.order.fence(warp, lanes, instruction.mode);
-}
-
 struct Handlers {
   Handler load;
   Handler store;
@@ -152,10 +149,11 @@ struct Transfer {
       semantics |= kStrong;
     }
     const std::optional<unsigned> vector = form.take_one({"v2", "v4"});
-    const unsigned count = vector ? 2U << *vector : 1;
+    const bool is_b128 = !vector && form.take("b128");
+    const unsigned count = vector ? 2U << *vector : is_b128 ? 2 : 1;
     const Space space = form.take_space();
     const bool has_policy = take_cache_hints(form);
-    type = form.take_type();
+    type = is_b128 ? Type::b64 : form.take_type();
     const unsigned size = count * size_of(type);
     if (size > 16 || type == Type::pred || form.modifiers_left() != 0) form.unsupported();
     if (has_policy) form.read(2, Type::b64);
@@ -207,6 +205,7 @@ void decode_load(Form& form) {
 }
 
 void decode_store(Form& form) {
+  if (form.take("async")) return decode_async_store(form);
   const Transfer transfer(form, 1);
   std::vector<Value> values;
   values.reserve(transfer.elements.size());
@@ -218,17 +217,9 @@ void decode_store(Form& form) {
   for (const Value value : values) add_input(instruction, value);
 }
 
-void decode_fence(Form& form) {
-  constexpr std::array<Semantics, 4> kKinds{kAcquires | kReleases, kAcquires | kReleases, kAcquires,
-                                            kReleases};
-  const Semantics kind = kKinds[form.take_one({"sc", "acq_rel", "acquire", "release"}).value_or(0)];
-  const bool within_block = form.require_one({"cta", "gl", "gpu", "sys"}) == 0;
-  form.emit(fence, Flow::control, {}, {}).mode = kind | (within_block ? kBlockScope : 0);
-}
-
 void decode_prefetch(Form& form) {
   const Space space = form.take_space();
-  form.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  form.take_one({"L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap"});
   form.address(0, space);
 }
 
@@ -243,11 +234,20 @@ void decode_createpolicy(Form& form) {
 
 Semantics take_ordering(Form& form) {
   form.take("weak");
-  const Semantics scope = form.take_one({"cta", "gpu", "sys"}) == 0U ? kBlockScope : 0;
+  constexpr std::array<Semantics, 4> kScopes{0, 0, kBlockScope, kClusterScope};
+  const Semantics scope = kScopes[form.take_one({"gpu", "sys", "cta", "cluster"}).value_or(0)];
   constexpr std::array<Semantics, 5> kKinds{kVolatile, 0, kAcquires, kReleases,
                                             kAcquires | kReleases};
   const auto kind = form.take_one({"volatile", "relaxed", "acquire", "release", "acq_rel"});
   return scope | (kind ? kStrong | kKinds[*kind] : 0);
+}
+
+Semantics take_arrival_ordering(Form& form, Semantics scope) {
+  if (const auto named = form.take_one({"cta", "cluster"}))
+    scope = *named == 0 ? kBlockScope : kClusterScope;
+  const bool is_relaxed = form.take_one({"relaxed", "release"}) == 0U;
+  form.program.has_relaxed_arrivals = form.program.has_relaxed_arrivals || is_relaxed;
+  return kStrong | scope | (is_relaxed ? 0 : kReleases);
 }
 
 void find_polling_loads(Program& program) {
@@ -277,12 +277,40 @@ Instruction& emit_access(Form& form, Handler handler, const Location& address, u
   return instruction;
 }
 
+Value emit_load_of_word(Form& form, const Location& address) {
+  const Value word = form.symbols.temporary(false);
+  add_output(emit_access(form, load<u32, 1>, address, 4), word);
+  return word;
+}
+
+void emit_store(Form& form, const Location& address, u32 size, Value value) {
+  add_input(emit_access(form,
+                        size == 1   ? store<u8, 1>
+                        : size == 4 ? store<u32, 1>
+                                    : store<u32, 2>,
+                        address, size),
+            value);
+}
+
+Access locate_one(Site site, unsigned lane, Space space, u64 address, u32 size) {
+  Addresses addresses{};
+  addresses.set(lane, address);
+  Access access = access_of(Access::Kind::load, size);
+  locate(site.warp.launch->monitor.findings, site, space, addresses, lane_bit(lane), access);
+  return access;
+}
+
+void require_written(Site site, Mask lanes, const char* what) {
+  const RegisterShadow& shadow = site.warp.shadow;
+  for (const RowIndex row : site.instruction.inputs().subspan(2))
+    site.warp.launch->monitor.unwritten.steers(site, shadow.lanes(row) & lanes, shadow.source(row),
+                                               what);
+}
+
 Opcodes memory_opcodes() {
   return {{"ld", decode_load},
           {"ldu", decode_load},
           {"st", decode_store},
-          {"membar", decode_fence},
-          {"fence", decode_fence},
           {"prefetch", decode_prefetch},
           {"prefetchu", decode_prefetch},
           {"createpolicy", decode_createpolicy}};

@@ -37,8 +37,19 @@ inline Access access_of(Access::Kind kind, u32 mode) {
 
 // Takes .volatile, .relaxed, .acquire, .release, .acq_rel and a scope.
 Semantics take_ordering(Form& form);
+// The same for an arrival, which releases to `scope` unless it says otherwise.
+Semantics take_arrival_ordering(Form& form, Semantics scope);
 // Hints change no result. Returns whether a cache policy follows as an operand.
 bool take_cache_hints(Form& form);
 Instruction& emit_access(Form& form, Handler handler, const Location& address, u32 mode);
+// The steps of a plain ld and st.
+Value emit_load_of_word(Form& form, const Location& address);
+void emit_store(Form& form, const Location& address, u32 size, Value value);
+void emit_release_of_maps(Form& form);
+
+// Where one lane's bytes are. It checks their bounds and alignment, and tells no other checker.
+Access locate_one(Site site, unsigned lane, Space space, u64 address, u32 size);
+// For an instruction that all its inputs steer, and not only its address.
+void require_written(Site site, Mask lanes, const char* what);
 
 }  // namespace kassay::emulator

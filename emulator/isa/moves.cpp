@@ -60,8 +60,9 @@ void decode_unpack(Form& form, Type type, const std::vector<ptx::Operand>& parts
 }
 
 void decode_mov(Form& form) {
-  const std::optional<unsigned> vector = form.take_one({"v2", "v4"});
-  const Type type = form.take_type();
+  const bool is_b128 = form.take("b128");  // a register of that size is a vector of two
+  const std::optional<unsigned> vector = is_b128 ? 0U : form.take_one({"v2", "v4"});
+  const Type type = is_b128 ? Type::b64 : form.take_type();
   const std::vector<ptx::Operand> targets = form.parts(0);
   const std::vector<ptx::Operand> sources = form.parts(1);
   if (vector) {
@@ -109,7 +110,11 @@ void is_in_space(const Instruction& instruction, Warp& warp, Mask lanes) {
     const Region* region = warp.launch->memory.find(address);
     const bool constant = region != nullptr && region->space == Space::constant;
     const bool windowed = slot_of(address) == kSharedSlot || slot_of(address) == kLocalSlot;
-    const bool holds = Wanted == Space::constant ? constant : !constant && !windowed;
+    const bool is_own = slot_of(address) == kSharedSlot &&
+                        static_cast<u32>(address) >> kRankShift == warp.block->rank;
+    const bool holds = Wanted == Space::shared     ? is_own
+                       : Wanted == Space::constant ? constant
+                                                   : !constant && !windowed;
     warp[instruction.out[0]][lane] = holds ? ~0U : 0;
   }
 }
@@ -118,6 +123,7 @@ void decode_isspacep(Form& form) {
   const Space space = form.take_space();
   if (space == Space::generic) form.unsupported();
   Step step = kScalarStep<is_in_slot>;
+  if (space == Space::shared) step.handler = is_in_space<Space::shared>;
   if (space == Space::global) step.handler = is_in_space<Space::global>;
   if (space == Space::constant) step.handler = is_in_space<Space::constant>;
   form.result(Type::pred,

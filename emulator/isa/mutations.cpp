@@ -77,6 +77,10 @@ class Mutator {
 
   void drop_barrier() {
     if (is({"bar", "barrier"}) && has("sync")) add("barrier", {}, "nothing");
+    const bool waits = is({"wgmma"}) || (is({"cp"}) && has("bulk"));
+    if ((waits && has("wait_group")) || (is({"fence"}) && has("proxy")) ||
+        (is({"griddepcontrol"}) && has("wait")))
+      add("barrier", {}, "nothing");
   }
 
   void drop_store() {

@@ -2,25 +2,14 @@
 
 #include <cstring>
 
-#include "isa/formats.hpp"
+#include "isa/vectors.hpp"
 
 namespace kassay::emulator {
 namespace {
 
 constexpr unsigned kRows = 16;
 constexpr unsigned kSideBySide = 8;
-using Reals = float __attribute__((vector_size(32)));
-using Integers = s32 __attribute__((vector_size(32)));
-using Doubles = double __attribute__((vector_size(64)));
 using DoubleBits = u64 __attribute__((vector_size(64)));
-
-// Exponents that keep their meaning in a sum of two.
-constexpr s32 kOfZero = -1000;
-constexpr s32 kNotFinite = 4000;
-// With a sum's largest term within 2^±100, every product that counts is exact in f32.
-constexpr s32 kOrdinary = 100;
-// A term is cut off this many bits below the largest.
-constexpr s32 kKeptBits = 25;
 
 template <std::size_t Count>
 struct Numbers {
@@ -28,22 +17,9 @@ struct Numbers {
   alignas(32) std::array<s32, Count> exponents;
 
   void find_exponents(s32 least) {
-    for (std::size_t i = 0; i < Count; ++i) {
-      const u32 magnitude = bits_of(values[i]) & ~kSign;
-      const s32 exponent = std::max(static_cast<s32>(magnitude >> 23) - 127, least);
-      exponents[i] = magnitude == 0 ? kOfZero : exponent > 127 ? kNotFinite : exponent;
-    }
+    for (std::size_t i = 0; i < Count; ++i) exponents[i] = exponent_of(values[i], least);
   }
 };
-
-template <class Vector, class Element>
-Vector vector_at(const Element& first) {
-  Vector vector;
-  std::memcpy(&vector, &first, sizeof vector);
-  return vector;
-}
-
-Reals power_of_two(Integers exponent) { return std::bit_cast<Reals>((exponent + 127) << 23); }
 
 // A register holds 8 lines of kRun · 4 terms.
 template <class Format>
@@ -111,12 +87,10 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
     auto largest = vector_at<Integers>(c.exponents[row * kSideBySide]);
     for_each_term([&](std::size_t, std::size_t left, std::size_t right) {
       const Integers exponent = a.exponents[left] + vector_at<Integers>(b.exponents[right]);
-      largest = exponent > largest ? exponent : largest;
+      largest = larger_of(largest, exponent);
     });
     largest = largest < kOfZero / 2 ? 0 : largest;
-    const auto unusual =
-        std::bit_cast<std::array<u64, 4>>((largest < -kOrdinary) | (largest > kOrdinary));
-    if ((unusual[0] | unusual[1] | unusual[2] | unusual[3]) != 0) return false;
+    if (any_of((largest < -kOrdinary) | (largest > kOrdinary))) return false;
 
     // A term is below 2^27 units, so 32 bits hold half of them.
     const Reals units = power_of_two(kKeptBits - largest);

@@ -10,12 +10,14 @@ struct Lifetime {
   static constexpr u32 kUnseen = std::numeric_limits<u32>::max();
   u32 first = kUnseen;
   u32 last = 0;
-  bool pinned = false;  // it outlives its basic block, or may be read before it is written
+  bool pinned =
+      false;  // it outlives its basic block or a wgmma, or may be read before it is written
 };
 
 template <class Visit>
 void for_each_row_outside_code(Program& program, Visit visit) {
   for (auto& constant : program.constants) visit(constant.first);
+  for (auto& address : program.shared_addresses) visit(address.first);
   for (SpecialRow& special : program.specials) visit(special.row);
   for_each_slot_row(program, visit);
 }
@@ -39,6 +41,8 @@ std::vector<Lifetime> find_lifetimes(Program& program) {
     touch(instruction.guard, false);
     for (const RowIndex row : instruction.inputs()) touch(row, false);
     for (const RowIndex row : instruction.outputs()) touch(row, instruction.guard == kZeroRow);
+    for (const RowIndex row : instruction.inputs())
+      lifetimes[row].pinned = lifetimes[row].pinned || instruction.holds_rows;
   }
   return lifetimes;
 }

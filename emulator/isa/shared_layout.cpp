@@ -10,6 +10,8 @@ namespace kassay::emulator {
 namespace {
 
 constexpr u64 kGap = 128;
+// Swizzles work on the address bits below this.
+constexpr u64 kSwizzled = 1024;
 
 // The first offset from `least` on that has the same low bits as the one on a GPU.
 u64 alike(u64 least, u64 on_gpu, u64 modulus) { return least + ((on_gpu - least) & (modulus - 1)); }
@@ -27,6 +29,10 @@ void lay_out_shared(Program& program, const Gpu& gpu, std::vector<SharedUse> use
                                              : 2,
                      use.variable.name.data());
   });
+  const auto place = [&](RowIndex row, u32 offset) {
+    program.constants.emplace_back(row, offset);
+    program.shared_addresses.emplace_back(row, offset);
+  };
   const u64 base = gpu.reserved_shared_bytes;
   u64 packed = base;
   u64 top = base;
@@ -38,9 +44,10 @@ void lay_out_shared(Program& program, const Gpu& gpu, std::vector<SharedUse> use
       continue;
     }
     packed = round_up(packed, variable.alignment);
-    const u64 offset = alike(top, packed, std::max(kGap, variable.alignment));
+    const u64 offset = alike(
+        top, packed, std::max(program.uses_async_proxy ? kSwizzled : kGap, variable.alignment));
     program.shared.push_back({ptx::readable_name(variable.name), offset, variable.size});
-    program.constants.emplace_back(use.row, offset);
+    place(use.row, offset);
     packed += variable.size;
     top = offset + variable.size + kGap;
     if (packed - base > kDefaultSharedBytes || top > 64 * kDefaultSharedBytes) {
@@ -49,10 +56,9 @@ void lay_out_shared(Program& program, const Gpu& gpu, std::vector<SharedUse> use
   }
   packed = round_up(packed, dynamic_alignment);
   program.static_shared_bytes = std::min(packed - base, kDefaultSharedBytes);
-  // Swizzles work on the address bits below 1024.
-  program.dynamic_shared_offset = alike(top, packed, std::max<u64>(1024, dynamic_alignment));
+  program.dynamic_shared_offset = alike(top, packed, std::max(kSwizzled, dynamic_alignment));
   for (const SharedUse& use : uses) {
-    if (is_dynamic(use)) program.constants.emplace_back(use.row, program.dynamic_shared_offset);
+    if (is_dynamic(use)) place(use.row, program.dynamic_shared_offset);
   }
 }
 

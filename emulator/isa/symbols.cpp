@@ -60,20 +60,47 @@ u32 lane_mask(const Warp&, unsigned, unsigned lane) {
   return (Below ? below : 0) | (Own ? lane_bit(lane) : 0) | (Above ? ~below << 1 : 0);
 }
 
+u32 cluster_extent(const Warp& warp, unsigned axis) {
+  return warp.launch->shape.cluster.axes[axis];
+}
+u32 cluster_count(const Warp& warp, unsigned axis) {
+  return warp.launch->shape.clusters().axes[axis];
+}
+u32 cluster_index(const Warp& warp, unsigned axis) {
+  return block_index(warp, axis) / cluster_extent(warp, axis);
+}
+u32 index_in_cluster(const Warp& warp, unsigned axis) {
+  return block_index(warp, axis) % cluster_extent(warp, axis);
+}
+u32 rank_in_cluster(const Warp& warp, unsigned) { return warp.block->rank; }
+u32 cluster_blocks(const Warp& warp, unsigned) { return warp.launch->shape.cluster.count(); }
+u32 is_explicit_cluster(const Warp& warp, unsigned) {
+  return warp.launch->shape.has_explicit_cluster ? ~0U : 0;
+}
+
 struct Special {
   std::string_view name;
   decltype(SpecialRow::fill) fill;
   bool has_axes = false;
+  bool follows_block = false;
+  Type type = Type::u32;
 };
-constexpr std::array<Special, 18> kSpecials{{
+constexpr std::array<Special, 25> kSpecials{{
     {"%tid", fill<thread_index>, true},
     {"%ntid", fill_uniform<block_extent>, true},
-    {"%ctaid", fill_uniform<block_index>, true},
+    {"%ctaid", fill_uniform<block_index>, true, true},
     {"%nctaid", fill_uniform<grid_extent>, true},
+    {"%clusterid", fill_uniform<cluster_index>, true, true},
+    {"%nclusterid", fill_uniform<cluster_count>, true},
+    {"%cluster_ctaid", fill_uniform<index_in_cluster>, true, true},
+    {"%cluster_nctaid", fill_uniform<cluster_extent>, true},
+    {"%cluster_ctarank", fill_uniform<rank_in_cluster>},
+    {"%cluster_nctarank", fill_uniform<cluster_blocks>},
+    {"%is_explicit_cluster", fill_uniform<is_explicit_cluster>, false, false, Type::pred},
     {"%laneid", fill<lane_index>},
     {"%warpid", fill_uniform<warp_index>},
     {"%nwarpid", fill_uniform<warp_slots>},
-    {"%smid", fill_uniform<multiprocessor>},
+    {"%smid", fill_uniform<multiprocessor>, false, true},
     {"%nsmid", fill_uniform<multiprocessor_count>},
     {"%dynamic_smem_size", fill_uniform<dynamic_shared>},
     {"%total_smem_size", fill_uniform<total_shared>},
@@ -88,8 +115,8 @@ constexpr std::array<Special, 18> kSpecials{{
 
 // Registers that PTX defines and we do not.
 bool is_other_special(std::string_view name) {
-  constexpr std::array kPrefixes{"%envreg",   "%pm",    "%cluster",     "%ncluster", "%gridid",
-                                 "%reserved", "%aggr_", "%is_explicit", "%current_", "%clock"};
+  constexpr std::array kPrefixes{"%envreg", "%pm",       "%gridid", "%reserved",
+                                 "%aggr_",  "%current_", "%clock"};
   return std::ranges::any_of(kPrefixes, [&](const char* start) { return name.starts_with(start); });
 }
 
@@ -205,10 +232,9 @@ std::optional<Register> Symbols::find_special(const ptx::Operand& operand) {
   const auto [known, added] = specials_.try_emplace({operand.name, operand.component});
   if (added) {
     known->second = new_row();
-    program_.specials.push_back(
-        {known->second, axis, operand.name == "%ctaid" || operand.name == "%smid", special->fill});
+    program_.specials.push_back({known->second, axis, special->follows_block, special->fill});
   }
-  return Register{{known->second}, Type::u32, true};
+  return Register{{known->second}, special->type, true};
 }
 
 std::vector<ptx::Operand> Symbols::elements_of(const ptx::Operand& operand) {

@@ -3,6 +3,7 @@
 #include "isa/floats.hpp"
 #include "isa/matrices.hpp"
 #include "isa/ordinary_products.hpp"
+#include "isa/small_floats.hpp"
 
 namespace kassay::emulator {
 namespace {
@@ -140,7 +141,7 @@ Line tensor_core_sums(const Matrices& x, unsigned row) {
 
 u64 result_bits(const ProductShape& shape, double sum) {
   if (shape.d == Type::f64) return std::bit_cast<u64>(sum);
-  if (shape.d == Type::f16) return Float16::narrow(round_to_odd(sum));
+  if (shape.d == Type::f16) return half_of_sum(sum);
   if (shape.d == Type::s32) {
     return static_cast<u32>(
         static_cast<s64>(shape.saturates ? std::clamp(sum, -0x1p31, 0x1p31 - 1) : sum));
@@ -200,6 +201,8 @@ void multiply_matrices(const Instruction& instruction, Warp& warp, Mask lanes) {
   });
 }
 
+bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
+
 ProductShape take_shape(Form& form) {
   constexpr std::array<std::array<u8, 2>, 6> kExtents{
       {{16, 4}, {16, 8}, {16, 16}, {16, 32}, {8, 4}, {8, 16}}};
@@ -207,17 +210,70 @@ ProductShape take_shape(Form& form) {
       {"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32", "m8n8k4", "m8n8k16"})];
   ProductShape shape{.m = m, .k = k, .saturates = form.take("satfinite")};
   shape.d = form.take_type({Type::f16, Type::f32, Type::f64, Type::s32});
-  shape.a = form.take_type({Type::f16, Type::bf16, Type::tf32, Type::f64, Type::s8, Type::u8});
-  shape.b = is_integer(shape.a) ? form.take_type({Type::s8, Type::u8}) : form.take_type({shape.a});
+  shape.a = form.take_type(
+      {Type::f16, Type::bf16, Type::tf32, Type::f64, Type::s8, Type::u8, Type::e4m3, Type::e5m2});
+  shape.b = is_integer(shape.a) ? form.take_type({Type::s8, Type::u8})
+            : is_fp8(shape.a)   ? form.take_type({Type::e4m3, Type::e5m2})
+                                : form.take_type({shape.a});
   shape.c = form.take_type({shape.d});
   const unsigned runs = k / (4 * run_of(shape.a));
-  const bool fits = is_integer(shape.a) ? shape.d == Type::s32
-                    : shape.a == Type::f64
-                        ? shape.d == Type::f64 && m == 8
-                        : m == 16 && (shape.d == Type::f32 || shape.d == shape.a);
-  if (!fits || runs < 1 || runs > m / 8U || !form.take("row") || !form.take("col"))
+  const bool fits =
+      is_integer(shape.a) ? shape.d == Type::s32
+      : shape.a == Type::f64
+          ? shape.d == Type::f64 && (m == 16 || k == 4)
+          : m == 16 && (shape.d == Type::f32 || shape.d == (is_fp8(shape.a) ? Type::f16 : shape.a));
+  if (!fits || runs < 1 || runs > (shape.a == Type::f64 ? 4 : m / 8U) || !form.take("row") ||
+      !form.take("col"))
     form.unsupported();
   return shape;
+}
+
+// Each half of the rows is a chain of the smallest products.
+void emit_f64_products(Form& form, ProductShape shape, std::span<const Value> sources,
+                       std::span<const Value> results) {
+  const std::size_t parts = shape.k / 4;
+  shape.m = 8;
+  shape.k = 4;
+  std::array<Value, 4> sums;
+  for (std::size_t half = 0; half < 2; ++half) {
+    std::span<const Value> start = sources.subspan(3 * parts + 2 * half, 2);
+    for (std::size_t i = 0; i < 2; ++i) sums[2 * half + i] = form.symbols.temporary(true);
+    const std::span<const Value> own = std::span(sums).subspan(2 * half, 2);
+    for (std::size_t part = 0; part < parts; ++part, start = own)
+      emit_product(
+          form, shape,
+          std::array{sources[2 * part + half], sources[2 * parts + part], start[0], start[1]}, own);
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) form.copy({results[i]}, {sums[i]});
+}
+
+float add_start(float sum, float start) { return canonical(sum + start); }
+float add_half_start(float sum, float start) { return sum + start; }
+
+// An H100 widens fp8 to f16, multiplies the low pairs of the registers and then the high ones, and
+// adds C last.
+void emit_fp8_products(Form& form, ProductShape shape, std::span<const Value> sources,
+                       std::span<const Value> results) {
+  const std::size_t of_a = shape.k / 8;
+  const std::size_t factors = of_a + of_a / 2;
+  const ProductShape halves{shape.m, static_cast<u8>(shape.k / 2), Type::f16, Type::f16, shape.c,
+                            shape.d};
+  std::vector<Value> sums(results.size());
+  for (const unsigned first : {0, 2}) {
+    std::vector<Value> widened;
+    widened.reserve(sources.size());
+    for (std::size_t i = 0; i < factors; ++i)
+      widened.push_back(widen_fp8_pair(form, i < of_a ? shape.a : shape.b, sources[i], first));
+    for (Value& sum : sums) widened.push_back(std::exchange(sum, form.symbols.temporary(false)));
+    emit_product(form, halves, widened, sums);
+  }
+  const bool is_single = shape.d == Type::f32;
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = form.apply(is_single ? kStep<add_start> : half_step<add_half_start>(Type::f16x2),
+                         {sums[i], sources[factors + i]}, is_single ? Flow::whole : Flow::halves,
+                         mode_for(Type::f16x2));
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) form.copy({results[i]}, {sums[i]});
 }
 
 void decode_mma(Form& form) {
@@ -235,6 +291,9 @@ void decode_mma(Form& form) {
   std::vector<Value> results;
   for (const ptx::Operand& part : parts(0, shape.m * 8, shape.d))
     results.push_back(form.target(part, word));
+  if (is_fp8(shape.a)) return emit_fp8_products(form, shape, sources, results);
+  if (shape.a == Type::f64 && shape.m == 16)
+    return emit_f64_products(form, shape, sources, results);
   emit_product(form, shape, sources, results);
 }
 

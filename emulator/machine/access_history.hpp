@@ -30,6 +30,14 @@ struct GranuleHistory {
   u64 other_read;
 };
 
+// The latest asynchronous accesses to 16 bytes, by their numbers, and a bit for each byte.
+struct AsyncHistory {
+  u32 write;
+  std::array<u32, 3> reads;
+  u16 written;
+  u16 read;
+};
+
 // An access that could not have raced with an earlier one. Most never matter to a later one either,
 // so they go into the histories only when that changes.
 struct Deferred {
@@ -44,6 +52,7 @@ struct Deferred {
 struct AccessHistory {
   Buffer<GranuleHistory> granules;
   unsigned granule_shift = 0;
+  Buffer<AsyncHistory> asynchronous;
 
   u64 horizon = 0;  // stamps below this are ordered before everything that runs now
   Interval loaded;  // since then

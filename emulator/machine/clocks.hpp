@@ -4,11 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "machine/lanes.hpp"
+#include "machine/knowledge.hpp"
 
 namespace kassay::emulator {
-
-using Time = u32;
 
 // Time, block, thread and two flags in one word. Zero is before everything.
 struct Stamp {
@@ -34,6 +32,21 @@ struct Stamp {
   }
 };
 
+// What some lanes of a warp did at one time.
+struct WarpEvent {
+  Stamp stamp;  // of lane 0
+  Mask lanes = 0;
+
+  static WarpEvent of(Stamp access) {
+    return {Stamp::of(access.time(), access.block(), access.thread() / kLanes * kLanes),
+            lane_bit(access.thread() % kLanes)};
+  }
+  [[nodiscard]] u32 warp() const { return stamp.thread() / kLanes; }
+  [[nodiscard]] Stamp first() const {
+    return {stamp.bits + (first_lane(lanes) << Stamp::kThreadShift)};
+  }
+};
+
 // How many times a warp has met. Unlike times, these are the same when a launch is run again.
 struct Meetings {
   u32 barriers = 0;
@@ -45,17 +58,31 @@ struct Meetings {
 struct WarpOrder {
   Time syncwarp = 0;    // the last time that all its lanes ordered their memory
   Time collective = 0;  // the last time that any of them waited for each other
-  // [w]: it has seen warp w up to this time, through barriers for part of the block.
-  std::shared_ptr<const PerLane<Time>> warps;
+  // Through barriers for part of the block, mbarriers and the cluster's barrier. Some lanes may
+  // know more, until they next meet the others.
+  std::shared_ptr<const Knowledge> known;
+  std::shared_ptr<const Knowledge> ahead;
+  Mask lanes_ahead = 0;
+  Time ahead_since = 0;
   // [a][b]: lane a has seen lane b up to this time, through barriers for part of the warp.
   std::shared_ptr<const PerLane<PerLane<Time>>> pairs;
   Meetings meetings;
+
+  [[nodiscard]] const Knowledge* known_to(Mask lanes) const {
+    return ahead && ((lanes & lanes_ahead) != 0 || collective > ahead_since) ? ahead.get()
+                                                                             : known.get();
+  }
 };
 
 struct BlockOrder {
   Time barrier = 0;  // the last one that all warps took part in, or else the block's start
-  // For each barrier, what the warps that have arrived had seen, as in WarpOrder::warps.
-  std::vector<PerLane<Time>> arrivals;
+  // Older accesses to shared memory are forgotten. It stays at the start where more than the
+  // block's threads use that memory.
+  Time horizon = 0;
+  bool has_learnt = false;          // some warp has Knowledge
+  std::vector<Knowledge> arrivals;  // at each barrier
+  // What fences have released, for relaxed arrivals: within the block, and beyond it.
+  std::array<Knowledge, 2> fenced;
 };
 
 }  // namespace kassay::emulator

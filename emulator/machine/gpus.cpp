@@ -24,4 +24,15 @@ std::span<const Gpu> gpus() {
   return kGpus;
 }
 
+// Cards of one model differ in which multiprocessors they lack. This spreads the pairs evenly.
+u64 resident_clusters(const Gpu& gpu, u64 size, u64 blocks_per_multiprocessor) {
+  constexpr u64 kLargestGroup = 18;
+  if (size == 1) return gpu.multiprocessors * blocks_per_multiprocessor;
+  const u64 groups = round_up(gpu.multiprocessors, kLargestGroup) / kLargestGroup;
+  u64 count = 0;
+  for (u64 group = 0; group < groups; ++group)
+    count += (gpu.multiprocessors / 2 + group) / groups * 2 * blocks_per_multiprocessor / size;
+  return count;
+}
+
 }  // namespace kassay::emulator

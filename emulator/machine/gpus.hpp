@@ -35,6 +35,9 @@ struct Gpu {
   }
 };
 
+// How many clusters of a size fit at once. Each needs multiprocessors of one group.
+u64 resident_clusters(const Gpu& gpu, u64 size, u64 blocks_per_multiprocessor);
+
 // The default is the first.
 std::span<const Gpu> gpus();
 

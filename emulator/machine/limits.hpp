@@ -12,6 +12,10 @@ inline constexpr u64 kDefaultSharedBytes = 48 << 10;
 // The part of the reserved shared memory that cooperative groups uses.
 inline constexpr u32 kGroupScratchOffset = 64;
 inline constexpr u32 kGroupScratchBytes = 288;
+inline constexpr u32 kPortableClusterBlocks = 8;
+inline constexpr u32 kMaxClusterBlocks = 16;
+// A shared address has its block's rank in the cluster above these bits.
+inline constexpr unsigned kRankShift = 24;
 inline constexpr u64 kMaxLocalBytes = 512 << 10;
 
 // The emulator's own.

@@ -16,6 +16,7 @@
 
 namespace kassay::emulator {
 
+struct Block;
 struct Instruction;
 
 inline constexpr unsigned kSlotShift = 38;
@@ -37,7 +38,8 @@ inline constexpr u64 kFirstAllocationSlot = 4;
 // The generic address of offset 0 in a space. Global and constant addresses are already generic.
 constexpr u64 window_of(Space space) {
   switch (space) {
-    case Space::shared: return slot_base(kSharedSlot);
+    case Space::shared:
+    case Space::cluster: return slot_base(kSharedSlot);
     case Space::local: return slot_base(kLocalSlot);
     case Space::parameter: return slot_base(kParameterSlot);
     default: return 0;
@@ -68,6 +70,7 @@ struct Region {
   Space space = Space::global;
   Host host = Host::none;  // how the host can address it too
   u64 address = 0;         // of an allocation
+  Block* owner = nullptr;  // of shared memory
   u64 size = 0;
   Buffer<u8> data;
   std::unique_ptr<SparsePages> sparse;  // if set, it owns the data and the states

@@ -62,6 +62,14 @@ inline constexpr Semantics kBypassesL1 = 128;
 // Both bits together: a strong load of data, which races as a plain load does but needs no acquire.
 inline constexpr Semantics kData = kStrong | kBypassesL1;
 constexpr bool is_data(Semantics semantics) { return (semantics & kData) == kData; }
+// Both bits together: the scope of a cluster.
+inline constexpr Semantics kClusterScope = kBlockScope | kWarpWide;
+enum class Scope : u8 { block, cluster, device };
+constexpr Scope scope_of(Semantics semantics) {
+  return (semantics & kBlockScope) == 0 ? Scope::device
+         : (semantics & kWarpWide) == 0 ? Scope::block
+                                        : Scope::cluster;
+}
 inline constexpr unsigned kSemanticsShift = 8;  // in the `mode` of a memory instruction
 
 struct Instruction {
@@ -69,7 +77,8 @@ struct Instruction {
   RowIndex guard = kZeroRow;  // kZeroRow: none
   bool guard_negated : 1 = false;
   bool touches_unwritten : 1 = false;  // it reads or writes a row that starts out unwritten
-  bool is_tested : 1 = false;  // what it loads steers a branch; known where any access is strong
+  bool is_tested : 1 = false;   // what it loads steers a branch; known where any access is strong
+  bool holds_rows : 1 = false;  // a wgmma, which uses its registers until it is waited for
   Flow flow = Flow::whole;
   u8 input_count = 0;
   u8 output_count = 0;
@@ -132,6 +141,7 @@ struct SharedVariable {
 struct Program {
   std::string symbol;
   std::string name;  // as findings give it
+  u64 digest = 0;    // of its PTX and its callees'
   std::vector<Instruction> code;
   std::vector<Origin> origins;  // one for each instruction
   std::map<u32, std::string_view> files;
@@ -149,8 +159,13 @@ struct Program {
   std::vector<SharedVariable> shared;
   u64 static_shared_bytes = 0;  // as a device counts them, without our gaps
   u64 dynamic_shared_offset = 0;
+  std::vector<std::pair<RowIndex, u32>> shared_addresses;  // those of `constants`
   bool uses_reserved_shared = false;
-  u64 local_bytes = 0;  // for each thread
+  bool is_asynchronous = false;  // it has mbarriers, bulk copies, wgmma or a cluster's barrier
+  bool uses_async_proxy = false;
+  bool has_relaxed_arrivals = false;
+  u32 registers_at_entry = 0;  // where the kernel's directives fix them
+  u64 local_bytes = 0;         // for each thread
 };
 
 }  // namespace kassay::emulator

@@ -32,6 +32,7 @@ class RegisterShadow {
 
   // Whether any row may have become unwritten that did not start so.
   [[nodiscard]] bool has_spread() const { return has_spread_; }
+  void look_at_every_instruction() { has_spread_ = true; }
   [[nodiscard]] Mask lanes(RowIndex row) const { return any_[row]; }
   [[nodiscard]] Source source(RowIndex row) const { return detail_[row].source; }
   [[nodiscard]] u32 bits(RowIndex row, unsigned lane) const {

@@ -9,7 +9,45 @@ constexpr u64 kTurnSteps = 1 << 16;
 
 }  // namespace
 
+u64 LaunchShape::block_at(u64 cluster_index, u32 rank) const {
+  if (cluster.count() == 1) return cluster_index;
+  const std::array<u32, 3> outer = clusters().position(cluster_index);
+  const std::array<u32, 3> inner = cluster.position(rank);
+  u64 index = 0;
+  for (unsigned axis = 3; axis-- > 0;)
+    index = index * grid.axes[axis] + u64{outer[axis]} * cluster.axes[axis] + inner[axis];
+  return index;
+}
+
+Scope LaunchShape::scope_between(u64 first, u64 second) const {
+  if (first == second) return Scope::block;
+  if (cluster.count() == 1) return Scope::device;
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    if (grid.position(first)[axis] / cluster.axes[axis] !=
+        grid.position(second)[axis] / cluster.axes[axis])
+      return Scope::device;
+  }
+  return Scope::cluster;
+}
+
+void Warp::note_blocked(const Blocked& wait) {
+  blocked = wait;
+  polled = true;
+  block->repetition.forget();
+}
+
+void Warp::retry(const Instruction& instruction, Blocked::On on) {
+  note_blocked({&instruction, on, 0, first_lane(running.lanes)});
+  polled = false;
+  fork({running.pc - 1, running.lanes, running.depth, Path::State::yielded});
+}
+
 void Warp::poll() {
+  has_looked = true;
+  pause();
+}
+
+void Warp::pause() {
   polled = block->polled = true;
   block->repetition.note_poll();
 }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "machine/clocks.hpp"
+#include "machine/asynchrony.hpp"
 #include "machine/gpus.hpp"
 #include "machine/memory.hpp"
 #include "machine/program.hpp"
@@ -16,6 +16,7 @@ namespace kassay::emulator {
 
 class Monitor;
 struct Block;
+struct Cluster;
 
 struct Extent {
   std::array<u32, 3> axes{1, 1, 1};
@@ -33,6 +34,17 @@ struct LaunchShape {
   Extent block;
   u64 dynamic_shared_bytes = 0;
   bool cooperative = false;
+  Extent cluster;
+  bool has_explicit_cluster = false;
+  bool is_dependent = false;  // it may start before the kernel ahead of it has ended
+
+  [[nodiscard]] Extent clusters() const {
+    return {{grid.axes[0] / cluster.axes[0], grid.axes[1] / cluster.axes[1],
+             grid.axes[2] / cluster.axes[2]}};
+  }
+  [[nodiscard]] u64 block_at(u64 cluster_index, u32 rank) const;
+  // The narrowest scope that holds both blocks.
+  [[nodiscard]] Scope scope_between(u64 first, u64 second) const;
 };
 
 struct Launch {
@@ -59,6 +71,7 @@ struct Path {
     yielded,    // lets the others run first, until the warp's next turn
     gathering,  // at a warp collective whose members have not all arrived
     barrier,
+    cluster,  // at barrier.cluster.wait
   };
   u32 pc = 0;  // the next instruction; a waiting path waits at the one before
   Mask lanes = 0;
@@ -105,6 +118,11 @@ struct Warp {
   }
   // Notes a look at a flag, after which a loop lets other threads run.
   void poll();
+  // The same for a sleep, which looks at nothing.
+  void pause();
+  void note_blocked(const Blocked& wait);
+  // Has the whole running path try this instruction again in the warp's next turn.
+  void retry(const Instruction& instruction, Blocked::On on);
   void jump(Mask lanes, u32 target);
 
   std::vector<Row> rows;
@@ -125,12 +143,24 @@ struct Warp {
   PerLane<std::vector<CallFrame>> calls;
   std::vector<PendingCopy> copies;
   Row copy_groups{};
+  Completion copy_waits;  // how often it has waited for cp.async
+
+  Blocked blocked;
+  bool has_looked = false;  // at memory, in this turn
+  Products products;
+  u32 registers = 0;
+  Mask waited_for_grids = 0;
+  // At the cluster's barrier: lanes that have arrived in this phase, and those that have yet to
+  // learn that the last one is over.
+  Mask cluster_arrived = 0;
+  Mask cluster_released = 0;
 };
 
 struct Barrier {
   u32 expected = 0;  // threads; 0 for all that still run
   Mask warps = 0;    // those of which some lane has arrived
   Mask passed = 0;   // those that arrived without waiting
+  u32 passes = 0;    // their threads, each as often as it did
   u32 votes = 0;     // for bar.red
   u32 voters = 0;
 };
@@ -154,6 +184,22 @@ struct Block {
   Repetition repetition;
   bool counted_barriers = false;  // some barrier has named a count of threads
   bool polled = false;
+  Cluster* cluster = nullptr;
+  u32 rank = 0;
+  bool has_ended = false;
+  BlockAsynchrony asynchrony;
+};
+
+// Blocks that are resident together. A launch without clusters has one block in each.
+struct Cluster {
+  std::vector<std::unique_ptr<Block>> blocks;  // by rank
+  Time started = 0;
+  u32 first_async_access = 0;
+  u32 idle_rounds = 0;  // in which its warps did nothing but fail to wait
+  Counter grid_waits = 0;
+  bool has_arrivals = false;  // at its barrier
+  Knowledge arrivals;
+  Knowledge completed;  // `arrivals`, when its last phase was
 };
 
 // Where an event happened.

@@ -17,10 +17,11 @@ struct TypeFacts {
   unsigned size;
 };
 // In the order of Type.
-constexpr std::array<TypeFacts, 20> kTypes{{
-    {"pred", 4},  {"b8", 1},   {"b16", 2},    {"b32", 4},  {"b64", 8}, {"u8", 1},  {"u16", 2},
-    {"u32", 4},   {"u64", 8},  {"s8", 1},     {"s16", 2},  {"s32", 4}, {"s64", 8}, {"f16", 2},
-    {"f16x2", 4}, {"bf16", 2}, {"bf16x2", 4}, {"tf32", 4}, {"f32", 4}, {"f64", 8},
+constexpr std::array<TypeFacts, 22> kTypes{{
+    {"pred", 4}, {"b8", 1},  {"b16", 2},   {"b32", 4},  {"b64", 8},    {"u8", 1},
+    {"u16", 2},  {"u32", 4}, {"u64", 8},   {"s8", 1},   {"s16", 2},    {"s32", 4},
+    {"s64", 8},  {"f16", 2}, {"f16x2", 4}, {"bf16", 2}, {"bf16x2", 4}, {"tf32", 4},
+    {"f32", 4},  {"f64", 8}, {"e4m3", 1},  {"e5m2", 1},
 }};
 
 }  // namespace
@@ -157,7 +158,8 @@ Variable parse_qualifiers(Lexer& lexer) {
     } else if (word == ".texref" || word == ".surfref" || word == ".samplerref") {
       type = Type::b64;  // the instructions that use them are refused by name
     } else if (word == ".b128") {
-      throw Unsupported(variable.line, "type .b128");
+      type = Type::b64;  // its instructions are decoded as those of a pair
+      variable.vector = 2;
     } else if (!pointee || !space_named(word)) {
       throw PtxError(variable.line, fmt::format("unknown type or qualifier '{}'", word));
     }

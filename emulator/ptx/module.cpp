@@ -31,6 +31,12 @@ void parse_tuning_directive(Lexer& lexer, Function& function) {
   values.resize(3, 1);
   if (directive.text == ".maxntid") function.max_threads = values[0] * values[1] * values[2];
   if (directive.text == ".reqntid") function.required_threads = values;
+  if (directive.text == ".maxnreg") function.max_registers = values[0];
+  if (directive.text == ".minnctapersm") function.min_blocks = values[0];
+  if (directive.text == ".reqnctapercluster") function.required_cluster = values;
+  if (directive.text == ".maxclusterrank") function.max_cluster_blocks = values[0];
+  if (directive.text == ".explicitcluster") function.needs_cluster = true;
+  if (directive.text == ".blocksareclusters") function.blocks_are_clusters = true;
 }
 
 void parse_function(Lexer& lexer, Module& module) {

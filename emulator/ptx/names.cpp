@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include <cctype>
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 
@@ -51,7 +52,18 @@ std::string readable_name(std::string_view symbol) {
   if (!symbol.starts_with("_Z")) return name;
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return demangled ? without_scopes(innermost_name(demangled.get())) : name;
+  if (demangled) return without_scopes(innermost_name(demangled.get()));
+  // It refuses long names, such as CUTLASS's. The template's own name comes before the first 'I'.
+  std::string_view own;
+  for (std::string_view rest = symbol.substr(symbol.starts_with("_ZN") ? 3 : 2);;) {
+    std::size_t length = 0;
+    rest.remove_prefix(std::from_chars(rest.data(), rest.data() + rest.size(), length).ptr -
+                       rest.data());
+    if (length == 0 || length > rest.size())
+      return rest.starts_with('I') && !own.empty() ? std::string(own) + "<...>" : name;
+    own = rest.substr(0, length);
+    rest.remove_prefix(length);
+  }
 }
 
 }  // namespace kassay::emulator::ptx

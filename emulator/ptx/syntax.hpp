@@ -14,7 +14,7 @@ namespace kassay::emulator {
 enum class Type : std::uint8_t {
   // clang-format off
   pred, b8, b16, b32, b64, u8, u16, u32, u64, s8, s16, s32, s64,
-  f16, f16x2, bf16, bf16x2, tf32, f32, f64,
+  f16, f16x2, bf16, bf16x2, tf32, f32, f64, e4m3, e5m2,
   // clang-format on
 };
 
@@ -24,7 +24,16 @@ inline bool is_signed(Type type) { return type >= Type::s8 && type <= Type::s64;
 inline bool is_integer(Type type) { return type >= Type::b8 && type <= Type::s64; }
 inline bool is_float(Type type) { return type >= Type::f16; }
 
-enum class Space : std::uint8_t { generic, global, constant, shared, local, parameter, reg };
+enum class Space : std::uint8_t {
+  generic,
+  global,
+  constant,
+  shared,
+  local,
+  parameter,
+  reg,
+  cluster,  // shared::cluster
+};
 
 namespace ptx {
 
@@ -102,6 +111,12 @@ struct Function {
   std::vector<Variable> parameters;
   std::uint64_t max_threads = 0;                // .maxntid, multiplied out
   std::vector<std::uint64_t> required_threads;  // .reqntid, three extents or none
+  std::uint64_t max_registers = 0;              // .maxnreg
+  std::uint64_t min_blocks = 0;                 // .minnctapersm
+  std::vector<std::uint64_t> required_cluster;  // .reqnctapercluster, three extents or none
+  std::uint64_t max_cluster_blocks = 0;         // .maxclusterrank
+  bool needs_cluster = false;                   // .explicitcluster
+  bool blocks_are_clusters = false;             // .blocksareclusters
   std::optional<std::string_view> body;         // not yet parsed
   std::uint32_t line = 0;                       // of the body's "{"
 };

@@ -1,5 +1,9 @@
 kassay_cuda_library(emulator_test_kernels
     kernels/cub.cu kernels/faults.cu kernels/idioms.cu kernels/language.cu kernels/libraries.cu)
+block()
+  set(KASSAY_GENCODE -gencode=arch=compute_90a,code=compute_90a)
+  kassay_cuda_library(emulator_hopper_kernels kernels/hopper.cu)
+endblock()
 
 # One kernel in each other kind of fat binary.
 function(packed_kernel kind)
@@ -18,15 +22,17 @@ target_link_libraries(emulator_test_support
 target_include_directories(emulator_test_support SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(emulator_test_support PUBLIC BOOST_TEST_DYN_LINK
     TEST_KERNELS="$<TARGET_FILE:emulator_test_kernels>"
+    HOPPER_KERNELS="$<TARGET_FILE:emulator_hopper_kernels>"
     TOOLKIT_BIN="${CUDAToolkit_BIN_DIR}"
     TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(emulator_test_support PUBLIC -O0)  # halves their build time
 
 kassay_test(emulator_test
-    SOURCES gpus_test.cpp idioms_test.cpp libraries_test.cpp litmus_test.cpp memory_test.cpp mutation_test.cpp programs_test.cpp reader_test.cpp
+    SOURCES gpus_test.cpp hopper_test.cpp idioms_test.cpp later_targets_test.cpp libraries_test.cpp
+            litmus_test.cpp memory_test.cpp mutation_test.cpp programs_test.cpp reader_test.cpp
             runtime_test.cpp streams_test.cpp synchronisation_test.cpp fuzz/exercise.cpp
     LIBRARIES emulator_test_support kassay_emulator_device)
-add_dependencies(emulator_test emulator_test_kernels)
+add_dependencies(emulator_test emulator_test_kernels emulator_hopper_kernels)
 packed_kernel(lz4 -arch=compute_80 --compress-mode=speed)
 packed_kernel(uncompressed -arch=compute_80 --compress-mode=none)
 packed_kernel(machine_code -gencode=arch=compute_80,code=sm_90)
@@ -39,9 +45,8 @@ kassay_upstream_test(emulator_upstream_test SOURCES upstream_test.cpp
     LIBRARIES emulator_test_support kassay_emulator_device)
 
 pkg_check_modules(KASSAY_RECORDING REQUIRED IMPORTED_TARGET libzstd)
-add_executable(emulator_conformance conformance/forms.cpp conformance/main.cpp
-    conformance/matrix_forms.cpp conformance/operands.cpp conformance/recording.cpp
-    conformance/runtime.cpp)
+file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp)
+add_executable(emulator_conformance ${sources})
 target_include_directories(emulator_conformance SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(emulator_conformance
     PRIVATE fmt::fmt kassay_emulator_api PkgConfig::KASSAY_RECORDING ${CMAKE_DL_LIBS})

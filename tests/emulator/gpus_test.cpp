@@ -163,11 +163,8 @@ BOOST_AUTO_TEST_CASE(what_is_not_modelled_is_refused_by_name) {
   BOOST_TEST(is_quiet(with_attribute(cudaLaunchAttributePriority)));
   BOOST_TEST(is_quiet(with_attribute(cudaLaunchAttributeProgrammaticStreamSerialization)));
   BOOST_TEST(control().unchecked().at(0).starts_with("dependent launch"));
-  control().emulate("h100");
-  BOOST_TEST(finds(with_attribute(cudaLaunchAttributeProgrammaticStreamSerialization),
-                   Fault::unsupported, {"ProgrammaticStreamSerialization"}));
-  BOOST_TEST(finds(with_attribute(cudaLaunchAttributeClusterDimension), Fault::unsupported,
-                   {"ClusterDimension"}));
+  BOOST_TEST(finds(with_attribute(cudaLaunchAttributeProgrammaticEvent), Fault::unsupported,
+                   {"ProgrammaticEvent"}));
   BOOST_TEST(finds(observe([] { return cudaDestroyTextureObject(1); }), Fault::unsupported,
                    {"lacks cudaDestroyTextureObject"}));
   BOOST_TEST(status == cudaErrorNotSupported);

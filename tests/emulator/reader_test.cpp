@@ -125,7 +125,7 @@ BOOST_AUTO_TEST_CASE(limits) {
 
 BOOST_AUTO_TEST_CASE(what_the_emulator_lacks_is_named_even_if_it_would_not_run) {
   for (const std::string name :
-       {"wgmma.fence.sync.aligned", "add.rn.f32x2", "shfl.sync.sideways.b32"}) {
+       {"tcgen05.wait::ld.sync.aligned", "div.rn.f32x2", "shfl.sync.sideways.b32"}) {
     const Observation seen =
         run(load_kernel(kernel_with_body("ret;\n" + name + ";")), {}, nullptr, nullptr);
     BOOST_TEST(finds(seen, Fault::unsupported, {name + " at PTX line 3"}));

@@ -198,10 +198,10 @@ BOOST_FIXTURE_TEST_CASE(ptx_that_cannot_run_says_why, PtxSandbox) {
                  "has 4 parameters, and args lists 5");
 
   const Outcome unsupported =
-      check_ptx(edited(kHandWrittenAdd, "add.f32 u, u, v;", "wgmma.fence.sync.aligned;"));
+      check_ptx(edited(kHandWrittenAdd, "add.f32 u, u, v;", "tcgen05.wait::ld.sync.aligned;"));
   BOOST_TEST(unsupported.exit_code == 3);
   BOOST_TEST(unsupported.checks("passed").empty());
-  BOOST_TEST(has(unsupported.result("value")["reason"], "wgmma"));
+  BOOST_TEST(has(unsupported.result("value")["reason"], "tcgen05"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

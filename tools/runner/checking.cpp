@@ -8,8 +8,9 @@
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/reachable.hpp"
 #include "fuzz/generate/suite.hpp"
+#include "report/merge.hpp"
 #include "tools/runner/campaign.hpp"
-#include "tools/runner/following.hpp"
+#include "tools/runner/hopper_cases.hpp"
 #include "tools/runner/runs.hpp"
 
 namespace kassay {
@@ -69,12 +70,11 @@ std::vector<Job> workload_jobs(const Session& session) {
   return jobs;
 }
 
-void judge_suite(const Session& session, Campaign& campaign, bool follows_launchers) {
+void judge_suite(const Session& session, Campaign& campaign,
+                 const std::vector<Followed>& followed) {
   const std::vector<Candidate>& candidates = session.candidates;
   for (const std::filesystem::path& file : session.corpus) campaign.offer(file);
   const std::vector<Job> workloads = workload_jobs(session);
-  const auto followed = follows_launchers ? follow_launchers(session)
-                                          : std::vector<std::vector<CaseSpec>>(candidates.size());
   std::size_t order = 0;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
@@ -85,7 +85,7 @@ void judge_suite(const Session& session, Campaign& campaign, bool follows_launch
             dtype, specs.empty() ? why_no_case(candidate, dtype) : kNoCaseApplied);
         for (const CaseSpec& spec : specs) campaign.add(index, {spec, {}, ++order});
       }
-      for (const CaseSpec& spec : followed[index])
+      for (const CaseSpec& spec : followed[index].specs)
         campaign.add(index, {.spec = spec, .order = ++order, .is_extra = true});
       add_known_cases(campaign, index, candidate);
     });
@@ -95,17 +95,72 @@ void judge_suite(const Session& session, Campaign& campaign, bool follows_launch
   if (session.plan.large) campaign.judge_large();
 }
 
+std::optional<Report> judge_on_hopper(Session hopper) {
+  if (hopper.candidates.empty()) return std::nullopt;
+  std::vector<std::vector<CaseSpec>> specs = cases_that_differ(hopper);
+  std::size_t count = 0;
+  for (std::size_t index = specs.size(); index-- > 0;) {
+    count += specs[index].size();
+    if (!specs[index].empty()) continue;
+    specs.erase(specs.begin() + static_cast<std::ptrdiff_t>(index));
+    hopper.candidates.erase(hopper.candidates.begin() + static_cast<std::ptrdiff_t>(index));
+  }
+  if (count == 0) return std::nullopt;
+  hopper.observer.note(fmt::format(
+      "Also running as the {}, where {} of the cases launch other code.", kHopper, count));
+  Campaign campaign(hopper);
+  std::size_t order = 0;
+  for (std::size_t index = 0; index < specs.size(); ++index) {
+    for (const DType dtype : hopper.candidates[index].dtypes)
+      campaign.tally(index).expect_dtype(dtype, kNoCaseApplied);
+    for (const CaseSpec& spec : specs[index]) campaign.add(index, {spec, {}, ++order});
+  }
+  campaign.judge_added();
+  return campaign.finish(false);
+}
+
+// A known failure that shows only as the H100 has not gone away.
+void credit_known_failures(Report& report, const Report& on_hopper) {
+  for (const Result& there : on_hopper.results) {
+    for (Result& here : report.results) {
+      if (there.excuses.empty() || here.failed_cases != 0 ||
+          std::tie(here.op, here.candidate, here.dtype, here.check) !=
+              std::tie(there.op, there.candidate, there.dtype, there.check))
+        continue;
+      const std::size_t dropped = std::erase_if(here.failures, [&](const Failure& failure) {
+        return std::ranges::any_of(there.excuses, [&](const Excuse& excuse) {
+          return failure.symptom == Symptom{here.check, excuse.reason};
+        });
+      });
+      if (dropped != 0 && here.failures.empty()) here.status = Status::passed;
+    }
+  }
+}
+
 }  // namespace
 
 Report run_suite(const Session& session) {
-  Campaign campaign(session);
-  judge_suite(session, campaign, true);
-  return campaign.finish(true);
+  std::vector<Followed> followed;
+  Report report = [&] {
+    Campaign campaign(session);
+    followed = follow_launchers(session);
+    judge_suite(session, campaign, followed);
+    return campaign.finish(true);
+  }();
+  if (report.interrupted || !also_tries_hopper(session)) return report;
+  const std::optional<Report> on_hopper = judge_on_hopper(as_hopper(session, followed));
+  if (!on_hopper) return report;
+  credit_known_failures(report, *on_hopper);
+  report.environment.device_name += " (a100)";
+  Merger merger;
+  merger.add("the default GPU", report);
+  merger.add(kHopper, *on_hopper);
+  return merger.finish();
 }
 
 Report summarise_suite(const Session& session) {
   Campaign campaign(session);
-  judge_suite(session, campaign, false);
+  judge_suite(session, campaign, std::vector<Followed>(session.candidates.size()));
   return campaign.summary();
 }
 

@@ -19,6 +19,9 @@ namespace {
 using emulator::Target;
 using nlohmann::json;
 
+constexpr unsigned kAmpereArchitecture = 80;
+constexpr unsigned kHopperArchitecture = 90;
+
 struct Card {
   std::string name;
   std::string driver;
@@ -116,8 +119,26 @@ std::set<std::string> names_of(const std::vector<Target>& targets) {
   return names;
 }
 
+// What an H100 would take in place of the default GPU's PTX.
+std::vector<Target> newer_ptx_for_hopper(const std::vector<Target>& targets) {
+  const std::optional<Target> chosen = chosen_among(targets, kHopperArchitecture, true);
+  if (!chosen || chosen->architecture <= kAmpereArchitecture) return {};
+  return {*chosen};
+}
+
+// Some code is for Hopper alone, and an H100 can run all the rest.
+bool needs_hopper(const ByName<std::vector<Target>>& targets) {
+  bool is_needed = false;
+  for (const auto& [file, own] : targets) {
+    if (own.empty()) continue;
+    if (!chosen_among(own, kHopperArchitecture, true)) return false;
+    is_needed = is_needed || !chosen_among(own, kHopperArchitecture - 1, true);
+  }
+  return is_needed;
+}
+
 void note_other_targets(Candidate& candidate, const std::vector<Target>& targets, const Card& card,
-                        const Platform& platform) {
+                        const Platform& platform, bool tries_hopper) {
   std::optional<Target> chosen = chosen_among(targets, card.architecture, !platform.is_gpu());
   // With no PTX for its own card, the emulator tries the oldest that there is, unless a GPU is
   // named.
@@ -125,10 +146,15 @@ void note_other_targets(Candidate& candidate, const std::vector<Target>& targets
       !chosen && oldest != targets.end() && platform.emulated_gpu.empty())
     chosen = *oldest;
   std::set<std::string> others = names_of(targets);
-  if (!chosen || (others.erase(name_of(*chosen)) > 0 && others.empty())) return;
+  if (!chosen) return;
+  std::set<std::string> ran{name_of(*chosen)};
+  for (const Target& target : tries_hopper ? newer_ptx_for_hopper(targets) : std::vector<Target>{})
+    ran.insert(name_of(target));
+  for (const std::string& name : ran) others.erase(name);
+  if (others.empty()) return;
   candidate.out_of_scope.push_back(fmt::format("the {} for {} ran, and not the code for {}",
                                                chosen->is_ptx ? "PTX" : "machine code",
-                                               name_of(*chosen), fmt::join(others, ", ")));
+                                               fmt::join(ran, " and "), fmt::join(others, ", ")));
 }
 
 }  // namespace
@@ -139,13 +165,14 @@ void require_emulated_gpu(const Plan& plan) {
 }
 
 DeviceChoice choose_device(const Plan& plan, std::vector<Candidate>& candidates) {
-  const Platform emulator = emulator_of(plan);
+  Platform emulator = emulator_of(plan);
   if (std::ranges::all_of(candidates, &Candidate::runs_on_host)) {
     if (!plan.emulate.empty())
       throw InputError("a GPU to emulate is named, and no candidate is a kernel");
     return {{"cpu", "host", plan.seed}, emulator, "the CPU, since no candidate is a kernel"};
   }
   const ByName<std::vector<Target>> targets = targets_by_file(plan, emulator, candidates);
+  if (plan.emulate.empty() && needs_hopper(targets)) emulator.emulated_gpu = kHopper;
   DeviceChoice choice{{"emulator", "kassay PTX emulator", plan.seed}, emulator, "the emulator"};
   Card card;
   if (plan.device != "emulator") {
@@ -170,14 +197,19 @@ DeviceChoice choose_device(const Plan& plan, std::vector<Candidate>& candidates)
   }
   choice.emulator = emulator;
   if (!choice.platform.is_gpu()) card = card_of(plan, emulator);
-  if (!plan.emulate.empty()) {
+  if (!choice.platform.is_gpu() && !emulator.emulated_gpu.empty()) {
     if (!card.error.empty()) throw InputError(card.error);
     choice.environment.device_name += fmt::format(" ({})", emulator.emulated_gpu);
     choice.announcement += ", as the " + emulator.emulated_gpu;
   }
+  for (const auto& [file, own] : targets) {
+    if (!newer_ptx_for_hopper(own).empty()) choice.with_other_ptx_for_hopper.insert(file);
+  }
+  const bool tries_hopper =
+      plan.kind == Plan::Kind::check && !choice.platform.is_gpu() && emulator.emulated_gpu.empty();
   for (Candidate& candidate : candidates) {
     if (const auto own = targets.find(candidate.code_file().string()); own != targets.end())
-      note_other_targets(candidate, own->second, card, choice.platform);
+      note_other_targets(candidate, own->second, card, choice.platform, tries_hopper);
   }
   return choice;
 }

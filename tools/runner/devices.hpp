@@ -7,11 +7,14 @@
 
 namespace kassay {
 
+inline constexpr const char* kHopper = "h100";
+
 struct DeviceChoice {
   Environment environment;
   Platform platform;
   std::string announcement;
-  Platform emulator;  // for dry runs
+  Platform emulator;                                // for dry runs
+  std::set<std::string> with_other_ptx_for_hopper;  // files
 };
 
 // Also gives the candidates their `out_of_scope`, and narrows them to match.

@@ -3,10 +3,12 @@
 #include <cstdio>
 #include <deque>
 
+#include "compare/device/cuda_device.hpp"
 #include "compare/device/watchdog.hpp"
 #include "compare/workers/processes.hpp"
 #include "fuzz/generate/dispatch_sweep.hpp"
 #include "fuzz/generate/suite.hpp"
+#include "kassay/emulator/profiles.hpp"
 
 namespace kassay {
 namespace {
@@ -28,6 +30,7 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
   const std::uint64_t seed = session.plan.seed;
   json found = json::array();
   std::size_t count = 0;
+  bool was_asked = false;
   Watchdog::label_thread(count);
   try {
     const LoadedCandidate loaded = context.load(candidate);
@@ -39,7 +42,9 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
         throw Fatal{};
       }
       try {
-        return dry_run(loaded, spec);
+        Dispatch dispatch = dry_run(loaded, spec);
+        was_asked = was_asked || KASSAY_CUDA(context.cuda(), kassay_emulator_was_asked)();
+        return dispatch;
       } catch (const InputError&) {
         return {};  // the binding's arguments cannot hold these sizes
       }
@@ -52,14 +57,12 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
   } catch (const DeviceError&) {
     // NOLINTEND(bugprone-empty-catch)
   }
-  return found;
+  return json::array({found, was_asked});
 }
 
 }  // namespace
 
-std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session) {
-  // A launcher may wait for a kernel's flag, which no dry run sets.
-  constexpr std::chrono::duration<double> kLongestCall{10};
+std::vector<Followed> follow_launchers(const Session& session) {
   const WorkerOptions& options = session.workers;
   std::deque<Task> tasks;
   for (std::size_t index = 0; index < session.candidates.size(); ++index) {
@@ -70,7 +73,7 @@ std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session) {
       tasks.push_back({index, dtype});
   }
   WorkerContext context(session.device.emulator);
-  WorkerProcesses workers(options.jobs * options.threads, std::min(options.timeout, kLongestCall),
+  WorkerProcesses workers(options.jobs * options.threads, std::min(options.timeout, kLongestDryRun),
                           [&](const json& request, bool& retire) {
                             const Task task{request.at(0), request.at(1), request.at(2),
                                             request.at(3)};
@@ -99,11 +102,13 @@ std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session) {
                             may_be_known ? 0 : failure.label});
         }};
   });
-  std::vector<std::vector<CaseSpec>> specs(session.candidates.size());
+  std::vector<Followed> all_followed(session.candidates.size());
   for (const auto& [task, answer] : answers) {
-    for (const json& spec : answer) specs[task.first].push_back(spec.get<CaseSpec>());
+    Followed& followed = all_followed[task.first];
+    for (const json& spec : answer.at(0)) followed.specs.push_back(spec.get<CaseSpec>());
+    followed.asks_about_device = followed.asks_about_device || answer.at(1).get<bool>();
   }
-  return specs;
+  return all_followed;
 }
 
 }  // namespace kassay

@@ -5,8 +5,15 @@
 
 namespace kassay {
 
-// For each candidate, the cases to add to its suite. There are none where the emulator cannot load
-// the code.
-std::vector<std::vector<CaseSpec>> follow_launchers(const Session& session);
+// A launcher may wait for a kernel's flag, which no dry run sets.
+inline constexpr std::chrono::duration<double> kLongestDryRun{10};
+
+struct Followed {
+  std::vector<CaseSpec> specs;  // to add to the suite; none where the emulator cannot load the code
+  bool asks_about_device = false;
+};
+
+// One for each candidate.
+std::vector<Followed> follow_launchers(const Session& session);
 
 }  // namespace kassay

@@ -56,6 +56,12 @@ class Catalogue {
     }
   }
 
+  // Changes the forms that `add` adds.
+  void with(const std::function<void(Form&)>& change, const std::function<void()>& add) {
+    std::size_t next = forms.size();
+    for (add(); next < forms.size(); ++next) change(forms[next]);
+  }
+
   void plain(const std::string& pattern, const std::string& result, const Types& sources,
              const Allowance& allowance = {}, double limit = 0) {
     std::string body = "OP d0";
@@ -68,6 +74,18 @@ class Catalogue {
   }
 };
 
+// "{a4, a5, a6}"
+inline std::string registers(char letter, unsigned first, unsigned count) {
+  std::string list;
+  for (unsigned i = 0; i < count; ++i)
+    list += fmt::format("{}{}{}", i == 0 ? "{" : ", ", letter, first + i);
+  return list + "}";
+}
+
+void add_hopper_arithmetic(Catalogue& all);
+void add_clusters(Catalogue& all);
+void add_bulk_copies(Catalogue& all);
+void add_wgmma(Catalogue& all);
 void add_matrices(Catalogue& all);
 void add_wmma(Catalogue& all);
 

@@ -339,9 +339,10 @@ void add_shared_layouts(Catalogue& all) {
 
 std::vector<Form> all_forms() {
   Catalogue all;
-  for (const auto add : {add_integers, add_bits, add_floats, add_contractions, add_approximations,
-                         add_comparisons, add_conversions, add_memory, add_collectives, add_video,
-                         add_mbarriers, add_shared_layouts, add_matrices, add_wmma}) {
+  for (const auto add :
+       {add_integers, add_bits, add_floats, add_contractions, add_approximations, add_comparisons,
+        add_conversions, add_memory, add_collectives, add_video, add_mbarriers, add_shared_layouts,
+        add_matrices, add_wmma, add_hopper_arithmetic, add_clusters, add_bulk_copies, add_wgmma}) {
     add(all);
   }
   return std::move(all.forms);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,25 @@ namespace conformance {
 using u64 = std::uint64_t;
 using Types = std::vector<std::string>;
 
-inline constexpr std::size_t kLanes = 2048;  // run as blocks of one warp
+inline constexpr std::size_t kLanes = 2048;
 
 // The error that PTX allows, given the first source and the GPU's result.
 using Allowance = std::function<double(double source, double result)>;
+
+// The arguments of cuTensorMapEncodeTiled, or with corners those of cuTensorMapEncodeIm2col.
+struct TensorMap {
+  int type = 0;
+  std::vector<u64> extents;
+  std::vector<u64> strides;
+  std::vector<unsigned> box;  // for im2col, the channels and the pixels
+  int swizzle = 0;
+  int fill = 0;
+  std::vector<unsigned> steps{1, 1, 1, 1, 1, 1};
+  int interleave = 0;
+  std::vector<int> lower;
+  std::vector<int> upper;
+  u64 offset = 0;  // into the scratch memory
+};
 
 struct Form {
   std::string name;
@@ -23,8 +39,12 @@ struct Form {
   std::string body;
   Types results;
   Types sources;
-  Allowance allowance;  // none: the bits must be equal
-  double limit = 0;     // keeps floating-point sources finite and below this; 0 for any value
+  Allowance allowance;    // none: the bits must be equal
+  double limit = 0;       // keeps floating-point sources finite and below this; 0 for any value
+  unsigned threads = 32;  // in a block
+  unsigned cluster = 1;   // blocks
+  unsigned tile_alignment = 32;
+  std::optional<TensorMap> map;  // of all threads' `global`, as the parameter `map`
 };
 
 std::vector<Form> all_forms();

@@ -14,6 +14,7 @@ constexpr const char* kUsage = R"(usage:
   emulator_conformance record LIBCUDART FULL SAMPLE   run every form, and save the results twice
   emulator_conformance compare LIBCUDART RECORDING    run every form, and list those that differ
   emulator_conformance ptx                            print the kernels
+A last argument --only=TEXT keeps the forms whose names have that text.
 )";
 
 bool agrees(const Form& form, std::size_t result, u64 source, u64 got, u64 want) {
@@ -84,16 +85,23 @@ int compare(const Run& run, const std::vector<Form>& forms, Recording recording)
 }  // namespace
 
 int main(int count, char** words) try {
-  const std::vector<std::string> arguments(words + 1, words + count);
-  const std::vector<Form> forms = all_forms();
+  std::vector<std::string> arguments(words + 1, words + count);
+  std::vector<Form> forms = all_forms();
+  if (const std::string option = "--only="; count > 1 && arguments.back().starts_with(option)) {
+    const std::string text = arguments.back().substr(option.size());
+    std::erase_if(forms,
+                  [&](const Form& form) { return form.name.find(text) == std::string::npos; });
+    arguments.pop_back();
+  }
+  const bool only_forms = std::ssize(arguments) + 1 < count && !forms.empty();
   if (arguments.size() == 4 && arguments[0] == "record") {
-    const Run run = run_forms(arguments[1], forms);
+    const Run run = run_forms(arguments[1], forms, only_forms);
     save(record(run, forms, false), arguments[2]);
     save(record(run, forms, true), arguments[3]);
     return 0;
   }
   if (arguments.size() == 3 && arguments[0] == "compare") {
-    return compare(run_forms(arguments[1], forms), forms, load(arguments[2]));
+    return compare(run_forms(arguments[1], forms, only_forms), forms, load(arguments[2]));
   }
   const bool prints = arguments.size() == 1 && arguments[0] == "ptx";
   fmt::print(prints ? stdout : stderr, "{}", prints ? module_for(forms) : kUsage);

@@ -6,13 +6,6 @@
 namespace conformance {
 namespace {
 
-std::string registers(char letter, unsigned first, unsigned count) {
-  std::string list;
-  for (unsigned i = 0; i < count; ++i)
-    list += fmt::format("{}{}{}", i == 0 ? "{" : ", ", letter, first + i);
-  return list + "}";
-}
-
 struct WmmaShape {
   unsigned m;
   unsigned n;
@@ -98,6 +91,12 @@ void add_matrices(Catalogue& all) {
                    ", [shared];",
                Types(count, "b32"), {"b64", "b64"});
   }
+  for (const unsigned count : {1, 2, 4}) {
+    all.custom(fmt::format("stmatrix.sync.aligned.m8n8.x{}{{,.trans}}.shared.b16", count),
+               "st.shared.v2.b64 [shared], {0, 0}; bar.sync 0; OP [shared], " +
+                   registers('a', 0, count) + "; bar.sync 0; ld.shared.v2.b64 {d0, d1}, [shared];",
+               {"b64", "b64"}, Types(count, "b32"));
+  }
   all.plain("movmatrix.sync.aligned.m8n8.trans.b16", "b32", {"b32"});
 
   const auto multiply = [&](const std::string& pattern, const std::string& input, unsigned a,
@@ -120,6 +119,7 @@ void add_matrices(Catalogue& all) {
     multiply(name, input, a, a / 2, sum, c, [=](double, double) { return bound; }, 2);
     multiply(name + " as an H100 rounds", input, a, a / 2, sum, c, {}, 60);
     multiply(name + " as an H100 rounds, any values", input, a, a / 2, sum, c);
+    multiply(name + " as an H100 rounds, tiny values", input, a, a / 2, sum, c, {}, 1e-4);
   };
   tensor("m16n8k8", 8, "f16x2", 2, "f32.f16.f16.f32", "f32");
   tensor("m16n8k16", 16, "f16x2", 4, "f32.f16.f16.f32", "f32");
@@ -130,6 +130,21 @@ void add_matrices(Catalogue& all) {
   tensor("m16n8k4", 4, "tf32", 2, "f32.tf32.tf32.f32", "f32");
   tensor("m16n8k8", 8, "tf32", 4, "f32.tf32.tf32.f32", "f32");
   multiply("m8n8k4.row.col.f64.f64.f64.f64", "f64", 1, 1, "f64", 2, {}, 1e6);
+  for (const unsigned k : {4, 8, 16})
+    multiply(fmt::format("m16n8k{}.row.col.f64.f64.f64.f64", k), "f64", k / 2, k / 4, "f64", 4, {},
+             1e6);
+  for (const std::string a : {"e4m3", "e5m2"}) {
+    for (const unsigned k : {16, 32}) {
+      const auto eights = [&](const std::string& sum, const std::string& held, unsigned count) {
+        const std::string name =
+            fmt::format("m16n8k{0}.row.col.{1}.{2}.{{e4m3,e5m2}}.{1}", k, sum, a);
+        multiply(name, a + "x4", k / 8, k / 16, held, count, {}, 60);
+        multiply(name + " of any values", a + "x4", k / 8, k / 16, held, count);
+      };
+      eights("f32", "f32", 4);
+      eights("f16", "f16x2", 2);
+    }
+  }
   const std::string bytes = ".row.col{,.satfinite}.s32.{s8.s8,u8.s8,u8.u8}.s32";
   multiply("m8n8k16" + bytes, "b32", 1, 1, "s32", 2);
   multiply("m16n8k16" + bytes, "b32", 2, 1, "s32", 4);

@@ -25,6 +25,8 @@ struct Format {
 Format format_of(const std::string& type) {
   if (type.starts_with("f16")) return {5, 10};
   if (type.starts_with("bf16")) return {8, 7};
+  if (type.starts_with("e4m3")) return {4, 3};
+  if (type.starts_with("e5m2")) return {5, 2};
   if (type == "f32" || type == "tf32") return {8, 23};
   return type == "f64" ? Format{11, 52} : Format{};
 }
@@ -97,6 +99,7 @@ u64 random_value(std::mt19937_64& random, Format format, unsigned bits) {
 }  // namespace
 
 unsigned bits_in(const std::string& type) {
+  if (type.starts_with('e')) return type.ends_with("x4") ? 32 : 16;
   if (type.ends_with("x2") || type == "pred") return 32;
   return std::max(16, std::stoi(type.substr(type.find_first_of("0123456789"))));
 }
@@ -140,29 +143,33 @@ std::vector<u64> operands_for(const Form& form) {
     };
     for (std::size_t lane = 0; lane < kLanes; ++lane) {
       operands.push_back(draw(lane));
-      if (type.ends_with("x2")) operands.back() |= draw(0) << 16;
+      for (unsigned shift = bits; shift < bits_in(type); shift += bits)
+        operands.back() |= draw(0) << shift;
     }
   }
   return operands;
 }
 
 std::string module_for(const std::vector<Form>& forms) {
-  // sm_90 for bf16 arithmetic and conversions, which the emulator runs too.
   std::string text =
-      ".version 8.1\n.target sm_90\n.address_size 64\n.extern .shared .align 4 .b8 dynamic[];\n";
+      ".version 8.7\n.target sm_90a\n.address_size 64\n.extern .shared .align 4 .b8 dynamic[];\n";
   for (std::size_t index = 0; index < forms.size(); ++index) {
     const Form& form = forms[index];
     text += fmt::format(
-        R"(// {}
-.visible .entry form_{}(.param .u64 sources, .param .u64 results, .param .u64 scratch) {{
-.shared .align 32 .b8 tile[2048];
+        R"(// {0}
+.visible .entry form_{1}(.param .u64 sources, .param .u64 results, .param .u64 scratch{2}){3} {{
+.shared .align {4} .b8 tile[{5}];
 .reg .b64 in, out, global; .reg .b32 lane, thread, shared, word;
 ld.param.u64 in, [sources]; ld.param.u64 out, [results]; ld.param.u64 global, [scratch];
-mov.u32 lane, %tid.x; mov.u32 thread, %ctaid.x; mad.lo.u32 thread, thread, 32, lane;
+mov.u32 lane, %tid.x; mov.u32 thread, %ctaid.x; mad.lo.u32 thread, thread, {6}, lane;
 mad.wide.u32 in, thread, 8, in; mad.wide.u32 out, thread, 8, out;
 mad.wide.u32 global, thread, 64, global; mov.u32 shared, tile; mad.lo.u32 shared, lane, 64, shared;
 )",
-        form.name, index);
+        form.name, index, form.map ? ", .param .align 64 .b8 map[128]" : "",
+        form.cluster > 1
+            ? fmt::format(" .explicitcluster .reqnctapercluster {}, 1, 1", form.cluster)
+            : "",
+        form.tile_alignment, 64 * form.threads, form.threads);
     std::string stores;
     for (std::size_t i = 0; i < form.sources.size(); ++i) {
       text += fmt::format(fmt::runtime(form.sources[i] == "pred"

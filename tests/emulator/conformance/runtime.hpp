@@ -17,6 +17,6 @@ struct Run {
   Results attributes;
 };
 
-Run run_forms(const std::string& runtime_path, const std::vector<Form>& forms);
+Run run_forms(const std::string& runtime_path, const std::vector<Form>& forms, bool only_forms);
 
 }  // namespace conformance

@@ -19,7 +19,7 @@ Outcome run(const ptx::Function& kernel, const Program& program, GlobalMemory& m
   const std::vector<u64> offsets = lay_out_parameters(kernel);
   Monitor monitor;
   monitor.watch_began(Blocks::all, 0);
-  monitor.operation_started({}, {});
+  monitor.operation_started({}, {}, {});
   Launch launch{program,      {{{2, 1, 1}}, {{64, 1, 1}}, 256},
                 memory.gpu(), memory,
                 monitor,      Region(Space::parameter, offsets.back(), "the parameters")};
