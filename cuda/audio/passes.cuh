@@ -81,10 +81,12 @@ struct Passes {
     if (count == 0) return;
     // The last pass has no twiddles, and needs no spares if its radix is odd.
     const auto end = radices.begin() + count;
-    const auto odd = std::find_if(radices.begin(), end, [](int radix) { return radix % 2 != 0; });
+    auto odd = end;
+    for (auto radix = radices.begin(); radix != end; ++radix) odd = *radix % 2 != 0 ? radix : odd;
     // With three passes or more, the highest radix stays first, where it keeps most loads in
     // flight.
-    std::iter_swap(odd != end ? odd : radices.begin() + (count > 2 ? 1 : 0), end - 1);
+    const auto last = odd != end ? odd : radices.begin() + (count > 2 ? 1 : 0);
+    std::rotate(last, last + 1, end);
     last_butterflies = SmallDivisor(n / end[-1]);
     if (odd == end) spares[0] = SmallDivisor(end[-1]);
     if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);

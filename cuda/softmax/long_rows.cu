@@ -1,17 +1,20 @@
-// Softmax of rows as long as a vocabulary. A warp summarises each piece of 1024 columns below the
+// Softmax of rows too long for staged.cu. A warp summarises each piece of 1024 columns below the
 // piece's own maximum, and a block merges the summaries. Lane l takes columns l, l + 32, ... of a
 // piece wherever the row lies, so an odd width costs nothing.
 //
-// With rows enough to fill the GPU, a block takes one. It copies what fits to shared memory, at the
-// same offset from a 16-byte boundary, and reads only the rest twice. Otherwise one launch leaves
-// the summaries in the workspace, and in a second many blocks write each row. The bits are the
-// same.
+// With rows enough to fill the GPU, a block takes one. It keeps what fits in shared memory, at the
+// output's offset from a 16-byte boundary, and reads only the rest twice. Otherwise one launch
+// leaves the summaries in the workspace, and in a second many blocks write each row. The bits are
+// the same.
+//
+// Limit: a block that has its multiprocessor to itself reads and writes in turn, at 1.5 times the
+// floor.
 
 #include <algorithm>
-#include <bit>
 
 #include "cuda/common/large_shared.hpp"
 #include "cuda/common/team.cuh"
+#include "cuda/softmax/cuts.cuh"
 #include "cuda/softmax/problem.cuh"
 
 namespace kassay::cuda {
@@ -29,27 +32,6 @@ struct Summary {
   float sum;    // of the logits, for smoothing
 };
 
-// A run of columns cut at the 16-byte boundaries of its address.
-template <class T>
-struct Cuts {
-  static constexpr int N = kPackSize<T>;
-  int lead;        // elements between the boundary and column 0
-  int begin, end;  // of the columns in whole packs
-  int cols;
-
-  __device__ Cuts(const T* run, int cols)
-      : lead(reinterpret_cast<std::uintptr_t>(run) / sizeof(T) % N),
-        begin(min((N - lead) % N, cols)),
-        end(begin + (cols - begin) / N * N),
-        cols(cols) {}
-
-  __device__ int first_whole() const { return begin + threadIdx.x * N; }
-  // The thread's column at either end; `cols` or more if it has none.
-  __device__ int single() const {
-    return threadIdx.x < begin ? threadIdx.x : end + threadIdx.x - begin;
-  }
-};
-
 template <class Combine>
 __device__ float over_warp(Combine combine, const Floats<kLaneColumns>& values) {
   float result = fold<kLaneColumns>(combine, values);
@@ -59,20 +41,24 @@ __device__ float over_warp(Combine combine, const Floats<kLaneColumns>& values) 
   return result;
 }
 
-// Of the first `count` logits from `piece` on. The whole warp calls it together.
+// Of the first `count` logits from `piece` on, which are also copied to `kept` unless that is null.
+// The whole warp calls it together.
 template <class T>
-__device__ void summarise(const SoftmaxProblem<T>& p, const T* piece, int count, Summary& summary) {
+__device__ void summarise(const SoftmaxProblem<T>& p, const T* piece, int count, Summary& summary,
+                          T* kept = nullptr) {
   const int lane = threadIdx.x % kWarp;
   const T* const own = piece + lane;
   const auto is_live = [&](int k) { return k * kWarp < count - lane; };
-  Floats<kLaneColumns> logits;
-  if (count >= kPiece) {
-    logits = generate<kLaneColumns>([&](int k) -> float { return own[k * kWarp]; });
-  } else {
-    const auto stored = generate<kLaneColumns>(
-        [&](int k) { return is_live(k) ? own[k * kWarp] : static_cast<T>(-kInfinity); });
-    logits = generate<kLaneColumns>([&](int k) -> float { return stored[k]; });
+  const auto stored = count >= kPiece
+                          ? generate<kLaneColumns>([&](int k) { return own[k * kWarp]; })
+                          : generate<kLaneColumns>([&](int k) {
+                              return is_live(k) ? own[k * kWarp] : static_cast<T>(-kInfinity);
+                            });
+  if (kept != nullptr) {
+#pragma unroll
+    for (int k = 0; k < kLaneColumns; ++k) kept[k * kWarp + lane] = stored[k];
   }
+  const auto logits = generate<kLaneColumns>([&](int k) -> float { return stored[k]; });
   const auto each = [&](auto function) { return generate<kLaneColumns>(function); };
   Summary result{.largest = over_warp(Larger{}, logits)};
   const auto term = p.terms_below(result.largest);
@@ -149,51 +135,35 @@ __host__ __device__ constexpr int summary_packs(Size cols) {
   return static_cast<int>(ceil_div(ceil_div(cols, kPiece) * sizeof(Summary), kPackBytes));
 }
 
-// `staged` is all of the columns, or whole pieces.
+// The first `kept` columns stay in shared memory, which has room for whole pieces.
 template <class T>
 __global__ void __launch_bounds__(kMostThreads)
-    staged_kernel(SoftmaxProblem<T> p, int cols, int staged) {
-  constexpr int N = kPackSize<T>;
+    row_kernel(SoftmaxProblem<T> p, int cols, int kept) {
   extern __shared__ uint4 memory[];
   auto* const summaries = reinterpret_cast<Summary*>(memory);
   const Size row = blockIdx.x;
   const T* const from = p.x.at(row, 0);
+  T* const to = p.y.at(row, 0);
   const int live = static_cast<int>(p.live_columns(row, cols));
-  const Cuts<T> cuts(from, min(live, staged));
-  T* const logits = reinterpret_cast<T*>(memory + summary_packs(cols)) + cuts.lead;
-#pragma unroll 2
-  for (int col = cuts.first_whole(); col < cuts.end; col += blockDim.x * N) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
-                     static_cast<unsigned>(__cvta_generic_to_shared(logits + col))),
-                 "l"(from + col)
-                 : "memory");
-  }
-  if (cuts.single() < cuts.cols) logits[cuts.single()] = from[cuts.single()];
+  T* const logits = reinterpret_cast<T*>(memory + summary_packs(cols)) + Cuts<T>(to, cols).lead;
   const bool scores = p.loss && threadIdx.x == 0;
   const Scorer<T> scorer(p, row, scores ? p.label(row, live) : live, live);
 
-  const int own = threadIdx.x / kWarp * kPiece;
   const int round = blockDim.x / kWarp * kPiece;
 #pragma unroll 1
-  for (int col = staged + own; col < live; col += round) {
+  for (int col = threadIdx.x / kWarp * kPiece; col < live; col += round) {
     const int later = col + round + threadIdx.x % kWarp * kLaneColumns;
-    if (later < live) prefetch(from + later);
-    summarise(p, from + col, live - col, summaries[col / kPiece]);
+    if (sizeof(T) == 2 && later < live) prefetch(from + later);
+    summarise(p, from + col, live - col, summaries[col / kPiece],
+              col < kept ? logits + col : nullptr);
   }
-  asm volatile("cp.async.wait_all;" ::: "memory");
-  __syncthreads();
-#pragma unroll 1
-  for (int col = own; col < cuts.cols; col += round)
-    summarise(p, logits + col, live - col, summaries[col / kPiece]);
   __syncthreads();
 
   const Summary whole = merge(p, summaries, live);
   if (scores) p.loss[row] = scorer.loss(p, whole);
-  T* const to = p.y.at(row, 0);
   // The rest goes first, while L2 has it.
-  if (staged < cols)
-    write_run<4>(p, whole, from + staged, live - staged, to + staged, cols - staged);
-  write_run<2>(p, whole, logits, live, to, staged);
+  if (kept < cols) write_run<4>(p, whole, from + kept, live - kept, to + kept, cols - kept);
+  write_run<2>(p, whole, logits, live, to, kept);
 }
 
 // The last pieces go first, so that L2 still has the first ones for the next launch.
@@ -218,9 +188,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   const auto within = [&](Size end) {
     return static_cast<int>(max(min(end - first, length), Size{0}));
   };
-  for (int col = threadIdx.x * kLaneColumns; p.y && col < within(live);
-       col += kThreads * kLaneColumns)
-    prefetch(p.x.at(row, first + col));
+  const int ahead = threadIdx.x * kLaneColumns;
+  if (p.y && ahead < within(live)) prefetch(p.x.at(row, first + ahead));
   const Size label = p.loss && threadIdx.x == 0 ? p.label(row, live) : live;
   const Size scored = label < live ? label : 0;
   const bool scores = p.loss && threadIdx.x == 0 && scored >= first && scored < first + length;
@@ -232,24 +201,23 @@ __global__ void __launch_bounds__(kThreads, 2)
     write_run<4>(p, whole, p.x.at(row, first), within(live), p.y.at(row, first), within(cols));
 }
 
-void run_staged(const Call& call, const SoftmaxOperands& operands) {
+void run_by_rows(const Call& call, const SoftmaxOperands& operands) {
   constexpr int kOtherSharedBytes = 2048;  // the team's buffers
   const Tensor& x = operands.x;
   const int most = most_shared_bytes() - kOtherSharedBytes;
+  // For halves, a second block to the multiprocessor is worth reading a third of the row twice.
+  const bool shares = x.element_bytes == 2 && 8 * x.cols <= Size{3} * most;
   const Size fixed = Size{summary_packs(x.cols) + 1} * kPackBytes;
-  const Size room = (most - fixed) / x.element_bytes;
-  const Size staged = x.cols <= room ? x.cols : room / kPiece * kPiece;
-  const auto bytes = static_cast<std::size_t>(fixed + staged * x.element_bytes);
-  // A multiprocessor then has all its threads at work, on as many rows as its memory holds.
-  constexpr std::size_t kBytesToAThread = 216;
-  constexpr Size kFewRows = 132;
-  const auto threads = static_cast<unsigned>(std::clamp<std::size_t>(
-      std::bit_ceil(bytes / kBytesToAThread), x.rows <= kFewRows ? kThreads : 128, kMostThreads));
+  const Size room = ((shares ? most / 2 - kOtherSharedBytes : most) - fixed) / x.element_bytes;
+  const Size kept = std::min(x.cols, room / kPiece * kPiece);
+  const auto bytes =
+      static_cast<std::size_t>(fixed + ceil_div(kept, kPiece) * kPiece * x.element_bytes);
+  const unsigned threads = shares ? kThreads : kMostThreads;
   with_storage(call, [&]<class T>() {
     // Always the same value, so that calls from several threads do not undo each other's.
-    cudaFuncSetAttribute(staged_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
-    call.launch(staged_kernel<T>, {x.rows, threads, 1, bytes}, operands, static_cast<int>(x.cols),
-                static_cast<int>(staged));
+    cudaFuncSetAttribute(row_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+    call.launch(row_kernel<T>, {x.rows, threads, 1, bytes}, operands, static_cast<int>(x.cols),
+                static_cast<int>(kept));
   });
 }
 
@@ -277,14 +245,12 @@ void run_in_two_launches(Call& call, const SoftmaxOperands& operands) {
 }  // namespace
 
 void run_long_rows(Call& call, const SoftmaxOperands& operands) {
-  // A row that one block is quick over needs no second launch, however few there are.
-  constexpr Size kQuickRow = 20 * kPiece;
-  constexpr Size kLongestStaged = 512 * kPiece;
+  constexpr Size kMostBytes = Size{768} << 10;
   constexpr Size kRowsToFill = 64;
   const Tensor& x = operands.x;
-  const bool fills = x.cols <= kQuickRow || (x.rows >= kRowsToFill && x.cols <= kLongestStaged);
+  const bool fills = x.rows >= kRowsToFill && x.cols * x.element_bytes < kMostBytes;
   if (!operands.y.present || !fills) return run_in_two_launches(call, operands);
-  if (call.ready()) run_staged(call, operands);
+  if (call.ready()) run_by_rows(call, operands);
 }
 
 }  // namespace kassay::cuda

@@ -84,7 +84,9 @@ struct SoftmaxProblem {
   }
 };
 
-// For rows too long for registers to hold well.
+// For rows too long for registers to hold well: those that fit shared memory, and the others.
+bool can_stage(const Tensor& x);
+void run_staged(const Call& call, const SoftmaxOperands& operands);
 void run_long_rows(Call& call, const SoftmaxOperands& operands);
 
 }  // namespace kassay::cuda

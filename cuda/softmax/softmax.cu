@@ -1,5 +1,6 @@
 // Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
-// registers the exponentials replace x, so each is computed once. Longer rows go to long_rows.cu.
+// registers the exponentials replace x, so each is computed once. Longer rows go to staged.cu and
+// long_rows.cu.
 //
 // References: reference/softmax/cross_entropy.hpp, softmax.hpp
 // Contract: contracts/ops/softmax/softmax.cpp
@@ -80,8 +81,9 @@ float validated_scale(double scale, double factor) {
 
 void run_softmax(Call& call, const SoftmaxOperands& operands) {
   const Tensor& x = operands.x;
-  if (x.cols > kLongestHeldRow) return run_long_rows(call, operands);
-  run_rows<Softmax>(call, {x, operands.y}, operands);
+  if (x.cols <= kLongestHeldRow) return run_rows<Softmax>(call, {x, operands.y}, operands);
+  if (!can_stage(x)) return run_long_rows(call, operands);
+  if (call.ready()) run_staged(call, operands);
 }
 
 void softmax(const kassay_softmax_args& args, Call& call) {

@@ -1,5 +1,10 @@
 # Every kernel through the whole suite, on a GPU if there is one.
 add_test(NAME kernels_pass_the_suite COMMAND kassay check)
+# Paths that only a case of many millions of elements takes. Little shared memory makes them sooner.
+add_test(NAME long_rows_in_blocks_pass
+         COMMAND kassay check cross_entropy --dtype bf16 --emulate l40s --workload "rows=64 cols=56003 probs")
+add_test(NAME pieces_through_the_cache_pass
+         COMMAND kassay check normalize_rows --dtype f32 --workload "rows=66 cols=70001")
 
 # The stand-in comes first, so that the kernels find it by its soname.
 kassay_test(cuda_interface_test SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
