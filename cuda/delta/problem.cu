@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cuda/common/any_layout.cuh"
 #include "cuda/common/grouped_heads.hpp"
 
 namespace kassay::cuda {
@@ -29,15 +30,14 @@ __global__ void __launch_bounds__(kWarp)
   }
 }
 
-// The rows of y before the first sequence and after the last.
-template <class T>
+// The rows of y before the first sequence and after the last. A token has `each` of them.
 __global__ void __launch_bounds__(kClearingThreads)
-    clear_unowned_kernel(View<T> y, DeltaShape shape) {
-  const Size first = shape.offsets[0] * shape.value_heads;
-  const Size owned = shape.offsets[shape.batch] * shape.value_heads - first;
-  for (Size row = blockIdx.x; row < shape.steps * shape.value_heads - owned; row += gridDim.x) {
-    for (int col = threadIdx.x; col < shape.value_size; col += kClearingThreads)
-      *y.at(row < first ? row : row + owned, col) = T{};
+    clear_unowned_kernel(AnyReals y, Size each, Size cols, DeltaShape shape) {
+  const Size first = shape.offsets[0] * each;
+  const Size owned = shape.offsets[shape.batch] * each - first;
+  for (Size row = blockIdx.x; row < shape.steps * each - owned; row += gridDim.x) {
+    for (Size col = threadIdx.x; col < cols; col += kClearingThreads)
+      y.set(row < first ? row : row + owned, col, 0);
   }
 }
 
@@ -58,10 +58,8 @@ DeltaShape shape_of(const Args& args, Size batch, Size steps, Size heads, Size v
           .eps = static_cast<float>(args.eps)};
 }
 
-}  // namespace
-
-std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& call,
-                                    bool halves_only) {
+template <class Args>
+DeltaProblem inputs_of_sequences(const Args& args, Call& call, bool halves_only) {
   const Tensor q = call.input("q", args.q, {args.offsets != nullptr ? 1 : kAny, kAny, kAny, kAny});
   if (halves_only && q.type == Type::f32) refuse("q must be f16 or bf16");
   const int key_size = head_size_of(q, "key_size");
@@ -79,24 +77,44 @@ std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& ca
   const Shape states = {batch, value_heads, key_size, v.cols};
   const Tensor initial_state = call.input("initial_state", args.initial_state, states,
                                           {.type = Type::second, .optional = true});
-  const Tensor y = call.output("y", args.y, {items, steps, value_heads, v.cols});
-  const Tensor final_state =
-      call.output("final_state", args.final_state, states,
-                  {.type = Type::second, .optional = true, .over = {&initial_state}});
   auto* tidy = reinterpret_cast<std::uint32_t*>(call.scratch(offsets.cols));
+  if (offsets.present) shape.offsets = tidy;
+  return {q, k, v, g, beta, initial_state, {}, {}, shape, offsets};
+}
+
+}  // namespace
+
+DeltaProblem inputs_of(const kassay_delta_rule_chunked_backward_args& args, Call& call) {
+  return inputs_of_sequences(args, call, true);
+}
+
+void tidy_offsets(const Call& call, const DeltaProblem& p) {
+  if (!p.offsets.present) return;
+  call.launch(tidy_offsets_kernel, {1, kWarp}, static_cast<const std::uint32_t*>(p.offsets.data),
+              const_cast<std::uint32_t*>(p.shape.offsets), p.offsets.cols,
+              std::min<Size>(p.shape.steps, UINT32_MAX));
+}
+
+void clear_unowned(const Call& call, const DeltaProblem& p, const Tensor& output) {
+  if (!p.offsets.present || !output.present || output.rows == 0) return;
+  call.launch(clear_unowned_kernel,
+              {std::min(ceil_div(output.rows, 64), kMostClearingBlocks), kClearingThreads}, output,
+              output.rows / p.shape.steps, output.cols, p.shape);
+}
+
+std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& call,
+                                    bool halves_only) {
+  DeltaProblem p = inputs_of_sequences(args, call, halves_only);
+  const DeltaShape& shape = p.shape;
+  p.y = call.output("y", args.y, {p.v.shape[0], shape.steps, shape.value_heads, p.v.cols});
+  p.final_state = call.output("final_state", args.final_state,
+                              {shape.batch, shape.value_heads, shape.key_size, p.v.cols},
+                              {.type = Type::second, .optional = true, .over = {&p.initial_state}});
   if (!call.ready()) return std::nullopt;
 
-  if (offsets.present) {
-    shape.offsets = tidy;
-    call.launch(tidy_offsets_kernel, {1, kWarp}, static_cast<const std::uint32_t*>(offsets.data),
-                tidy, offsets.cols, std::min<Size>(steps, UINT32_MAX));
-    with_storage(call, [&]<class T>() {
-      call.launch(clear_unowned_kernel<T>,
-                  {std::min(ceil_div(y.rows, 64), kMostClearingBlocks), kClearingThreads}, y,
-                  shape);
-    });
-  }
-  return DeltaProblem{q, k, v, g, beta, initial_state, y, final_state, shape};
+  tidy_offsets(call, p);
+  clear_unowned(call, p, p.y);
+  return p;
 }
 
 std::optional<DeltaProblem> prepare(const kassay_delta_rule_decode_args& args, Call& call) {
@@ -116,7 +134,7 @@ std::optional<DeltaProblem> prepare(const kassay_delta_rule_decode_args& args, C
       call.output("final_state", args.final_state, states,
                   {.type = Type::second, .optional = true, .over = {&initial_state}});
   if (!call.ready()) return std::nullopt;
-  return DeltaProblem{q, k, v, g, beta, initial_state, y, final_state, shape};
+  return DeltaProblem{q, k, v, g, beta, initial_state, y, final_state, shape, {}};
 }
 
 }  // namespace kassay::cuda

@@ -32,11 +32,13 @@ struct AnyView {
 
 // Some columns of one head's state, through one sequence.
 struct Track {
-  Size head, value_head;
+  Size item, head, value_head;
   Size state_row;
   Size first, end;  // tokens
   int part;         // of the columns
 };
+
+inline constexpr float kLeastSquares = 1e-12F;
 
 // Tokens are numbered through the whole batch.
 struct DeltaShape {
@@ -48,26 +50,33 @@ struct DeltaShape {
   bool l2norm;
   float eps;
 
+  // The item's first token.
+  __device__ Size start_of(Size item) const {
+    return offsets != nullptr ? offsets[item] : item * steps;
+  }
+
   __device__ Track track(unsigned parts) const {
     const Size state = blockIdx.x / parts;
     const auto [item, value_head] = by_value_heads.divide(state);
-    return {.head = by_group.divide(value_head).quotient,
+    return {.item = item,
+            .head = by_group.divide(value_head).quotient,
             .value_head = value_head,
             .state_row = state * key_size,
-            .first = offsets != nullptr ? offsets[item] : item * steps,
-            .end = offsets != nullptr ? offsets[item + 1] : (item + 1) * steps,
+            .first = start_of(item),
+            .end = start_of(item + 1),
             .part = static_cast<int>(blockIdx.x % parts)};
   }
 
   // What a query or a key is multiplied by.
   __device__ float normaliser(float squares) const {
-    return l2norm ? rsqrtf(fmaxf(squares + eps, 1e-12F)) : 1.0F;
+    return l2norm ? rsqrtf(fmaxf(squares + eps, kLeastSquares)) : 1.0F;
   }
 };
 
 struct DeltaProblem {
   Tensor q, k, v, g, beta, initial_state, y, final_state;
   DeltaShape shape;
+  Tensor offsets;
 };
 
 template <class T>
@@ -92,5 +101,12 @@ struct DeltaOperands {
 std::optional<DeltaProblem> prepare(const kassay_delta_rule_args& args, Call& call,
                                     bool halves_only);
 std::optional<DeltaProblem> prepare(const kassay_delta_rule_decode_args& args, Call& call);
+
+// For the backward, which has more operands: validates those that the forward reads. Once the call
+// is ready, tidy_offsets() must come first.
+DeltaProblem inputs_of(const kassay_delta_rule_chunked_backward_args& args, Call& call);
+void tidy_offsets(const Call& call, const DeltaProblem& problem);
+// Enqueues zeros for the steps of no sequence.
+void clear_unowned(const Call& call, const DeltaProblem& problem, const Tensor& output);
 
 }  // namespace kassay::cuda

@@ -19,6 +19,8 @@ struct DeltaRule {
   using Row = Eigen::Matrix<Real, 1, Eigen::Dynamic>;
   using State = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+  static constexpr Real kLeastSquares = 1e-12F;
+
   // One value head through one sequence.
   struct Track {
     Index head, state_row, first, end;
@@ -51,8 +53,12 @@ struct DeltaRule {
     return states.middleRows(track.state_row, k.cols());
   }
 
+  [[nodiscard]] Real length_of(const Row& x) const {
+    return std::sqrt(std::max(x.squaredNorm() + eps, kLeastSquares));
+  }
+
   [[nodiscard]] Row normalised(Row x) const {
-    if (l2norm) x /= std::sqrt(std::max(x.squaredNorm() + eps, static_cast<Real>(1e-12F)));
+    if (l2norm) x /= length_of(x);
     return x;
   }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "contracts/contract/budget.hpp"
-#include "reference/delta/delta_rule.hpp"
+#include "reference/delta/backward.hpp"
 
 namespace kassay::ops {
 
@@ -26,7 +26,13 @@ reference::DeltaRule<Real> delta_rule_of(const Values<Real>& v) {
           v.real("eps")};
 }
 
+template <class Real>
+reference::DeltaBackward<Real> delta_backward_of(const Values<Real>& v) {
+  return {delta_rule_of(v), v["dy"], v["dfinal_state"]};
+}
+
 void recurrence_budget(Budget& b);
 void chunked_budget(Budget& b);
+void chunked_backward_budget(Budget& b);
 
 }  // namespace kassay::ops

@@ -1,6 +1,6 @@
-// Reference: reference/delta/delta_rule.hpp
-// Kernels: cuda/delta/chunked.cu, decode.cu, recurrence.cu
-// Check: kassay check delta_rule delta_rule_chunked delta_rule_decode
+// References: reference/delta/backward.hpp, delta_rule.hpp
+// Kernels: cuda/delta/backward.cu, chunked.cu, decode.cu, recurrence.cu
+// Check: kassay check delta
 #include "contracts/contract/unfused.hpp"
 #include "contracts/contract/vocabulary.hpp"
 #include "contracts/ops/delta/budget.hpp"
@@ -251,6 +251,88 @@ const Contract& delta_rule_chunked = declare(form(
           chunked_budget},
      .workloads = {kPrefill},
      .required_cases = kRequiredCases}));
+
+// The factors that a chunked form rounds are products of the two lengths, or shorter.
+void shrink_upstream(Values<double>& v) {
+  constexpr double kLargestProduct = 0x1p14;
+  if (static_cast<DType>(v.integer("dtype")) != DType::f16) return;
+  const auto backward = delta_backward_of(v);
+  const auto& op = backward.op;
+  double most = 0;
+  op.for_each_track([&](const auto& track) {
+    double of_forward = 0;
+    double of_backward = 0;
+    backward.walk(track, [&](const auto& at) {
+      const Index row = at.step.row;
+      of_forward = std::max(of_forward, 1 + at.decayed.norm() + op.v.row(row).matrix().norm());
+      of_backward =
+          std::max(of_backward, at.dstate.norm() +
+                                    std::max(op.scale, 1.0) * backward.dy.row(row).matrix().norm());
+    });
+#pragma omp critical
+    most = std::max(most, of_forward * of_backward);
+  });
+  if (!(most > kLargestProduct)) return;
+  for (const char* name : {"dy", "dfinal_state"})
+    v[name] *= std::exp2(-std::ceil(std::log2(most / kLargestProduct)));
+}
+
+// The forward's inputs, the gradients of its outputs, and those of its inputs.
+std::vector<Operand> operands_of_backward(const Contract& forward) {
+  std::vector<Operand> all;
+  std::vector<Operand> gradients;
+  for (const Operand& operand : forward.operands) {
+    if (operand.is_input()) all.push_back(operand);
+    if (operand.holds_integers()) continue;
+    Operand of{.name = "d" + operand.name,
+               .shapes = operand.shapes,
+               .second_type = operand.second_type,
+               .optional = operand.optional || operand.is_input()};
+    if (operand.is_input()) of.role = Operand::Role::output;
+    if (operand.is_output()) of.range = {-256, 256};
+    if (operand.is_output() && operand.optional) of.when_absent = "0";
+    (operand.is_input() ? gradients : all).push_back(of);
+  }
+  all.insert(all.end(), gradients.begin(), gradients.end());
+  return all;
+}
+
+const Contract& delta_rule_chunked_backward = declare({
+    .name = "delta_rule_chunked_backward",
+    .forward = &delta_rule_chunked,
+    .meaning = "The gradients of `delta_rule_chunked`, from its inputs alone. Those of q and k are "
+               "summed over a group, and go through `l2norm`. Steps of no sequence get zeros.",
+    .operands = operands_of_backward(delta_rule_chunked),
+    .parameters = delta_rule_chunked.parameters,
+    .domain = Assumption{"bounded_gradients",
+                         "In f16, a sequence's largest 1 + |S| + |v| times its largest |dS| + "
+                         "max(scale, 1) |dy| is at most 2^14, each length being that of one head.",
+                         shrink_upstream},
+    .arrange = vary_decay,
+    .reference =
+        [](auto& v) {
+          delta_backward_of(v).run(
+              {v["dq"], v["dk"], v["dv"], v["dg"], v["dbeta"], v["dinitial_state"]});
+        },
+    .budget =
+        {"The state's gradient has the budget of the state, counted from the sequence's end. "
+         "Both errors are carried through each formula, and add up at random over the "
+         "columns, as far as the columns themselves do. dg may be a running sum over 64 "
+         "steps of terms that are each off by 4r. Each head's share of dq and dk may be stored.",
+         chunked_backward_budget},
+    .flops = "(ragged ? 1 : batch) * steps * value_heads * key_size * value_size * 19",
+    .workloads = {"batch=4 steps=4096 heads=16 group=2 key_size=128 value_size=128 l2norm=1 g=f32 "
+                  "dq dk dv dg dbeta"},
+    .required_cases = {"steps=136 key_size=128 value_size=128 l2norm=1 ragged=0 g=f32",
+                       "batch=4 steps=200 key_size=64 value_size=72 ragged=1 g=bf16",
+                       "batch=3 steps=150 group=2 key_size=24 value_size=20 l2norm=1 ragged=1",
+                       "batch=2 steps=70 heads=2 key_size=33 value_size=17 l2norm=1 values=sparse",
+                       "batch=40 steps=90 key_size=4 value_size=3 ragged=1 values=outliers",
+                       "steps=70 key_size=256 value_size=24 l2norm=1 g=f16",
+                       "steps=130 key_size=16 value_size=64 ragged=0 values=constant",
+                       "steps=2048 key_size=16 value_size=8 l2norm=1 ragged=0",
+                       "steps=1024 key_size=8 value_size=4 l2norm=1 ragged=0 values=positive"},
+});
 
 }  // namespace
 }  // namespace kassay::ops
