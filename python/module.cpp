@@ -34,22 +34,31 @@ nb::object copy_of(const double* values, const bridge::Sizes& shape) {
   return nb::cast(view, nb::rv_policy::reference).attr("copy")();
 }
 
-// A DLPack array of bf16, which NumPy refuses, as a copy in uint16. None for any other array.
-nb::object bfloat16_bits(nb::handle object) {
-  nb::ndarray<nb::ro> array;
-  constexpr nb::dlpack::dtype kBfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat),
-                                        16, 1};
-  if (!nb::try_cast(object, array, false) || array.dtype() != kBfloat16) return nb::none();
+template <class Bits>
+nb::object bits_of(const nb::ndarray<nb::ro>& array) {
   const int device = array.device_type();
   if (device != nb::device::cpu::value && device != nb::device::cuda_host::value &&
       device != nb::device::cuda_managed::value)
     throw nb::value_error("a DLPack array is in memory that the host cannot read");
   const std::vector<std::size_t> sizes(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  static constexpr std::uint16_t kNothing = 0;
-  const nb::ndarray<nb::numpy, const std::uint16_t> view(
-      array.size() > 0 ? array.data() : &kNothing, sizes.size(), sizes.data(), {},
-      array.stride_ptr());
+  static constexpr Bits kNothing = 0;
+  const nb::ndarray<nb::numpy, const Bits> view(array.size() > 0 ? array.data() : &kNothing,
+                                                sizes.size(), sizes.data(), {}, array.stride_ptr());
   return nb::cast(view, nb::rv_policy::reference).attr("copy")();
+}
+
+// For a DLPack array of a type that NumPy refuses: that type, and a copy as unsigned integers.
+nb::object narrow_bits(nb::handle object) {
+  using Code = nb::dlpack::dtype_code;
+  nb::ndarray<nb::ro> array;
+  const auto is = [&](Code code, std::uint8_t bits) {
+    return array.dtype() == nb::dlpack::dtype{static_cast<std::uint8_t>(code), bits, 1};
+  };
+  if (!nb::try_cast(object, array, false)) return nb::none();
+  if (is(Code::Bfloat, 16)) return nb::make_tuple("bf16", bits_of<std::uint16_t>(array));
+  if (is(Code::Float8_E4M3FN, 8)) return nb::make_tuple("e4m3", bits_of<std::uint8_t>(array));
+  if (is(Code::Float8_E5M2, 8)) return nb::make_tuple("e5m2", bits_of<std::uint8_t>(array));
+  return nb::none();
 }
 
 // Operands by name, settings by name, and the storage type.
@@ -286,7 +295,7 @@ NB_MODULE(_core, module) {
       .def_rw("differentiable", &kassay::Inferred::differentiable)
       .def_rw("has_sums", &kassay::Inferred::has_sums);
 
-  module.def("bfloat16_bits", &bfloat16_bits);
+  module.def("narrow_bits", &narrow_bits);
   module.def("op_names", &bridge::op_names);
   module.def("op_info", &bridge::op_info);
   module.def("declare", &declare);

@@ -31,7 +31,9 @@ def random_operand(row: Row, name: str, device: str) -> Any:
         return torch.randint(-(2**31), 2**31, shape, device=device, dtype=torch.int32)
     # Indices, spread evenly, and distinct where there are enough.
     settings = row["case"]["settings"]
-    count = settings.get("table_rows") or settings.get("cols") or 1
+    count = (
+        settings.get("position_count") or settings.get("table_rows") or settings.get("cols") or 1
+    )
     spread = torch.randperm(max(shape.numel(), count), device=device) % count
     return spread[: shape.numel()].view(shape)
 

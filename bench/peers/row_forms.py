@@ -60,26 +60,35 @@ def layer_norm_backward_from_output(
     return dx.addcmul_(slope, factor) if accumulate else slope * factor
 
 
+def gain(gamma: Any, offset: float, x: Any) -> Any:
+    if offset == 0:
+        return gamma
+    return (x.new_ones(x.shape[1]) if gamma is None else gamma) + offset
+
+
 @form(gives="y rstd")
-def rms_norm(x: Any, eps: float, gamma: Any = None) -> Any:
-    return aten._fused_rms_norm(x, x.shape[1:], gamma, eps)
+def rms_norm(x: Any, eps: float, gamma_offset: float, gamma: Any = None) -> Any:
+    return aten._fused_rms_norm(x, x.shape[1:], gain(gamma, gamma_offset, x), eps)
 
 
 @form(
     gives="dx dgamma",
     arrange=lambda x, eps: {"rstd": (x.float().square().mean(1) + eps).rsqrt()},
-    usual=lambda x, gamma, dy, eps: gradients(
-        lambda x, gamma: functional.rms_norm(x, x.shape[1:], gamma, eps), [x, gamma], dy
+    usual=lambda x, gamma, dy, eps, gamma_offset: gradients(
+        lambda x, gamma: functional.rms_norm(x, x.shape[1:], gamma + gamma_offset, eps),
+        [x, gamma],
+        dy,
     ),
 )
-def rms_norm_backward(x: Any, gamma: Any, rstd: Any, dy: Any) -> Any:
-    return aten._fused_rms_norm_backward(dy, x, x.shape[1:], rstd[:, None], gamma, [True] * 2)
+def rms_norm_backward(x: Any, gamma: Any, rstd: Any, dy: Any, gamma_offset: float) -> Any:
+    weight = gain(gamma, gamma_offset, x)
+    return aten._fused_rms_norm_backward(dy, x, x.shape[1:], rstd[:, None], weight, [True] * 2)
 
 
 @form(gives="residual y rstd")
-def add_rms_norm(x: Any, update: Any, gamma: Any, eps: float) -> Any:
+def add_rms_norm(x: Any, update: Any, gamma: Any, eps: float, gamma_offset: float) -> Any:
     residual = x + update
-    return residual, *rms_norm(residual, eps, gamma)
+    return residual, *rms_norm(residual, eps, gamma_offset, gamma)
 
 
 def of_channels(x: Any, eps: float) -> dict[str, Any]:
@@ -128,15 +137,25 @@ has("mask_padding", lambda mask, y, fill: mask_of(mask[:, None, None], y.shape, 
 
 # PyTorch saves the logarithms of `probs`, which are the same traffic.
 @form(gives="loss probs", finish=lambda loss, logs: (loss, logs.exp()))
-def cross_entropy(logits: Any, target: Any) -> Any:
+def cross_entropy(logits: Any, target: Any, ignore_index: int, label_smoothing: float) -> Any:
     logs = logits.log_softmax(1)
-    return functional.nll_loss(logs, target, reduction="none"), logs
+    keys: dict[str, Any] = {"ignore_index": ignore_index, "reduction": "none"}
+    if label_smoothing:
+        return functional.cross_entropy(
+            logits, target, label_smoothing=label_smoothing, **keys
+        ), logs
+    return functional.nll_loss(logs, target, **keys), logs
 
 
 @form(gives="dlogits")
-def cross_entropy_backward(probs: Any, target: Any, dloss: Any) -> Any:
-    slope = dloss[:, None].to(probs.dtype)
-    return (probs * slope).scatter_add_(1, target[:, None], -slope)
+def cross_entropy_backward(
+    probs: Any, target: Any, dloss: Any, ignore_index: int, label_smoothing: float
+) -> Any:
+    slope = (dloss * (target != ignore_index))[:, None].to(probs.dtype)
+    shares = probs - label_smoothing / probs.shape[1] if label_smoothing else probs
+    return (shares * slope).scatter_add_(
+        1, target[:, None].clamp(min=0), (label_smoothing - 1) * slope
+    )
 
 
 def turned(heads: Any, cos: Any, sin: Any) -> Any:
@@ -145,24 +164,43 @@ def turned(heads: Any, cos: Any, sin: Any) -> Any:
 
 
 def rope_tables(
-    cos: Any, sin: Any, tables: int, seg: int, head_size: int, base: float, like: Any
+    cos: Any,
+    sin: Any,
+    tables: int,
+    seg: int,
+    by_positions: int,
+    position_count: int,
+    rotary_size: int,
+    base: float,
+    like: Any,
 ) -> dict[str, Any]:
     """A model makes its tables once."""
+    count = position_count if by_positions else seg
     if not tables:
-        pairs, positions = (torch.arange(n, device=like.device) for n in (head_size // 2, seg))
-        angles = positions[:, None] * base ** (-2 * pairs.double() / head_size)
+        pairs, positions = (torch.arange(n, device=like.device) for n in (rotary_size // 2, count))
+        angles = positions[:, None] * base ** (-2 * pairs.double() / rotary_size)
         cos, sin = angles.cos(), angles.sin()
-    return {"c": cos[:seg, None].to(like.dtype), "s": sin[:seg, None].to(like.dtype)}
+    return {"c": cos[:count, None].to(like.dtype), "s": sin[:count, None].to(like.dtype)}
 
 
 @form(prepare=rope_tables)
-def rope(x: Any, c: Any, s: Any, heads: int, seg: int, head_size: int) -> Any:
-    return turned(x.view(-1, seg, heads, head_size), c, s).view(x.shape)
+def rope(x: Any, c: Any, s: Any, heads: int, interleaved: int, positions: Any = None) -> Any:
+    if positions is not None:
+        c, s = c[positions], s[positions]
+    rows = x.view(-1, len(c), heads, x.shape[1] // heads)
+    front, back = rows.tensor_split([2 * c.shape[-1]], -1)
+    if interleaved:
+        front = turned(front.unflatten(-1, (-1, 2)), c[..., None], s[..., None]).flatten(-2)
+    else:
+        front = turned(front, c, s)
+    return (torch.cat([front, back], -1) if back.numel() else front).view(x.shape)
 
 
 @form(gives="dx", prepare=rope_tables)
-def rope_backward(dy: Any, c: Any, s: Any, heads: int, seg: int, head_size: int) -> Any:
-    return rope(dy, c, -s, heads, seg, head_size)
+def rope_backward(
+    dy: Any, c: Any, s: Any, heads: int, interleaved: int, positions: Any = None
+) -> Any:
+    return rope(dy, c, -s, heads, interleaved, positions)
 
 
 def normed_and_turned(heads: Any, gamma: Any, cos: Any, sin: Any, eps: float) -> Any:

@@ -52,3 +52,19 @@ for op, function in (
     ("delta_rule_chunked", "chunk_gated_delta_rule"),
 ):
     has(op, from_fla(function), gives="y final_state", prepare=as_tokens, peers=("fla",))
+
+
+def recorded_chunks(q: Any, k: Any, v: Any, g: Any, beta: Any, l2norm: int) -> dict[str, Any]:
+    tokens = as_tokens(q, k, v, g, beta)["tokens"]
+    tokens = {name: x.detach().requires_grad_() for name, x in tokens.items()}
+    y, _ = from_fla("chunk_gated_delta_rule")(tokens, None, l2norm)
+    return {"inputs": list(tokens.values()), "y": y}
+
+
+has(
+    "delta_rule_chunked_backward",
+    attention_backward,
+    gives="dq dk dv dg dbeta",
+    prepare=recorded_chunks,
+    peers=("fla",),
+)

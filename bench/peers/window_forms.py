@@ -69,28 +69,36 @@ def as_filters(w: Any, taps: int) -> dict[str, Any]:
     return {"filters": w.T.contiguous()[:, None, None]}
 
 
-def depthwise(x: Any, w: Any) -> Any:
+def depthwise(x: Any, w: Any, causal: int, bias: Any = None) -> Any:
     taps, channels = w.shape
-    padded = functional.pad(x.T[None], ((taps - 1) // 2, taps // 2))
-    return functional.conv1d(padded, w.T[:, None], groups=channels)[0].T
+    padded = functional.pad(x.T[None], (taps - 1, 0) if causal else ((taps - 1) // 2, taps // 2))
+    return functional.conv1d(padded, w.T[:, None], bias, groups=channels)[0].T
 
 
 @form(prepare=as_filters, usual=depthwise)
-def depthwise_conv1d(x: Any, filters: Any, seg: int, taps: int, channels: int) -> Any:
-    image = functional.conv2d(as_image(x, seg), filters, padding=(0, taps // 2), groups=channels)
-    return as_rows(image)
-
-
-@form(gives="dx dw", prepare=as_filters, usual=lambda x, w, dy: gradients(depthwise, [x, w], dy))
-def depthwise_conv1d_backward(
-    x: Any, filters: Any, dy: Any, dx: Any, dw: Any, seg: int, taps: int, channels: int
+def depthwise_conv1d(
+    x: Any, filters: Any, seg: int, taps: int, causal: int, bias: Any = None
 ) -> Any:
-    wanted = [dx is not None, dw is not None, False]
+    padding = (0, taps - 1 if causal else taps // 2)
+    image = functional.conv2d(as_image(x, seg), filters, bias, padding=padding, groups=len(filters))
+    return as_rows(image[..., :seg])
+
+
+def depthwise_gradients(x: Any, w: Any, dy: Any, causal: int) -> Any:
+    inputs = [x, w, torch.zeros_like(w[0])]
+    return gradients(lambda x, w, bias: depthwise(x, w, causal, bias), inputs, dy)
+
+
+@form(gives="dx dw dbias", prepare=as_filters, usual=depthwise_gradients)
+def depthwise_conv1d_backward(
+    x: Any, filters: Any, dy: Any, dx: Any, dw: Any, dbias: Any, seg: int, taps: int, channels: int
+) -> Any:
+    wanted = [one is not None for one in (dx, dw, dbias)]
     images = as_image(dy, seg), as_image(x, seg), filters
-    of_x, of_w, _ = aten.convolution_backward(
-        *images, None, [1, 1], [0, taps // 2], [1, 1], False, [0, 0], channels, wanted
+    of_x, of_w, of_bias = aten.convolution_backward(
+        *images, [channels], [1, 1], [0, taps // 2], [1, 1], False, [0, 0], channels, wanted
     )
-    return None if dx is None else as_rows(of_x), None if dw is None else of_w[:, 0, 0].T
+    return None if dx is None else as_rows(of_x), None if dw is None else of_w[:, 0, 0].T, of_bias
 
 
 @form()

@@ -217,18 +217,19 @@ def adopted(array: Array) -> Array:
     """An array of any other library comes in through DLPack, and a number or a list as NumPy's."""
     if not _comes_by_dlpack(array):
         return np.asarray(array) if library_of(array).name == "numpy" else array
-    if (bits := _core.bfloat16_bits(array)) is None:
+    if (narrow := _core.narrow_bits(array)) is None:
         return np.from_dlpack(array)
+    dtype, bits = narrow
     # They are a copy, so what a kernel wrote there would be lost.
     bits.flags.writeable = False
-    return bits.view(Library().dtype("bf16"))
+    return bits.view(Library().dtype(dtype))
 
 
 def doubles(array: Array) -> Array:
     if _comes_by_dlpack(array):
         array = _OnHost(array)
-        if (bits := _core.bfloat16_bits(array)) is not None:
+        if (narrow := _core.narrow_bits(array)) is not None and narrow[0] == "bf16":
             # A bf16 is the upper half of an f32.
-            array = (bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+            array = (narrow[1].astype(np.uint32) << np.uint32(16)).view(np.float32)
     array = adopted(array)
     return library_of(array).doubles(array)

@@ -46,9 +46,9 @@ def _on_gpu(
     for name, wanted in plan.items():
         given = operands[name] if name in operands else library.empty(wanted.shape, wanted.dtype)
         array, dtype = given.reshape(wanted.shape), dtype_of(given)
-        if wanted.dtype == "u32":
+        if wanted.dtype in ("u32", "i32"):
             # An i32 that is not negative has the bits of the u32.
-            array, dtype = library.as_int32(array), "u32"
+            array, dtype = library.as_int32(array), wanted.dtype
         address, strides = library.place(array)
         if name in written and address != library.place(given)[0]:
             raise ValueError(f"{name} cannot be written where it lies: pass it packed, as {dtype}")

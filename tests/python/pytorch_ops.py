@@ -24,6 +24,7 @@ ONLY_TIMED = {
     "delta_gates",
     "delta_rule",
     "delta_rule_chunked",
+    "delta_rule_chunked_backward",
     "delta_rule_decode",
     "equilibrate",
     "frame",

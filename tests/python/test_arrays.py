@@ -52,6 +52,18 @@ def test_every_bf16_is_read_with_no_other_package(monkeypatch):
         np.testing.assert_array_equal(kassay.reference.neg(Foreign(tensor)), values)
 
 
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.int8])
+def test_every_quantised_value_comes_through_dlpack(dtype):
+    every = torch.arange(256, dtype=torch.uint8).view(dtype).view(16, 16)
+    scale, y = np.ones(16, np.float32), np.empty((16, 16), np.float32)
+    np.testing.assert_array_equal(
+        kassay.reference.dequantize(Foreign(every), scale), every.double()
+    )
+    finite = every.float().nan_to_num(0, 0, 0).to(dtype)
+    kassay.kernels.dequantize(Foreign(finite), scale, y=y)
+    np.testing.assert_array_equal(y, finite.float())
+
+
 def test_a_kernel_takes_a_dlpack_bf16():
     x = torch.tensor([1.5, -3]).bfloat16()
     y = kassay.kernels.neg(Foreign(x))

@@ -36,6 +36,24 @@ def test_kernels_run_where_the_arrays_are(on_gpu):
     assert kassay.kernels.neg(np.ones(3, np.float16)).tolist() == [-1, -1, -1]
 
 
+def test_kernels_take_pytorchs_quantised_types(on_gpu):
+    device = "cuda" if on_gpu else "cpu"
+    x = torch.randn(3, 32, device=device).half()
+    q, scale = kassay.kernels.quantize(
+        x, format="e5m2", fixed_scale=True, scale=x.new_ones(3).float()
+    )
+    assert (q.dtype, scale.tolist()) == (torch.float8_e5m2, [1, 1, 1])
+    assert torch.equal(q.float(), x.to(torch.float8_e5m2).float())
+
+    # Each word holds the codes 8 to 15, and the zero is 8.
+    words = torch.full((4, 8), 0xFEDCBA98 - 2**32, dtype=torch.int32, device=device)
+    y = kassay.kernels.matmul_int4(torch.ones_like(x), words, x.new_ones(1, 8))
+    assert y.unique().tolist() == [4 * sum(range(8))]
+
+    places = torch.tensor([[2, -1, 0]], device=device)
+    torch.testing.assert_close(kassay.kernels.moe_combine(x, places=places)[0], x[2] + x[0])
+
+
 @pytest.mark.parametrize("functions", [kassay.reference, kassay.kernels])
 def test_bad_calls_are_refused_by_name(functions):
     x = np.ones((2, 6), np.float32)

@@ -16,6 +16,19 @@ JUDGED = [op for op, form in FORMS.items() if form.peers and op != "randn"]
 # PyTorch and flash-linear-attention have no CPU kernel for these.
 GPU_ONLY = re.compile(r"(lstm|gru)_cell|delta_rule|rms_norm_backward")
 SIZES = {"rows": 12, "table_rows": 12, "seg": 4}
+# Beside each op's own workloads, which shrink.
+OPTIONS = {
+    "add_rms_norm": ["rows=3 cols=8 gamma_offset=1 update gamma"],
+    "cross_entropy": ["rows=9 cols=3 ignore_index=1 label_smoothing=0.1"],
+    "cross_entropy_backward": ["rows=9 cols=3 ignore_index=1 label_smoothing=0.1 dlogits"],
+    "depthwise_conv1d": ["rows=12 channels=3 taps=3 seg=6 causal=1 bias"],
+    "depthwise_conv1d_backward": ["rows=12 channels=3 taps=3 seg=6 dx dbias"],
+    "rope": [
+        "rows=6 heads=2 head_size=8 rotary_size=4 seg=3",
+        "rows=6 heads=2 head_size=8 interleaved=1 by_positions=1 position_count=9 positions",
+    ],
+    "rope_backward": ["rows=6 heads=2 head_size=8 rotary_size=6 interleaved=1 dx"],
+}
 
 
 def shrunk(setting):
@@ -27,6 +40,7 @@ def small_rows(command, op, *workloads):
     if not workloads:
         listed = command("describe", op).stdout.split("Benchmark workloads\n")[1].split("\n\n")[0]
         workloads = re.sub(r"(\w+)=(\d+)(?![\w.])", shrunk, listed).splitlines()
+        workloads += OPTIONS.get(op, [])
     flags = [word for one in workloads for word in ("--workload", one.strip())]
     done = command("bench", op, "--candidate", "cpu", "--json", "-", *flags)
     return json.loads(done.stdout)["benchmarks"]["measurements"]

@@ -1,6 +1,7 @@
 """PyTorch, which nobody here wrote, against the contracts and the references."""
 
 import functools
+from pathlib import Path
 
 import kassay
 import numpy as np
@@ -53,15 +54,18 @@ def in_f64(value):
 @pytest.mark.parametrize("op", OPS)
 def test_it_agrees_with_the_reference_in_f64(op):
     function, keys = OPS[op]
+    (folder := Path("calls").resolve()).mkdir()
     keys = {key: value for key, value in keys.items() if key not in ("expect", "dtypes", "as_")}
-    calls = []
 
     @functools.wraps(function)
     def recording(**given):
-        calls.append({name: in_f64(value) for name, value in given.items()})
+        # It runs in a worker.
+        call = {name: in_f64(value) for name, value in given.items()}
+        torch.save(call, folder / f"{len(list(folder.iterdir())):05}")
         return function(**given)
 
-    kassay.check(op, recording, arrays="torch", fuzz=60, raises=False, **keys)
+    kassay.check(op, recording, arrays="torch", fuzz=60, jobs=1, raises=False, **keys)
+    calls = [torch.load(file) for file in sorted(folder.iterdir())]
     written = [one for one in _core.op_info(op).operands if one.is_output]
     outputs = keys.get("outputs") or [one.name for one in written if not one.optional]
     outputs = outputs or [one.name for one in written]

@@ -27,6 +27,18 @@ def replay(command):
     return run
 
 
+def test_a_quantised_checkpoint_gives_its_own_format(replay):
+    x = torch.randn(4, 32)
+    for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.int8):
+        save_file({"q": (20 * x).to(dtype), "scale": torch.ones(4)}, "q.safetensors")
+        replay("dequantize", "q.safetensors", "--save", "kept")
+    words = torch.randint(-(2**31), 2**31, (4, 8), dtype=torch.int32)
+    save_file(
+        {"a": x.half(), "qweight": words, "scales": torch.ones(1, 8).half()}, "gptq.safetensors"
+    )
+    assert replay("matmul_int4", "gptq.safetensors", "--map", "b=qweight")["cases"] == 1
+
+
 def test_every_way_of_saving_gives_the_same_case(replay):
     np.savez("plain.npz", logits=LOGITS, target=TARGET.astype(np.uint32))
     wanted = replay("cross_entropy", "plain.npz")

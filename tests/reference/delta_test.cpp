@@ -38,6 +38,25 @@ BOOST_AUTO_TEST_CASE(the_state_decays_before_it_is_corrected) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(gradients_go_back_through_the_correction_and_the_decay) {
+  // y = q S and S = exp(g) S0 (1 - beta k^2) + beta k v, so the loss is 7 S with S = 6.
+  expect("delta_rule_chunked_backward", unit_sizes({{"steps", 1}}),
+         {{"q", {3}},
+          {"k", {0.5}},
+          {"v", {10}},
+          {"g", {kHalving}},
+          {"beta", {0.5}},
+          {"initial_state", {8}},
+          {"dy", {2}},
+          {"dfinal_state", {1}}},
+         {{"dq", {12}},
+          {"dk", {21}},
+          {"dv", {1.75}},
+          {"dg", {24.5}},
+          {"dbeta", {28}},
+          {"dinitial_state", {3.0625}}});
+}
+
 BOOST_AUTO_TEST_CASE(a_zero_key_stays_zero_under_the_norm) {
   expect("delta_rule_decode", unit_sizes({{"heads", 2}, {"key_size", 2}, {"l2norm", 1}}),
          {{"q", {0, 2, 3, 4}},
