@@ -14,6 +14,19 @@ __device__ auto load_pack(const T* from, Size count, float fill = 0.0F) {
   return cached_pack<T, kPackSize<T>>(from, pack_count<kPackSize<T>>(count), fill);
 }
 
+// Count packs that lie a multiple of their size apart, with `count` elements from the first on. One
+// test serves for all, where they are whole and aligned.
+template <int Count, Reuse Expected = Reuse::possible, class T>
+__device__ auto load_packs(const T* from, int step, int count, float fill = 0.0F) {
+  constexpr int N = kPackSize<T>;
+  if (count >= (Count - 1) * step + N && reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0) {
+    return generate<Count>([&](int k) {
+      return Pack<T, N, true>(Words<T, N>::template load<Expected>(from + k * step));
+    });
+  }
+  return generate<Count>([&](int k) { return load_pack(from + k * step, count - k * step, fill); });
+}
+
 // Rounds and writes the first `count` of a pack's values.
 template <class T, class Values>
 __device__ void write_pack(T* to, const Values& values, Size count) {

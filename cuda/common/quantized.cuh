@@ -20,9 +20,10 @@ class ByteFormat {
         largest_(type == Type::i8     ? 127
                  : type == Type::e4m3 ? 448
                                       : 57344),
-        dropped_bits_(type == Type::e4m3 ? 20 : 21),
+        kept_bits_(type == Type::e4m3 ? 12 : 11),
         least_normal_((type == Type::e4m3 ? 127U - 6 : 127U - 14) << 23U),
-        magic_((dropped_bits_ << 23U) - (least_normal_ >> dropped_bits_)) {}
+        to_code_(1U << kept_bits_),
+        magic_(((32 - kept_bits_) << 23U) - (least_normal_ >> (32 - kept_bits_))) {}
 
   [[nodiscard]] __device__ float largest() const { return largest_; }
 
@@ -52,7 +53,7 @@ class ByteFormat {
       float size;
       asm("min.NaN.f32 %0, %1, %2;" : "=f"(size) : "f"(fabsf(values[i])), "f"(largest_));
       const std::uint32_t binade = max(__float_as_uint(size) & 0x7f800000U, least_normal_);
-      return size + __uint_as_float(binade + (binade >> dropped_bits_) + magic_);
+      return size + __uint_as_float(binade + __umulhi(binade, to_code_) + magic_);
     });
     return bytes_of(0, sums) | (bytes_of(3, values) & 0x80808080U);
   }
@@ -106,8 +107,10 @@ class ByteFormat {
 
   Type type_;
   float largest_;
-  std::uint32_t dropped_bits_;  // of an f32's fraction
-  std::uint32_t least_normal_, magic_;
+  std::uint32_t kept_bits_;  // of an f32
+  std::uint32_t least_normal_;
+  std::uint32_t to_code_;  // a shift, as a product: the integer unit is the busier one
+  std::uint32_t magic_;
 };
 
 // The scales of a matrix: one for each tile.
@@ -133,8 +136,9 @@ class Scales {
     by_cols_ = Divisor(tile_cols);
   }
 
+  __device__ float& of_tile(Size down, Size across) const { return data_[down * stride_ + across]; }
   __device__ float& of(Size row, Size col) const {
-    return data_[by_rows_.divide(row).quotient * stride_ + by_cols_.divide(col).quotient];
+    return of_tile(by_rows_.divide(row).quotient, by_cols_.divide(col).quotient);
   }
 
   bool is_grouped;

@@ -1,42 +1,33 @@
-// The matrix is one flat run of packs of y. A thread takes four, since each has few bytes of q.
+// A thread takes four packs of y that have the same scale.
 //
 // Reference: reference/quantize/quantize.hpp
 // Contract: contracts/ops/quantize/quantize.cpp
 // Check: kassay check dequantize
 
-#include "cuda/common/quantized.cuh"
+#include "cuda/quantize/tiling.cuh"
 #include "kassay/kernels/quantize.h"
 
 namespace kassay::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kPacks = 4;
-
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kMostThreads)
     dequantize_kernel(View<const std::uint8_t> q, ByteFormat format, Scales scales, View<T> y,
-                      Size rows, Size cols, Divisor by_packs_in_row) {
+                      Tiling g) {
   constexpr int N = kPackSize<T>;
-  struct Loaded {
-    T* to;
-    int count;
-    float scale;
-    Array<std::uint32_t, N / 4> codes;
-  };
-  const auto packs = generate<kPacks>([&](int k) {
-    const auto [row, pack] =
-        by_packs_in_row.divide((Size{blockIdx.x} * kPacks + k) * kThreads + threadIdx.x);
-    if (row >= rows) return Loaded{};
-    const Size col = pack * N;
-    return Loaded{y.at(row, col), pack_count<N>(cols - col), scales.of(row, col),
-                  ByteFormat::load<N>(q.at(row, col), cols - col)};
-  });
+  const Tile tile = g.tile(Tiling::own_index());
+  if (tile.rows <= 0) return;
+  const float scale = scales.of(tile.row, tile.col);
+#pragma unroll 1
+  for (unsigned round = 0; round < g.rounds; ++round) {
+    const Units own = g.units(tile, round);
+    const auto codes =
+        generate<kHeld>([&](int k) { return ByteFormat::load<N>(own.in(q, k), own.count(k)); });
 #pragma unroll
-  for (const Loaded& pack : packs.items) {
-    if (pack.count == 0) return;
-    const Floats<N> values = format.decode(pack.codes);
-    write_pack(pack.to, generate<N>([&](int i) { return values[i] * pack.scale; }), pack.count);
+    for (int k = 0; k < kHeld; ++k) {
+      const Floats<N> values = format.decode(codes[k]);
+      write_pack(own.in(y, k), generate<N>([&](int i) { return values[i] * scale; }), own.count(k));
+    }
   }
 }
 
@@ -48,10 +39,8 @@ void dequantize(const kassay_dequantize_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {q.rows, q.cols});
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
-    const Size packs_in_row = ceil_div(q.cols, kPackSize<T>);
-    call.launch(dequantize_kernel<T>,
-                {ceil_div(q.rows * packs_in_row, kThreads * kPacks), kThreads}, q,
-                ByteFormat(q.type), scales, y, q.rows, q.cols, Divisor(packs_in_row));
+    const Tiling g = pieces_of(q.rows, q.cols, scales, kPackSize<T>);
+    call.launch(dequantize_kernel<T>, g.launch(), q, ByteFormat(q.type), scales, y, g);
   });
 }
 

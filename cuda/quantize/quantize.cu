@@ -1,7 +1,8 @@
-// A team takes one tile: it finds the largest magnitude, and then converts. A tile of up to four
-// packs to a thread stays in registers between the two, and a larger one is read again.
+// A team takes one tile: it finds the largest magnitude, and then converts. A tile of one
+// round stays in registers between the two, and a larger one is read again.
 //
 // One scale for the tensor takes three launches: the maxima of parts, the scale, the conversion.
+// The maxima go from the end, so that the conversion finds its first parts in L2.
 //
 // Reference: reference/quantize/quantize.hpp
 // Contract: contracts/ops/quantize/quantize.cpp
@@ -11,16 +12,13 @@
 
 #include <algorithm>
 
-#include "cuda/common/quantized.cuh"
 #include "cuda/common/team.cuh"
+#include "cuda/quantize/tiling.cuh"
 
 namespace kassay::cuda {
 namespace {
 
-constexpr int kHeld = 4;
-constexpr Size kMostThreads = 1024;
-constexpr unsigned kLeastThreads = 128;
-constexpr Size kPartOfTensor = 8192;
+constexpr int kUnit = 8;
 
 struct Scaling {
   Scales scales;
@@ -37,75 +35,57 @@ struct Scaling {
   }
 };
 
-struct Tiling {
-  Size rows, cols;  // of the matrix
-  Size tile_rows, tile_cols, tiles;
-  Size packs;  // of a tile
-  Divisor by_tiles_across, by_packs_across;
-};
-
 enum class Job { find_and_convert, convert, measure };
 
 template <class T>
 __global__ void __launch_bounds__(kMostThreads)
     quantize_kernel(View<const T> x, View<std::uint8_t> q, Scaling scaling, Tiling g, Job job,
-                    float* tops) {
+                    float* tops, bool aligned) {
   constexpr int N = kPackSize<T>;
-  const Size tile = Size{blockIdx.x} * blockDim.y + threadIdx.y;
-  const auto [down, across] = g.by_tiles_across.divide(tile);
-  const Size first_row = down * g.tile_rows;
-  const Size first_col = across * g.tile_cols;
-  const Size rows = tile < g.tiles ? min(g.tile_rows, g.rows - first_row) : 0;
-  const Size cols = min(g.tile_cols, g.cols - first_col);
-  // Calls visit(row, column, elements from there on) for pack k of the thread's round.
-  const auto at_pack = [&](Size round, int k, auto visit) {
-    const Size pack = round + k * blockDim.x + threadIdx.x;
-    const auto [row, place] =
-        g.tile_rows == 1 ? Divisor::Result{0, pack} : g.by_packs_across.divide(pack);
-    return visit(first_row + row, first_col + place * N, row < rows ? cols - place * N : 0);
-  };
-  const auto load = [&](Size round) {
-    return generate<kHeld>([&](int k) {
-      return at_pack(round, k, [&](Size row, Size col, Size count) {
-        return load_pack(x.at(row, col), count);
-      });
+  constexpr int kPacks = kUnit / N;
+  const Size index = job == Job::measure ? Size{gridDim.x} * blockDim.y - 1 - Tiling::own_index()
+                                         : Tiling::own_index();
+  const Tile tile = g.tile(index);
+  Units own;
+  const auto load = [&](unsigned round) {
+    own = g.units(tile, round);
+    const auto from = [&](int pack) { return own.in(x, pack / kPacks) + pack % kPacks * N; };
+    if (aligned && own.count(kHeld - 1) >= kUnit)
+      return generate<kHeld * kPacks>([&](int pack) { return Pack<T, N, true>(from(pack), N); });
+    return generate<kHeld * kPacks>([&](int pack) {
+      return load_pack(from(pack), own.count(pack / kPacks) - pack % kPacks * N);
     });
   };
 
-  const Size step = kHeld * blockDim.x;
-  Size round = 0;
-  auto held = load(round);
+  // Out through the rounds for the maximum, and back for the conversion.
   float scale = 1;
-  if (job == Job::convert) {
-    if (rows > 0) scale = scaling.scales.of(first_row, first_col);
-  } else {
-    float top = 0;
-    for (;; held = load(round += step)) {
+  float top = 0;
+  bool converts = job == Job::convert;
+  if (converts && tile.rows > 0) scale = scaling.scales.of(tile.row, tile.col);
+#pragma unroll 1
+  for (unsigned round = converts ? g.rounds - 1 : 0;; round += converts ? -1 : 1) {
+    const auto held = load(round);
+    if (!converts) {
 #pragma unroll
-      for (int i = 0; i < kHeld * N; ++i) top = fmaxf(top, fabsf(held[i / N][i % N]));
-      if (round + step >= g.packs) break;
+      for (int i = 0; i < kHeld * kUnit; ++i) top = fmaxf(top, fabsf(held[i / N][i % N]));
+      if (round + 1 < g.rounds) continue;
+      top = Team().reduce(Larger{}, Floats<1>{top})[0];
+      const bool writes = threadIdx.x == 0 && tile.rows > 0;
+      if (job == Job::measure) {
+        if (writes) tops[index] = top;
+        return;
+      }
+      scale = scaling.scale_for(top);
+      if (writes) scaling.scales.of_tile(tile.down, tile.across) = scale;
+      converts = true;
     }
-    top = Team().reduce(Larger{}, Floats<1>{top})[0];
-    if (job == Job::measure) {
-      if (threadIdx.x == 0 && rows > 0) tops[tile] = top;
-      return;
-    }
-    scale = scaling.scale_for(top);
-    if (threadIdx.x == 0 && rows > 0) scaling.scales.of(first_row, first_col) = scale;
-  }
-
-  // From the round that is held: upwards if that is the first, and otherwise back down.
-  const float inverse = 1.0F / scale;
-  for (const Size stride = round == 0 ? step : -step;; held = load(round)) {
+    const float inverse = 1.0F / scale;
 #pragma unroll
     for (int k = 0; k < kHeld; ++k) {
-      at_pack(round, k, [&](Size row, Size col, Size count) {
-        scaling.format.store(q.at(row, col),
-                             generate<N>([&](int i) { return held[k][i] * inverse; }), count);
-      });
+      const auto quotient = [&](int i) { return held[k * kPacks + i / N][i % N] * inverse; };
+      scaling.format.store(own.in(q, k), generate<kUnit>(quotient), own.count(k));
     }
-    round += stride;
-    if (round < 0 || round >= g.packs) break;
+    if (round == 0) return;
   }
 }
 
@@ -116,25 +96,6 @@ __global__ void __launch_bounds__(kMostThreads)
   for (Size index = threadIdx.x; index < count; index += blockDim.x) top = fmaxf(top, tops[index]);
   top = Team().reduce(Larger{}, Floats<1>{top})[0];
   if (threadIdx.x == 0) scaling.scales.of(0, 0) = scaling.scale_for(top);
-}
-
-Tiling tiling_of(const Tensor& x, const Tensor& q, const Scales& scales, bool per_tensor) {
-  const bool joins_rows = per_tensor && x.stride == x.cols && q.stride == q.cols;
-  const Size rows = joins_rows ? 1 : x.rows;
-  const Size cols = joins_rows ? x.rows * x.cols : x.cols;
-  const Size tile_rows = per_tensor ? 1 : std::clamp<Size>(rows, 1, scales.tile_rows);
-  const Size tile_cols = std::clamp<Size>(cols, 1, per_tensor ? kPartOfTensor : scales.tile_cols);
-  // A row with no columns still has its scale.
-  const Size across = scales.is_grouped || per_tensor ? ceil_div(cols, tile_cols) : 1;
-  const Size packs_across = ceil_div(tile_cols, kPackBytes / x.element_bytes);
-  return {rows,
-          cols,
-          tile_rows,
-          tile_cols,
-          ceil_div(rows, tile_rows) * across,
-          tile_rows * packs_across,
-          Divisor(across),
-          Divisor(packs_across)};
 }
 
 void quantize(const kassay_quantize_args& args, Call& call) {
@@ -151,17 +112,19 @@ void quantize(const kassay_quantize_args& args, Call& call) {
                         args.power_of_two != 0};
   const bool per_tensor = args.scaling == KASSAY_PER_TENSOR;
   const bool measures = per_tensor && args.fixed_scale == 0;
-  const Tiling g = tiling_of(x, q, scales, per_tensor);
-  float* const tops = call.scratch(measures ? x.rows * ceil_div(x.cols, kPartOfTensor) : 0);
+  const bool finds = !per_tensor && args.fixed_scale == 0;
+  const bool joins_rows = per_tensor && x.stride == x.cols && q.stride == q.cols;
+  const Tiling g =
+      finds ? Tiling(x.rows, x.cols, scales.tile_rows, scales.tile_cols, kUnit, !scales.is_grouped)
+      : joins_rows ? pieces_of(1, x.rows * x.cols, scales, kUnit)
+                   : pieces_of(x.rows, x.cols, scales, kUnit);
+  float* const tops = call.scratch(measures ? pieces_of(x.rows, x.cols, scales, kUnit).tiles : 0);
   if (!call.ready()) return;
 
-  const Size wanted = std::min(ceil_div(g.packs, kHeld), kMostThreads);
-  const unsigned threads = wanted <= kWarp ? lanes_for(wanted) : ceil_div(wanted, kWarp) * kWarp;
-  const unsigned teams = std::max(kLeastThreads / threads, 1U);
   const auto run = [&](Job job) {
     with_storage(call, [&]<class T>() {
-      call.launch(quantize_kernel<T>, {ceil_div(g.tiles, teams), threads, teams}, x, q, scaling, g,
-                  job, tops);
+      call.launch(quantize_kernel<T>, g.launch(), x, q, scaling, g, job, tops,
+                  in_whole_packs({x}, kPackBytes));
     });
   };
   if (measures) {
@@ -169,7 +132,7 @@ void quantize(const kassay_quantize_args& args, Call& call) {
     call.launch(tensor_scale_kernel, {1, lanes_for(std::max<Size>(g.tiles, kWarp), kMostThreads)},
                 tops, g.tiles, scaling);
   }
-  run(measures || args.fixed_scale != 0 ? Job::convert : Job::find_and_convert);
+  run(finds ? Job::find_and_convert : Job::convert);
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
 // A warp scans a run of 1024 elements in registers, and up to eight warps make a tile. A longer row
 // takes one pass too: each tile publishes its sum, and the last of every 128 that of its group. A
 // tile adds up the groups before it and the tiles before it in its own, always in the same order.
+// Blocks that wait load nothing, so each first asks L2 for a later tile.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
 // Check: kassay check cumsum
 
-#include "cuda/select/maxima.cuh"
+#include "cuda/common/any_layout.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -16,6 +17,8 @@ constexpr int kHeld = 32;
 constexpr int kRun = kHeld * kWarp;
 constexpr int kWarps = 8;
 constexpr int kGroup = 128;
+constexpr Size kBytesAhead = 8 << 20;
+constexpr int kLineBytes = 128;
 
 // A sum with a mark that it is there. One word needs no fence.
 using Cell = unsigned long long;
@@ -85,6 +88,11 @@ struct LongRows {
   }
 };
 
+__global__ void __launch_bounds__(kWarps* kWarp) clear_kernel(Cell* cells, Size count) {
+  if (const Size index = Size{blockIdx.x} * blockDim.x + threadIdx.x; index < count)
+    cells[index] = 0;
+}
+
 template <class T>
 __global__ void __launch_bounds__(kWarps* kWarp, 4)
     cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, LongRows long_rows) {
@@ -98,8 +106,17 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
   const Size first = (tile * kWarps + warp) * kRun;
   const int count = row < rows ? pack_count<kRun>(cols - first) : 0;
   const T* const from = x.at(row, first + lane * N);
-  const auto packs = generate<kPacks>(
-      [&](int k) { return load_pack(from + k * kWarp * N, count - (k * kWarp + lane) * N); });
+  const auto packs = load_packs<kPacks>(from, kWarp * N, count - lane * N);
+  if (long_rows.tiles > 1) {
+    constexpr Size kTile = kWarps * kRun;
+    const auto [later_row, later] =
+        long_rows.by_tiles.divide(row * long_rows.tiles + tile + kBytesAhead / sizeof(T) / kTile);
+    for (int col = threadIdx.x * (kLineBytes / sizeof(T)); col < kTile;
+         col += blockDim.x * (kLineBytes / sizeof(T))) {
+      if (later_row < rows && later * kTile + col < cols)
+        prefetch(x.at(later_row, later * kTile + col));
+    }
+  }
 
   // What comes before each of the lane's packs, within the warp's run.
   Floats<kPacks> before{};
@@ -150,10 +167,11 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
   const Size tiles = ceil_div(x.cols, kWarps * kRun);
   LongRows long_rows{tiles, Divisor(tiles)};
-  const Size words = tiles > 1 ? 2 * (1 + x.rows * long_rows.cells_of_row()) : 0;
-  long_rows.cells = reinterpret_cast<Cell*>(call.scratch(words));
+  const Size cells = tiles > 1 ? 1 + x.rows * long_rows.cells_of_row() : 0;
+  long_rows.cells = reinterpret_cast<Cell*>(call.scratch(2 * cells));
   if (!call.ready()) return;
-  clear_words(call, long_rows.cells, words);
+  call.launch(clear_kernel, {ceil_div(cells, kWarps * kWarp), kWarps * kWarp}, long_rows.cells,
+              cells);
   const unsigned warps = lanes_for(ceil_div(x.cols, kRun), kWarps);
   const unsigned teams = warps >= 4 ? 1 : 4 / warps;
   with_storage(call, [&]<class T>() {

@@ -1,5 +1,4 @@
-// A few lanes take a segment, four packs each. A lane finds its own maximum first, and only then
-// where that lies, which takes fewer instructions than carrying positions along.
+// A few lanes take a segment, four packs each.
 
 #include "cuda/select/maxima.cuh"
 
@@ -11,42 +10,24 @@ constexpr int kPacks = 4;
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    maxima_kernel(View<const T> x, Size rows, int cols, Maxima maxima, Divisor by_segments) {
+    maxima_kernel(View<const T> x, Size rows, int cols, Maxima maxima, Divisor by_segments,
+                  Reuse reuse, std::uint32_t* to_clear, Size words) {
   constexpr int N = kPackSize<T>;
   const Size index = Size{blockIdx.x} * blockDim.y + threadIdx.y;
   const auto [row, segment] = by_segments.divide(index);
   const int first = static_cast<int>(segment) * maxima.length + threadIdx.x * N;
   const int step = blockDim.x * N;
-  const auto packs = generate<kPacks>([&, row = row](int k) {
-    return load_pack(x.at(row, first + k * step), row < rows ? cols - first - k * step : 0,
-                     -kInfinity);
-  });
-  auto tops = generate<kPacks>([&](int k) {
-    float top = packs[k][0];
-#pragma unroll
-    for (int i = 1; i < N; ++i) asm("max.NaN.f32 %0, %0, %1;" : "+f"(top) : "f"(packs[k][i]));
-    return top;
-  });
-  // The first pack that has the maximum, and then the first such element of it.
-  float top = tops[0];
-  int position = first;
-  auto best = packs[0];
-#pragma unroll
-  for (int k = 1; k < kPacks; ++k) {
-    if (top != top || tops[k] <= top) continue;
-    top = tops[k];
-    position = first + k * step;
-    best = packs[k];
-  }
-  int within = 0;
-#pragma unroll
-  for (int i = N - 1; i >= 0; --i) within = best[i] == top || best[i] != best[i] ? i : within;
-  const Ranked entry = largest_across(ranked(top, position + within), blockDim.x);
+  const int count = row < rows ? cols - first : 0;
+  const auto packs =
+      reuse == Reuse::none
+          ? load_packs<kPacks, Reuse::none>(x.at(row, first), step, count, -kInfinity)
+          : load_packs<kPacks>(x.at(row, first), step, count, -kInfinity);
+#pragma unroll 1
+  for (Size word = index * blockDim.x + threadIdx.x; word < words;
+       word += Size{gridDim.x} * kThreads)
+    to_clear[word] = 0;
+  const Ranked entry = largest_across(largest_in(packs, first, step), blockDim.x);
   if (threadIdx.x == 0 && row < rows) maxima.entries[index] = entry;
-}
-
-__global__ void __launch_bounds__(kThreads) clear_kernel(std::uint32_t* words, Size count) {
-  if (const Size index = Size{blockIdx.x} * kThreads + threadIdx.x; index < count) words[index] = 0;
 }
 
 }  // namespace
@@ -69,18 +50,15 @@ void claim_maxima(Call& call, const Tensor& x, Maxima& maxima) {
   maxima.entries = reinterpret_cast<Ranked*>(call.scratch(2 * x.rows * maxima.segments));
 }
 
-void find_maxima(const Call& call, const Tensor& x, const Maxima& maxima) {
+void find_maxima(const Call& call, const Tensor& x, const Maxima& maxima, Reuse reuse,
+                 void* to_clear, Size words) {
   with_storage(call, [&]<class T>() {
     const unsigned lanes = maxima.length / (kPacks * kPackSize<T>);
     call.launch(maxima_kernel<T>,
                 {ceil_div(x.rows * maxima.segments * lanes, kThreads), lanes, kThreads / lanes}, x,
-                x.rows, x.cols, maxima, Divisor(maxima.segments));
+                x.rows, x.cols, maxima, Divisor(maxima.segments), reuse,
+                static_cast<std::uint32_t*>(to_clear), words);
   });
-}
-
-void clear_words(const Call& call, void* words, Size count) {
-  call.launch(clear_kernel, {ceil_div(count, kThreads), kThreads},
-              static_cast<std::uint32_t*>(words), count);
 }
 
 }  // namespace kassay::cuda

@@ -1,4 +1,4 @@
-// The pass that argmax, top_k and sample begin with: the largest entry of each segment of a row.
+// The pass that top_k and sample begin with: the largest entry of each segment of a row.
 #pragma once
 
 #include "cuda/common/any_layout.cuh"
@@ -32,6 +32,32 @@ __device__ inline Ranked largest_across(Ranked entry, int lanes) {
   return entry;
 }
 
+// Of packs that lie `step` apart from position `first` on. It finds the maximum first, and only
+// then where that lies, which takes fewer instructions than carrying positions along.
+template <class T, int N, int Count>
+__device__ Ranked largest_in(const Array<Pack<T, N, true>, Count>& packs, int first, int step) {
+  const auto tops = generate<Count>([&](int k) {
+    float top = packs[k][0];
+#pragma unroll
+    for (int i = 1; i < N; ++i) asm("max.NaN.f32 %0, %0, %1;" : "+f"(top) : "f"(packs[k][i]));
+    return top;
+  });
+  float top = tops[0];
+  int position = first;
+  auto best = packs[0];
+#pragma unroll
+  for (int k = 1; k < Count; ++k) {
+    if (top != top || tops[k] <= top) continue;
+    top = tops[k];
+    position = first + k * step;
+    best = packs[k];
+  }
+  int within = 0;
+#pragma unroll
+  for (int i = N - 1; i >= 0; --i) within = best[i] == top || best[i] != best[i] ? i : within;
+  return ranked(top, position + within);
+}
+
 struct Maxima {
   Ranked* entries = nullptr;
   int segments = 0;  // of a row
@@ -53,9 +79,8 @@ Tensor rows_to_rank(Call& call, const DLTensor* x);
 // How segments of up to `bytes` cut a row. That is a power of two from 64 to 2048.
 Maxima segments_of(const Tensor& x, Size bytes);
 void claim_maxima(Call& call, const Tensor& x, Maxima& maxima);
-void find_maxima(const Call& call, const Tensor& x, const Maxima& maxima);
-
-// Enqueues zeros for a part of the workspace.
-void clear_words(const Call& call, void* words, Size count);
+// It also clears `words` of the workspace, which spares a launch.
+void find_maxima(const Call& call, const Tensor& x, const Maxima& maxima, Reuse reuse,
+                 void* to_clear = nullptr, Size words = 0);
 
 }  // namespace kassay::cuda

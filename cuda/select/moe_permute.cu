@@ -1,12 +1,12 @@
-// A stable sort of the choices by expert, and then the move skeleton. It goes in the order of x, so
-// that the k copies of a row read it from the cache.
+// A stable sort of the choices by expert. Then a thread reads a pack of x once, and writes its k
+// copies.
 //
 // Reference: reference/select/moe.hpp
 // Contract: contracts/ops/select/moe.cpp
 // Check: kassay check moe_permute
 
 #include "cuda/layout/sort.hpp"
-#include "cuda/skeleton/move.cuh"
+#include "cuda/skeleton/bits.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -49,15 +49,30 @@ __global__ void __launch_bounds__(kThreads)
   if (sources) sources[index] = choice;
 }
 
-struct ToPlace {
-  Choices choices;
-  Size from_stride, to_stride;
-
-  __device__ Route operator()(Size choice) const {
-    return {choices.by_k.divide(choice).quotient * from_stride,
-            choices.scratch[choice] * to_stride};
+template <class Bits>
+__global__ void __launch_bounds__(kThreads)
+    copy_kernel(View<const Bits> x, View<Bits> y, const std::uint32_t* places, Size rows, Size cols,
+                Size k, Divisor by_packs_in_row, bool aligned) {
+  constexpr int N = kPackSize<Bits>;
+  const auto [row, pack] = by_packs_in_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  if (row >= rows) return;
+  const Size col = pack * N;
+  const unsigned live = elements_within(0, pack_count<N>(cols - col));
+  const auto words =
+      aligned ? fetch<N, true>(x.at(row, col), 1, live) : fetch<N, false>(x.at(row, col), 1, live);
+#pragma unroll 4
+  for (Size choice = row * k; choice < (row + 1) * k; ++choice) {
+    Bits* const to = y.at(__ldg(places + choice), col);
+    if (aligned) {
+      words.store(to);
+      continue;
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (live >> i & 1) to[i] = element_of(words, i);
+    }
   }
-};
+}
 
 void moe_permute(const kassay_moe_permute_args& args, Call& call) {
   constexpr Rule kPositions{.type = Type::i32, .optional = true};
@@ -79,10 +94,12 @@ void moe_permute(const kassay_moe_permute_args& args, Call& call) {
   if (!is_packed) call.launch(pack_kernel, {ceil_div(count, kThreads), kThreads}, choices, indices);
   call.launch(places_kernel, {ceil_div(count + 1, kThreads), kThreads}, choices, sort.run(call),
               experts, offsets, places, sources);
-  run_move(
-      call,
-      {.from = x, .to = y, .rows = count, .cols = x.cols, .unit = std::gcd(x.stride, y.stride)},
-      ToPlace{choices, x.stride, y.stride});
+  with_bits(x, [&]<class Bits>() {
+    const Size packs = ceil_div(x.cols, kPackSize<Bits>);
+    call.launch(copy_kernel<Bits>, {ceil_div(x.rows * packs, kThreads), kThreads}, x, y,
+                choices.scratch, x.rows, x.cols, indices.cols, Divisor(packs),
+                in_whole_packs({x, y}, kPackBytes));
+  });
 }
 
 }  // namespace

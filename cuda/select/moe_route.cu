@@ -18,7 +18,6 @@ constexpr int kWarps = 8;
 constexpr Size kMostExperts = 1024;
 
 struct Routing {
-  AnyReals logits;
   View<const float> bias;
   View<float> weights;
   View<std::uint32_t> indices;
@@ -35,20 +34,23 @@ __device__ float sum_over_warp(float value) {
   return value;
 }
 
-template <int OfLane>
-__global__ void __launch_bounds__(kWarps* kWarp) route_kernel(Routing r) {
+template <class T, int OfLane>
+__global__ void __launch_bounds__(kWarps* kWarp) route_kernel(View<const T> all, Routing r) {
   const Size row = Size{blockIdx.x} * kWarps + threadIdx.y;
   if (row >= r.rows) return;
   const int lane = threadIdx.x;
   const auto exists = [&](int j) { return j * kWarp + lane < r.experts; };
+  const T* const own = anchored(all.at(row, 0));
+  const auto stored =
+      generate<OfLane>([&](int j) { return own[min(j * kWarp + lane, r.experts - 1)]; });
   const auto logits = generate<OfLane>(
-      [&](int j) { return exists(j) ? r.logits.at(row, j * kWarp + lane) : -kInfinity; });
+      [&](int j) { return exists(j) ? static_cast<float>(stored[j]) : -kInfinity; });
   auto keys = generate<OfLane>([&](int j) { return exists(j) ? order_key(logits[j]) : 0; });
   const auto largest_key = [&] {
-    std::uint32_t own = keys[0];
+    std::uint32_t key = keys[0];
 #pragma unroll
-    for (int j = 1; j < OfLane; ++j) own = max(own, keys[j]);
-    return __reduce_max_sync(kAllLanes, own);
+    for (int j = 1; j < OfLane; ++j) key = max(key, keys[j]);
+    return __reduce_max_sync(kAllLanes, key);
   };
 
   const float top = value_of(Ranked{largest_key()} << 32);
@@ -84,7 +86,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) route_kernel(Routing r) {
     for (int j = 0; j < OfLane; ++j) keys[j] = expert == j * kWarp + lane ? 0 : keys[j];
     if (lane == round) chosen = expert;
   }
-  float weight = lane < r.k ? score(r.logits.at(row, chosen)) : 0;
+  float weight = lane < r.k ? score(own[chosen]) : 0;
   if (r.renormalize) weight = quick_quotient(weight, sum_over_warp(weight));
   if (lane >= r.k) return;
   *r.weights.at(row, lane) = r.scale * weight;
@@ -104,14 +106,16 @@ void moe_route(const kassay_moe_route_args& args, Call& call) {
       call.output("indices", args.indices, {logits.rows, k}, {.type = Type::i32});
   if (!(args.scale > 0)) refuse("scale is %g, and must be positive", args.scale);
   if (!call.ready()) return;
-  call.launch(
-      experts <= 32    ? route_kernel<1>
-      : experts <= 128 ? route_kernel<4>
-      : experts <= 384 ? route_kernel<12>
-                       : route_kernel<32>,
-      {ceil_div(logits.rows, kWarps), kWarp, kWarps},
-      {logits, bias, weights, indices, logits.rows, static_cast<int>(experts), static_cast<int>(k),
-       args.sigmoid != 0, args.renormalize != 0, static_cast<float>(args.scale)});
+  with_storage(call, [&]<class T>() {
+    call.launch(
+        experts <= 32    ? route_kernel<T, 1>
+        : experts <= 128 ? route_kernel<T, 4>
+        : experts <= 384 ? route_kernel<T, 12>
+                         : route_kernel<T, 32>,
+        {ceil_div(logits.rows, kWarps), kWarp, kWarps}, logits,
+        {bias, weights, indices, logits.rows, static_cast<int>(experts), static_cast<int>(k),
+         args.sigmoid != 0, args.renormalize != 0, static_cast<float>(args.scale)});
+  });
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 //
 // One block does that for a short row. A long one is first read three times by many blocks: for
 // its maximum; for a histogram of keys, which shows in which bins the last token can lie; and for
-// a list of the tokens in those bins, with the mass of likelier ones in each segment.
+// a list of the tokens in those bins, with the mass of likelier ones in each segment. Each pass
+// starts where the last ended, which L2 still holds.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/sample.cpp
@@ -30,6 +31,7 @@ constexpr std::uint32_t kMostListed = 4096;
 constexpr int kBinBits = 10;
 constexpr int kBins = 1 << kBinBits;
 constexpr int kBitsInBin = 32 - kBinBits;
+constexpr int kInLine = 16;  // entries of eight bytes
 constexpr Size kBlocksToFillAGpu = 1024;
 
 struct Token {
@@ -73,12 +75,30 @@ class Weigher {
   __device__ float nothing() const { return from_probs_ ? 0 : -kInfinity; }
   // Conversions saturate, and take NaN to 0.
   __device__ Token operator()(float x) const {
-    const float gap = (top_ - as_logit(x)) * factor_;
-    return {__float2uint_rz(gap * 0x1p27F), __float2uint_rn(flushing_exp2(-gap) * 0x1p32F)};
+    const float gap = gap_of(as_logit(x));
+    return {__float2uint_rz(gap * 0x1p27F), mass_of(gap)};
+  }
+
+  // Calls visit(i, bin, mass) on each element. A conversion costs as much as the exponential, so an
+  // addition finds the bin.
+  template <class T, int N, class Visit>
+  __device__ void for_each(const Array<Pack<T, N, true>, kPacks>& packs, Visit visit) const {
+    auto logits = generate<kPacks * N>([&](int i) { return packs[i / N][i % N]; });
+    if (from_probs_) logits = generate<kPacks * N>([&](int i) { return __log2f(logits[i]); });
+#pragma unroll
+    for (int i = 0; i < kPacks * N; ++i) {
+      const float gap = gap_of(logits[i]);
+      const float sum = __fmaf_rd(__saturatef(gap * 0x1p-5F), kBins, 0x1p23F);
+      visit(i, min(__float_as_uint(sum) - __float_as_uint(0x1p23F), kBins - 1U), mass_of(gap));
+    }
   }
 
  private:
   __device__ float as_logit(float x) const { return from_probs_ ? __log2f(x) : x; }
+  __device__ float gap_of(float logit) const { return (top_ - logit) * factor_; }
+  __device__ static std::uint32_t mass_of(float gap) {
+    return __float2uint_rn(flushing_exp2(-gap) * 0x1p32F);
+  }
 
   bool from_probs_;
   float top_, factor_;
@@ -100,28 +120,30 @@ struct Plan {
   float top;
 };
 
+struct alignas(8) Listed {
+  int position;
+  float x;
+};
+
 struct LongRows {
   Maxima maxima;
-  Plan* plans;          // null for short rows
-  std::uint32_t* list;  // kMostListed positions for each row
-  Amount* above;        // for each segment, the mass of the bins before `low`
+  Plan* plans;    // null for short rows
+  Listed* list;   // kMostListed for each row
+  Amount* above;  // for each segment, the mass of the bins before `low`
 };
 
 template <class T>
 __device__ auto load_segment(View<const T> x, Size row, int first, int cols, float fill) {
-  return generate<kPacks>([=](int k) {
-    const int col = first + (k * kWarp + threadIdx.x % kWarp) * kPackSize<T>;
-    return load_pack(x.at(row, col), cols - col, fill);
-  });
+  const int col = first + threadIdx.x % kWarp * kPackSize<T>;
+  return load_packs<kPacks>(x.at(row, col), kWarp * kPackSize<T>, cols - col, fill);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     histogram_kernel(View<const T> x, Request request, LongRows rows, unsigned blocks_in_row) {
-  constexpr int N = kPackSize<T>;
   constexpr int kWarps = kThreads / kWarp;
   __shared__ std::uint32_t lows[kBins], highs[kBins], counts[kBins];
-  const Size row = blockIdx.x / blocks_in_row;
+  const Size row = (gridDim.x - 1 - blockIdx.x) / blocks_in_row;
   const int part = blockIdx.x % blocks_in_row;
   Plan& plan = rows.plans[row];
   const float top = value_of(rows.maxima.of_row(row, kWarp));
@@ -136,14 +158,13 @@ __global__ void __launch_bounds__(kThreads)
        segment += blocks_in_row * kWarps) {
     const auto packs =
         load_segment(x, row, segment * rows.maxima.length, request.cols, weigh.nothing());
-#pragma unroll
-    for (int i = 0; i < kPacks * N; ++i) {
-      const auto [key, mass] = weigh(packs[i / N][i % N]);
-      if (mass == 0) continue;
-      if (atomicAdd(&lows[key >> kBitsInBin], mass) > ~mass)
-        atomicAdd(&highs[key >> kBitsInBin], 1);
-      if (counts_tokens) atomicAdd(&counts[key >> kBitsInBin], 1);
-    }
+    weigh.for_each(packs, [&](int, std::uint32_t bin, std::uint32_t mass) {
+      if (mass != 0 && atomicAdd(&lows[bin], mass) > ~mass) atomicAdd(&highs[bin], 1);
+    });
+    if (!counts_tokens) continue;
+    weigh.for_each(packs, [&](int, std::uint32_t bin, std::uint32_t mass) {
+      if (mass != 0) atomicAdd(&counts[bin], 1);
+    });
   }
   __syncthreads();
   for (int bin = threadIdx.x; bin < kBins; bin += kThreads) {
@@ -206,12 +227,10 @@ __global__ void __launch_bounds__(kThreads)
   const std::uint32_t high = plan.high;
   Amount above = 0;
   std::uint32_t in_doubt = 0;
-#pragma unroll
-  for (int i = 0; i < kPacks * N; ++i) {
-    const auto [key, mass] = weigh(packs[i / N][i % N]);
-    above += key >> kBitsInBin < low ? mass : 0;
-    if ((key >> kBitsInBin) - low < high - low && mass != 0) in_doubt |= 1U << i;
-  }
+  weigh.for_each(packs, [&](int i, std::uint32_t bin, std::uint32_t mass) {
+    if (bin < low) above += mass;
+    if (bin - low < high - low && mass != 0) in_doubt |= 1U << i;
+  });
   const int lane = threadIdx.x % kWarp;
   std::uint32_t place = in_doubt != 0 ? atomicAdd(&plan.listed, __popc(in_doubt)) : 0;
 #pragma unroll
@@ -220,7 +239,8 @@ __global__ void __launch_bounds__(kThreads)
   if (lane == 0) rows.above[index] = above;
   for (; in_doubt != 0 && place < kMostListed; in_doubt &= in_doubt - 1) {
     const int i = __ffs(in_doubt) - 1;
-    rows.list[row * kMostListed + place++] = first + (i / N * kWarp + lane) * N + i % N;
+    const int col = first + (i / N * kWarp + lane) * N + i % N;
+    rows.list[row * kMostListed + place++] = {col, static_cast<float>(*x.at(row, col))};
   }
 }
 
@@ -247,12 +267,18 @@ __global__ void __launch_bounds__(kThreads)
   const int count = is_listed ? plan->listed : request.cols;
   // Calls visit(position, token) on those in doubt.
   const auto for_each_token = [&](auto visit) {
-#pragma unroll 2
+#pragma unroll 1
     for (int index = threadIdx.x; index < count; index += blockDim.x) {
-      const int col = is_listed ? rows.list[row * kMostListed + index] : index;
-      visit(col, weigh(x.at(row, col)));
+      const Listed own =
+          is_listed ? rows.list[row * kMostListed + index] : Listed{index, x.at(row, index)};
+      visit(own.position, weigh(own.x));
     }
   };
+  // The searches below would wait for one line after another.
+  if (is_listed && threadIdx.x * kInLine < count)
+    prefetch(rows.list + row * kMostListed + threadIdx.x * kInLine);
+  if (is_listed && threadIdx.x * kInLine < rows.maxima.segments)
+    prefetch(rows.above + row * rows.maxima.segments + threadIdx.x * kInLine);
   const Amount mass_above = is_listed ? plan->mass_above : 0;
   const std::uint32_t first_key = is_listed ? plan->low << kBitsInBin : 0;
   const int key_bits = is_listed ? kBitsInBin + bits_for(plan->high - plan->low) : 32;
@@ -295,8 +321,11 @@ __global__ void __launch_bounds__(kThreads)
   if (is_listed && found.key != kNoCrossing) {
     const int first = found.key << shift;
     const int length = min(rows.maxima.length, request.cols - first);
+    const int each = rows.maxima.length / blockDim.x;
+    const int own = threadIdx.x * each;
     found.key = first + find_crossing(shift, target - found.before, [&](auto add) {
-                          for (int col = threadIdx.x; col < length; col += blockDim.x) {
+#pragma unroll 1
+                          for (int col = own; col < min(own + each, length); ++col) {
                             const Token t = weigh(x.at(row, first + col));
                             add(col, t.key <= limit ? t.mass : 0);
                           }
@@ -330,13 +359,12 @@ void sample(const kassay_sample_args& args, Call& call) {
   if (is_long) {
     claim_maxima(call, x, rows.maxima);
     rows.plans = reinterpret_cast<Plan*>(call.scratch(words_of_plans));
-    rows.list = reinterpret_cast<std::uint32_t*>(call.scratch(x.rows * kMostListed));
+    rows.list = reinterpret_cast<Listed*>(call.scratch(2 * x.rows * kMostListed));
     rows.above = reinterpret_cast<Amount*>(call.scratch(2 * segments));
   }
   if (!call.ready()) return;
   if (is_long) {
-    clear_words(call, rows.plans, words_of_plans);
-    find_maxima(call, x, rows.maxima);
+    find_maxima(call, x, rows.maxima, Reuse::possible, rows.plans, words_of_plans);
     const Size blocks_in_row = std::min(ceil_div(rows.maxima.segments, kThreads / kWarp),
                                         ceil_div(2 * kBlocksToFillAGpu, x.rows));
     with_storage(call, [&]<class T>() {

@@ -56,11 +56,11 @@ struct DeltaBackward {
   }
 
   template <class Visit>
-  void retreat(const typename Op::Step& step, State& before, const State& after, State& dstate,
+  void retreat(const typename Op::Step& step, const State& old, const State& after, State& dstate,
                Visit visit) const {
     const Real decay = std::exp(op.g(step.row));
     const Row upstream = dy.row(step.row);
-    before *= decay;
+    const State before = decay * old;
     dstate.noalias() += step.query.transpose() * upstream;
     const Row dchange = step.key * dstate;
     const Row dv = op.beta(step.row) * dchange;

@@ -1,0 +1,112 @@
+// How teams share a matrix in which each tile has one scale. A team takes a tile in rounds, and in
+// each a thread holds four units of a few elements. They are evenly spaced: along the row if the
+// tile is one, and otherwise down the tile. So a thread finds its place and its scale only once.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/common/quantized.cuh"
+
+namespace kassay::cuda {
+
+inline constexpr int kHeld = 4;
+inline constexpr Size kMostThreads = 1024;
+
+struct Tile {
+  Size down, across;  // among the tiles
+  Size row, col, rows, cols;
+};
+
+// A thread's share of one round.
+struct Units {
+  Size row, col;
+  int rows, cols;    // that the tile has from there on
+  int down, across;  // to the next unit
+
+  __device__ int count(int k) const { return k * down < rows ? cols - k * across : 0; }
+  template <class T>
+  __device__ T* in(View<T> matrix, int k) const {
+    return anchored(matrix.at(row, col)) + k * (down * matrix.stride + across);
+  }
+};
+
+class Tiling {
+ public:
+  // A row with no columns has one tile, if `whole_rows`.
+  Tiling(Size rows, Size cols, Size tile_rows, Size tile_cols, int unit, bool whole_rows = false)
+      : rows_(rows),
+        cols_(cols),
+        tile_rows_(std::clamp<Size>(rows, 1, tile_rows)),
+        tile_cols_(std::clamp<Size>(cols, 1, tile_cols)),
+        unit_(unit) {
+    const Size tiles_across = whole_rows ? 1 : ceil_div(cols, tile_cols_);
+    by_tiles_across_ = Divisor(tiles_across);
+    tiles = ceil_div(rows, tile_rows_) * tiles_across;
+    const Size units = ceil_div(tile_cols_, unit);
+    if (tile_rows_ == 1) {
+      const Size wanted = std::min(ceil_div(units, kHeld), kMostThreads);
+      threads_ = wanted <= kWarp ? lanes_for(wanted) : ceil_div(wanted, kWarp) * kWarp;
+      across_ = threads_ * unit;
+      round_cols_ = kHeld * across_;
+    } else {
+      const unsigned lanes = lanes_for(units, kMostThreads);
+      lane_bits_ = std::countr_zero(lanes);
+      down_ = lanes_for(ceil_div(tile_rows_, kHeld), kMostThreads / lanes);
+      threads_ = lanes * down_;
+      round_cols_ = lanes * unit;
+    }
+    rounds_across_ = ceil_div(tile_cols_, round_cols_);
+    rounds = rounds_across_ * ceil_div(tile_rows_, kHeld * std::max(down_, 1));
+  }
+
+  [[nodiscard]] Launch launch() const {
+    constexpr unsigned kLeastThreads = 128;
+    const unsigned teams = std::max(kLeastThreads / threads_, 1U);
+    return {ceil_div(tiles, teams), threads_, teams};
+  }
+
+  __device__ static Size own_index() { return Size{blockIdx.x} * blockDim.y + threadIdx.y; }
+  // Past the last tile, it has no rows.
+  __device__ Tile tile(Size index) const {
+    const auto [down, across] = by_tiles_across_.divide(index);
+    const Size row = down * tile_rows_;
+    const Size col = across * tile_cols_;
+    return {down, across, row, col, min(tile_rows_, rows_ - row), min(tile_cols_, cols_ - col)};
+  }
+
+  __device__ Units units(const Tile& tile, unsigned round) const {
+    constexpr int kEnough = 1 << 30;
+    Size row = threadIdx.x >> lane_bits_;
+    Size col = (threadIdx.x & ((1U << lane_bits_) - 1)) * unit_;
+    if (round > 0) {
+      row += Size{round / rounds_across_} * kHeld * down_;
+      col += Size{round % rounds_across_} * round_cols_;
+    }
+    return {tile.row + row,
+            tile.col + col,
+            pack_count<kEnough>(tile.rows - row),
+            pack_count<kEnough>(tile.cols - col),
+            down_,
+            across_};
+  }
+
+  Size tiles;
+  unsigned rounds;
+
+ private:
+  Size rows_, cols_, tile_rows_, tile_cols_;
+  Divisor by_tiles_across_{1};
+  unsigned threads_, rounds_across_;
+  int unit_, round_cols_;
+  int lane_bits_ = 31;  // of a thread's index, that count along a row
+  int down_ = 0;
+  int across_ = 0;
+};
+
+// Where the scales are known, any piece of a row that has only one will do as a tile.
+inline Tiling pieces_of(Size rows, Size cols, const Scales& scales, int unit) {
+  constexpr Size kThreads = 128;
+  return {rows, cols, 1, scales.is_grouped ? scales.tile_cols : kThreads * kHeld * unit, unit};
+}
+
+}  // namespace kassay::cuda
