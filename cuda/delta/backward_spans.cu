@@ -6,7 +6,10 @@
 //   readsᵀ Q − (β recalls)ᵀ K dK = written − β recalled      dβ = X·v − k·recalled
 //
 // dg[t] sums every path that crosses step t: from S to D, from each earlier step to D, and into
-// each step from t on, less those that also leave from there. A warp has 16 steps.
+// each step from t on, less those that also leave from there. A warp has 16 steps, and
+// short sequences get fewer warps.
+
+#include <algorithm>
 
 #include "cuda/delta/backward.cuh"
 
@@ -33,7 +36,7 @@ struct Shared {
   Tile<T> rows[3];
   Tile<T> reads, recalls;  // the second times −β
   float g[kSpan], log_decay[kSpan], beta[kSpan];
-  float to_end[kSpan], into[kSpan], through[kWarps];
+  float to_end[kSpan], into[kSpan], through;
 };
 
 template <class T>
@@ -101,9 +104,11 @@ class Span {
 
   __device__ void fetch(Tile<T>& to, View<const T> from, Size heads, Size head, int col, int size,
                         bool aligned) {
-    Feed<T, kSpan, kSpan, kThreads>(from.at(token_ * heads + head, col), heads * from.stride,
-                                    steps_, size - col, threadIdx.x)
-        .fetch(to.matrix(), aligned);
+    if (!is_live()) return;
+    const int first = 16 * warp_;
+    Feed<T, 16, kSpan, kWarp>(from.at((token_ + first) * heads + head, col), heads * from.stride,
+                              steps_ - first, size - col, lane_index())
+        .fetch(to.matrix().from_row(first), aligned);
   }
 
   // dy, the changes and their gradients.
@@ -118,14 +123,15 @@ class Span {
 
   __device__ void load_gates() {
     const int t = threadIdx.x;
-    if (t < kSpan) {
+    const bool has_step = t < 16 * squares_in(steps_);
+    if (has_step) {
       const float g = t < steps_ ? x_.forward.g(token_ + t, value_head_) : 0;
       shared_.g[t] = g < kStrongestDecay ? kStrongestDecay : g;
       shared_.beta[t] =
           t < steps_ ? static_cast<float>(*x_.forward.beta.at(token_ + t, value_head_)) : 0;
     }
     __syncthreads();
-    if (t < kSpan) {
+    if (has_step) {
       float sum = 0;
       for (int s = 0; s < steps_; ++s) sum += s <= t ? shared_.g[s] : 0;
       shared_.log_decay[t] = sum;
@@ -186,7 +192,7 @@ class Span {
     KeySums sums{};
     for (int col = 0; col < shape_.value_size; col += kSpan) {
       fetch_values(col);
-      for (int c = 0; c < 16 * squares_in(shape_.value_size - col); c += 16) {
+      for (int c = 0; c < 16 * squares_in(shape_.value_size - col) && is_live(); c += 16) {
         const auto own =
             generate<3>([&](int tile) { return shared_.rows[tile].matrix().left(16 * warp_, c); });
         const uint4* states = x_.states.at(slot_, value_head_, col + c) + key / 16 * kWarp;
@@ -194,8 +200,7 @@ class Span {
         for_each_square(squares_in(shape_.key_size - key), [&](int i) {
           const auto state = __builtin_bit_cast(Fragment, __ldg(states + i * kWarp));
           const auto dstate = __builtin_bit_cast(Fragment, __ldg(dstates + i * kWarp));
-          if (i == warp_) add_dots<T>(through_, state, dstate);
-          if (!is_live()) return;
+          if (warp_ == 0) add_product<T>(through_, as_transposed_right(state), dstate);
           add_product<T>(sums.dquery[i], own[0], state);
           add_product<T>(sums.written[i], own[1], dstate);
           add_product<T>(sums.recalled[i], own[2], state);
@@ -224,7 +229,7 @@ class Span {
     const Matrix<T> q = shared_.rows[0].matrix();
     const Matrix<T> k = shared_.rows[1].matrix();
     const auto log_decay = generate<2>([&](int half) { return shared_.log_decay[own_step(half)]; });
-    const float of_span = shared_.log_decay[kSpan - 1];
+    const float of_span = shared_.log_decay[steps_ - 1];
     for_each_entry([&](int block, int index, int, int) {
       const float decay = exponential(log_decay[index / 2]);
       dquery[block][index] *= shape_.scale * decay;
@@ -263,10 +268,17 @@ class Span {
   }
 
   __device__ void differentiate_gates() {
-    const float through = sum_of_lanes(through_[0] + through_[1], kWarp);
-    if (lane_index() == 0) shared_.through[warp_] = through;
+    if (warp_ == 0) {
+      float trace = 0;
+      for_each_entry([&](int block, int index, int row, int col) {
+        trace += row == col ? through_[block][index] : 0;
+      });
+      trace = sum_of_lanes(trace, kWarp);
+      if (lane_index() == 0) shared_.through = trace;
+    }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
+      if (!is_live()) break;
       const int t = own_step(half);
       const float into =
           sum_of_lanes(fmaf(-shared_.beta[t], recalled_[half], read_[half]) - within_[half], 4);
@@ -280,9 +292,7 @@ class Span {
     __syncthreads();
     const int t = threadIdx.x;
     if (t >= steps_ || !x_.dg) return;
-    float sum = 0;
-    for (const float part : shared_.through) sum += part;
-    sum *= exponential(shared_.log_decay[kSpan - 1]);
+    float sum = shared_.through * exponential(shared_.log_decay[steps_ - 1]);
     for (int s = 0; s < steps_; ++s) sum += s < t ? shared_.to_end[s] : shared_.into[s];
     x_.dg.visit(token_ + t, value_head_, [&]<class G>(G* dg) { *dg = static_cast<G>(sum); });
   }
@@ -300,7 +310,7 @@ class Span {
   // Dot products, for the warp's steps: X·v, q·dQ, and k times `recalled` and both parts of
   // `written`.
   Floats<2> of_values_{}, read_{}, recalled_{}, to_end_{}, within_{};
-  Floats<2> through_{};  // S·D
+  Square through_{};  // its trace is S·D
 };
 
 template <class T>
@@ -323,7 +333,9 @@ __global__ void __launch_bounds__(kThreads, 3)
 template <class T>
 void launch_spans(const Call& call, const DeltaBackward& p) {
   const DeltaProblem& f = p.forward;
-  call.launch(spans_kernel<T>, {p.slots * f.shape.value_heads, kThreads},
+  const Size warps = std::clamp<Size>(ceil_div(f.shape.steps, 16), 1, kWarps);
+  call.launch(spans_kernel<T>,
+              {p.slots * f.shape.value_heads, static_cast<unsigned>(warps * kWarp)},
               {DeltaOperands<T>(f), p.dy, p.changes, p.dchanges, p.dqueries, p.dkeys, p.dg, p.dbeta,
                p.states, p.dstates},
               f.shape, in_whole_packs({f.q, f.k, f.v, p.dy}, kPackBytes));

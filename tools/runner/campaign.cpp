@@ -7,6 +7,7 @@
 #include "compare/checks/judge.hpp"
 #include "compare/values/values.hpp"
 #include "compare/workers/sanitizer.hpp"
+#include "fuzz/generate/holes.hpp"
 #include "tools/runner/commands.hpp"
 #include "tools/runner/failures.hpp"
 #include "tools/runner/large.hpp"
@@ -95,6 +96,19 @@ std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
   if (session_.plan.sanitize) sanitize(jobs, candidates_, sanitizer_for(session_), options_);
   for (const Job& job : jobs) record(job);
   return jobs;
+}
+
+void Campaign::judge_holes(std::size_t order) {
+  if (options_.interrupted()) return;
+  for (std::size_t index = 0; index < candidates_.size(); ++index) {
+    const auto in_no_words = [](const Result&, const Tally::Cause&, Failure&) {};
+    for (const Result& result : tally(index).results(false, in_no_words)) {
+      for (const CaseSpec& spec :
+           cases_for_holes(candidates_[index], result.dtype, result.evidence, session_.plan.seed))
+        add(index, {.spec = spec, .order = order, .is_extra = true});
+    }
+  }
+  judge_added();
 }
 
 void Campaign::judge_large() {

@@ -27,6 +27,9 @@ class Campaign {
   [[nodiscard]] bool has_given_up(std::size_t candidate) const {
     return pool_.has_hung_enough(candidate);
   }
+  // Chance may have given a range of sizes only cases in which zeros would pass. That is no gap
+  // until cases made for the range have shown the same.
+  void judge_holes(std::size_t order);
   void judge_large();
 
   // Shrinks and saves what has failed so far.

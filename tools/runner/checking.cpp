@@ -92,6 +92,7 @@ void judge_suite(const Session& session, Campaign& campaign,
   }
   for (const Job& job : workloads) campaign.add(job.candidate, {job.about.spec, {}, ++order});
   campaign.judge_added();
+  campaign.judge_holes(++order);
   if (session.plan.large) campaign.judge_large();
 }
 

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "fuzz/generate/draw.hpp"
-#include "fuzz/generate/holes.hpp"
 #include "fuzz/generate/reachable.hpp"
 #include "fuzz/guide/guide.hpp"
 #include "tools/runner/campaign.hpp"
@@ -61,7 +60,7 @@ class Fuzzing {
       resumption_.save(report());
       next_checkpoint = Clock::now() + std::min(Clock::now() - start_, kLongestGap);
     }
-    judge_holes(first);
+    campaign_.judge_holes(order_of(first));
     return resumption_.save(report());
   }
 
@@ -124,21 +123,6 @@ class Fuzzing {
     for (CandidateState& state : states_) {
       if (state.waiting == 0) state.judged.end = std::max(state.judged.end, end);
     }
-  }
-
-  // Chance may have given a range of sizes only cases in which zeros would pass. That is no gap
-  // until cases made for the range have shown the same.
-  void judge_holes(std::uint64_t number) {
-    if (options_.interrupted()) return;
-    for (std::size_t index = 0; index < candidates_.size(); ++index) {
-      const auto in_no_words = [](const Result&, const Tally::Cause&, Failure&) {};
-      for (const Result& result : campaign_.tally(index).results(false, in_no_words)) {
-        for (const CaseSpec& spec :
-             cases_for_holes(candidates_[index], result.dtype, result.evidence, plan_.seed))
-          campaign_.add(index, {.spec = spec, .order = order_of(number), .is_extra = true});
-      }
-    }
-    campaign_.judge_added();
   }
 
   Report report() {
