@@ -36,8 +36,13 @@ class Checkpoint {
       throw std::runtime_error(folder + " needs config.json and model.safetensors");
     file_.exceptions(std::ios::failbit);
     config = nlohmann::json::parse(settings);
-    if (config.at("model_type") != "llama" || !config["rope_scaling"].is_null())
-      throw std::runtime_error("the model must be a Llama with plain rotary embeddings");
+    // Where transformers 5 saves what earlier versions have at the top.
+    config.update(config.value("rope_parameters", nlohmann::json::object()));
+    if (config.at("model_type") != "llama" || !config["rope_scaling"].is_null() ||
+        config.value("rope_type", "default") != "default" ||
+        config.value("attention_bias", false) || config.value("mlp_bias", false))
+      throw std::runtime_error(
+          "the model must be a Llama with plain rotary embeddings and no biases");
     file_.read(reinterpret_cast<char*>(&header_bytes_), sizeof header_bytes_);
     std::string header(header_bytes_, ' ');
     file_.read(header.data(), std::ssize(header));
