@@ -14,7 +14,7 @@ from kassay import _core
 # Its stream of numbers is its own.
 JUDGED = [op for op, form in FORMS.items() if form.peers and op != "randn"]
 # PyTorch and flash-linear-attention have no CPU kernel for these.
-GPU_ONLY = re.compile(r"(lstm|gru)_cell|delta_rule|rms_norm_backward")
+GPU_ONLY = re.compile(r"(lstm|gru)_cell|delta_rule|rms_norm_backward|scaled_matmul")
 SIZES = {"rows": 12, "table_rows": 12, "seg": 4}
 # Beside each op's own workloads, which shrink.
 OPTIONS = {
