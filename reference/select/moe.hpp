@@ -32,7 +32,8 @@ inline void moe_route(Matrix<double> logits, Matrix<double> bias, const Routing&
       weights(r, j) = scores[expert];
       indices(r, j++) = static_cast<double>(expert);
     }
-    weights.row(r) *= p.scale / (p.renormalize ? weights.row(r).sum() : 1);
+    if (p.renormalize) weights.row(r) /= weights.row(r).sum();
+    weights.row(r) *= p.scale;
   });
 }
 

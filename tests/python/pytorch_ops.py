@@ -127,7 +127,15 @@ RAGGED = {
     "dtypes": ["f32"],
     "where": "batch <= 40 && kv_heads > 0 && queries <= 420 && keys <= 420",
 }
+# On CPUs where they go through oneDNN.
+FLUSHES = fails("value", "it flushes subnormals", values=["subnormal"])
 KEYS = {
+    "gelu_erf": fails(
+        "value", "NaN at +inf; it flushes subnormals", values=["special", "subnormal"]
+    ),
+    "gelu_erf_backward": FLUSHES,
+    "geglu": FLUSHES,
+    "geglu_backward": FLUSHES,
     "quantize": NOT_EMPTY,
     "dequantize": NOT_EMPTY,
     "matmul": {"where": "m <= 1025 && n <= 1025 && k <= 1025"},
@@ -224,7 +232,7 @@ def is_real(value):
 
 
 OPS = {
-    op: (function_of(op, form), KEYS.get(op, {}))
+    op: (function_of(op, form), KEYS.get(op, {}) | {"cast": True})
     for op, form in FORMS.items()
     if op not in ONLY_TIMED
 }

@@ -19,7 +19,7 @@ def test_it_passes_the_contract(op, on_gpu):
         own = keys | {"dtypes": [dtype]} | ({"compute": dtype} if op in IN_HALVES else {})
         arrays = "torch:cuda" if on_gpu else "torch"
         result = kassay.check(op, function, arrays=arrays, raises=False, **own)
-        # A known fault need not show in every type and on every device; the next test pins each.
+        # A known fault need not show in every type and on every device.
         results = result.report["results"]
         assert not any("case" in one.get("failure", {}) for one in results), result.text
         assert results[0]["cases"] > 0, result.text
@@ -79,10 +79,11 @@ def test_it_agrees_with_the_reference_in_f64(op):
         largest = max([1, *(one.abs().max().item() for one in reals)])
         if "eps" in given and "dy" in given and given["x"].std(-1, correction=0).min() < 0.05:
             continue
-        if op == "attention_backward":
+        if op.endswith("attention_backward"):
             # PyTorch computes these again, and they were rounded to f32.
-            forward = {name: given[name] for name in ("q", "k", "v", "scale", "causal")}
-            given["y"], given["lse"] = kassay.reference.attention(**forward, outputs=["y", "lse"])
+            forward = {name: one for name, one in given.items() if name not in ("y", "lse", "dy")}
+            attend = getattr(kassay.reference, op.removesuffix("_backward"))
+            given["y"], given["lse"] = attend(**forward, outputs=["y", "lse"])
         given = keys.get("fixed", {}) | given
         wanted = getattr(kassay.reference, op)(**given, outputs=outputs)
         got = function(**{name: one for name, one in given.items() if name in calls[0]})

@@ -51,8 +51,10 @@ Named<oracle::Array> evaluate_on(const std::string& op, const Named<oracle::Arra
     Tensor& tensor = subject.tensors[operand.name] = Tensor(subject.shape(operand.name));
     if (values.size() != tensor.values.size())
       throw InputError(operand.name + " has not as many values as its shape");
+    const auto extra = subject.contract->extra_index(operand, subject.settings);
     const auto is_whole = [&](double value) {
-      return value == operand.least_integer() || round_to(DType::u32, value) == value;
+      return value == operand.least_integer() || value == extra ||
+             round_to(DType::u32, value) == value;
     };
     if (operand.holds_integers() && !std::ranges::all_of(values, is_whole))
       throw InputError(operand.name + " must hold whole numbers from " +

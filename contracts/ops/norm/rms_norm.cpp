@@ -25,6 +25,11 @@ Row size_of_gain(const Budget& b) {
   return b.truth["gamma"].abs() + std::abs(b.truth.real("gamma_offset"));
 }
 
+// With no gamma, every column has the same sum, and so the same error of storing it.
+void note_shared_gain(Budget& b) {
+  if (b.truth.real("gamma_offset") != 0 && (b.truth["gamma"] == 1).all()) b.shares_steps();
+}
+
 // The offset and the sum round, and the sum may be stored.
 Row error_of_gain(const Budget& b) {
   const Row gain = size_of_gain(b);
@@ -40,10 +45,12 @@ void bound_row(Budget& b, Index r, const Normalised& n) {
 }
 
 void rms_norm_forward_budget(Budget& b) {
+  note_shared_gain(b);
   for_each_row(b.truth["x"], [&](Index r) { bound_row(b, r, row_of_x(b, r)); });
 }
 
 void rms_norm_backward_budget(Budget& b) {
+  note_shared_gain(b);
   const auto dy = b.truth["dy"];
   for_each_row(dy, [&](Index r) {
     const Normalised n = row_of_x(b, r);
@@ -60,6 +67,7 @@ void rms_norm_backward_budget(Budget& b) {
 
 // The norm may see the sum as it is stored, or before that rounding.
 void fused_budget(Budget& b) {
+  note_shared_gain(b);
   b.single_addition("residual");
   for_each_row(b.truth["x"], [&](Index r) {
     const Row sum = b.truth["residual"].row(r);
