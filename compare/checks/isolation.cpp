@@ -31,7 +31,13 @@ bool replace_nans(Case& poisoned, const Case& subject) {
 void run_poisoned(CaseRun& case_run, Case& poisoned, const std::string& where,
                   const Selection& kept) {
   const char* poison = replace_nans(poisoned, case_run.subject) ? "other values in " : "NaN in ";
+  const Verdict before{.outcomes = case_run.verdict.outcomes};
   const auto run = case_run.rerun(Check::isolation, case_run.buffers, {.values = &poisoned});
+  // The case's own values would not explain a bad access or a hang in this run.
+  for (auto& [check, outcome] : case_run.verdict.outcomes) {
+    if (outcome.kind == Outcome::Kind::failed && !before.failed(check))
+      outcome.message = fmt::format("with {}{}, {}", poison, where, outcome.message);
+  }
   if (run) case_run.expect_no_effect(Check::isolation, *run, poison + where, kept);
 }
 

@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kThreads)
       const Size offset = cache.offset_of(col + i);
       if (caches.is_quantized) {
         bytes[offset] =
-            caches.format.encode(generate<4>([&](int j) { return scaled[i / 4 * 4 + j]; })) >>
+            caches.format.as_fp8(generate<4>([&](int j) { return scaled[i / 4 * 4 + j]; })) >>
             i % 4 * 8;
       } else {
         elements[offset] = static_cast<T>(scaled[i]);

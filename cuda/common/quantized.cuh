@@ -20,10 +20,9 @@ class ByteFormat {
         largest_(type == Type::i8     ? 127
                  : type == Type::e4m3 ? 448
                                       : 57344),
-        kept_bits_(type == Type::e4m3 ? 12 : 11),
+        dropped_bits_(type == Type::e4m3 ? 20 : 21),
         least_normal_((type == Type::e4m3 ? 127U - 6 : 127U - 14) << 23U),
-        to_code_(1U << kept_bits_),
-        magic_(((32 - kept_bits_) << 23U) - (least_normal_ >> (32 - kept_bits_))) {}
+        magic_((dropped_bits_ << 23U) - (least_normal_ >> dropped_bits_)) {}
 
   [[nodiscard]] __device__ float largest() const { return largest_; }
 
@@ -41,19 +40,20 @@ class ByteFormat {
     return {{even.x * factor, odd.x * factor, even.y * factor, odd.y * factor}};
   }
 
-  // To nearest, ties to even, saturating. An addition does the rounding: the other term has the
-  // format's spacing as its last place, and the code of the exponent in its lowest bits.
-  [[nodiscard]] __device__ std::uint32_t encode(const Floats<4>& values) const {
-    if (type_ == Type::i8) {
-      return bytes_of(0, generate<4>([&](int i) {
-                        return fminf(fmaxf(values[i], -128.0F), largest_) + 0x1.8p23F;
-                      }));
-    }
+  // To nearest, ties to even, saturating.
+  [[nodiscard]] __device__ static std::uint32_t as_i8(const Floats<4>& values) {
+    return bytes_of(0, generate<4>([&](int i) {
+                      return fminf(fmaxf(values[i], -128.0F), 127.0F) + 0x1.8p23F;
+                    }));
+  }
+  // The same. An addition does the rounding: the other term has the format's spacing as its last
+  // place, and the code of the exponent in its lowest bits.
+  [[nodiscard]] __device__ std::uint32_t as_fp8(const Floats<4>& values) const {
     const auto sums = generate<4>([&](int i) {
       float size;
       asm("min.NaN.f32 %0, %1, %2;" : "=f"(size) : "f"(fabsf(values[i])), "f"(largest_));
       const std::uint32_t binade = max(__float_as_uint(size) & 0x7f800000U, least_normal_);
-      return size + __uint_as_float(binade + __umulhi(binade, to_code_) + magic_);
+      return size + __uint_as_float(binade + (binade >> dropped_bits_) + magic_);
     });
     return bytes_of(0, sums) | (bytes_of(3, values) & 0x80808080U);
   }
@@ -77,24 +77,30 @@ class ByteFormat {
     const auto fours = generate<Count>([&](int w) { return decode(words[w]); });
     return generate<4 * Count>([&](int i) { return fours[i / 4][i % 4]; });
   }
-  template <int N>
+  // With `Whole`, the pack is whole and aligned if it is there at all.
+  template <bool Whole = false, int N>
   __device__ void store(std::uint8_t* to, const Floats<N>& values, Size count) const {
     if (count <= 0) return;
-    const auto words = generate<N / 4>(
-        [&](int w) { return encode(generate<4>([&](int i) { return values[4 * w + i]; })); });
-    if (count >= N && reinterpret_cast<std::uintptr_t>(to) % N == 0) {
+    const auto encoded = [&](auto encode_four) {
+      return generate<N / 4>([&](int w) {
+        return encode_four(generate<4>([&](int i) { return values[4 * w + i]; }));
+      });
+    };
+    const auto words = type_ == Type::i8 ? encoded([&](const auto& four) { return as_i8(four); })
+                                         : encoded([&](const auto& four) { return as_fp8(four); });
+    if (Whole || (count >= N && reinterpret_cast<std::uintptr_t>(to) % N == 0)) {
       __stwb(reinterpret_cast<Vector<N>*>(to), __builtin_bit_cast(Vector<N>, words));
-      return;
-    }
+    } else {
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      if (i < count) to[i] = words[i / 4] >> i % 4 * 8;
+      for (int i = 0; i < N; ++i) {
+        if (i < count) to[i] = words[i / 4] >> i % 4 * 8;
+      }
     }
   }
 
  private:
   template <int N>
-  using Vector = std::conditional_t<N == 4, unsigned, uint2>;
+  using Vector = std::conditional_t<N == 4, unsigned, std::conditional_t<N == 8, uint2, uint4>>;
 
   // Byte `which` of each.
   __device__ static std::uint32_t bytes_of(int which, const Floats<4>& values) {
@@ -107,10 +113,8 @@ class ByteFormat {
 
   Type type_;
   float largest_;
-  std::uint32_t kept_bits_;  // of an f32
-  std::uint32_t least_normal_;
-  std::uint32_t to_code_;  // a shift, as a product: the integer unit is the busier one
-  std::uint32_t magic_;
+  std::uint32_t dropped_bits_;  // of an f32's fraction
+  std::uint32_t least_normal_, magic_;
 };
 
 // The scales of a matrix: one for each tile.

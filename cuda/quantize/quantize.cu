@@ -18,7 +18,7 @@
 namespace kassay::cuda {
 namespace {
 
-constexpr int kUnit = 8;
+constexpr int kPacks = 2;  // of a unit
 
 struct Scaling {
   Scales scales;
@@ -37,23 +37,46 @@ struct Scaling {
 
 enum class Job { find_and_convert, convert, measure };
 
-template <class T>
+template <class T, int N>
+__device__ float largest_size(const Array<Words<T, N>, kHeld * kPacks>& held) {
+  if constexpr (std::is_same_v<T, float>) {
+    float top = 0;
+#pragma unroll
+    for (int i = 0; i < kHeld * kPacks * N; ++i)
+      top = fmaxf(top, fabsf(__uint_as_float(held[i / N].word[i % N])));
+    return top;
+  } else {
+    using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+    using Raw = std::conditional_t<std::is_same_v<T, __half>, __half2_raw, __nv_bfloat162_raw>;
+    Pair top = Raw{};
+#pragma unroll
+    for (int i = 0; i < kHeld * kPacks * 4; ++i)
+      top = __hmax2(top, __habs2(Pair(__builtin_bit_cast(Raw, held[i / 4].word[i % 4]))));
+    return fmaxf(__low2float(top), __high2float(top));
+  }
+}
+
+// `Whole`: so is every unit that is there, and aligned.
+template <class T, bool Whole>
 __global__ void __launch_bounds__(kMostThreads)
     quantize_kernel(View<const T> x, View<std::uint8_t> q, Scaling scaling, Tiling g, Job job,
-                    float* tops, bool aligned) {
+                    float* tops) {
   constexpr int N = kPackSize<T>;
-  constexpr int kPacks = kUnit / N;
+  constexpr int kUnit = kPacks * N;
   const Size index = job == Job::measure ? Size{gridDim.x} * blockDim.y - 1 - Tiling::own_index()
                                          : Tiling::own_index();
   const Tile tile = g.tile(index);
   Units own;
   const auto load = [&](unsigned round) {
     own = g.units(tile, round);
-    const auto from = [&](int pack) { return own.in(x, pack / kPacks) + pack % kPacks * N; };
-    if (aligned && own.count(kHeld - 1) >= kUnit)
-      return generate<kHeld * kPacks>([&](int pack) { return Pack<T, N, true>(from(pack), N); });
     return generate<kHeld * kPacks>([&](int pack) {
-      return load_pack(from(pack), own.count(pack / kPacks) - pack % kPacks * N);
+      const T* const from = own.in(x, pack / kPacks) + pack % kPacks * N;
+      const int count = own.count(pack / kPacks);
+      if constexpr (Whole) {
+        return count > 0 ? Words<T, N>::template load<Reuse::possible>(from) : Words<T, N>{};
+      } else {
+        return Words<T, N>::round(load_pack(from, count - pack % kPacks * N));
+      }
     });
   };
 
@@ -66,8 +89,7 @@ __global__ void __launch_bounds__(kMostThreads)
   for (unsigned round = converts ? g.rounds - 1 : 0;; round += converts ? -1 : 1) {
     const auto held = load(round);
     if (!converts) {
-#pragma unroll
-      for (int i = 0; i < kHeld * kUnit; ++i) top = fmaxf(top, fabsf(held[i / N][i % N]));
+      top = fmaxf(top, largest_size(held));
       if (round + 1 < g.rounds) continue;
       top = Team().reduce(Larger{}, Floats<1>{top})[0];
       const bool writes = threadIdx.x == 0 && tile.rows > 0;
@@ -82,8 +104,10 @@ __global__ void __launch_bounds__(kMostThreads)
     const float inverse = 1.0F / scale;
 #pragma unroll
     for (int k = 0; k < kHeld; ++k) {
-      const auto quotient = [&](int i) { return held[k * kPacks + i / N][i % N] * inverse; };
-      scaling.format.store(own.in(q, k), generate<kUnit>(quotient), own.count(k));
+      const auto quotient = [&](int i) {
+        return Pack<T, N, true>(held[k * kPacks + i / N])[i % N] * inverse;
+      };
+      scaling.format.store<Whole>(own.in(q, k), generate<kUnit>(quotient), own.count(k));
     }
     if (round == 0) return;
   }
@@ -92,8 +116,12 @@ __global__ void __launch_bounds__(kMostThreads)
 __global__ void __launch_bounds__(kMostThreads)
     tensor_scale_kernel(const float* tops, Size count, Scaling scaling) {
   float top = 0;
-#pragma unroll 8
-  for (Size index = threadIdx.x; index < count; index += blockDim.x) top = fmaxf(top, tops[index]);
+  for (Size first = 4 * threadIdx.x; first < count; first += 4 * kHeld * blockDim.x) {
+    const auto packs =
+        load_packs<kHeld>(tops + first, 4 * blockDim.x, pack_count<1 << 30>(count - first));
+#pragma unroll
+    for (int i = 0; i < 4 * kHeld; ++i) top = fmaxf(top, packs[i / 4][i % 4]);
+  }
   top = Team().reduce(Larger{}, Floats<1>{top})[0];
   if (threadIdx.x == 0) scaling.scales.of(0, 0) = scaling.scale_for(top);
 }
@@ -112,19 +140,22 @@ void quantize(const kassay_quantize_args& args, Call& call) {
                         args.power_of_two != 0};
   const bool per_tensor = args.scaling == KASSAY_PER_TENSOR;
   const bool measures = per_tensor && args.fixed_scale == 0;
+  const int unit = kPacks * kPackBytes / static_cast<int>(x.element_bytes);
   const bool finds = !per_tensor && args.fixed_scale == 0;
   const bool joins_rows = per_tensor && x.stride == x.cols && q.stride == q.cols;
   const Tiling g =
-      finds ? Tiling(x.rows, x.cols, scales.tile_rows, scales.tile_cols, kUnit, !scales.is_grouped)
-      : joins_rows ? pieces_of(1, x.rows * x.cols, scales, kUnit)
-                   : pieces_of(x.rows, x.cols, scales, kUnit);
-  float* const tops = call.scratch(measures ? pieces_of(x.rows, x.cols, scales, kUnit).tiles : 0);
+      finds ? Tiling(x.rows, x.cols, scales.tile_rows, scales.tile_cols, unit, !scales.is_grouped)
+      : joins_rows ? pieces_of(1, x.rows * x.cols, scales, unit)
+                   : pieces_of(x.rows, x.cols, scales, unit);
+  float* const tops = call.scratch(measures ? pieces_of(x.rows, x.cols, scales, unit).tiles : 0);
   if (!call.ready()) return;
 
+  const bool whole =
+      in_whole_packs({x}, kPackBytes) && in_whole_packs({q}, unit) && scales.tile_cols % unit == 0;
   const auto run = [&](Job job) {
     with_storage(call, [&]<class T>() {
-      call.launch(quantize_kernel<T>, g.launch(), x, q, scaling, g, job, tops,
-                  in_whole_packs({x}, kPackBytes));
+      call.launch(whole ? quantize_kernel<T, true> : quantize_kernel<T, false>, g.launch(), x, q,
+                  scaling, g, job, tops);
     });
   };
   if (measures) {

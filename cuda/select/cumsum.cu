@@ -1,13 +1,15 @@
-// A warp scans a run of 1024 elements in registers, and up to eight warps make a tile. A longer row
+// A warp scans a run of 1024 elements, and up to eight warps make a tile. A longer row
 // takes one pass too: each tile publishes its sum, and the last of every 128 that of its group. A
 // tile adds up the groups before it and the tiles before it in its own, always in the same order.
-// Blocks that wait load nothing, so each first asks L2 for a later tile.
+// Blocks that wait load nothing. So each first asks L2 for a later tile, and holds its own in
+// shared memory, where more tiles fit than in registers.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
 // Check: kassay check cumsum
 
 #include "cuda/common/any_layout.cuh"
+#include "cuda/common/feed.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -17,7 +19,7 @@ constexpr int kHeld = 32;
 constexpr int kRun = kHeld * kWarp;
 constexpr int kWarps = 8;
 constexpr int kGroup = 128;
-constexpr Size kBytesAhead = 8 << 20;
+constexpr Size kBytesAhead = 4 << 20;
 constexpr int kLineBytes = 128;
 
 // A sum with a mark that it is there. One word needs no fence.
@@ -94,7 +96,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) clear_kernel(Cell* cells, Size 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kWarps* kWarp, 4)
+__global__ void __launch_bounds__(kWarps* kWarp, 6)
     cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, LongRows long_rows) {
   constexpr int N = kPackSize<T>;
   constexpr int kPacks = kHeld / N;
@@ -106,7 +108,20 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
   const Size first = (tile * kWarps + warp) * kRun;
   const int count = row < rows ? pack_count<kRun>(cols - first) : 0;
   const T* const from = x.at(row, first + lane * N);
-  const auto packs = load_packs<kPacks>(from, kWarp * N, count - lane * N);
+  extern __shared__ uint4 shared[];
+  auto* const held = reinterpret_cast<Words<T, N>*>(shared) +
+                     (threadIdx.y * blockDim.x / kWarp + warp) * kPacks * kWarp + lane;
+  const auto pack = [&](int k) { return Pack<T, N, true>(held[k * kWarp]); };
+  const bool aligned = reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0;
+#pragma unroll 2
+  for (int k = 0; k * kWarp * N < count; ++k) {
+    const int own = count - (k * kWarp + lane) * N;
+    if (aligned && own >= N) {
+      start_copy(held + k * kWarp, from + k * kWarp * N);
+    } else {
+      *reinterpret_cast<uint4*>(held + k * kWarp) = gathered(from + k * kWarp * N, own);
+    }
+  }
   if (long_rows.tiles > 1) {
     constexpr Size kTile = kWarps * kRun;
     const auto [later_row, later] =
@@ -118,15 +133,18 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
     }
   }
 
+  finish_copies();
+
   // What comes before each of the lane's packs, within the warp's run.
   Floats<kPacks> before{};
   float total = 0;
 #pragma unroll
   for (int k = 0; k < kPacks; ++k) {
     if (k * kWarp * N >= count) break;
-    float sum = packs[k][0];
+    const auto values = pack(k);
+    float sum = values[0];
 #pragma unroll
-    for (int i = 1; i < N; ++i) sum += packs[k][i];
+    for (int i = 1; i < N; ++i) sum += values[i];
 #pragma unroll
     for (int distance = 1; distance < kWarp; distance *= 2) {
       const float earlier = __shfl_up_sync(kAllLanes, sum, distance);
@@ -156,8 +174,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
 #pragma unroll
   for (int k = 0; k < kPacks; ++k) {
     if (k * kWarp * N >= count) break;
+    const auto values = pack(k);
     float sum = before[k];
-    write_pack(to + k * kWarp * N, generate<N>([&](int i) { return base + (sum += packs[k][i]); }),
+    write_pack(to + k * kWarp * N, generate<N>([&](int i) { return base + (sum += values[i]); }),
                count - (k * kWarp + lane) * N);
   }
 }
@@ -175,8 +194,10 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
   const unsigned warps = lanes_for(ceil_div(x.cols, kRun), kWarps);
   const unsigned teams = warps >= 4 ? 1 : 4 / warps;
   with_storage(call, [&]<class T>() {
-    call.launch(cumsum_kernel<T>, {ceil_div(x.rows, teams) * tiles, warps * kWarp, teams}, x, y,
-                x.rows, x.cols, long_rows);
+    call.launch(
+        cumsum_kernel<T>,
+        {ceil_div(x.rows, teams) * tiles, warps * kWarp, teams, teams * warps * kRun * sizeof(T)},
+        x, y, x.rows, x.cols, long_rows);
   });
 }
 

@@ -132,9 +132,16 @@ struct LongRows {
   Amount* above;  // for each segment, the mass of the bins before `low`
 };
 
+// Of the lane's element i, in the segment from `first` on.
+template <class T>
+__device__ int column_of(int first, int i) {
+  constexpr int N = kPackSize<T>;
+  return first + (i / N * kWarp + threadIdx.x % kWarp) * N + i % N;
+}
+
 template <class T>
 __device__ auto load_segment(View<const T> x, Size row, int first, int cols, float fill) {
-  const int col = first + threadIdx.x % kWarp * kPackSize<T>;
+  const int col = column_of<T>(first, 0);
   return load_packs<kPacks>(x.at(row, col), kWarp * kPackSize<T>, cols - col, fill);
 }
 
@@ -158,9 +165,16 @@ __global__ void __launch_bounds__(kThreads)
        segment += blocks_in_row * kWarps) {
     const auto packs =
         load_segment(x, row, segment * rows.maxima.length, request.cols, weigh.nothing());
-    weigh.for_each(packs, [&](int, std::uint32_t bin, std::uint32_t mass) {
-      if (mass != 0 && atomicAdd(&lows[bin], mass) > ~mass) atomicAdd(&highs[bin], 1);
+    // Carries are rare, and a branch on each would wait for one addition before the next.
+    std::uint32_t carries = 0;
+    weigh.for_each(packs, [&](int i, std::uint32_t bin, std::uint32_t mass) {
+      // Tokens with no mass all have the last bin, where they would queue.
+      if (atomicAdd(&lows[mass != 0 ? bin : threadIdx.x], mass) > ~mass) carries |= 1U << i;
     });
+    for (; carries != 0; carries &= carries - 1) {
+      const int col = column_of<T>(segment * rows.maxima.length, __ffs(carries) - 1);
+      atomicAdd(&highs[weigh(*x.at(row, col)).key >> kBitsInBin], 1);
+    }
     if (!counts_tokens) continue;
     weigh.for_each(packs, [&](int, std::uint32_t bin, std::uint32_t mass) {
       if (mass != 0) atomicAdd(&counts[bin], 1);
@@ -215,7 +229,6 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     list_kernel(View<const T> x, Request request, LongRows rows, Size segments,
                 Divisor by_segments) {
-  constexpr int N = kPackSize<T>;
   const Size index = (Size{blockIdx.x} * kThreads + threadIdx.x) / kWarp;
   if (index >= segments) return;
   const auto [row, segment] = by_segments.divide(index);
@@ -238,8 +251,7 @@ __global__ void __launch_bounds__(kThreads)
     above += __shfl_xor_sync(kAllLanes, above, distance);
   if (lane == 0) rows.above[index] = above;
   for (; in_doubt != 0 && place < kMostListed; in_doubt &= in_doubt - 1) {
-    const int i = __ffs(in_doubt) - 1;
-    const int col = first + (i / N * kWarp + lane) * N + i % N;
+    const int col = column_of<T>(first, __ffs(in_doubt) - 1);
     rows.list[row * kMostListed + place++] = {col, static_cast<float>(*x.at(row, col))};
   }
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr Size kLargestK = 2048;
 constexpr Size kMostThreads = 512;
 constexpr int kAtOnce = 4;  // entries of a thread
-constexpr Size kSegmentBytes = 512;
+constexpr Size kSegmentBytes = 256;
 constexpr int kLongestCounted = 256;
 constexpr int kLineBytes = 128;
 

@@ -137,7 +137,13 @@ __global__ void route_kernel(const float* logits, float* weights, int* indices, 
   }
 }
 
-enum SampleFault { kOneTooMany = 1, kNotRenormalised, kSameNumberForAll, kEvenWithinNucleus };
+enum SampleFault {
+  kOneTooMany = 1,
+  kNotRenormalised,
+  kSameNumberForAll,
+  kEvenWithinNucleus,
+  kLooksUpNoToken
+};
 
 // From probabilities. Without `uniform`, its numbers are the multiples of an irrational one.
 __global__ void sample_kernel(const float* probs, const float* top_p, const float* uniform,
@@ -163,6 +169,8 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
   const unsigned bits = (fault == kSameNumberForAll ? 1 : row + 1) * 0x9e3779b9U;
   float rest = (uniform != nullptr ? uniform[row] : (bits >> 8) * 0x1p-24F) *
                (fault == kNotRenormalised ? 1 : mass_from(least, evenly));
+  // Only in a row of NaN is no probability the largest.
+  if (fault == kLooksUpNoToken && least == INFINITY) rest = probs[-1 - row * cols];
   token[row] = 0;
   for (int c = 0; c < cols && rest >= 0; ++c) {
     if (probs[c] < least) continue;

@@ -87,6 +87,10 @@ BOOST_AUTO_TEST_CASE(the_nucleus_is_not_renormalised) {
 }
 BOOST_AUTO_TEST_CASE(one_random_number_for_all_rows) { caught(nucleus(3, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(an_even_draw_from_the_nucleus) { caught(nucleus(4, true), {"value"}); }
+BOOST_AUTO_TEST_CASE(a_bad_access_names_the_nan_that_led_to_it) {
+  BOOST_TEST(
+      has(check_fault(nucleus(5, false), "").out, "with NaN in the other rows, 4-byte load"));
+}
 BOOST_AUTO_TEST_CASE(a_scan_drops_a_carry) { caught(scan(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_index_for_a_row_of_minus_infinity) { caught(argmax(1), {"value"}); }
 
