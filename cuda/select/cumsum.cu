@@ -1,15 +1,13 @@
-// A warp scans a run of 1024 elements, and up to eight warps make a tile. A longer row
+// A warp scans a run of 1024 elements in registers, and up to eight warps make a tile. A longer row
 // takes one pass too: each tile publishes its sum, and the last of every 128 that of its group. A
 // tile adds up the groups before it and the tiles before it in its own, always in the same order.
-// Blocks that wait load nothing. So each first asks L2 for a later tile, and holds its own in
-// shared memory, where more tiles fit than in registers.
+// Blocks that wait load nothing, so each first asks L2 for a later tile.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
 // Check: kassay check cumsum
 
 #include "cuda/common/any_layout.cuh"
-#include "cuda/common/feed.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -96,7 +94,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) clear_kernel(Cell* cells, Size 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kWarps* kWarp, 6)
+__global__ void __launch_bounds__(kWarps* kWarp, 4)
     cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, LongRows long_rows) {
   constexpr int N = kPackSize<T>;
   constexpr int kPacks = kHeld / N;
@@ -108,20 +106,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 6)
   const Size first = (tile * kWarps + warp) * kRun;
   const int count = row < rows ? pack_count<kRun>(cols - first) : 0;
   const T* const from = x.at(row, first + lane * N);
-  extern __shared__ uint4 shared[];
-  auto* const held = reinterpret_cast<Words<T, N>*>(shared) +
-                     (threadIdx.y * blockDim.x / kWarp + warp) * kPacks * kWarp + lane;
-  const auto pack = [&](int k) { return Pack<T, N, true>(held[k * kWarp]); };
-  const bool aligned = reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0;
-#pragma unroll 2
-  for (int k = 0; k * kWarp * N < count; ++k) {
-    const int own = count - (k * kWarp + lane) * N;
-    if (aligned && own >= N) {
-      start_copy(held + k * kWarp, from + k * kWarp * N);
-    } else {
-      *reinterpret_cast<uint4*>(held + k * kWarp) = gathered(from + k * kWarp * N, own);
-    }
-  }
+  const auto packs = generate<kPacks>(
+      [&](int k) { return load_pack(from + k * kWarp * N, count - (k * kWarp + lane) * N); });
   if (long_rows.tiles > 1) {
     constexpr Size kTile = kWarps * kRun;
     const auto [later_row, later] =
@@ -133,18 +119,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, 6)
     }
   }
 
-  finish_copies();
-
   // What comes before each of the lane's packs, within the warp's run.
   Floats<kPacks> before{};
   float total = 0;
 #pragma unroll
   for (int k = 0; k < kPacks; ++k) {
     if (k * kWarp * N >= count) break;
-    const auto values = pack(k);
-    float sum = values[0];
+    float sum = packs[k][0];
 #pragma unroll
-    for (int i = 1; i < N; ++i) sum += values[i];
+    for (int i = 1; i < N; ++i) sum += packs[k][i];
 #pragma unroll
     for (int distance = 1; distance < kWarp; distance *= 2) {
       const float earlier = __shfl_up_sync(kAllLanes, sum, distance);
@@ -174,9 +157,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 6)
 #pragma unroll
   for (int k = 0; k < kPacks; ++k) {
     if (k * kWarp * N >= count) break;
-    const auto values = pack(k);
     float sum = before[k];
-    write_pack(to + k * kWarp * N, generate<N>([&](int i) { return base + (sum += values[i]); }),
+    write_pack(to + k * kWarp * N, generate<N>([&](int i) { return base + (sum += packs[k][i]); }),
                count - (k * kWarp + lane) * N);
   }
 }
@@ -194,10 +176,8 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
   const unsigned warps = lanes_for(ceil_div(x.cols, kRun), kWarps);
   const unsigned teams = warps >= 4 ? 1 : 4 / warps;
   with_storage(call, [&]<class T>() {
-    call.launch(
-        cumsum_kernel<T>,
-        {ceil_div(x.rows, teams) * tiles, warps * kWarp, teams, teams * warps * kRun * sizeof(T)},
-        x, y, x.rows, x.cols, long_rows);
+    call.launch(cumsum_kernel<T>, {ceil_div(x.rows, teams) * tiles, warps * kWarp, teams}, x, y,
+                x.rows, x.cols, long_rows);
   });
 }
 

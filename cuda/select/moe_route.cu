@@ -16,8 +16,6 @@ namespace {
 
 constexpr int kWarps = 8;
 constexpr Size kMostExperts = 1024;
-constexpr Size kRowsAhead = 8192;
-constexpr int kLineBytes = 128;
 
 struct Routing {
   View<const float> bias;
@@ -40,10 +38,6 @@ template <class T, int OfLane>
 __global__ void __launch_bounds__(kWarps* kWarp) route_kernel(View<const T> all, Routing r) {
   const Size row = Size{blockIdx.x} * kWarps + threadIdx.y;
   if (row >= r.rows) return;
-  // A warp has one row in flight, which is too little to keep memory busy.
-  if (const int col = threadIdx.x * kLineBytes / sizeof(T);
-      row + kRowsAhead < r.rows && col < r.experts)
-    prefetch(all.at(row + kRowsAhead, col));
   const int lane = threadIdx.x;
   const auto exists = [&](int j) { return j * kWarp + lane < r.experts; };
   const T* const own = anchored(all.at(row, 0));

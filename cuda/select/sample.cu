@@ -378,7 +378,7 @@ void sample(const kassay_sample_args& args, Call& call) {
   if (is_long) {
     find_maxima(call, x, rows.maxima, Reuse::possible, rows.plans, words_of_plans);
     const Size blocks_in_row = std::min(ceil_div(rows.maxima.segments, kThreads / kWarp),
-                                        ceil_div(2 * kBlocksToFillAGpu, x.rows));
+                                        ceil_div(kBlocksToFillAGpu, x.rows));
     with_storage(call, [&]<class T>() {
       call.launch(histogram_kernel<T>, {x.rows * blocks_in_row, kThreads}, x, request, rows,
                   blocks_in_row);
