@@ -59,6 +59,10 @@ bool decides_a_loop(const Program& program, u32 pc) {
 }
 
 bool feeds_a_collective(const Program& program, u32 pc) {
+  // Triton has every lane load a scalar, and keeps a warp's lanes together. So any of its loads is
+  // as good as one that does.
+  const auto file = program.files.find(program.origins[pc].source.file);
+  if (file != program.files.end() && file->second.ends_with(".py")) return true;
   return reaches(program, pc,
                  [&](u32 user, bool) { return program.code[user].flow == Flow::lanes; });
 }

@@ -45,7 +45,10 @@ def _environment() -> dict[str, str]:
     variables = {name: one for name, one in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     variables |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
     # Each case frees many arrays, whose pages the next would have to fault in again.
-    return {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)} | variables
+    return {
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    } | variables
 
 
 def _receive(connection: Connection) -> Any:
@@ -190,7 +193,7 @@ def main() -> None:
         while True:
             imports = control.recv()
             job, output = reduction.recv_handle(control), reduction.recv_handle(control)
-            if imports and kind != FOR_BINDINGS:
+            if kind != FOR_BINDINGS:
                 importlib.import_module("kassay._worker.warming").import_all(imports)
             gc.freeze()  # or each child's collector would copy every page of objects
             leaders = [one for one in leaders if os.waitpid(one, os.WNOHANG)[0] == 0]

@@ -124,6 +124,15 @@ def test_a_changed_input_fails_unless_the_reference_changes_it_too():
     assert failures(lambda x: x.mul_(3), kernels.scale, **SHORT)
 
 
+def test_a_scalar_that_every_lane_loads_may_then_be_overwritten():
+    def reference(x):
+        last = x[-1].clone()
+        x.sub_(x.max())
+        return last
+
+    kassay.check(reference, kernels.lower_and_take_last, **SHORT | {"fixed": {"n": 7}})
+
+
 def test_work_on_a_side_stream_must_be_joined():
     def aside(x, joins):
         given, side = torch.cuda.current_stream(), torch.cuda.Stream()

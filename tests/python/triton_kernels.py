@@ -80,6 +80,21 @@ def scale(x, factor=3.0, out=None):
     return out
 
 
+@triton.jit
+def _lower(x, y, count):
+    at = tl.arange(0, 16)
+    last = tl.load(x + count - 1)
+    values = tl.load(x + at, at < count, other=-float("inf"))
+    tl.store(x + at, values - tl.max(values), at < count)
+    tl.store(y, last)
+
+
+def lower_and_take_last(x):
+    y = x.new_empty(())
+    _lower[(1,)](x, y, len(x))
+    return y
+
+
 def tuned_scale(*covered):
     """Each configuration has blocks of 128 elements, and covers so many of them."""
     configurations = [triton.Config({"BLOCK": 128, "COVERED": one}) for one in covered]
