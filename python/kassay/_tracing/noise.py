@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from kassay._arrays import Array
-from kassay._tracing.steps import NEAR_ONE, PRODUCTS, SELECTIONS, Kind
+from kassay._tracing.steps import NEAR_ONE, PRODUCTS, RUNNING_SUMS, SELECTIONS, Kind
 from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
 from kassay._tracing.ties import Choice, TieTest, open_tied
 
-_U = 2.0**-24
+_U, _TF32 = 2.0**-24, 2.0**-10
 _F32 = torch.finfo(torch.float32)
 # In units of u. A GPU's quotients, roots and exponentials may each be two last places off.
 _ARITHMETIC_UNITS, _FUNCTION_UNITS = 2, 4
@@ -80,13 +80,16 @@ class _Loss:
 
 class _Noise:
     def __init__(self, tape: Tape, how: Arithmetic, liberties: Liberties) -> None:
+        has_products = tape.products or any(step.name in RUNNING_SUMS for step in tape.steps)
+        if how.u == _TF32 and not (has_products or liberties.reorders):
+            how = how._replace(u=_U)
         self.tape, self.how, self.liberties = tape, how, liberties
         declared = how.u if how.u > _U else 0
         self.storage_unit = unit_of(liberties.storage) if how.stores_steps or declared else 0
         self.coarse = max(self.storage_unit, declared)
         self.fine = _U * (4 if liberties.reorders else 1)
         # TF32 rounds what goes into a product, and sums in f32.
-        self.in_sums = how.u if how.u not in (_U, 2.0**-10) else _U
+        self.in_sums = how.u if how.u not in (_U, _TF32) else _U
         self.losses: dict[Step, list[_Loss]] = {}
         self.chosen_from: dict[Step, tuple[Array, Array]] = {}  # the source, and the positions
         self.chosen_error: dict[Step, Array] = {}

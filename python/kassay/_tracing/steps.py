@@ -93,6 +93,8 @@ def _var_mean(
 
 
 _OWN_PARTS: dict[Any, Callable[..., Any]] = {
+    # Kernels take it in this form, which cancels where PyTorch's own does not.
+    torch.ops.aten.log_sigmoid_backward.default: lambda dy, x, buffer: dy * (1 - x.sigmoid()),
     torch.ops.aten.var_mean.correction: _var_mean,
     torch.ops.aten.var.correction: lambda *given, **named: _var_mean(*given, **named)[0],
 }
