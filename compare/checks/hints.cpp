@@ -136,6 +136,12 @@ std::vector<Hint> hints_from_layout(const Candidate& candidate, const CaseSpec& 
     hints.push_back({Hint::Kind::diagnosis,
                      "if the function is meant to overwrite that input, list it in `clobbers`"});
   }
+  if (candidate.is_function() &&
+      failure.message.find("went to the default stream") != std::string::npos) {
+    hints.push_back({Hint::Kind::diagnosis,
+                     "launch on at::cuda::getCurrentCUDAStream(); if the default stream is meant, "
+                     "pass default_stream=True"});
+  }
   const bool is_displaced = std::ranges::any_of(spec.slots, [](const auto& entry) {
     const Slot& slot = entry.second;
     return (slot.offset | slot.padding) * static_cast<Size>(info(slot.type).bytes) % kVectorBytes !=

@@ -8,6 +8,7 @@ import ast
 import contextlib
 import ctypes
 import functools
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
@@ -79,6 +80,10 @@ def _member(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def _is_extension(value: Any) -> bool:
+    return type(value) is types.ModuleType and str(vars(value).get("__file__")).endswith(".so")
+
+
 def _from_file(name: str, file: str) -> types.ModuleType:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
@@ -120,13 +125,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind is types.FunctionType and (home := _home_of(value)) is not None:
             return self.in_module(value, home)
-        if kind is types.ModuleType and str(vars(value).get("__file__")).endswith(".so"):
+        if _is_extension(value):
             if sys.modules.get(value.__name__) is not value:
                 return _from_file, (value.__name__, value.__file__)
-        elif kind is types.BuiltinFunctionType:
-            module = sys.modules.get(value.__module__)
-            if module is not None and getattr(module, value.__name__, None) is value:
+        elif kind is types.BuiltinFunctionType and value.__module__ is not None:
+            known = sys.modules.get(value.__module__)
+            if getattr(known, value.__name__, None) is value:
                 return _member, (value.__module__, value.__name__)
+            # PyTorch loads an extension that it has built, and does not enter it in sys.modules.
+            for module in filter(_is_extension, gc.get_objects() if known is None else ()):
+                if vars(module).get(value.__name__) is value:
+                    return getattr, (module, value.__name__)
         elif kind is ctypes.CDLL:
             return ctypes.CDLL, (value._name,)
         elif kind.__module__ == "torch._ops" and kind.__name__.startswith("OpOverload"):
@@ -223,7 +232,7 @@ def pack(contents: Any) -> Parcel:
         id(value): (home, name)
         for home, module in ready.items()
         for name, value in list(vars(module).items())
-        if callable(value)
+        if (callable(value) or _is_extension(value))
         and (home, name) not in changed
         and _first_values(module.__file__).get(name) is _COMPUTED
     }

@@ -1,7 +1,9 @@
 """`kassay.check` on functions."""
 
+import importlib.util
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import kassay
@@ -196,6 +198,22 @@ def test_a_script_may_define_everything_at_its_top_level():
         "assert not kassay.check(doubled, kernel, fuzz=5, raises=False)\n"
     )
     subprocess.run([sys.executable, "script.py"], check=True)
+
+
+def test_a_function_of_an_extension_that_no_import_finds(tmp_path):
+    """PyTorch loads the extensions that it builds in this way."""
+    (tmp_path / "negation.c").write_text(
+        "#include <Python.h>\n"
+        "static PyObject* neg(PyObject* self, PyObject* x) { return PyNumber_Negative(x); }\n"
+        'static PyMethodDef all[] = {{"neg", neg, METH_O}, {0}};\n'
+        'static PyModuleDef module = {PyModuleDef_HEAD_INIT, "negation", 0, 0, all};\n'
+        "PyMODINIT_FUNC PyInit_negation(void) { return PyModuleDef_Init(&module); }\n"
+    )
+    include = "-I" + sysconfig.get_path("include")
+    subprocess.run(["cc", "-shared", "-fPIC", include, "negation.c", "-onegation.so"], check=True)
+    spec = importlib.util.spec_from_file_location("negation", tmp_path / "negation.so")
+    extension = importlib.util.module_from_spec(spec)
+    assert not failed("neg", extension.neg, arrays="numpy", fuzz=5)
 
 
 def test_a_workload_adds_a_shape_of_ones_own():

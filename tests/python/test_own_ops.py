@@ -213,7 +213,7 @@ def test_an_operand_of_each_type(dtype):
     def mirrored(x):
         return x[::-1]
 
-    keys = {"where": "n <= 300", "cast": False}
+    keys = {"where": "n <= 300", "cast": False, "fuzz": 20}
     check(mirrored, lambda x: x[::-1], **keys)
     assert not check(mirrored, lambda x: x.copy(), raises=False, **keys)
 

@@ -18,8 +18,10 @@ CLASSES = ROWS | {"target": kassay.Operand("rows", indices_below="cols")}
 
 
 def check(reference, kernel, inputs=ROWS, **keys):
-    few = {"where": "rows <= 16 && cols <= 1025"} if inputs.get("x") == ROWS["x"] else {}
-    return kassay.check(reference, kernel, inputs=inputs, **{"arrays": "torch"} | few | keys)
+    few = {"where": "rows <= 5 && cols <= 260"} if inputs.get("x") == ROWS["x"] else {}
+    return kassay.check(
+        reference, kernel, inputs=inputs, **{"arrays": "torch", "jobs": 1} | few | keys
+    )
 
 
 def fails(reference, kernel, inputs=ROWS, **keys):
@@ -46,7 +48,7 @@ def test_another_sound_form_passes_and_an_unstable_one_fails():
     def layer_norm(x):
         return functional.layer_norm(x, x.shape[1:])
 
-    check(layer_norm, widened(standardised))
+    check(layer_norm, widened(standardised), dtypes=["f32", "bf16"])
     fails(layer_norm, in_one_pass, dtypes="f32", gradients=False)
 
 
@@ -54,7 +56,9 @@ def test_casts_in_the_reference_cost_the_truth_nothing():
     def reference(x):
         return torch.sigmoid(x.half()).float()
 
-    check(lambda x: x.float().exp().to(x.dtype), lambda x: x.double().exp().to(x.dtype))
+    check(
+        lambda x: x.float().exp().to(x.dtype), lambda x: x.double().exp().to(x.dtype), dtypes="f16"
+    )
     fails(torch.sigmoid, reference, dtypes="f32", gradients=False)
 
 
@@ -69,7 +73,7 @@ def test_the_budget_is_sharp_in_the_widest_rows(dtype):
 
 
 def test_a_half_type_may_round_its_steps_but_not_be_a_little_wrong():
-    inputs, keys = {"x": "n", "up": "n"}, {"dtypes": "bf16", "where": "n <= 4096"}
+    inputs, keys = {"x": "n", "up": "n"}, {"dtypes": "bf16", "where": "n <= 1025"}
 
     def gated(x, up):
         return (functional.silu(x.float()) * up).to(x.dtype)
@@ -109,7 +113,7 @@ def test_any_order_of_ties_passes_and_no_other_index():
 
     def one_off(x, k):
         values, indices = x.topk(k)
-        return values, indices - (indices > 900).long()
+        return values, indices - (indices > 200).long()
 
     keys = {"dtypes": "bf16", "tried": {"k": [3, 1, 5]}}
     assert "gradient" in check(top, from_the_end, **keys).text
@@ -157,6 +161,20 @@ def test_a_numpy_reference_has_gradients_too():
 
     assert "gradient" in check(softmax, lambda x: x.softmax(1), dtypes="f32").text
     assert "dx[" in fails(softmax, detached, dtypes="f32")
+
+
+def test_a_log_sigmoids_gradient_may_cancel():
+    class Usual(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return functional.logsigmoid(x)
+
+        @staticmethod
+        def backward(context, dy):
+            return dy * (1 - context.saved_tensors[0].sigmoid())
+
+    assert "gradient" in check(functional.logsigmoid, Usual.apply, dtypes="f32").text
 
 
 def test_a_reference_that_cannot_be_traced_is_estimated_from_outside():

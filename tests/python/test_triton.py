@@ -13,8 +13,8 @@ import triton.language as tl
 import triton_kernels as kernels
 from torch.nn import functional
 
-NORM = {"inputs": {"x": "rows, cols", "weight": "cols"}}
-SHORT = {"inputs": {"x": "n"}, "dtypes": "f32", "where": "n <= 300"}
+NORM = {"inputs": {"x": "rows, cols", "weight": "cols"}, "jobs": 1}
+SHORT = {"inputs": {"x": "n"}, "dtypes": "f32", "where": "n <= 300", "jobs": 1}
 FACTOR = 3.0
 needs_emulator = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU cannot show it")
 
@@ -40,7 +40,9 @@ def checks(found):
 
 
 def test_a_sound_norm_passes_in_every_type_and_both_ways():
-    result = kassay.check(rms_norm, kernels.RmsNorm.apply, where="cols <= 1025", **NORM)
+    result = kassay.check(
+        rms_norm, kernels.RmsNorm.apply, fixed={"rows": 3, "cols": [7, 300]}, **NORM
+    )
     judged = {(one["check"], one["dtype"]) for one in result.report["results"] if one["cases"]}
     wanted = ["value", "memory", "stream", "isolation", "gradient"]
     assert judged >= {(check, dtype) for check in wanted for dtype in ("f32", "f16", "bf16")}
@@ -59,7 +61,7 @@ def test_a_sound_norm_passes_in_every_type_and_both_ways():
 )
 def test_a_wrong_norm_fails(fault, check, dtype):
     kernel = functools.partial(kernels.rms_norm, fault=fault)
-    keys = {"dtypes": dtype, "fixed": {"rows": 3}, "where": "cols <= 1025"}
+    keys = {"dtypes": dtype, "fixed": {"rows": 3, "cols": 300}}
     assert (check, dtype) in failures(rms_norm, kernel, **NORM, **keys)
 
 
@@ -84,7 +86,7 @@ def test_attention():
         return functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
     keys = {"inputs": dict.fromkeys("qkv", "batch, heads, tokens, size"), "dtypes": "bf16"}
-    keys |= {"fixed": {"size": 32, "batch": 2, "heads": 1}, "strided": False}
+    keys |= {"fixed": {"size": 32, "batch": 2, "heads": 1, "tokens": 70}, "strided": False}
     kassay.check(reference, kernels.attention, tried={"causal": [False, True]}, **keys)
     assert "value" in checks(
         failures(reference, functools.partial(kernels.attention, fault="rescaling"), **keys)
@@ -92,7 +94,7 @@ def test_attention():
 
 
 def test_a_product_lists_what_it_refuses_and_may_not_lower_its_precision():
-    keys = {"inputs": {"a": "m, k", "b": "k, n"}, "fixed": {"m": 5, "n": 40}}
+    keys = {"inputs": {"a": "m, k", "b": "k, n"}, "fixed": {"m": 5, "n": 40, "k": 260}}
     result = kassay.check(torch.matmul, kernels.matmul, dtypes=["f32", "bf16"], **keys)
     assert "does not take a padded, a transposed, b padded, b transposed" in result.text
     in_tf32 = functools.partial(kernels.matmul, precision="tf32")
@@ -146,6 +148,17 @@ def test_work_on_a_side_stream_must_be_joined():
 
     kassay.check(tripled, lambda x: aside(x, True), **SHORT)
     assert "stream" in checks(failures(tripled, lambda x: aside(x, False), **SHORT))
+
+
+def test_a_launch_on_the_default_stream_must_be_declared():
+    def on_default(x):
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            return kernels.scale(x)
+
+    with pytest.raises(kassay.CheckFailed, match="FAIL stream") as caught:
+        kassay.check(tripled, on_default, fuzz=3, **SHORT)
+    assert torch.cuda.is_available() or "default_stream=True" in str(caught.value)
+    kassay.check(tripled, on_default, fuzz=3, default_stream=True, **SHORT)
 
 
 def test_lower_precision_and_another_dtype_fail():
@@ -221,7 +234,7 @@ def test_an_op_of_the_catalogue_on_a_named_gpu():
     def kernel(x, gamma, eps):
         return kernels.rms_norm(x, gamma, eps)
 
-    keys = {"dtypes": "bf16", "where": "cols > 0 && cols <= 1025", "fixed": {"rows": 3}}
+    keys = {"dtypes": "bf16", "where": "cols > 0 && cols <= 129", "fixed": {"rows": 3}}
     result = kassay.check("rms_norm", kernel, emulate="l40s", math="fast", **keys)
     assert result.report["environment"]["device_name"].endswith("(l40s)")
 

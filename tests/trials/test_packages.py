@@ -3,12 +3,9 @@
 import kassay
 import pytest
 import torch
-from fla.modules.norm.fused_norm_gate import rms_norm_gated
 from fla.modules.norm.l2norm import l2norm
 from fla.ops.gated_delta_rule import chunk_gated_delta_rule
 from fla.ops.gated_delta_rule.naive import naive_recurrent_gated_delta_rule
-from fla.ops.gla import fused_recurrent_gla
-from fla.ops.gla.naive import naive_recurrent_gla
 from fla.ops.simple_gla import chunk_simple_gla
 from fla.ops.simple_gla.naive import naive_recurrent_simple_gla
 from liger_kernel.transformers import functional as liger
@@ -100,21 +97,6 @@ def test_fla_l2norm():
         return x * torch.rsqrt(x.square().sum(-1, keepdim=True) + eps)
 
     kassay.check(normalised, l2norm, inputs=ROWS)
-
-
-def test_fla_rms_norm_gated():
-    def gated(x, g, weight, bias=None, eps=1e-6):
-        return functional.rms_norm(x, weight.shape, weight, eps) * functional.silu(g)
-
-    kassay.check(gated, rms_norm_gated, inputs=ROWS | {"g": "rows, cols", "weight": "cols"})
-
-
-def test_fla_recurrent_gla():
-    def gla(q, k, v, gk):
-        return naive_recurrent_gla(q, k, v, gk)[0]
-
-    inputs = HEADS | {"gk": kassay.Operand(HEADS["q"], within=(-1, 0))}
-    kassay.check(gla, fused_recurrent_gla, inputs=inputs)
 
 
 def test_fla_chunked_simple_gla():

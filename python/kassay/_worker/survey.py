@@ -157,6 +157,8 @@ class Survey:
         job, dtype = self.job, taken.dtypes[0]
         if not library_named(self.setup.library).has_views:
             return
+        if is_backward and self._refusal(self._trials(function, dtype), True):
+            return  # no layout is to blame, and the run will show what it raises
         refused: dict[str, list[str]] = {}
 
         def takes(name: str, words: str, is_named: bool | None, **layout: Any) -> bool:
