@@ -248,24 +248,29 @@ double score(const Call& call, long at) {
 }
 const kassay::oracle::Op peak{
     .name = "peak",
-    .inputs = {{"x", "n"}, {.name = "sign", .shape = "n", .within = {{-1, 1}}, .dtype = "i8", .optional = true}},
+    .inputs = {{"x", "n"},
+               {.name = "sign", .shape = "n", .within = {{-1, 1}}, .dtype = "i8",
+                .optional = true}},
     .outputs = {{.name = "index", .shape = "1", .indices_below = "n"}},
     .parameters = {{.name = "first", .value = 0, .tried = {2}, .is_integer = true}},
     .needs = {"n > first"},
     .forward = [](const Call& call) {
       long best = call.size("first");
-      for (long at = best; at < call.size("n"); ++at) best = score(call, at) > score(call, best) ? at : best;
+      for (long at = best; at < call.size("n"); ++at)
+        best = score(call, at) > score(call, best) ? at : best;
       call["index"].data[0] = best;
     },
     .valid = [](const Call& truth, const Call& got) -> std::string {
       const long index = got["index"].data[0];
       const bool is_inside = index >= truth.size("first") && index < truth.size("n");
-      return is_inside && score(truth, index) == score(truth, truth["index"].data[0]) ? "" : "no peak";
+      const double best = score(truth, truth["index"].data[0]);
+      return is_inside && score(truth, index) == best ? "" : "no peak";
     }};
 KASSAY_PLUGIN(peak)
 """
 LAST_PEAK = """
-extern "C" __global__ void peak(const float* x, const signed char* sign, unsigned* index, int n, int first) {
+extern "C" __global__ void peak(const float* x, const signed char* sign, unsigned* index,
+                                int n, int first) {
   auto score = [&](int at) { return x[at] * (sign ? sign[at] : 1); };
   int best = first;
   for (int at = first; at < n; ++at) best = score(at) >= score(best) ? at : best;

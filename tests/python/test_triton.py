@@ -61,7 +61,7 @@ def test_a_sound_norm_passes_in_every_type_and_both_ways():
 )
 def test_a_wrong_norm_fails(fault, check, dtype):
     kernel = functools.partial(kernels.rms_norm, fault=fault)
-    keys = {"dtypes": dtype, "fixed": {"rows": 3, "cols": 300}}
+    keys = {"dtypes": dtype, "fixed": {"rows": 3, "cols": 257}}
     assert (check, dtype) in failures(rms_norm, kernel, **NORM, **keys)
 
 

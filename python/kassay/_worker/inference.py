@@ -162,9 +162,13 @@ class _Inference:
         tried += [
             self.base | {f"has_{name}": 0} for name, one in self.op.inputs.items() if one.optional
         ]
+        # Fixed sizes move too, or an axis that follows one would pass for a constant.
+        tried += [
+            self.base | {name: self.base[name] + step} for name in self.fixed for step in (1, 2)
+        ]
         free = [name for name in self.dimensions if name not in self.fixed]
         for name in free:
-            small = dict.fromkeys(free, 2) | {one: max(2, lattices[one][0]) for one in free}
+            small = {one: max(2, lattices[one][0]) for one in free}
             tried += [
                 self.base | {name: 2 * self.base[name]},
                 self.base | small | {name: 3 * self.base[name]},
@@ -201,6 +205,9 @@ class _Inference:
         axes = [
             fit_axis(settings, [shape[axis] for _, shape in seen], known) for axis in range(rank)
         ]
+        kept = [point for point in points if self.fixed.items() <= point[0].items()]
+        if None in axes and len(kept) < len(points):
+            return self.shape_of(key, name, kept)
         if None in axes:
             raise ValueError(
                 f"the shape of {name} follows no simple rule: "
