@@ -142,7 +142,7 @@ class TrackOfBackward {
     for (Index token = track.first; token < track.end; ++token) {
       const DeltaRule::Step step = op_.advance(state, track, token);
       memory.include(op_, step, state);
-      forward_.push_back({error_of(memory), memory.peak, memory.log_decays});
+      forward_.push_back({error_of(memory), memory.peak, memory.log_decays, step});
       longest_query_ = std::max(longest_query_, step.query.norm() / std::min(op_.scale, 1.0));
     }
   }
@@ -170,7 +170,37 @@ class TrackOfBackward {
   struct Remembered {
     PerColumn error, peak;
     double log_decays;
+    DeltaRule::Step step;
   };
+
+  // A chunked form first sums what later steps read through a key, and only then takes away what
+  // was corrected in between. Where keys are alike, that sum far exceeds the change's gradient.
+  struct Uncorrected {
+    PerColumn gradient;  // the largest such sum, wherever the chunk ends
+    PerColumn values;    // of the steps around, as far as their keys overlap this one's
+  };
+
+  [[nodiscard]] Uncorrected uncorrected(Index step) const {
+    const DeltaRule::Step& own = forward_[step].step;
+    const PerColumn zeros = PerColumn::Zero(op_.v.cols());
+    Uncorrected found{zeros, zeros};
+    for (const Index direction : {-1, 1}) {
+      PerColumn sum = zeros;
+      double decay = 1;
+      for (Index at = step; at >= 0 && at < std::ssize(forward_) && std::abs(at - step) < kChunk;
+           at += direction) {
+        const DeltaRule::Step& other = forward_[at].step;
+        if (at != step) decay *= std::exp(op_.g(forward_[direction > 0 ? at : at + 1].step.row));
+        const double overlap = at == step ? 0 : decay * own.key.dot(other.key);
+        found.values += (overlap * op_.v.row(direction > 0 ? own.row : other.row)).square();
+        if (direction < 0) continue;
+        sum += decay * own.key.dot(other.query) * backward_.dy.row(other.row);
+        found.gradient = found.gradient.max(sum.abs());
+      }
+    }
+    found.values = found.values.sqrt();
+    return found;
+  }
 
   [[nodiscard]] PerColumn error_of(const Memory& memory) const {
     const auto [rounding, underflow] = of_chunks(b_, memory, op_.k.cols());
@@ -194,8 +224,9 @@ class TrackOfBackward {
     // A running sum of g also has the steps before this one.
     const PerColumn of_gradient = error_of(memory_) + 4 * b_.u * state.log_decays * memory_.peak;
     const double tiny = b_.storing_error(0) + b_.sum_error(op_.k.cols(), 0);
+    const auto [direct, overlapping] = uncorrected(step);
     const PerColumn of_dchange =
-        key * of_gradient + r * dchange + tiny * (kChunk + memory_.largest);
+        key * of_gradient + r * (dchange + 2 * direct) + tiny * (kChunk + memory_.largest);
     // v and k S may each be rounded before their difference is taken.
     const PerColumn parts = v + (at.step.key * at.decayed).array().abs();
     const PerColumn of_residual = key * state.error + 2 * r * parts + tiny * (kChunk + state.peak);
@@ -204,15 +235,20 @@ class TrackOfBackward {
     const double floor = kChunk * tiny * std::max(op_.scale, 1.0) * (2 + longest_query_);
     const double alike = coherence(backward_, at);
 
+    // The gradient of the chunk's inverse is rounded, and then goes through that inverse twice.
+    const double of_inverse = 4 * r * alike * length(direct * overlapping);
+
     errors.query.row(row) = alike * op_.scale * length(dy * state.error) + floor;
     const double of_key = beta * length(parts * of_gradient) + beta * length(dchange * state.error);
     for (Index i = 0; i < at.state.rows(); ++i) {
       errors.key(row, i) = floor + alike * (of_key + length(at.dstate.row(i).array() * of_change) +
                                             beta * length(at.decayed.row(i).array() * of_dchange));
     }
+    if (key > 0) errors.key.row(row) += of_inverse / (key * key) * at.step.key.array().abs();
     b_.bounds["dv"].row(row) = beta * of_dchange + tiny;
     b_.bounds["dbeta"](row) =
-        floor + alike * (length(parts * of_dchange) + length((dchange + of_dchange) * of_residual));
+        floor + of_inverse +
+        alike * (length(parts * of_dchange) + length((dchange + of_dchange) * of_residual));
     b_.bounds["dg"](row) =
         alike * (length(state.peak * of_gradient) + length(memory_.peak * state.error));
 
@@ -224,6 +260,7 @@ class TrackOfBackward {
                                std::abs(at.dchange.dot(at.step.change)) +
                                beta * std::abs(at.dchange.dot(at.step.key * at.decayed));
     terms_of_dg_(step) =
+        of_inverse +
         4 * r * std::max(as_they_are, by_chance / std::sqrt(static_cast<double>(op_.k.cols()))) +
         floor;
   }

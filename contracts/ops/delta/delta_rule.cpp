@@ -318,7 +318,8 @@ const Contract& delta_rule_chunked_backward = declare({
         {"The state's gradient has the budget of the state, counted from the sequence's end. "
          "Both errors are carried through each formula, and add up at random over the "
          "columns, as far as the columns themselves do. dg may be a running sum over 64 "
-         "steps of terms that are each off by 4r. Each head's share of dq and dk may be stored.",
+         "steps of terms that are each off by 4r. What later steps read through a key "
+         "may be rounded before it is corrected. Each head's share of dq and dk may be stored.",
          chunked_backward_budget},
     .flops = "(ragged ? 1 : batch) * steps * value_heads * key_size * value_size * 19",
     .workloads = {"batch=4 steps=4096 heads=16 group=2 key_size=128 value_size=128 l2norm=1 g=f32 "
