@@ -63,13 +63,24 @@ void AsyncRaces::saw(Completion completion, const Warp& warp, Mask lanes) {
     sightings_[completion.counter].push_back({order_.event(warp, lanes), completion.count});
 }
 
+std::span<const AsyncRaces::Sighting> AsyncRaces::sightings_after(Counter counter,
+                                                                  Time time) const {
+  const std::vector<Sighting>& all = sightings_[counter];
+  return {std::ranges::upper_bound(all, time, {},
+                                   [](const Sighting& each) { return each.event.stamp.time(); }),
+          all.end()};
+}
+
+bool AsyncRaces::was_over(const AsyncAccess& access, Time time) const {
+  for (const Sighting& sighting : sightings_after(access.done.counter, access.issued.time())) {
+    if (sighting.count >= access.done.count) return sighting.event.stamp.time() < time;
+  }
+  return false;
+}
+
 Mask AsyncRaces::lanes_after(Completion completion, Time since, const Warp& warp, Mask lanes,
                              Strength strength) {
-  const std::vector<Sighting>& all = sightings_[completion.counter];
-  const std::span later(
-      std::ranges::upper_bound(all, since, {},
-                               [](const Sighting& each) { return each.event.stamp.time(); }),
-      all.end());
+  const std::span later = sightings_after(completion.counter, since);
   Mask after = 0;
   for (const bool through_flags : {false, true}) {
     for (const Sighting& sighting : later) {
@@ -384,7 +395,7 @@ void AsyncRaces::fence_proxy(const Warp& warp, Mask lanes, u32 spaces) {
 }
 
 void AsyncRaces::release_maps(const Warp& warp) {
-  maps_released_[warp.block->index & Stamp::kBlockMask] = order_.tick();
+  maps_released_[warp.block->index & Stamp::kBlockMask].push_back(order_.tick());
 }
 
 void AsyncRaces::acquire_map(const Warp& warp, unsigned lane, u64 address) {
@@ -403,19 +414,28 @@ void AsyncRaces::check_map(Site site, unsigned lane, Region& region, u64 offset)
   }
   if (store.bits < accesses.horizon) return;
   const std::vector<WarpEvent>& acquires = maps_acquired_[region.address + offset];
-  const bool is_released = maps_released_[store.block()] > store.time();
+  const std::vector<Time>& releases = maps_released_[store.block()];
+  const auto release = std::ranges::upper_bound(releases, store.time());
+  const bool is_released = release != releases.end();
+  const bool is_ordered =
+      store.same_warp(Stamp::of(0, site.warp.block->index, site.warp.thread(0))) ||
+      order_.lanes_after(WarpEvent::of(store), site.warp, lane_bit(lane), Strength::steps) != 0;
   const bool is_acquired =
-      std::any_of(acquires.rbegin(), acquires.rend(), [&](const WarpEvent& acquire) {
-        return acquire.stamp.time() > store.time() &&
+      is_released && std::any_of(acquires.rbegin(), acquires.rend(), [&](const WarpEvent& acquire) {
+        return acquire.stamp.time() > *release &&
                order_.lanes_after(acquire, site.warp, lane_bit(lane), Strength::steps) != 0;
       });
-  if ((is_released && is_acquired) || findings_.repeats(Fault::race, site)) return;
+  if ((is_ordered && is_acquired) || findings_.repeats(Fault::race, site)) return;
   findings_.add(
       Fault::race,
-      fmt::format("the tensor map at {} was written in this launch, and the copy may get a stale "
-                  "one: put fence.proxy.tensormap::generic.{}",
-                  describe_place(site.warp.launch->program, region, offset),
-                  is_released ? "acquire before the copy" : "release after the store"),
+      fmt::format(
+          "the tensor map at {} was written in this launch, and the copy may get a stale "
+          "one: put {}",
+          describe_place(site.warp.launch->program, region, offset),
+          !is_released ? "fence.proxy.tensormap::generic.release after the store"
+          : !is_acquired
+              ? "fence.proxy.tensormap::generic.acquire after the release, and before the copy"
+              : "a barrier between the release and the acquire"),
       site, lane);
 }
 

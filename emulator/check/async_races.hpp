@@ -35,6 +35,11 @@ class AsyncRaces {
   void start_launch();
   // The number of the next access. They go on rising from launch to launch.
   [[nodiscard]] u32 next_access() const { return first_ + accesses_.size(); }
+  [[nodiscard]] const AsyncAccess& operator[](u32 number) const {
+    return accesses_[number - first_];
+  }
+  // Whether any thread had seen it end by then.
+  [[nodiscard]] bool was_over(const AsyncAccess& access, Time time) const;
 
   Counter made(Counter& counter);
   void saw(Completion completion, const Warp& warp, Mask lanes);
@@ -69,9 +74,7 @@ class AsyncRaces {
     u32 spaces = 0;
   };
 
-  [[nodiscard]] const AsyncAccess& operator[](u32 number) const {
-    return accesses_[number - first_];
-  }
+  [[nodiscard]] std::span<const Sighting> sightings_after(Counter counter, Time time) const;
   [[nodiscard]] u32 first_in(const Region& region) const;
   Mask lanes_after(u32 number, const Region& region, bool writes, const Warp& warp, Mask lanes);
   [[nodiscard]] std::string describe_rival(const Launch& launch, u32 number, bool writes) const;
@@ -83,7 +86,7 @@ class AsyncRaces {
   std::vector<AsyncAccess> accesses_;
   std::vector<std::vector<Sighting>> sightings_{1};                // by counter, in order of time
   std::unordered_map<u32, std::vector<ProxyFence>> fences_;        // by block, in order of time
-  std::unordered_map<u32, Time> maps_released_;                    // by block
+  std::unordered_map<u32, std::vector<Time>> maps_released_;       // by block, in order
   std::unordered_map<u64, std::vector<WarpEvent>> maps_acquired_;  // by address
 };
 

@@ -42,6 +42,14 @@ void DependentLaunches::end_launch(const Launch& launch) {
   if (kernels.size() == kLongestChain) kernels.erase(kernels.begin());
   current_.times.end = order_.tick();
   current_.async_accesses.end = asynchronous_.next_access();
+  for (u32 number = current_.async_accesses.start;
+       !current_.triggers.empty() && number < current_.async_accesses.end; ++number) {
+    const AsyncAccess& access = asynchronous_[number];
+    const auto trigger = current_.triggers.find(access.issued.block());
+    if (access.agent == AsyncAccess::Agent::load && trigger != current_.triggers.end() &&
+        !asynchronous_.was_over(access, trigger->second))
+      current_.outlasting.insert(current_.outlasting.end(), number);
+  }
   kernels.push_back(std::move(current_));
   std::swap(running_[stream_], overlapped_);
 }
@@ -75,6 +83,10 @@ DependentLaunches::Conflict DependentLaunches::conflict_of(const Access& access,
       if (is_in(kernel.async_accesses, history.write) &&
           (history.written & access.bytes_of_sixteen(lane)) != 0)
         return {&kernel, true};
+      if (changes && (history.read & access.bytes_of_sixteen(lane)) != 0 &&
+          std::ranges::any_of(history.reads,
+                              [&](u32 read) { return kernel.outlasting.contains(read); }))
+        return {&kernel, false};
     }
     const unsigned shift = accesses.granule_shift;
     for (u64 index = offset >> shift; accesses.granules && index << shift < offset + access.size;

@@ -37,6 +37,7 @@ class DependentLaunches {
     Interval times;
     Interval async_accesses;
     std::unordered_map<u32, Time> triggers;  // each block's first
+    std::set<u32> outlasting;  // asynchronous accesses that may go on after their block's trigger
   };
   struct Running {
     u64 number = 0;  // of the last

@@ -90,9 +90,11 @@ void Monitor::read_tensor_map(Site site, unsigned lane, const Access& first) {
     unwritten.steers(site, access.lanes, unwritten.inspect(site, access, lane, 0, 4).source,
                      "a tensor map");
   if (!watching_) return;
+  streams.accessed(site, access);
+  access.size = 16;  // which hold the tensor's address
+  if (dependents.is_active()) dependents.check(site, access, lane_bit(lane), true);
   if (access.region->writable)
     asynchronous.check_map(site, lane, *access.region, access.offset(lane));
-  streams.accessed(site, access);
 }
 
 void Monitor::visited(Site site, Mask lanes, Block& owner, bool is_asynchronous) {

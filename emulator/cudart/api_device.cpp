@@ -122,12 +122,15 @@ cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, CUDART_VE
 cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDART_VERSION); }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   ApiLock().device.was_asked = true;
+  ApiLock().device.told_capability = true;
   return give(properties, properties_of(Device::instance().gpu), device);
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return api_result(value, [&](Device& emulated) {
     require(device == 0, Status::invalid_device);
     emulated.was_asked = true;
+    if (attribute == cudaDevAttrComputeCapabilityMajor || attribute == cudaDevAttrClusterLaunch)
+      emulated.told_capability = true;
     const std::optional<int> found = attribute_of(emulated.gpu, attribute);
     require(found.has_value());
     return *found;

@@ -340,14 +340,7 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void* function
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-std::uint64_t kassay_emulator_digest(const char* kernel) {
-  std::uint64_t digest = 0;
-  api_call([&](Device& device) {
-    if (Kernel* const named = device.loaded.last_kernel_named(kernel))
-      digest = named->program().digest;
-  });
-  return digest;
-}
+std::uint64_t kassay_emulator_digest() { return ApiLock().device.dry_run_digest(); }
 
 bool kassay_emulator_was_asked() { return ApiLock().device.was_asked; }
 

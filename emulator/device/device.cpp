@@ -8,6 +8,7 @@
 
 #include "device/launch_limits.hpp"
 #include "isa/symbols.hpp"
+#include "kassay/emulator/profiles.hpp"
 
 namespace kassay::emulator {
 namespace {
@@ -102,6 +103,7 @@ void Device::begin(const Watch& watch) {
   mutated_kernel_ = watch.mutated_kernel;
   mutation_ = watch.mutation;
   dry_run_ = watch.dry_run;
+  digest_ = 0;
   if (watch.step_budget != 0) step_budget_ = watch.step_budget;
   for (const WatchedOperand& operand : watch.operands) watch_operand(operand);
   try {
@@ -308,8 +310,17 @@ void Device::run(Kernel& kernel, const LaunchShape& shape, const std::vector<u8>
   if (fault_ != Status::success) return;
   if (dry_run_) {
     launches_.push_back({kernel.program().symbol, shape.block.count(), shape.dynamic_shared_bytes});
+    for (const Extent& extent : {shape.grid, shape.block, shape.cluster}) {
+      for (const u32 size : extent.axes) add_to_digest(size);
+    }
+    for (const u64 value : {kernel.program().digest, shape.dynamic_shared_bytes,
+                            u64{shape.cooperative}, u64{shape.is_dependent}})
+      add_to_digest(value);
+    for (const u8 byte : parameters) add_to_digest(byte);
     return;
   }
+  if (gpu.runs_any_ptx && (told_capability || kernel.module().has_other_ptx_for(90)))
+    note_unchecked(kHopperScope);
   Launch launch{program_to_run(kernel),
                 shape,
                 gpu,

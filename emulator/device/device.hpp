@@ -20,6 +20,8 @@ class Device final : public Control {
   void begin(const Watch& watch) override;
   Observation end() override;
   [[nodiscard]] bool is_dry_run() const { return dry_run_; }
+  [[nodiscard]] u64 dry_run_digest() const { return digest_; }
+  void add_to_digest(u64 value) { digest_ = 1'000'003 * digest_ + value + 1; }
   [[nodiscard]] ModuleCounts modules() const override { return loaded.counts(); }
   [[nodiscard]] std::string load_error() const override { return last_load_error; }
   std::vector<Mutation> mutations(const std::string& kernel) override;
@@ -62,7 +64,8 @@ class Device final : public Control {
   std::string last_load_error;
   bool release_waits = true;
   bool was_asked = false;  // what it is
-  std::mutex mutex;        // see ApiLock
+  bool told_capability = false;
+  std::mutex mutex;  // see ApiLock
   Listener* listener = nullptr;
   // If this is set before the device is first needed, it gives the listener.
   static inline Listener* (*make_listener)(Device&) = nullptr;
@@ -83,6 +86,7 @@ class Device final : public Control {
   std::string mutated_kernel_;
   std::size_t mutation_ = 0;
   bool dry_run_ = false;
+  u64 digest_ = 0;
   std::vector<ListedLaunch> launches_;
   u64 step_budget_ = kDefaultStepBudget;
   u64 grid_workspace_ = 0;

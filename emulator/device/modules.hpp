@@ -66,6 +66,9 @@ class Module {
   ~Module();
 
   [[nodiscard]] bool has_ptx() const { return text_ || choose(true) != nullptr; }
+  [[nodiscard]] bool has_other_ptx_for(unsigned capability) const {
+    return ptx::choose_code(code_, true, capability) != choose(true);
+  }
   const ptx::Module& syntax();
   Linker& linker();
   Kernel& kernel(const std::string& name);

@@ -138,6 +138,7 @@ bool is_operand(Device& device, u64 address) {
 void issue(Device& device, std::optional<StreamHandle> stream, bool touches_operand,
            bool host_waits, Work work) {
   device.require_healthy();
+  device.add_to_digest(0);
   if (touches_operand && device.is_dry_run()) return;
   if (!stream) device.streams.forbid_capture();
   work.is_housekeeping = !stream;

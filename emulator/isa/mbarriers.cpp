@@ -33,7 +33,30 @@ bool has_all_it_needs(const Mbarrier& state) {
   return state.pending == 0 && state.bytes_in_flight == state.expected_bytes;
 }
 
-void end_phase(Launch& launch, Mbarrier& state) {
+bool follows(Site site, unsigned lane, const LateExpectation& expectation) {
+  return site.warp.launch->monitor.order.lanes_after(expectation.event, site.warp, lane_bit(lane),
+                                                     Strength::steps) != 0;
+}
+
+void add_surplus(Site site, unsigned lane, Mbarrier& state, s64 bytes) {
+  for (LateExpectation& each : state.late_expectations) {
+    if (follows(site, lane, each)) each.surplus += bytes;
+  }
+}
+
+void end_phase(Site site, unsigned lane, const NamedMbarrier& barrier) {
+  Launch& launch = *site.warp.launch;
+  Mbarrier& state = barrier.state;
+  for (const auto& [event, at, surplus] : std::exchange(state.late_expectations, {})) {
+    if (surplus > 0) continue;
+    stop_at_mbarrier(
+        Fault::race, site, lane, barrier.owner, barrier.offset,
+        fmt::format("may end its phase {} before the expect_tx by {} at {}, and so with a wrong "
+                    "byte count: expect bytes before an arrival that the phase needs",
+                    state.phases,
+                    describe_thread(launch, event.stamp.block(), event.first().thread()),
+                    describe_line(launch.program, at - launch.program.code.data())));
+  }
   ++launch.changes;
   ++state.phases;
   state.pending = state.expected;
@@ -48,7 +71,7 @@ void settle(Site site, unsigned lane, const NamedMbarrier& barrier) {
   ++site.warp.launch->changes;
   if (state.pending != 0) return;
   if (state.last_copy == nullptr) {
-    if (state.expected_bytes == 0) end_phase(*site.warp.launch, state);
+    if (state.expected_bytes == 0) end_phase(site, lane, barrier);
   } else if (state.bytes_in_flight > state.expected_bytes) {
     stop_at_mbarrier(
         Fault::race, site, lane, barrier.owner, barrier.offset,
@@ -62,7 +85,7 @@ void settle(Site site, unsigned lane, const NamedMbarrier& barrier) {
 u64 count_arrivals(Site site, unsigned lane, const NamedMbarrier& barrier, u32 count, u32 bytes,
                    bool drops) {
   Mbarrier& state = barrier.state;
-  if (state.last_copy != nullptr && has_all_it_needs(state)) end_phase(*site.warp.launch, state);
+  if (state.last_copy != nullptr && has_all_it_needs(state)) end_phase(site, lane, barrier);
   if (count > state.pending) {
     stop_at_mbarrier(
         Fault::race, site, lane, barrier.owner, barrier.offset,
@@ -71,6 +94,8 @@ u64 count_arrivals(Site site, unsigned lane, const NamedMbarrier& barrier, u32 c
                     state.expected, state.phases, state.expected_bytes, state.bytes_in_flight));
   }
   const u64 token = u64{state.phases} << 32 | state.pending;
+  std::erase_if(state.late_expectations,
+                [&](const LateExpectation& each) { return follows(site, lane, each); });
   state.expected_bytes += bytes;
   state.pending -= count;
   if (drops) state.expected -= count;
@@ -134,11 +159,17 @@ void arrive_at_mbarrier(const Instruction& instruction, Warp& warp, Mask lanes) 
 // expect_tx and complete_tx. Input 2 is the bytes.
 void count_bytes(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Site site{instruction, warp};
+  Monitor& monitor = warp.launch->monitor;
   require_written(site, lanes, "an mbarrier");
   for_each_mbarrier(site, lanes, [&](Mask same, const NamedMbarrier& barrier) {
     for (const unsigned lane : Lanes{same}) {
-      const s64 bytes = warp[instruction.in[2]][lane];
-      barrier.state.expected_bytes += (instruction.mode & kCompletes) != 0 ? -bytes : bytes;
+      const s64 given = warp[instruction.in[2]][lane];
+      const s64 bytes = (instruction.mode & kCompletes) != 0 ? -given : given;
+      if (bytes > 0 && monitor.is_watching())
+        barrier.state.late_expectations.push_back(
+            {monitor.order.event(warp, lane_bit(lane)), &instruction});
+      add_surplus(site, lane, barrier.state, -bytes);
+      barrier.state.expected_bytes += bytes;
       settle(site, lane, barrier);
     }
   });
@@ -163,7 +194,7 @@ void test_mbarrier(const Instruction& instruction, Warp& warp, Mask lanes) {
     };
     if (lanes_past() != same && state.last_copy != nullptr && has_all_it_needs(state) &&
         std::exchange(state.was_asked, true))
-      end_phase(*warp.launch, state);
+      end_phase(site, first_lane(same), barrier);
     const Mask past = lanes_past();
     if (past != same) {
       warp.note_blocked(
@@ -257,6 +288,7 @@ Completion send_bytes(Site site, unsigned lane, const NamedMbarrier& barrier, u6
                         state.phases + 1};
   state.bytes_in_flight += static_cast<s64>(bytes);
   state.last_copy = &site.instruction;
+  add_surplus(site, lane, state, static_cast<s64>(bytes));
   settle(site, lane, barrier);
   return done;
 }

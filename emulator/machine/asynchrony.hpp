@@ -21,6 +21,14 @@ struct Completion {
   u32 count = 0;
 };
 
+// An expect_tx that no arrival is known to follow. It is in time only if the copies that follow it
+// bring bytes that were expected before, since those keep the phase open.
+struct LateExpectation {
+  WarpEvent event;
+  const Instruction* at = nullptr;
+  s64 surplus = 0;  // of bytes that were sent, over those expected, from it onwards
+};
+
 struct Mbarrier {
   u32 expected = 0;  // arrivals in each phase
   u32 pending = 0;
@@ -31,6 +39,7 @@ struct Mbarrier {
   bool was_asked = false;                  // since the phase could have been completed
   Counter counter = 0;
   WarpEvent initialised;
+  std::vector<LateExpectation> late_expectations;
   Knowledge arrivals;
   std::shared_ptr<const Knowledge> completed;  // `arrivals`, when the last phase was
 };

@@ -73,12 +73,15 @@ BOOST_AUTO_TEST_CASE(a_wrong_byte_count) {
         {"wrong byte count", "expects 512 bytes", "bring 1024"});
   twins("load_halves_too_many_bytes", Fault::deadlock,
         {"wrong byte count", "expects 2048 bytes", "only 1024"});
+  twins("expect_after_copy", Fault::race, {"before the expect_tx", "thread (0,0,0)"});
+  twins("expect_by_other_warp", Fault::race, {"mbarrier"});
 }
 
 BOOST_AUTO_TEST_CASE(a_missing_proxy_fence) {
   twins("store_halves_no_fence", Fault::race, {"a bulk copy that reads", "fence.proxy.async"});
   twins("multiply_by_identity_no_fence", Fault::race, {"a wgmma that reads", "fence.proxy.async"});
   twins("map_not_acquired", Fault::race, {"fence.proxy.tensormap::generic.acquire"});
+  twins("map_acquired_early", Fault::race, {"acquire after the release"});
 }
 
 BOOST_AUTO_TEST_CASE(a_buffer_is_reused_too_early) {
@@ -105,6 +108,11 @@ BOOST_AUTO_TEST_CASE(a_missing_barrier) {
 
 BOOST_AUTO_TEST_CASE(a_dependent_kernel_reads_before_it_waits) {
   twins("dependent_launch", Fault::race, {"a store by kernel produce", "griddepcontrol.wait"});
+  twins("dependent_map", Fault::race, {"a store by kernel write_map"});
+}
+
+BOOST_AUTO_TEST_CASE(a_dependent_kernel_overwrites_what_a_copy_still_reads) {
+  twins("dependent_store", Fault::race, {"a load by kernel consume_in_bulk"});
 }
 
 BOOST_AUTO_TEST_CASE(the_first_dependent_kernel_may_overlap_the_callers) {

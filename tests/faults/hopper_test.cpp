@@ -24,12 +24,16 @@ BOOST_AUTO_TEST_CASE(cases_that_differ_also_run_as_an_h100) {
   BOOST_TEST(sound.exit_code == 0, sound.out + sound.errors);
   BOOST_TEST(has(sound.report["environment"]["device_name"], "(h100)"));
   BOOST_TEST(!has(sound.out, "not the code for"), sound.out);
-  for (const int fault : {1, 2, 3}) {
+  BOOST_TEST(!has(sound.out, "branch for Hopper"), sound.out);
+  for (const int fault : {1, 2, 3, 4, 5, 6}) {
     const Outcome outcome = check(BOTH_BRANCHES, fault);
     BOOST_TEST(outcome.exit_code == 1);
     BOOST_TEST(has(outcome.out, "--emulate h100"), outcome.out);
     BOOST_TEST(has(outcome.out, "fence.proxy.async") == (fault == 3), outcome.out);
+    BOOST_TEST(has(outcome.out, "griddepcontrol.wait") == (fault == 6), outcome.out);
   }
+  const Outcome fuzzed = reported("fuzz --device emulator --bind binding.toml --cases 3");
+  BOOST_TEST(has(fuzzed.out, "any branch for Hopper"), fuzzed.out);
 }
 
 BOOST_AUTO_TEST_CASE(a_gpu_that_is_named_is_the_only_one) {

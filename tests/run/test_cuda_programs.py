@@ -127,6 +127,12 @@ def test_the_emulated_gpu(run, program):
     assert "built for sm_80, and the t4 is sm_75" in done.gaps[0]
 
 
+def test_a_branch_for_hopper_is_in_the_scope_unless_a_gpu_is_named(run, program):
+    assert "branch for Hopper" in run(program, "properties").scope
+    assert not run(program, "properties", options=["--emulate", "a100"]).scope
+    assert not run(program, "twice").scope
+
+
 def test_the_seed_picks_the_schedule(run, program):
     def message(seed):
         return run(program, "race", options=["--seed", str(seed)]).findings[0]["message"]

@@ -8,6 +8,7 @@
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/reachable.hpp"
 #include "fuzz/generate/suite.hpp"
+#include "kassay/emulator/profiles.hpp"
 #include "report/merge.hpp"
 #include "tools/runner/campaign.hpp"
 #include "tools/runner/hopper_cases.hpp"
@@ -138,6 +139,21 @@ void credit_known_failures(Report& report, const Report& on_hopper) {
   }
 }
 
+// Dry runs show which cases differ as the H100. A candidate without them runs there wholly, or not
+// at all.
+void drop_hopper_scope(Report& report, const Session& session) {
+  for (const Candidate& candidate : session.candidates) {
+    if (candidate.is_function() ||
+        (candidate.has_costly_cases() &&
+         !session.device.with_other_ptx_for_hopper.contains(candidate.code_file().string())))
+      continue;
+    for (Coverage& coverage : report.coverages) {
+      if (coverage.op == candidate.contract->name && coverage.candidate == candidate.name)
+        std::erase(coverage.out_of_scope, emulator::kHopperScope);
+    }
+  }
+}
+
 }  // namespace
 
 Report run_suite(const Session& session) {
@@ -149,6 +165,7 @@ Report run_suite(const Session& session) {
     return campaign.finish(true);
   }();
   if (report.interrupted || !also_tries_hopper(session)) return report;
+  drop_hopper_scope(report, session);
   const std::optional<Report> on_hopper = judge_on_hopper(as_hopper(session, followed));
   if (!on_hopper) return report;
   credit_known_failures(report, *on_hopper);

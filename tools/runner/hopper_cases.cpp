@@ -23,11 +23,10 @@ json launch_digests(const Candidate& candidate, const std::vector<CaseSpec>& spe
   for (const CaseSpec& spec : specs) {
     json all;
     try {
-      const Dispatch dispatch =
-          candidate.expects(Check::status, spec) ? Dispatch{} : dry_run(loaded, spec);
-      all.push_back(dispatch.failed);
-      for (const auto& [kernel, threads, shared_bytes] : dispatch.launches)
-        all.push_back({kernel, threads, shared_bytes, digest_of(kernel.c_str())});
+      if (!candidate.expects(Check::status, spec)) {
+        all.push_back(dry_run(loaded, spec).failed);
+        all.push_back(digest_of());
+      }
     } catch (const InputError& error) {
       all = error.what();
     }
@@ -43,7 +42,7 @@ std::vector<json> launch_digests(const Session& session, const Platform& platfor
   WorkerProcesses workers(session.workers.jobs, std::min(session.workers.timeout, kLongestDryRun),
                           [&](const json& request, bool& retire) -> json {
                             const Candidate& candidate = session.candidates.at(request);
-                            retire = candidate.is_bound();
+                            retire = true;  // so that both GPUs give operands the same addresses
                             for (std::FILE* stream : {stdout, stderr})
                               std::ignore = std::freopen("/dev/null", "w", stream);
                             try {

@@ -32,6 +32,10 @@ struct Mbarrier {
                  "r"(bytes)
                  : "memory");
   }
+  __device__ void expect_without_arriving(int bytes) {
+    asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+  }
   __device__ void load(float* to, const float* from, int bytes) {
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
@@ -106,6 +110,32 @@ __global__ void load_halves(const float* x, float* y) {
     copy_by_threads(y + half * kCount / 2, tile, kCount / 2);
     if (kFault != Load::early_refill) __syncthreads();
   }
+}
+
+enum class Expect { before_arrival, before_copy, after_copy, by_other_warp };
+
+// The second half is expected apart from the arrival, and something must keep the phase open.
+template <Expect kWhen>
+__global__ void expect_twice(const float* x, float* y) {
+  __shared__ alignas(128) float tile[kCount];
+  __shared__ Mbarrier full;
+  full.initialise();
+  const auto expect_if = [&](Expect when) {
+    if (kWhen == when) full.expect_without_arriving(kBytes / 2);
+  };
+  if (threadIdx.x == 0) {
+    expect_if(Expect::before_arrival);
+    full.expect(kBytes / 2);
+    expect_if(Expect::before_copy);
+    full.load(tile, x, kBytes / 2);
+    expect_if(Expect::after_copy);
+  }
+  if (threadIdx.x == (kWhen == Expect::by_other_warp ? 32 : 0)) {
+    expect_if(Expect::by_other_warp);
+    full.load(tile + kCount / 2, x + kCount / 2, kBytes / 2);
+  }
+  full.wait(0);
+  copy_by_threads(y, tile);
 }
 
 enum class Store { sound, no_fence, early_reuse, early_exit };
@@ -193,6 +223,27 @@ __global__ void consume(float* y) {
   for (int i = threadIdx.x; i < kCount; i += kThreads) between[i] = -1;
 }
 
+// It triggers while its copy is in flight.
+__global__ void consume_in_bulk(float* y) {
+  __shared__ alignas(128) float tile[kCount];
+  __shared__ Mbarrier full;
+  full.initialise();
+  if (threadIdx.x == 0) {
+    full.expect(kBytes);
+    full.load(tile, between, kBytes);
+  }
+  __syncthreads();
+  cudaTriggerProgrammaticLaunchCompletion();
+  full.wait(0);
+  copy_by_threads(y, tile);
+}
+
+template <bool kWaits>
+__global__ void overwrite() {
+  if (kWaits) cudaGridDependencySynchronize();
+  for (int i = threadIdx.x; i < kCount; i += kThreads) between[i] = -1;
+}
+
 // Boxes of 12 rows of 16, of which the last goes past the 32 rows of x.
 constexpr int kBoxRows = 12;
 
@@ -214,21 +265,48 @@ __global__ void load_tensor(const __grid_constant__ CUtensorMap map, float* y) {
 
 __device__ CUtensorMap map_on_device;
 
-template <bool kAcquires>
+__device__ void acquire_map() {
+  asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(&map_on_device)
+               : "memory");
+}
+
+enum class Acquire { sound, never, before_release };
+
+template <Acquire kFault>
 __global__ void load_with_own_map(const __grid_constant__ CUtensorMap given, const float* x,
                                   float* y) {
   if (threadIdx.x == 0) {
     map_on_device = given;
-    asm volatile(
-        "tensormap.replace.tile.global_address.b1024.b64 [%0], %1; "
-        "fence.proxy.tensormap::generic.release.gpu;" ::"l"(&map_on_device),
-        "l"(x)
-        : "memory");
-    if (kAcquires)
-      asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(&map_on_device)
-                   : "memory");
+    asm volatile("tensormap.replace.tile.global_address.b1024.b64 [%0], %1;" ::"l"(&map_on_device),
+                 "l"(x)
+                 : "memory");
+    if (kFault == Acquire::before_release) acquire_map();
+    asm volatile("fence.proxy.tensormap::generic.release.gpu;" ::: "memory");
+    if (kFault == Acquire::sound) acquire_map();
   }
   load_boxes(&map_on_device, y);
+}
+
+__global__ void write_map(const __grid_constant__ CUtensorMap given) {
+  map_on_device = {};
+  asm volatile("" ::: "memory");
+  map_on_device = given;
+  asm volatile("fence.proxy.tensormap::generic.release.gpu;" ::: "memory");
+}
+
+template <bool kWaits>
+__global__ void load_with_earlier_map(float* y) {
+  if (kWaits) cudaGridDependencySynchronize();
+  acquire_map();
+  load_boxes(&map_on_device, y);
+}
+
+template <class... Arguments>
+void launch_dependent(void (*kernel)(Arguments...), cudaStream_t stream, Arguments... arguments) {
+  cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticStreamSerialization};
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t how{1, kThreads, 0, stream, &attribute, 1};
+  cudaLaunchKernelEx(&how, kernel, arguments...);
 }
 
 CUtensorMap map_of(const float* x, cuuint64_t rows) {
@@ -284,14 +362,26 @@ FAULT(multiply_by_identity, Product, early_sums, 1)
 FAULT(exchange_halves, Exchange, early_exit, 2)
 FAULT(exchange_halves, Exchange, no_barrier, 2)
 FAULT(exchange_halves, Exchange, early_start, 2)
+TWINS(expect_after_copy, expect_twice, Expect::before_copy, Expect::after_copy, 1, kThreads)
+TWINS(expect_by_other_warp, expect_twice, Expect::before_arrival, Expect::by_other_warp, 1,
+      kThreads)
 TWINS(too_many_registers, share_registers, 232, 240, 1, 3 * kThreads)
 
 LAUNCHER(dependent_launch) {
   produce<<<1, kThreads, 0, stream>>>(x);
-  cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticStreamSerialization};
-  attribute.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t how{1, kThreads, 0, stream, &attribute, 1};
-  cudaLaunchKernelEx(&how, faulty != 0 ? consume<false> : consume<true>, y);
+  launch_dependent(faulty != 0 ? consume<false> : consume<true>, stream, y);
+}
+
+LAUNCHER(dependent_store) {
+  produce<<<1, kThreads, 0, stream>>>(x);
+  consume_in_bulk<<<1, kThreads, 0, stream>>>(y);
+  launch_dependent(faulty != 0 ? overwrite<false> : overwrite<true>, stream);
+}
+
+LAUNCHER(dependent_map) {
+  write_map<<<1, 1, 0, stream>>>(map_of(x, 32));
+  launch_dependent(faulty != 0 ? load_with_earlier_map<false> : load_with_earlier_map<true>, stream,
+                   y);
 }
 
 LAUNCHER(map_past_the_end) {
@@ -299,6 +389,13 @@ LAUNCHER(map_past_the_end) {
 }
 
 LAUNCHER(map_not_acquired) {
-  (faulty != 0 ? load_with_own_map<false> : load_with_own_map<true>)<<<1, kThreads, 0, stream>>>(
-      map_of(y, 32), x, y);
+  (faulty != 0
+       ? load_with_own_map<Acquire::never>
+       : load_with_own_map<Acquire::sound>)<<<1, kThreads, 0, stream>>>(map_of(y, 32), x, y);
+}
+
+LAUNCHER(map_acquired_early) {
+  (faulty != 0
+       ? load_with_own_map<Acquire::before_release>
+       : load_with_own_map<Acquire::sound>)<<<1, kThreads, 0, stream>>>(map_of(y, 32), x, y);
 }

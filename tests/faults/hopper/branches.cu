@@ -4,7 +4,7 @@
 
 namespace {
 
-enum Fault { kNone, kInPtx, kInLauncher, kNoProxyFence };
+enum Fault { kNone, kInPtx, kInLauncher, kNoProxyFence, kInArgument, kInGrid, kNoWait };
 constexpr int kThreads = 128;
 constexpr std::int64_t kWide = 777;
 
@@ -13,6 +13,11 @@ __global__ void negate(const float* x, float* y, std::int64_t n, int fault) {
   if (fault == kInPtx) --n;
 #endif
   for (std::int64_t i = threadIdx.x; i < n; i += kThreads) y[i] = -x[i];
+}
+
+// Its PTX is the same for both. It is right only in a grid of one block.
+__global__ void negate_anywhere(const float* x, float* y, std::int64_t n) {
+  for (std::int64_t i = threadIdx.x; i < n; i += gridDim.x * kThreads) y[i] = -x[i];
 }
 
 // The first 16 bytes go by a bulk copy.
@@ -38,6 +43,12 @@ extern "C" __attribute__((visibility("default"))) int neg(const float* x, float*
                                                           int fault, cudaStream_t stream) {
   int major = 0;
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
-  (major >= 9 && n >= kWide ? negate_in_bulk : negate)<<<1, kThreads, 0, stream>>>(x, y, n, fault);
-  return cudaGetLastError();
+  const auto has = [&](Fault which) { return major >= 9 && fault == which; };
+  cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticStreamSerialization};
+  attribute.val.programmaticStreamSerializationAllowed = has(kNoWait) ? 1 : 0;
+  const cudaLaunchConfig_t how{has(kInGrid) ? 2 : 1, kThreads, 0, stream, &attribute, 1};
+  if (fault >= kInArgument)
+    return cudaLaunchKernelEx(&how, negate_anywhere, x, y, has(kInArgument) ? n - 1 : n);
+  return cudaLaunchKernelEx(&how, major >= 9 && n >= kWide ? negate_in_bulk : negate, x, y, n,
+                            fault);
 }
