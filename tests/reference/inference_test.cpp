@@ -100,8 +100,9 @@ BOOST_AUTO_TEST_CASE(experts_are_chosen_sorted_and_combined) {
          {{"logits", {0, kLogOf3, 0.5}}, {"bias", {0.25, 0, 0}}},
          {{"weights", {0.75, 0.25}}, {"indices", {1, 0}}});
   // The one score is subnormal even in f64.
-  expect("moe_route", with_ones({}, {"rows", "experts", "k", "sigmoid", "renormalize"}),
-         {{"logits", {-720}}}, {{"weights", {1}}});
+  Scope scaled = with_ones({}, {"rows", "experts", "k", "sigmoid", "renormalize"});
+  scaled["scale"] = 2.5;
+  expect("moe_route", scaled, {{"logits", {-709.5}}}, {{"weights", {2.5}}});
   expect("moe_permute", matrix(2, 1, whole({{"k", 2}, {"experts", 3}})),
          {{"x", {5, 7}}, {"indices", {2, 0, -1, 0}}},
          {{"y", {5, 7, 5, 7}},
