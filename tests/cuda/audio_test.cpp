@@ -65,10 +65,12 @@ struct RoundTrip {
 
 }  // namespace
 
-BOOST_AUTO_TEST_CASE(fft_takes_every_length_with_small_factors_and_no_other) {
-  for (int n = 0; n <= 16875; ++n) {
-    const bool valid = n > 0 && n <= 16384 && has_small_factors(n);
-    if (!valid && n > 50 && n < 16875) continue;
+BOOST_AUTO_TEST_CASE(fft_takes_every_length_up_to_its_limit) {
+  constexpr int kLongest = 1 << 20;
+  for (int n = 0; n <= kLongest + 1; ++n) {
+    const bool valid = n > 0 && n <= kLongest;
+    const bool is_direct = valid && has_small_factors(n);
+    if (n > 50 && n < kLongest && !(is_direct && n <= 16875) && n != 65537) continue;
     const Floats x_re = noise(n);
     const Floats x_im = noise(n);
     const OnDevice<float> re({1, n}, x_re);
@@ -80,6 +82,10 @@ BOOST_AUTO_TEST_CASE(fft_takes_every_length_with_small_factors_and_no_other) {
       refused(kassay_fft(&args, nullptr), "x_re has rows of n = " + std::to_string(n));
       continue;
     }
+    BOOST_REQUIRE(kassay_fft_workspace(&args, &args.workspace_bytes) == KASSAY_SUCCESS);
+    const int floats = static_cast<int>(args.workspace_bytes / sizeof(float)) + 1;
+    const OnDevice<float> workspace({floats}, Floats(floats));
+    args.workspace = workspace.tensor()->data;
     BOOST_REQUIRE(kassay_fft(&args, nullptr) == KASSAY_SUCCESS);
     reference::Spectrum<double> x(n);
     for (int m = 0; m < n; ++m) x[m] = {x_re[m], x_im[m]};
@@ -93,7 +99,9 @@ BOOST_AUTO_TEST_CASE(fft_takes_every_length_with_small_factors_and_no_other) {
       size += std::norm(want[k]);
     }
     // Independent roundings give about sqrt(log2 n) u, which is far inside the contract's budget.
-    BOOST_TEST(std::sqrt(error / size) <= (1 + std::sqrt(std::log2(n))) * kU,
+    // A convolution has those of three transforms of up to 4n, and of three chirps.
+    const double roundings = is_direct ? std::log2(n) : 3 * std::log2(4 * n) + 3;
+    BOOST_TEST(std::sqrt(error / size) <= (1 + std::sqrt(roundings)) * kU,
                "n = " << n << ": " << std::sqrt(error / size) / kU);
   }
 }

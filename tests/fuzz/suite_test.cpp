@@ -99,7 +99,7 @@ BOOST_AUTO_TEST_CASE(shrinking_finds_the_edge_of_a_fault) {
   BOOST_TEST(smallest.describe() == "rows=1 cols=33 eps=1e-05, beta present, normal values");
 }
 
-BOOST_AUTO_TEST_CASE(listed_sizes_are_all_that_is_drawn_or_shrunk_to) {
+BOOST_AUTO_TEST_CASE(listed_sizes_are_drawn_and_shrunk_to) {
   const Candidate candidate = cpu_candidate(find_contract("fft"));
   const std::vector<CaseSpec> specs = suite(candidate, DType::f32, 0);
   BOOST_TEST(
@@ -112,8 +112,18 @@ BOOST_AUTO_TEST_CASE(listed_sizes_are_all_that_is_drawn_or_shrunk_to) {
   }
   BOOST_TEST(smallest.integer("n") == 1024);
   smallest.settings["n"] = Size{14};
-  BOOST_TEST(smallest.flaw().value_or("") ==
-             "n must be up to 16384, with no factors but 2, 3 and 5");
+  BOOST_TEST(!smallest.flaw());
+  smallest.settings["n"] = (Size{1} << 20U) + 1;
+  BOOST_TEST(smallest.flaw().value_or("") == "n must be at most 1048576");
+}
+
+BOOST_AUTO_TEST_CASE(other_sizes_are_drawn_only_for_a_candidate_that_asks) {
+  Candidate candidate = cpu_candidate(find_contract("fft"));
+  BOOST_TEST(std::ranges::includes(sizes(suite(candidate, DType::f32, 0), "n"),
+                                   std::set<Size>{7, 61, 8191, 16385, 32768}));
+  candidate.any_size = false;
+  const std::vector<Size>& listed = candidate.contract->dimensions.back().only.value().sizes;
+  BOOST_TEST(std::ranges::includes(listed, sizes(suite(candidate, DType::f32, 0), "n")));
 }
 
 BOOST_AUTO_TEST_CASE(most_alignments_have_frames_to_spare_and_some_do_not) {
