@@ -39,7 +39,7 @@ BOOST_AUTO_TEST_CASE(an_op_a_family_or_a_glob_selects) {
   BOOST_TEST(selected("softmax") == Ops({"softmax"}));
   BOOST_TEST(selected("'softmax/*'").contains("softmax_backward"));
   BOOST_TEST(selected("norm").contains("layer_norm_backward"));
-  BOOST_TEST(selected("'gel*' add") == Ops({"add", "gelu", "gelu_backward"}));
+  BOOST_TEST(selected("'sof*x*' add") == Ops({"add", "softmax", "softmax_backward"}));
 }
 
 BOOST_AUTO_TEST_CASE(bench_never_times_the_emulator) {
