@@ -8,6 +8,7 @@
 #include <boost/core/demangle.hpp>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "compare/device/device_lock.hpp"
 #include "compare/device/vendor_calls.hpp"

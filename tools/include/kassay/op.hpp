@@ -48,7 +48,7 @@ class Call {
       : tensors_(std::move(tensors)), settings_(std::move(settings)), dtype_(std::move(dtype)) {}
 
   // False for an optional operand that is absent.
-  [[nodiscard]] bool has(const std::string& operand) const { return tensors_.count(operand) > 0; }
+  [[nodiscard]] bool has(const std::string& operand) const { return tensors_.contains(operand); }
   // The case's storage type.
   [[nodiscard]] const std::string& dtype() const { return dtype_; }
 
