@@ -68,7 +68,7 @@ struct Attention {
   }
 
   [[nodiscard]] Array<Real> unmasked(const Block& block) const {
-    const Array<Real> z = scale * times(block.of_queries(q), transposed(block.of_keys(k)));
+    Array<Real> z = scale * times(block.of_queries(q), transposed(block.of_keys(k)));
     if (softcap == 0) return z;
     return z.unaryExpr([&](Real entry) { return softcap * std::tanh(entry / softcap); });
   }

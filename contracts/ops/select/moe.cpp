@@ -93,8 +93,8 @@ void route_budget(Budget& b) {
   std::vector<Scores> scores(b.truth.integer("rows"));
   for_each_row(b.truth["logits"], [&](Index r) {
     Scores& row = scores[r] = Scores(b, r);
-    row.has_weights = row.is_defined && !(b.truth.integer("renormalize") != 0 &&
-                                          row.may_vanish(b.truth.integer("k")));
+    row.has_weights = row.is_defined && (b.truth.integer("renormalize") == 0 ||
+                                         !row.may_vanish(b.truth.integer("k")));
   });
   b.judge_together({"weights", "indices"}, [scores, u = b.u](Criteria& criteria) {
     for (Index r = 0; r < std::ssize(scores) && criteria.worst().message.empty(); ++r)
