@@ -177,12 +177,6 @@ struct Lookalike {
   std::function<void(Values<double>&)> reference;
 };
 
-// Our kernel holds a whole length of `dimension` in a block's shared memory.
-struct SharedMemoryUse {
-  std::string dimension;
-  double bytes_each = 0;
-};
-
 struct Contract {
   std::string name;
   std::string family;
@@ -218,7 +212,6 @@ struct Contract {
   // The longest serial chain of additions in a kernel with our interface.
   std::optional<Expression> chain;
   Sums sums;  // those that can be long
-  std::optional<SharedMemoryUse> shared_memory;
   Expression flops = "0";
   // For benchmarks: NAME=VALUE settings, the optional operands present, OPERAND=DTYPE for the
   // second type, and offset=ELEMENTS.

@@ -42,7 +42,7 @@ struct ByStorage {
 namespace map_detail {
 
 constexpr int kThreads = 128;
-constexpr Size kLongestWrapped = 1000;
+constexpr Size kLongestWrapped = 64;
 
 struct Geometry {
   Size rows, cols;

@@ -2,6 +2,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "compare/values/values.hpp"
+#include "fuzz/generate/holes.hpp"
 #include "fuzz/generate/suite.hpp"
 #include "fuzz/shrink/shrink.hpp"
 #include "fuzz/shrink/shrink_values.hpp"
@@ -209,4 +210,15 @@ BOOST_AUTO_TEST_CASE(offsets_have_empty_items_and_only_our_interface_gets_wrong_
              std::set<std::string>({"first", "middle", "last", "decreasing", "overrunning"}));
   candidate.code = BoundCode{};
   BOOST_TEST(kinds_for(candidate) == std::set<std::string>({"first", "middle", "last"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_range_of_sizes_with_no_evidence_gets_cases_of_its_own) {
+  const Candidate candidate = cpu_candidate(find_contract("softmax"));
+  Evidence evidence;
+  // Bit b stands for the sizes up to 2^b.
+  evidence.outputs["y"]["cols"] = {.drawn = 0b11U << 9U, .judged = 1U << 9U};
+  const std::vector<CaseSpec> specs = cases_for_holes(candidate, DType::f32, evidence, 0);
+  BOOST_TEST(sizes(specs, "cols") == std::set<Size>{513});
+  evidence.outputs["y"]["cols"].judged = 0b11U << 9U;
+  BOOST_TEST(cases_for_holes(candidate, DType::f32, evidence, 0).empty());
 }
