@@ -186,7 +186,11 @@ std::string CaseSpec::describe() const {
     words.push_back(fmt::format("{}={}", dimension.name, integer(dimension.name)));
   }
   for (const Parameter& parameter : contract->parameters) {
-    if (parameter.kind != Parameter::Kind::derived)
+    // Most kernels have none of the options that an op gained.
+    const bool is_unused =
+        contains(contract->gained, parameter.name) &&
+        as_real(settings.at(parameter.name)) == as_real(parameter.fallback.evaluate(settings));
+    if (parameter.kind != Parameter::Kind::derived && !is_unused)
       words.push_back(parameter.name + "=" + setting_text(*this, parameter));
   }
   std::string text = fmt::to_string(fmt::join(words, " "));

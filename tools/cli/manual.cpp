@@ -180,12 +180,13 @@ std::string description(const Contract& contract) {
          section("Budget", paragraph(contract.budget.words));
 }
 
-// Flags and choices are left out, and so keep their defaults.
+// Flags, choices and what the op gained are left out, and so keep their defaults.
 std::string starter_binding(const Contract& contract) {
   std::vector<std::string> arguments;
   std::vector<std::string> declarations;
   const auto add = [&](const std::string& argument, const std::string& type,
                        const std::string& name) {
+    if (contains(contract.gained, name)) return;
     arguments.push_back('"' + argument + '"');
     declarations.push_back(type + " " + name);
   };
