@@ -4,12 +4,16 @@ add_library(kassay_test_main OBJECT main.cpp)
 target_link_libraries(kassay_test_main PUBLIC Boost::unit_test_framework)
 target_compile_definitions(kassay_test_main PUBLIC BOOST_TEST_DYN_LINK)
 
-# kassay_test(NAME SOURCES ... LIBRARIES ...): one Boost.Test program, run as one CTest test.
+# kassay_test(NAME [COMPUTES] SOURCES ... LIBRARIES ...): one Boost.Test program, run as one CTest
+# test. Optimising it takes longer than running it, unless it COMPUTES references itself.
 function(kassay_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "COMPUTES" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE kassay_test_main ${test_LIBRARIES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  if(NOT test_COMPUTES)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 

@@ -1,5 +1,10 @@
-# Every kernel through the whole suite, on a GPU if there is one.
-add_test(NAME kernels_pass_the_suite COMMAND kassay check)
+# Every kernel through the whole suite, on a GPU if there is one. The two half types share their
+# code but for conversions and tensor-core forms, so f16 takes only the ops that have each of those.
+# `tools/test --trials` checks it for all.
+add_test(NAME kernels_pass_the_suite COMMAND kassay check --dtype f32,bf16)
+add_test(NAME kernels_pass_in_f16
+         COMMAND kassay check add cast attention col_dot copy_cols delta_rule_chunked depthwise_conv1d
+                 layer_norm matmul_int4 quantize rope softmax --dtype f16)
 # Paths that only a case of many millions of elements takes. Little shared memory makes them sooner.
 add_test(NAME long_rows_in_blocks_pass
          COMMAND kassay check cross_entropy --dtype bf16 --emulate l40s --workload "rows=64 cols=56003 probs")
@@ -7,7 +12,7 @@ add_test(NAME pieces_through_the_cache_pass
          COMMAND kassay check normalize_rows --dtype f32 --workload "rows=66 cols=70001")
 
 # The stand-in comes first, so that the kernels find it by its soname.
-kassay_test(cuda_interface_test SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
+kassay_test(cuda_interface_test COMPUTES SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
             LIBRARIES kassay_cudart kassay_kernels)
 target_include_directories(cuda_interface_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
@@ -16,7 +21,7 @@ target_link_libraries(cuda_released_abi_test PRIVATE kassay_abi)
 add_test(NAME cuda_released_abi_test COMMAND cuda_released_abi_test)
 
 # Calls that span several audio ops, some of them held against the references.
-kassay_test(cuda_audio_test SOURCES audio_test.cpp vocoder_test.cpp
+kassay_test(cuda_audio_test COMPUTES SOURCES audio_test.cpp vocoder_test.cpp
             LIBRARIES kassay_cudart kassay_kernels kassay_reference)
 target_include_directories(cuda_audio_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 

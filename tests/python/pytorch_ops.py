@@ -160,7 +160,8 @@ KEYS = {
         "fixed": {f"size{i}": 1 for i in range(5)},
     },
     "batch_norm": fails("status", "it raises", where="channels == 0"),
-    "batch_norm_backward": {"where": "batch * channels * pixels > 0"},
+    # With padded rows it takes another path, which computes in the half type.
+    "batch_norm_backward": {"where": "batch * channels * pixels > 0", "strided": False},
     "softmax": {"assume": ["live_rows"]},
     "cross_entropy": {"assume": ["live_rows"]},
     "bce_with_logits": {"outputs": ["loss", "dx"]},
