@@ -31,10 +31,10 @@ std::vector<const Dimension*> stretchable(const CaseSpec& spec, const Candidate&
     if (!dimension.tried_up_to && !dimension.only && !candidate.fixed.contains(dimension.name))
       all.push_back(&dimension);
   }
-  std::ranges::stable_sort(all, {}, [&](const Dimension* dimension) {
-    return std::pair(std::ranges::count(spec.contract->independent, dimension->name,
-                                        &Independence::dimension) == 0,
-                     -spec.integer(dimension->name));
+  std::ranges::sort(all, {}, [&](const Dimension* dimension) {
+    return std::tuple(std::ranges::count(spec.contract->independent, dimension->name,
+                                         &Independence::dimension) == 0,
+                      -spec.integer(dimension->name), dimension);
   });
   return all;
 }

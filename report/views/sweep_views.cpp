@@ -37,7 +37,7 @@ std::vector<Sweep::Point> worst_points(const std::vector<Sweep>& sweeps) {
     std::erase_if(points, [](const Sweep::Point& point) { return !point.own->sweep->fills_gpu; });
     if (!points.empty()) worst.push_back(std::ranges::max(points, {}, over_floor));
   }
-  std::ranges::stable_sort(worst, std::greater(), over_floor);
+  std::ranges::sort(worst, std::greater(), over_floor);
   if (worst.size() > kWorstShown) worst.erase(worst.begin() + kWorstShown, worst.end());
   return worst;
 }

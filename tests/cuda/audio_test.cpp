@@ -70,7 +70,7 @@ BOOST_AUTO_TEST_CASE(fft_takes_every_length_up_to_its_limit) {
   for (int n = 0; n <= kLongest + 1; ++n) {
     const bool valid = n > 0 && n <= kLongest;
     const bool is_direct = valid && has_small_factors(n);
-    if (n > 50 && n < kLongest && !(is_direct && n <= 16875) && n != 65537) continue;
+    if (n > 50 && n < kLongest && (!is_direct || n > 16875) && n != 65537) continue;
     const Floats x_re = noise(n);
     const Floats x_im = noise(n);
     const OnDevice<float> re({1, n}, x_re);

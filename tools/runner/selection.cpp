@@ -54,6 +54,7 @@ void leave_out_gained(Candidate& candidate) {
 
 std::vector<Candidate> all_candidates(const Plan& plan) {
   std::vector<Candidate> candidates;
+  candidates.reserve(plan.functions.size());
   for (const auto& function : plan.functions) candidates.push_back(*function);
   const std::filesystem::path library =
       plan.library.empty() ? std::filesystem::path(plan.installation) / KASSAY_KERNELS
