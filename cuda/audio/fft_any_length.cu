@@ -100,13 +100,6 @@ __global__ void __maxnreg__(Transform::kRegisters)
   });
 }
 
-bool is_smooth(Size n) {
-  for (const int factor : {2, 3, 5}) {
-    while (n % factor == 0) n /= factor;
-  }
-  return n == 1;
-}
-
 // As few as will do, and alike in size.
 std::vector<int> radices_of(Size length) {
   if (length <= kLongestSinglePass) return {static_cast<int>(length)};

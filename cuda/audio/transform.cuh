@@ -29,12 +29,14 @@ void with_transform(Size n, Body body) {
   }
 }
 
-inline bool is_transform_length(Size n) {
-  if (n < 1 || n > kLongestTransform) return false;
+// Whether a positive n has no factors but 2, 3 and 5.
+inline bool is_smooth(Size n) {
   for (const int factor : {2, 3, 5}) {
     while (n % factor == 0) n /= factor;
   }
   return n == 1;
 }
+
+inline bool is_transform_length(Size n) { return n >= 1 && n <= kLongestTransform && is_smooth(n); }
 
 }  // namespace kassay::cuda
