@@ -144,7 +144,8 @@ void UnwrittenChecker::propagate(Site site, Mask lanes) {
         shadow.copy(instruction.out[i], instruction.in[i], lanes);
       }
       return;
-    case Flow::bitwise: propagate_bits(instruction, site.warp, spoiled, source); break;
+    case Flow::bitwise:
+    case Flow::logic: propagate_bits(instruction, site.warp, spoiled, source); break;
     case Flow::halves:
     case Flow::packs:
       for (const unsigned lane : Lanes{spoiled}) {

@@ -48,12 +48,12 @@ cudaError_t allocate_on_host(void** pointer, std::size_t size, Host kind) {
   });
 }
 
-cudaError_t release(void* pointer, std::initializer_list<Host> kinds) {
+cudaError_t release(void* pointer, std::initializer_list<Host> kinds, const void* caller = nullptr) {
   return api_call([&](Device& device) {
     if (pointer == nullptr) return;
     const Region* const region = device.memory.find(address_of(pointer));
     require(region != nullptr && std::ranges::count(kinds, region->host) != 0);
-    device.release(address_of(pointer));
+    device.release(address_of(pointer), caller);
   });
 }
 
@@ -88,7 +88,9 @@ cudaError_t cudaMallocManaged(void** pointer, std::size_t size, unsigned) {
   return allocate_on_host(pointer, size, Host::managed);
 }
 
-cudaError_t cudaFree(void* pointer) { return release(pointer, {Host::none, Host::managed}); }
+cudaError_t cudaFree(void* pointer) {
+  return release(pointer, {Host::none, Host::managed}, __builtin_return_address(0));
+}
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return api_call([&](Device& device) {
     if (pointer != nullptr) device.release_in_order(address_of(pointer), stream);

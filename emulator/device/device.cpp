@@ -228,9 +228,9 @@ void Device::forget(u64 address) {
   require(memory.release(address));
 }
 
-void Device::release(u64 address) {
+void Device::release(u64 address, const void* caller) {
   streams.forbid_capture();
-  if (release_waits) streams.synchronise_all();
+  if (listener == nullptr || listener->release_waits(caller)) streams.synchronise_all();
   forget(address);
 }
 

@@ -42,8 +42,8 @@ class Device final : public Control {
   void launch(Kernel& kernel, LaunchShape shape, void** arguments, StreamHandle stream);
   u64 allocate(u64 size);
   u64 allocate_on_host(u64 size, Host kind);
-  // Waits for all work first, if `release_waits`.
-  void release(u64 address);
+  // Waits for all work first, unless the listener knows better of the code at `caller`.
+  void release(u64 address, const void* caller);
   u64 allocate_in_order(u64 size, StreamHandle stream);
   void release_in_order(u64 address, StreamHandle stream);
   // Records that the emulator cannot do what was asked. The second refuses too.
@@ -62,7 +62,6 @@ class Device final : public Control {
   Modules loaded{memory};
   Streams streams{memory, monitor};
   std::string last_load_error;
-  bool release_waits = true;
   bool was_asked = false;  // what it is
   bool told_capability = false;
   std::mutex mutex;  // see ApiLock

@@ -16,6 +16,8 @@ class Listener {
   virtual void launch_ended(const Launch& launch, bool completed) = 0;
   // `to` is null for pageable host memory. `target` has the bytes already.
   virtual void copied(Region& from, Interval bytes, const Region* to, u8* target) = 0;
+  // Whether memory that the code at `caller` frees would be freed on a GPU too, after all work.
+  virtual bool release_waits(const void* caller) = 0;
   virtual void released(const Region& region) = 0;
   // A call of the API is over, and its thread still has the device.
   virtual void call_ending(Status status) = 0;

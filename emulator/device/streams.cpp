@@ -42,6 +42,7 @@ void Streams::run(u64 stream, StreamClock& clock, const Work& work) {
   guard_.lift();
   monitor_.operation_started({work.name, stream, ++issued_}, clock, host_);
   clock.add(stream, issued_);
+  unfinished_.add(stream, issued_);
   work.run();
   monitor_.operation_ended(memory_);
   if (watched_ != nullptr && stream != watched_id_)
@@ -113,6 +114,7 @@ void Streams::wait(StreamHandle handle, const Event& event) {
 void Streams::synchronise(const Point& point) {
   require_not_captured(point);
   host_.join(point.clock);
+  if (is_idle()) return finish_all();
   guard_.protect(host_);
 }
 
@@ -127,6 +129,7 @@ void Streams::query(Point& point) {
 
 void Streams::finish_all() {
   host_ = StreamClock::up_to(issued_);
+  unfinished_ = {};
   guard_.lift();
 }
 
@@ -170,6 +173,7 @@ void Streams::watch(StreamHandle handle, const Region* first_input) {
   watched_ = handle;
   watched_id_ = stream.id;
   stream.clock.add(stream.id, watch_start_ = ++issued_);
+  unfinished_.add(stream.id, watch_start_);
   monitor_.dependents.follow_caller(stream.id, watch_start_, first_input);
 }
 

@@ -116,8 +116,9 @@ class Streams {
   void synchronise(StreamHandle handle) { synchronise(end_of(handle)); }
   void synchronise(const Point& point);
   void synchronise_all();
-  // Whether the host has waited for the whole device since the last work was issued.
-  [[nodiscard]] bool is_idle() const { return host_.includes(StreamClock::up_to(issued_)); }
+  // Whether the host has waited for all work.
+  [[nodiscard]] bool is_idle() const { return host_.includes(unfinished_); }
+  [[nodiscard]] bool has_several() const { return streams_.begin() != streams_.end(); }
   // Work that the host has not waited for is pending when first asked about, and then finished.
   void query(StreamHandle handle) { query(end_of(handle)); }
   void query(Point& point);
@@ -155,6 +156,7 @@ class Streams {
   u64 next_id_ = 1;
   u64 issued_ = 0;
   StreamClock host_;      // what the host has waited for
+  StreamClock unfinished_;  // the last work of each stream since the device was idle
   StreamClock blocking_;  // the work of all blocking streams
   StreamHandle watched_ = nullptr;
   u64 watched_id_ = 0;

@@ -136,18 +136,28 @@ Type take_bit_type(Form& form) {
   return form.take_type({Type::pred, Type::b16, Type::b32, Type::b64});
 }
 
+// Repacking clears whole bytes with `and`, and joins registers with `or`.
+bool may_repack(Form& form) {
+  const auto repacks_with = [&](const ptx::Operand& operand) {
+    if (operand.kind != ptx::Operand::Kind::literal) return true;
+    const u64 bits = operand.literal.bits;
+    return form.opcode() == "and" && bits == (bits & 0x0101010101010101) * 0xff;
+  };
+  return form.opcode() != "xor" && repacks_with(form.operand(1)) && repacks_with(form.operand(2));
+}
+
 template <u32 (*Combine)(u32, u32)>
 void decode_logic(Form& form) {
   const Type type = take_bit_type(form);
   form.simple(type == Type::b64 ? kStep<on_halves<Combine>> : kStep<Combine>, type, 2,
-              Flow::bitwise);
+              may_repack(form) ? Flow::bitwise : Flow::logic);
 }
 
 void decode_not(Form& form) {
   const Type type = take_bit_type(form);
   const Value a = form.read(1, type);
   form.result(type, form.apply(a.wide ? kStep<on_halves<differ>> : kStep<differ>,
-                               {a, form.symbols.constant(~u64{0}, a.wide)}, Flow::bitwise));
+                               {a, form.symbols.constant(~u64{0}, a.wide)}, Flow::logic));
 }
 
 void decode_cnot(Form& form) {
@@ -159,7 +169,7 @@ void decode_cnot(Form& form) {
 void decode_lop3(Form& form) {
   const ptx::Operand& table = form.operand(4);
   if (table.kind != ptx::Operand::Kind::literal) form.malformed("needs a constant table");
-  form.simple(kStep<look_up>, form.take_type({Type::b32}), 3, Flow::bitwise, table.literal.bits);
+  form.simple(kStep<look_up>, form.take_type({Type::b32}), 3, Flow::logic, table.literal.bits);
 }
 
 void decode_shift(Form& form) {
@@ -219,7 +229,7 @@ void decode_count(Form& form) {
 void decode_brev(Form& form) {
   const Type type = form.take_type({Type::b32, Type::b64});
   form.simple(type == Type::b64 ? kScalarStep<reverse<u64>> : kStep<reverse<u32>>, type, 1,
-              Flow::bitwise);
+              Flow::logic);
 }
 
 void decode_bfind(Form& form) {

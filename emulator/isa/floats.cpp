@@ -253,7 +253,7 @@ void decode_extreme(Form& form) {
 
 void decode_copysign(Form& form) {
   const Type type = form.take_type({Type::f32, Type::f64});
-  form.simple(type == Type::f64 ? kStep<copy_sign64> : kStep<copy_sign>, type, 2, Flow::bitwise);
+  form.simple(type == Type::f64 ? kStep<copy_sign64> : kStep<copy_sign>, type, 2, Flow::logic);
 }
 
 }  // namespace

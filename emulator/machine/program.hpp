@@ -32,6 +32,7 @@ enum class Flow : u8 {
   packs,    // input 0 becomes the high half, and input 1 the low
   copy,     // output i is input i
   bitwise,  // bits are moved, selected or combined one by one
+  logic,    // the same, in ways that no compiler uses only to repack registers
   swapped,  // compares what a compare-and-swap found with what it expected
   control,  // the inputs steer execution
   memory,   // inputs 0 and 1 are an address, and the access carries the rest

@@ -1,5 +1,6 @@
 #include "program/program_watch.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <pthread.h>
 
@@ -135,6 +136,14 @@ void ProgramWatch::copied(Region& from, Interval bytes, const Region* to, u8* ta
   outputs.inherit(*to, from);
 }
 
+// PyTorch frees each tensor only because kassay has turned its cache off. On a GPU nothing waits.
+bool ProgramWatch::release_waits(const void* caller) {
+  const auto [known, is_new] = release_waits_.try_emplace(caller, true);
+  if (Dl_info found{}; is_new && dladdr(caller, &found) != 0)
+    known->second = std::string_view(found.dli_fname).find("libc10_cuda") == std::string_view::npos;
+  return known->second;
+}
+
 std::pair<bool, bool> ProgramWatch::queue_findings(const std::string& kernel) {
   if (yields_to_harness) return {false, false};
   bool any = false;
@@ -193,6 +202,7 @@ void ProgramWatch::call_ending(Status status) {
   constexpr unsigned kCallsPerHistory = 256;
   if ((++calls_ < kCallsPerHistory && blocks_ == 0) || !device_.streams.is_idle()) return;
   device_.monitor.forget_history(device_.memory);
+  if (device_.streams.has_several()) device_.monitor.streams.expect_concurrency();
   blocks_ = calls_ = 0;
 }
 

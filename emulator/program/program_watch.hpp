@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <set>
 
 #include "device/device.hpp"
@@ -18,6 +19,7 @@ class ProgramWatch final : public Listener {
   void block_started(const Launch& launch) override;
   void launch_ended(const Launch& launch, bool completed) override;
   void copied(Region& from, Interval bytes, const Region* to, u8* target) override;
+  bool release_waits(const void* caller) override;
   void released(const Region& region) override { outputs.forget(region); }
   void call_ending(Status status) override;
   void call_ended() override;
@@ -38,6 +40,7 @@ class ProgramWatch final : public Listener {
   Device& device_;
   const Kernel* requested_ = nullptr;  // in this call, and not yet started
   std::set<std::string> captured_;     // kernels that have not run since
+  std::map<const void*, bool> release_waits_;  // by caller
   bool has_launched_ = false;
   u64 blocks_ = 0;  // of the last launch
   unsigned calls_ = 0;

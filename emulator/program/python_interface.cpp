@@ -90,12 +90,11 @@ void kassay_run_set_site_function(PythonSiteFunction function) {
   set_python_site_function(function);
 }
 
-// For `kassay.check`. PyTorch's own allocator would free a tensor without waiting for the device.
+// For `kassay.check`.
 cudaError_t kassay_run_yield_to_harness() {
   return api_call([](Device& device) {
     require(device.listener != nullptr, Status::illegal_state);
     static_cast<ProgramWatch*>(device.listener)->yields_to_harness = true;
-    device.release_waits = false;
   });
 }
 

@@ -91,7 +91,10 @@ BOOST_AUTO_TEST_CASE(a_buffer_is_reused_too_early) {
 }
 
 BOOST_AUTO_TEST_CASE(accumulators_are_touched_before_their_wait) {
-  twins("multiply_by_identity_early_sums", Fault::race, {"an accumulator", "wgmma.wait_group"});
+  for (const std::string use : {"sums", "negation", "magnitude"}) {
+    twins(("multiply_by_identity_early_" + use).c_str(), Fault::race,
+          {"an accumulator", "wgmma.wait_group"});
+  }
 }
 
 BOOST_AUTO_TEST_CASE(shared_memory_is_used_outside_the_life_of_its_block) {

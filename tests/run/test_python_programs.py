@@ -37,6 +37,14 @@ def test_pytorch_and_triton(run_pytest, line_of, tmp_path):
     assert not (home / ".triton").exists()
 
 
+def test_freeing_a_tensor_waits_for_nothing(run_pytest):
+    done, failed = run_pytest("overlap_suite.py", options=["--emulate", "h100"])
+    assert failed == {"test_planted_streams", "test_planted_dependent_launch"}
+    assert (done.code, done.gaps) == (1, [])
+    [finding] = done.findings
+    assert (finding["fault"], len(finding["tests"])) == ("race", 2)
+
+
 def test_what_pytorch_cannot_do_is_a_gap(run_pytest):
     done, failed = run_pytest("gaps_suite.py")
     assert failed == {"test_graph", "test_second_gpu", "test_op_with_no_cpu_kernel"}

@@ -111,6 +111,14 @@ class _Call:
                 f"Expected all tensors to be on the same device, but {self.name} got cuda:0 and cpu"
             )
 
+    def waits_for_stream(self) -> bool:
+        """On a GPU, the host needs data to give the result or its shape."""
+        if self.name == "index":
+            return any(one.dtype == torch.bool for one in _tensors_in(self.arguments["indices"]))
+        if self.arguments.get("output_size") is not None:
+            return False
+        return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*self.op.tags})
+
     def _run(self, sample: Sample | None = None) -> tuple[Any, dict[int, torch.Tensor]]:
         """With a `sample` for unwritten bytes, it works on copies."""
         hosts = {key: opened.host for key, opened in self.inputs.items()}
@@ -209,7 +217,7 @@ def _run_on_cpu(name: str, overload: str, /, *args: Any, **kwargs: Any) -> Any:
     is_random = torch.Tag.nondeterministic_seeded in op.tags
     try:
         with _seeded_by(call.arguments.get("generator")) if is_random else contextlib.nullcontext():
-            return call.result()
+            result = call.result()
     except NotImplementedError:
         from torch._decomp import decomposition_table
 
@@ -219,6 +227,9 @@ def _run_on_cpu(name: str, overload: str, /, *args: Any, **kwargs: Any) -> Any:
             f"PyTorch's {name}", "it has no CPU kernel for these types", "Run that part on a GPU."
         )
         raise
+    if call.waits_for_stream():
+        device.synchronise(current_stream())
+    return result
 
 
 def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:

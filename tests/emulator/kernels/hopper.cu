@@ -155,7 +155,7 @@ __global__ void store_halves(const float* x, float* y) {
   }
 }
 
-enum class Product { sound, no_fence, early_reuse, early_sums };
+enum class Product { sound, no_fence, early_reuse, early_sums, early_negation, early_magnitude };
 
 // x is 64 rows of 8, and is multiplied by the identity.
 template <Product kFault>
@@ -181,7 +181,9 @@ __global__ void multiply_by_identity(const float* x, float* y) {
     asm volatile("wgmma.wait_group.sync.aligned 0;"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])::"memory");
   };
-  if (kFault == Product::sound || kFault == Product::no_fence) wait();
+  if (kFault == Product::early_negation) asm volatile("xor.b32 %0, %0, 0x80000000;" : "+f"(sums[0]));
+  if (kFault == Product::early_magnitude) asm volatile("and.b32 %0, %0, 0x7fffffff;" : "+f"(sums[0]));
+  if (kFault != Product::early_reuse && kFault != Product::early_sums) wait();
   __syncthreads();
   if (kFault != Product::early_sums) static_cast<volatile float*>(a)[threadIdx.x] = -1;
   if (kFault == Product::early_reuse) wait();
@@ -359,6 +361,8 @@ FAULT(store_halves, Store, early_exit, 1)
 FAULT(multiply_by_identity, Product, no_fence, 1)
 FAULT(multiply_by_identity, Product, early_reuse, 1)
 FAULT(multiply_by_identity, Product, early_sums, 1)
+FAULT(multiply_by_identity, Product, early_negation, 1)
+FAULT(multiply_by_identity, Product, early_magnitude, 1)
 FAULT(exchange_halves, Exchange, early_exit, 2)
 FAULT(exchange_halves, Exchange, no_barrier, 2)
 FAULT(exchange_halves, Exchange, early_start, 2)
