@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kassay_bench STATIC ${sources})
 kassay_folder(kassay_bench)

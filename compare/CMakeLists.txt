@@ -1,9 +1,3 @@
-find_package(tomlplusplus REQUIRED)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
 # It takes CUDA's headers, and loads the runtime itself.
 kassay_layer(kassay_compare kassay_contracts kassay_emulator_api nlohmann_json::nlohmann_json)
 target_include_directories(kassay_compare SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})

@@ -1,5 +1,3 @@
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-
 add_library(kassay_abi INTERFACE)
 target_include_directories(kassay_abi INTERFACE include)
 target_include_directories(kassay_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
@@ -18,7 +16,10 @@ set_target_properties(kassay_kernels PROPERTIES
     CUDA_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KASSAY_LIBRARY_DIR}
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH ${KASSAY_CUDA_RUNTIME_DIR})
 
 install(TARGETS kassay_kernels LIBRARY DESTINATION ${KASSAY_LIBRARY_DIR})
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(SKBUILD)
+  install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/dlpack)
+endif()

@@ -1,8 +1,6 @@
 add_library(kassay_emulator_api INTERFACE)
 target_include_directories(kassay_emulator_api INTERFACE include)
 
-pkg_check_modules(KASSAY_COMPRESSION REQUIRED IMPORTED_TARGET libzstd liblz4)
-
 add_library(kassay_emulator_settings INTERFACE)
 target_link_libraries(kassay_emulator_settings INTERFACE kassay_emulator_api fmt::fmt)
 # The speed is in vectorised loops over 32 lanes. None of these flags changes a result.
@@ -46,7 +44,7 @@ foreach(folder ptx machine check isa device)
   emulator_folder(kassay_emulator_${folder} ${folder} ${below})
   set(below kassay_emulator_${folder})
 endforeach()
-target_link_libraries(kassay_emulator_ptx PRIVATE PkgConfig::KASSAY_COMPRESSION)
+target_link_libraries(kassay_emulator_ptx PRIVATE PkgConfig::zstd PkgConfig::lz4)
 
 # kassay_list_from_header(OUTPUT PATTERN MACRO HEADER...): writes MACRO(name) for each line of the
 # toolkit's headers that matches PATTERN, whose first group is the name.

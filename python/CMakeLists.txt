@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # A wheel's package is an install tree with the Python files at its top. build/python/kassay has the
 # same shape, from links.
 set(package ${PROJECT_BINARY_DIR}/python/kassay)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS module.cpp)
 # Of the harness it sees only these, which need nothing but the standard library.
 kassay_expose(_core PRIVATE tools/runner/inferred.hpp tools/runner/plan.hpp
     compare/candidate/key_value.hpp)

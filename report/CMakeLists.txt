@@ -1,5 +1,3 @@
-find_package(pugixml REQUIRED)
-
 kassay_layer(kassay_report kassay_compare)
 target_link_libraries(kassay_report PRIVATE pugixml::pugixml)
 

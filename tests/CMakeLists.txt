@@ -1,5 +1,3 @@
-find_package(Boost REQUIRED CONFIG COMPONENTS unit_test_framework)
-
 add_library(kassay_test_main OBJECT main.cpp)
 target_link_libraries(kassay_test_main PUBLIC Boost::unit_test_framework)
 target_compile_definitions(kassay_test_main PUBLIC BOOST_TEST_DYN_LINK)

@@ -27,8 +27,11 @@ foreach(target kassay kassay_oracle)
 endforeach()
 
 # Everything that the command needs in order to run, and that is installed with it.
-add_custom_target(kassay_product DEPENDS kassay kassay_oracle kassay_kernels kassay_cudart)
+add_custom_target(kassay_product DEPENDS kassay kassay_oracle kassay_cudart)
 add_dependencies(kassay_product kassay_peers kassay_run_libraries)
+if(KASSAY_BUILD_KERNELS)
+  add_dependencies(kassay_product kassay_kernels)
+endif()
 
 set(package_folder ${KASSAY_LIBRARY_DIR}/cmake/kassay)
 configure_package_config_file(${PROJECT_SOURCE_DIR}/cmake/kassayConfig.cmake.in kassayConfig.cmake

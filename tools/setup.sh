@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by quickstart, test and lint: installs what is missing, and configures build/.
+# Shared by quickstart, test, lint and wheel: installs what is missing, and configures build/.
 # Everything goes to standard error, so that standard output is the command's own.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

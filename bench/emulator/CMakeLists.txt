@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 kassay_cuda_library(emulator_bench_kernels kernels.cu)
 block()
   set(KASSAY_GENCODE -gencode=arch=compute_90a,code=compute_90a)

@@ -44,12 +44,11 @@ packed_kernel(relocatable -arch=sm_80 -rdc=true)
 kassay_upstream_test(emulator_upstream_test SOURCES upstream_test.cpp
     LIBRARIES emulator_test_support kassay_emulator_device)
 
-pkg_check_modules(KASSAY_RECORDING REQUIRED IMPORTED_TARGET libzstd)
 file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(emulator_conformance ${sources})
 target_include_directories(emulator_conformance SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(emulator_conformance
-    PRIVATE fmt::fmt kassay_emulator_api PkgConfig::KASSAY_RECORDING ${CMAKE_DL_LIBS})
+    PRIVATE fmt::fmt kassay_emulator_api PkgConfig::zstd ${CMAKE_DL_LIBS})
 target_compile_options(emulator_conformance PRIVATE -O1)
 add_dependencies(emulator_conformance kassay_cudart)
 add_test(NAME emulator_conformance COMMAND emulator_conformance compare

@@ -17,19 +17,22 @@ def test_the_ptx_file(command):
     assert (done.returncode, "0 failed" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
-def test_the_workflow_from_its_built_command_on():
+def test_the_workflow_from_its_installed_command_on():
     workflow = yaml.safe_load((ROOT / "examples/github/kassay.yml").read_text())
     shutil.copytree(ROOT / "examples/gelu", ".", dirs_exist_ok=True)
     Path(".kassay").mkdir()
     Path(".kassay/tools").symlink_to(ROOT / "tools")
     Path(".kassay/.toolchain").symlink_to(ROOT / ".toolchain")
-    Path(".kassay/build").symlink_to(Path(kassay.__file__).parent)
-    environment = os.environ | workflow["env"] | {"GITHUB_STEP_SUMMARY": "summary.md"}
-    for step in workflow["jobs"]["check"]["steps"]:
-        if "run" in step and "quickstart" not in step["run"]:
-            subprocess.run(["bash", "-e", "-c", step["run"]], env=environment, check=True)
-    assert "0 failed" in Path("summary.md").read_text()
-    assert Path("kassay.html").exists()
+    Path("path").write_text(f"{Path(kassay.__file__).parent / 'bin'}\n")
+    files = {"GITHUB_STEP_SUMMARY": "summary.md", "GITHUB_PATH": "path"}
+    scripts = [step["run"] for step in workflow["jobs"]["check"]["steps"] if "run" in step]
+    for script in scripts[2:]:
+        path = os.pathsep.join([*Path("path").read_text().splitlines(), os.environ["PATH"]])
+        environment = os.environ | workflow["env"] | files | {"PATH": path}
+        subprocess.run(["bash", "-e", "-c", script], env=environment, check=True)
+    summary = Path("summary.md").read_text()
+    assert ("0 failed" in summary, "1 launch of 1 kernel" in summary) == (True, True)
+    assert {one.name for one in Path().glob("*.html")} == {"kassay-check.html", "kassay-run.html"}
 
 
 def test_a_binding_runs_as_the_named_gpu():

@@ -1,4 +1,3 @@
-find_package(pugixml REQUIRED)
 cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_folder)
 kassay_test(reports_test SOURCES diff_test.cpp merge_test.cpp reading_test.cpp views_test.cpp
     LIBRARIES kassay_test_command pugixml::pugixml)

@@ -144,6 +144,15 @@ BOOST_AUTO_TEST_CASE(the_example_passes_from_an_install_tree) {
   BOOST_TEST(outcome.exit_code == 0, outcome.out << outcome.errors);
   BOOST_TEST((has(outcome.out, " my_gelu ") && has(outcome.out, " kassay ")));
   BOOST_TEST(exists(folder / "préfix dir/include/kassay/kernels.h"));
+
+  // As -DKASSAY_BUILD_KERNELS=OFF leaves it.
+  BOOST_REQUIRE(remove(folder / "préfix dir/lib/libkassay_kernels.so"));
+  const std::string command = "'préfix dir/bin/kassay' ";
+  for (const char* words : {"check --bind gelu.toml", "check gelu --candidate cpu --dtype f32", "list"})
+    BOOST_TEST(shell(command + words).exit_code == 0, words);
+  for (const char* words : {"check", "fuzz gelu --cases 1", "bench gelu", "mutate gelu",
+                            "check --bind gelu.toml --candidate kassay"})
+    expect_refusal(shell(command + words), "built without its own kernels");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -7,6 +7,7 @@
 #include "contracts/types/error.hpp"
 #include "tools/oracle/bridge.hpp"
 #include "tools/oracle/library.hpp"
+#include "tools/runner/selection.hpp"
 #include "tools/runner/own_ops.hpp"
 
 namespace kassay {
@@ -144,6 +145,7 @@ std::size_t bridge::launch(const std::string& op, const Named<View>& operands,
                            const Settings& settings, std::optional<View> workspace,
                            std::uintptr_t stream) {
   return refusing([&] {
+    static const std::filesystem::path library = own_kernels(installation());
     // Never destroyed, since the CUDA runtime may have gone by then.
     static CudaDevice& device = *CudaDevice::gpu().release();
     const CaseSpec spec = spec_for(op, operands, settings, std::vector<std::string>());
@@ -152,7 +154,7 @@ std::size_t bridge::launch(const std::string& op, const Named<View>& operands,
       invocation.operands[name] = {std::bit_cast<std::byte*>(view.address), parse_dtype(view.dtype),
                                    view.shape, view.strides};
     const auto launcher =
-        make_native_launcher(device, *spec.contract, {installation() / KASSAY_KERNELS});
+        make_native_launcher(device, *spec.contract, {library});
     invocation.workspace_bytes = launcher->workspace_bytes(invocation);
     if (!workspace) return invocation.workspace_bytes;
     invocation.workspace = std::bit_cast<std::byte*>(workspace->address);

@@ -5,5 +5,4 @@ target_compile_definitions(kassay_runner PUBLIC
     KASSAY_PEERS_DIR="${KASSAY_PEERS_DIR}"
     KASSAY_RUN_DIR="${KASSAY_RUN_DIR}"
     KASSAY_EMULATOR_DIR="${KASSAY_EMULATOR_DIR}")
-find_package(tomlplusplus REQUIRED)
 target_link_libraries(kassay_runner PRIVATE tomlplusplus::tomlplusplus)

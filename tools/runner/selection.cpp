@@ -52,18 +52,23 @@ void leave_out_gained(Candidate& candidate) {
   }
 }
 
+bool has_own_kernels(const std::filesystem::path& installation) {
+  return exists(installation / KASSAY_KERNELS);
+}
+
 std::vector<Candidate> all_candidates(const Plan& plan) {
   std::vector<Candidate> candidates;
   candidates.reserve(plan.functions.size());
   for (const auto& function : plan.functions) candidates.push_back(*function);
-  const std::filesystem::path library =
-      plan.library.empty() ? std::filesystem::path(plan.installation) / KASSAY_KERNELS
-                           : std::filesystem::path(plan.library);
-  const bool wants_native = (plan.bindings.empty() && candidates.empty()) ||
-                            !plan.library.empty() || !plan.peers.empty() ||
-                            contains(plan.candidates, "kassay");
+  const bool needs_native = (plan.bindings.empty() && candidates.empty()) ||
+                            !plan.library.empty() || contains(plan.candidates, "kassay");
+  const bool is_left_out = !plan.candidates.empty() && !contains(plan.candidates, "kassay");
+  std::filesystem::path library = plan.library;
+  if (library.empty() &&
+      ((needs_native && !is_left_out) || (!plan.peers.empty() && has_own_kernels(plan.installation))))
+    library = own_kernels(plan.installation);
   for (const Contract* contract : catalogue()) {
-    if (wants_native && (contract->has_kernel || !plan.library.empty()))
+    if (!library.empty() && (contract->has_kernel || !plan.library.empty()))
       candidates.push_back(native_candidate(*contract, library));
     if (contains(plan.candidates, "cpu")) candidates.push_back(cpu_candidate(*contract));
   }
@@ -123,6 +128,13 @@ void keep_dtypes(std::vector<Candidate>& candidates, const Plan& plan) {
 }
 
 }  // namespace
+
+std::filesystem::path own_kernels(const std::filesystem::path& installation) {
+  if (has_own_kernels(installation)) return installation / KASSAY_KERNELS;
+  throw InputError(
+      "this kassay was built without its own kernels: give yours with --bind, or build it with "
+      "-DKASSAY_BUILD_KERNELS=ON");
+}
 
 std::vector<Candidate> select_candidates(const Plan& plan) {
   std::vector<Candidate> candidates = all_candidates(plan);

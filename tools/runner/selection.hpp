@@ -7,6 +7,9 @@
 
 namespace kassay {
 
+// The library of our kernels. A build may have left it out, which is bad input.
+std::filesystem::path own_kernels(const std::filesystem::path& installation);
+
 // Never empty: a selection of nothing is an InputError.
 std::vector<Candidate> select_candidates(const Plan& plan);
 
