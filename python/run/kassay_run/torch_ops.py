@@ -117,7 +117,9 @@ class _Call:
             return any(one.dtype == torch.bool for one in _tensors_in(self.arguments["indices"]))
         if self.arguments.get("output_size") is not None:
             return False
-        return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*self.op.tags})
+        return bool(
+            {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*self.op.tags}
+        )
 
     def _run(self, sample: Sample | None = None) -> tuple[Any, dict[int, torch.Tensor]]:
         """With a `sample` for unwritten bytes, it works on copies."""
