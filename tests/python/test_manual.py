@@ -56,8 +56,8 @@ def test_commands(page):
     Path("build/bin").symlink_to(BIN)
     steps = list(steps_of(page))
 
-    # One shell, so that `cd`, `export` and `$?` carry over. The first two pages set their own PATH.
-    script = [] if page in (README, GUIDE) else [f'PATH="{BIN}:$PATH"']
+    # One shell, so that `cd`, `export` and `$?` carry over. The guide sets its own PATH.
+    script = [] if page == GUIDE else [f'PATH="{BIN}:$PATH"']
     script += [f'{one}\ncode=$?; echo "{END}$code"; (exit $code)' for one, _ in steps]
     done = subprocess.run(
         ["bash", "-c", "\n".join(["exec 2>&1", *script])],
