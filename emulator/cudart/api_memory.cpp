@@ -48,7 +48,8 @@ cudaError_t allocate_on_host(void** pointer, std::size_t size, Host kind) {
   });
 }
 
-cudaError_t release(void* pointer, std::initializer_list<Host> kinds, const void* caller = nullptr) {
+cudaError_t release(void* pointer, std::initializer_list<Host> kinds,
+                    const void* caller = nullptr) {
   return api_call([&](Device& device) {
     if (pointer == nullptr) return;
     const Region* const region = device.memory.find(address_of(pointer));

@@ -155,9 +155,9 @@ class Streams {
   Stream default_stream_;
   u64 next_id_ = 1;
   u64 issued_ = 0;
-  StreamClock host_;      // what the host has waited for
+  StreamClock host_;        // what the host has waited for
   StreamClock unfinished_;  // the last work of each stream since the device was idle
-  StreamClock blocking_;  // the work of all blocking streams
+  StreamClock blocking_;    // the work of all blocking streams
   StreamHandle watched_ = nullptr;
   u64 watched_id_ = 0;
   u64 watch_start_ = 0;

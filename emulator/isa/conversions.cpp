@@ -180,8 +180,7 @@ class Conversion {
     if (is_half(from_)) {
       // Only on the way to f64 does an f16 NaN keep its payload.
       const Step widen = to_ == Type::f64 ? kStep<Float16::widen> : kStep<widen_float16>;
-      value =
-          form_.apply(is_bfloat(from_) ? kStep<BFloat16::widen> : widen, {value}, Flow::logic);
+      value = form_.apply(is_bfloat(from_) ? kStep<BFloat16::widen> : widen, {value}, Flow::logic);
       from_ = Type::f32;
     }
     if (flushes_ && from_ == Type::f32 && !is_half(to_))

@@ -38,8 +38,8 @@ class ProgramWatch final : public Listener {
   void lose_captured_launches();
 
   Device& device_;
-  const Kernel* requested_ = nullptr;  // in this call, and not yet started
-  std::set<std::string> captured_;     // kernels that have not run since
+  const Kernel* requested_ = nullptr;          // in this call, and not yet started
+  std::set<std::string> captured_;             // kernels that have not run since
   std::map<const void*, bool> release_waits_;  // by caller
   bool has_launched_ = false;
   u64 blocks_ = 0;  // of the last launch

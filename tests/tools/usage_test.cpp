@@ -148,7 +148,8 @@ BOOST_AUTO_TEST_CASE(the_example_passes_from_an_install_tree) {
   // As -DKASSAY_BUILD_KERNELS=OFF leaves it.
   BOOST_REQUIRE(remove(folder / "préfix dir/lib/libkassay_kernels.so"));
   const std::string command = "'préfix dir/bin/kassay' ";
-  for (const char* words : {"check --bind gelu.toml", "check gelu --candidate cpu --dtype f32", "list"})
+  for (const char* words :
+       {"check --bind gelu.toml", "check gelu --candidate cpu --dtype f32", "list"})
     BOOST_TEST(shell(command + words).exit_code == 0, words);
   for (const char* words : {"check", "fuzz gelu --cases 1", "bench gelu", "mutate gelu",
                             "check --bind gelu.toml --candidate kassay"})

@@ -7,8 +7,8 @@
 #include "contracts/types/error.hpp"
 #include "tools/oracle/bridge.hpp"
 #include "tools/oracle/library.hpp"
-#include "tools/runner/selection.hpp"
 #include "tools/runner/own_ops.hpp"
+#include "tools/runner/selection.hpp"
 
 namespace kassay {
 namespace {
@@ -153,8 +153,7 @@ std::size_t bridge::launch(const std::string& op, const Named<View>& operands,
     for (const auto& [name, view] : operands)
       invocation.operands[name] = {std::bit_cast<std::byte*>(view.address), parse_dtype(view.dtype),
                                    view.shape, view.strides};
-    const auto launcher =
-        make_native_launcher(device, *spec.contract, {library});
+    const auto launcher = make_native_launcher(device, *spec.contract, {library});
     invocation.workspace_bytes = launcher->workspace_bytes(invocation);
     if (!workspace) return invocation.workspace_bytes;
     invocation.workspace = std::bit_cast<std::byte*>(workspace->address);

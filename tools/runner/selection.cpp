@@ -64,8 +64,8 @@ std::vector<Candidate> all_candidates(const Plan& plan) {
                             !plan.library.empty() || contains(plan.candidates, "kassay");
   const bool is_left_out = !plan.candidates.empty() && !contains(plan.candidates, "kassay");
   std::filesystem::path library = plan.library;
-  if (library.empty() &&
-      ((needs_native && !is_left_out) || (!plan.peers.empty() && has_own_kernels(plan.installation))))
+  if (library.empty() && ((needs_native && !is_left_out) ||
+                          (!plan.peers.empty() && has_own_kernels(plan.installation))))
     library = own_kernels(plan.installation);
   for (const Contract* contract : catalogue()) {
     if (!library.empty() && (contract->has_kernel || !plan.library.empty()))

@@ -181,8 +181,10 @@ __global__ void multiply_by_identity(const float* x, float* y) {
     asm volatile("wgmma.wait_group.sync.aligned 0;"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])::"memory");
   };
-  if (kFault == Product::early_negation) asm volatile("xor.b32 %0, %0, 0x80000000;" : "+f"(sums[0]));
-  if (kFault == Product::early_magnitude) asm volatile("and.b32 %0, %0, 0x7fffffff;" : "+f"(sums[0]));
+  if (kFault == Product::early_negation)
+    asm volatile("xor.b32 %0, %0, 0x80000000;" : "+f"(sums[0]));
+  if (kFault == Product::early_magnitude)
+    asm volatile("and.b32 %0, %0, 0x7fffffff;" : "+f"(sums[0]));
   if (kFault != Product::early_reuse && kFault != Product::early_sums) wait();
   __syncthreads();
   if (kFault != Product::early_sums) static_cast<volatile float*>(a)[threadIdx.x] = -1;
