@@ -32,8 +32,9 @@ std::vector<Sweep> sweeps_in(const std::vector<Timed>& timings) {
     all[place->second].points.push_back({&own, fastest[index]});
   }
   for (Sweep& sweep : all) {
-    std::ranges::stable_sort(sweep.points, {},
-                             [](const Sweep::Point& point) { return point.own->sweep->size; });
+    std::ranges::sort(sweep.points, {}, [](const Sweep::Point& point) {
+      return std::pair{point.own->sweep->size, point.own};
+    });
   }
   return all;
 }
