@@ -42,6 +42,8 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13 OR CMAKE_CUDA_COMPILER_VERSION VE
   message(FATAL_ERROR "kassay needs nvcc 13, and found ${CMAKE_CUDA_COMPILER_VERSION}. "
                       "tools/quickstart fetches it without touching your toolkit.")
 endif()
+# Debian 12's CMake 3.25.1 fails on a toolkit with no nvToolsExt, as 13 is, in a project that needs 3.25.
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit REQUIRED)
 cmake_path(GET CUDA_cudart_LIBRARY PARENT_PATH KASSAY_CUDA_RUNTIME_DIR)
 if(SKBUILD)

@@ -1,5 +1,5 @@
 # A user's project: one target with default settings, and one that asks for the static runtime.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.24)
 project(small LANGUAGES CXX CUDA)
 find_package(CUDAToolkit REQUIRED)
 
