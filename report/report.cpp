@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "report/conclusion.hpp"
 #include "report/findings.hpp"
 
@@ -64,6 +66,10 @@ std::string totals(const Report& report) {
   std::string text = fmt::format("{} passed, {} failed, {} expected, {} not run",
                                  report.count(Status::passed), report.count(Status::failed),
                                  report.count(Status::expected), report.count(Status::not_run));
+  if (const auto timings = report.timings(); report.results.empty() && !timings.empty()) {
+    text = fmt::format("{} benchmark{}, {} failed", timings.size(), timings.size() > 1 ? "s" : "",
+                       std::ranges::count_if(timings, &Timed::failed));
+  }
   if (report.program) text = (report.results.empty() ? "" : text + "; ") + report.program->totals();
   for (const auto& [count, noun] : {std::pair<Size, const char*>(report.findings, "finding"),
                                     {std::ssize(conclude(report).gaps), "gap"}}) {

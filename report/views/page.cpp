@@ -106,6 +106,19 @@ void add_findings(Element page, const Report& report) {
   }
 }
 
+void add_launches(Element page, const ProgramRun& program) {
+  Element section = add_section(page, "launches", "Launches");
+  Element command = section.add("p");
+  command.add("code", {}, program.command);
+  command.add("span", {}, fmt::format(" exited with {}.", program.status));
+  Element table = section.add("table", {{"class", "figures"}});
+  for (const auto& [kernel, count] : program.launches) {
+    Element line = table.add("tr");
+    line.add("th", {}, kernel);
+    line.add("td", {}, std::to_string(count));
+  }
+}
+
 void add_speed(Element page, std::vector<Timed> timings) {
   if (const std::vector<Sweep> sweeps = sweeps_in(timings); !sweeps.empty())
     add_sweeps(add_section(page, "sweeps", "Sweeps"), sweeps);
@@ -150,6 +163,7 @@ std::string as_html(const Report& report, const Diff* changes) {
     add_header(page, report);
     if (changes != nullptr) add_changes(page, *changes);
     add_findings(page, report);
+    if (report.program) add_launches(page, *report.program);
   });
   const std::string rest = fragment([&](Element page) {
     if (!report.results.empty()) add_matrix(page.add("section", {{"id", "checks"}}), report);
@@ -161,7 +175,8 @@ std::string as_html(const Report& report, const Diff* changes) {
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
       "<meta name=\"viewport\" content=\"width=device-width\"><title>kassay: {}</title>\n"
       "<style>\n{}</style></head><body>\n{}\n{}\n{}\n<script>\n{}</script></body></html>\n",
-      totals(report), kStyle, top, fmt::format(kFilters, types), rest, kScript);
+      totals(report), kStyle, top, rest.empty() ? "" : fmt::format(kFilters, types), rest,
+      rest.empty() ? "" : kScript);
 }
 
 }  // namespace kassay

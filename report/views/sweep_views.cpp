@@ -127,7 +127,7 @@ std::string render_sweeps(const std::vector<Timed>& timings) {
 }
 
 void add_sweeps(Element section, const std::vector<Sweep>& sweeps) {
-  section.add("p", {}, overall(sweeps) + " A dashed line is the fastest peer.");
+  section.add("p", {}, overall(sweeps) + " A dashed line in colour is the fastest peer.");
   Element list = section.add("ol");
   for (const Sweep::Point& point : worst_points(sweeps)) list.add("li", {}, words_of_point(point));
 

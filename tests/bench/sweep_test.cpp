@@ -97,6 +97,7 @@ BOOST_AUTO_TEST_CASE(views_name_the_worst_shape) {
     BOOST_TEST(text.find("cols=8193 gamma rstd: ") != std::string::npos);
     BOOST_TEST(text.find("and 3.50 at the worst") != std::string::npos);
   }
+  BOOST_TEST(totals(report) == std::to_string(report.timings().size()) + " benchmarks, 0 failed");
 }
 
 BOOST_AUTO_TEST_CASE(diff_reports_a_new_cliff_and_a_slower_mean_but_no_jitter) {

@@ -1,5 +1,7 @@
 """CUDA programs under `kassay run`, built by it from ordinary commands."""
 
+import html
+import json
 import signal
 import subprocess
 import xml.etree.ElementTree as ET
@@ -200,6 +202,10 @@ def test_the_views_and_other_commands_read_the_report(run, kassay, program, line
 
     for view in ["--html", "--markdown", "--junit"]:
         assert line_of("kernels.cuh", "race") in command("report", racy, view, "-").stdout
+    page = command("report", sound, "--html", "-").stdout
+    [(kernel, count)] = json.loads(sound.read_text())["program"]["launches"].items()
+    assert f"<th>{html.escape(kernel)}</th><td>{count}</td>" in page
+    assert "<nav>" not in page
     assert ET.fromstring(command("report", racy, "--junit", "-").stdout).get("failures") == "1"
     worse = command("diff", sound, racy)
     assert worse.returncode == 1
