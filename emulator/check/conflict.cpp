@@ -11,7 +11,9 @@ const char* explain(Rule rule) {
     case Rule::collective:
       return "a shuffle, a vote or a matrix instruction orders no memory: put __syncwarp() between";
     case Rule::volatiles: return "volatile is no barrier within a warp: put __syncwarp() between";
-    case Rule::warps: return "nothing orders the two warps: put __syncthreads() between";
+    case Rule::warps:
+      return "nothing orders the two warps: put __syncthreads() between, or in Triton "
+             "tl.debug_barrier()";
     case Rule::cluster:
       return "nothing orders the two blocks of the cluster: put cluster.sync() between, or an "
              "arrival with .release.cluster and a wait";

@@ -47,6 +47,7 @@ void Monitor::launch_started(const Launch& launch) {
   has_other_agents_ =
       launch.program.is_asynchronous || launch.shape.cluster.count() > 1 || dependents.is_active();
   undo_.start_launch();
+  unwritten.start_launch();
   checkpoint_ = {findings, unwritten.checkpoint(), thread_instructions};
 }
 

@@ -7,6 +7,7 @@
 
 #include "check/findings.hpp"
 #include "check/held_rows.hpp"
+#include "check/pure_choice.hpp"
 
 namespace kassay::emulator {
 
@@ -36,6 +37,7 @@ class UnwrittenChecker {
         shadow.clear(instruction.out[i], lanes);
     }
   }
+  void start_launch() { choices_ = {}; }
   // Deals with lanes whose guard is unwritten. Returns those that must not run the instruction.
   Mask unwritten_guard(Site site, Mask lanes);
   void steers(Site site, Mask lanes, Source source, const char* what);
@@ -105,6 +107,7 @@ class UnwrittenChecker {
   std::unordered_map<const void*, Source> race_by_instruction_;
   std::unordered_map<const void*, Source> source_by_instruction_;
   std::unordered_map<const u8*, Source> source_by_byte_;
+  std::unordered_map<const Instruction*, std::optional<PureChoice>> choices_;
   std::vector<Spoiled> spoiled_;
   std::vector<Region*> spoiled_results_;
 };

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "check/unwritten.hpp"
 
@@ -70,29 +69,6 @@ u32 spoiled_halves(const Instruction& instruction, const RegisterShadow& shadow,
   return (high != 0 ? 0xffff0000 : 0) | (low != 0 ? 0xffff : 0);
 }
 
-// Functions such as tanhf branch on their argument, which is harmless in a lane whose result is
-// thrown away. If a branch only chooses among ways to compute registers, this finds where they
-// meet.
-std::optional<u32> end_of_pure_choice(const Program& program, u32 branch) {
-  constexpr u32 kLongest = 4096;
-  u32 end = branch + 1;
-  u32 earliest_target = end;
-  for (u32 pc = branch; pc < end; ++pc) {
-    const Instruction& instruction = program.code[pc];
-    const bool own_memory = instruction.space == Space::local;
-    const bool load = instruction.flow == Flow::memory && instruction.output_count > 0 &&
-                      instruction.input_count == 2;
-    if (instruction.role == Role::branch) {
-      end = std::max<u32>(end, instruction.offset);
-      earliest_target = std::min<u32>(earliest_target, instruction.offset);
-    } else if (instruction.flow >= Flow::control && !own_memory && !load) {
-      return std::nullopt;
-    }
-    if (earliest_target <= branch || end - branch > kLongest) return std::nullopt;
-  }
-  return end;
-}
-
 }  // namespace
 
 void UnwrittenChecker::steers(Site site, Mask lanes, Source source, const char* what) {
@@ -111,18 +87,17 @@ Mask UnwrittenChecker::unwritten_guard(Site site, Mask lanes) {
   const Program& program = warp.launch->program;
   const Source source = warp.shadow.source(instruction.guard);
   const u32 pc = &instruction - program.code.data();
-  const std::optional<u32> end = end_of_pure_choice(program, pc);
-  if (!end) {
+  const auto [known, is_new] = choices_.try_emplace(&instruction);
+  if (is_new) known->second = pure_choice_at(program, pc);
+  const std::optional<PureChoice>& choice = known->second;
+  if (!choice) {
     steers(site, lanes, source,
            instruction.flow == Flow::memory ? "whether memory is accessed" : "a branch");
     return 0;
   }
   // Whichever way these lanes would go, all that they might compute is unwritten.
-  for (u32 skipped = pc; skipped < *end; ++skipped) {
-    for (const RowIndex row : program.code[skipped].outputs())
-      warp.shadow.spoil(row, lanes, source);
-  }
-  if (instruction.role == Role::branch) warp.fork({*end, lanes, warp.running.depth});
+  for (const RowIndex row : choice->rows) warp.shadow.spoil(row, lanes, source);
+  if (instruction.role == Role::branch) warp.fork({choice->end, lanes, warp.running.depth});
   return lanes;
 }
 

@@ -249,3 +249,8 @@ def test_bench_times_only_what_passed():
         assert (result.report["verdict"]["exit_code"], result.timings) == (3, ())
     wrong = kassay.bench(tripled, lambda x: kernels.scale(x, 2.0), **keys | {"workloads": "n=9"})
     assert (wrong.report["verdict"]["exit_code"], wrong.timings) == (1, ())
+
+
+def test_a_dropped_value_may_steer_a_branch_that_joins_earlier_in_the_text():
+    positive = {"inputs": {"x": kassay.Operand("n", within=(0.1, 2))}}
+    kassay.check(lambda x: x.log_(), kernels.log_in_place, **SHORT | positive)

@@ -162,3 +162,16 @@ def matmul(a, b, precision="ieee", narrow=False):
     c = a.new_empty(m, n)
     _multiply[(triton.cdiv(m, 32), triton.cdiv(n, 32))](a, b, c, m, n, k, precision, narrow)
     return c
+
+
+@triton.jit
+def _log_in_place(x, n, BLOCK: tl.constexpr):
+    for first in range(0, n, BLOCK):
+        at = first + tl.arange(0, BLOCK)
+        tl.store(x + at, tl.log(tl.load(x + at, at < n, 1.0)), at < n)
+
+
+def log_in_place(x):
+    """Three of its four warps load copies, branch on them, and store nothing."""
+    _log_in_place[(1,)](x, len(x), 32)
+    return x
