@@ -281,7 +281,8 @@ NB_MODULE(_core, module) {
       .def_ro("dtypes", &bridge::OpInfo::dtypes);
   nb::class_<oracle::Operand>(module, "Operand")
       .def(nb::init<std::string, std::string, std::optional<std::pair<double, double>>, std::string,
-                    std::string, std::string, std::string, bool, std::string, bool, bool>());
+                    std::string, std::string, std::string, bool, std::string, bool, bool,
+                    std::string>());
   nb::class_<oracle::Parameter>(module, "Parameter")
       .def(nb::init<std::string, double, std::vector<double>, bool>());
   nb::class_<oracle::Op>(module, "Op")
@@ -289,7 +290,7 @@ NB_MODULE(_core, module) {
                     std::vector<oracle::Parameter>, std::string, Names>())
       .def_rw("dtypes", &oracle::Op::dtypes);
   nb::class_<kassay::SizeRule>(module, "SizeRule")
-      .def(nb::init<std::string, std::int64_t, std::int64_t, std::int64_t, bool>());
+      .def(nb::init<std::string, std::int64_t, std::int64_t, std::int64_t, bool, bool>());
   nb::class_<kassay::Inferred>(module, "Inferred")
       .def(nb::init<std::vector<kassay::SizeRule>, std::string>())
       .def_rw("differentiable", &kassay::Inferred::differentiable)

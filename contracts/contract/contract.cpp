@@ -94,7 +94,8 @@ std::optional<double> Contract::extra_index(const Operand& operand, const Scope&
   const Parameter* setting = find_named(case_parameters, operand.or_setting);
   if (setting == nullptr) return std::nullopt;
   const double value = as_real(settings.at(setting->name));
-  if (value == as_real(setting->fallback.evaluate(settings))) return std::nullopt;
+  if (!setting->fallback.names().empty() && value == as_real(setting->fallback.evaluate(settings)))
+    return std::nullopt;
   return value;
 }
 

@@ -242,7 +242,7 @@ struct Contract {
   [[nodiscard]] std::optional<DType> own_type(const Operand& operand, const Scope& settings) const;
   // The value of the operand's `typed_by` under which it has that type.
   [[nodiscard]] std::optional<Size> choice_of_type(const Operand& operand, DType type) const;
-  // The value of the operand's `or_setting`, unless that is its default.
+  // The value of the operand's `or_setting`. A default that follows the sizes stands for none.
   [[nodiscard]] std::optional<double> extra_index(const Operand& operand,
                                                   const Scope& settings) const;
   // The operands and settings that the C struct holds, in its order.

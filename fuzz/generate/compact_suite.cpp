@@ -48,6 +48,7 @@ class CompactSuite {
     add(sized({}, kTiledWork, open_.size() <= 2 ? 300 : 136), Data::normal);
     if (place_ == 0) add_extremes();
     add_named_cases();
+    add_long_sequences();
     return std::move(specs_);
   }
 
@@ -252,6 +253,53 @@ class CompactSuite {
       if (const auto constraints = small_workload(contract_, workload, random_))
         add(*constraints, Data::normal);
     }
+  }
+
+  // A tile of a sequence has up to 128 tokens, and what is carried from one to the next shows in
+  // the third. Those cases cost too much for a sweep, so each dtype gets one with the least batch.
+  void add_long_sequences() {
+    constexpr Size kPastTile = 128 + 9;
+    constexpr Size kWidestWindow = 1024;
+    Size length = 2 * 128 + kPastTile;
+    ByName<Expression> windows;
+    for (const Parameter& parameter : contract_.parameters) {
+      if (parameter.kind != Parameter::Kind::integer) continue;
+      std::vector<Expression> values = parameter.tried_integers;
+      values.push_back(parameter.fallback);
+      for (const Expression& value : values) {
+        const Size size = value.names().empty() ? value.integer({}) : 0;
+        if (size + kPastTile < length || size > kWidestWindow) continue;
+        length = size + kPastTile;
+        windows.insert_or_assign(parameter.name, value);
+      }
+    }
+    ByName<Size> sizes;
+    std::vector<std::string> sequences;
+    for (const Dimension* dimension : open_) {
+      const auto is_long = [&](const CaseSpec& spec) {
+        return spec.integer(dimension->name) >= length;
+      };
+      if (dimension->outer) {
+        sizes[dimension->name] = dimension->at_least(1);
+      } else if (dimension->costly ||
+                 (longest(*dimension) >= length && std::ranges::none_of(specs_, is_long))) {
+        sizes[dimension->name] = dimension->at_least(length);
+        sequences.push_back(dimension->name);
+      }
+    }
+    if (sequences.empty() || sequences.size() > 2) return;
+    CaseConstraints constraints = sized(sizes, kTiledWork);
+    constraints.most_work = kMostForcedWork;
+    constraints.parameters = windows;
+    // A state lasts that long only where a decay is at one end of its range.
+    const bool has_range = std::ranges::any_of(contract_.operands, [](const Operand& operand) {
+      return operand.is_input() && operand.range;
+    });
+    turn_ = 0;
+    add(constraints, has_range ? Data::positive : Data::normal, sequences.front());
+    turn_ = 0;
+    if (has_range && place_ == 0 && contract_.forward == nullptr)
+      add(constraints, Data::negative, sequences.front());
   }
 
   void add_extremes() {

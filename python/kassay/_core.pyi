@@ -42,6 +42,7 @@ class Operand:
         over: str,
         logits: bool,
         several_right: bool,
+        or_parameter: str,
         /,
     ) -> None: ...
 
@@ -65,7 +66,14 @@ class Op:
 
 class SizeRule:
     def __init__(
-        self, dimension: str, least: int, multiple_of: int, tried_up_to: int, outer: bool, /
+        self,
+        dimension: str,
+        least: int,
+        multiple_of: int,
+        tried_up_to: int,
+        outer: bool,
+        is_sequence: bool,
+        /,
     ) -> None: ...
 
 class Inferred:

@@ -30,6 +30,7 @@ class Operand:
     over: str = ""
     logits: bool | None = None
     several_right: bool = False
+    or_parameter: str = ""
 
     def __repr__(self) -> str:
         shape, *others = dataclasses.fields(self)
@@ -81,7 +82,7 @@ class Declaration:
     needs: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     # The rest is as in tools/runner/inferred.hpp.
-    sizes: tuple[tuple[str, int, int, int, bool], ...] = ()
+    sizes: tuple[tuple[str, int, int, int, bool, bool], ...] = ()
     flops: str = ""
     differentiable: tuple[str, ...] = ()
     has_sums: bool = False
@@ -110,7 +111,7 @@ def _described(operands: Mapping[str, Operand]) -> list[_core.Operand]:
     for name, one in operands.items():
         dtype, within = ("u8", (0, 1)) if one.dtype == "bool" else (one.dtype, one.within)
         positions = one.indices_below, one.lengths_up_to, one.offsets_into
-        marks = one.optional, one.over, bool(one.logits), one.several_right
+        marks = one.optional, one.over, bool(one.logits), one.several_right, one.or_parameter
         fields = name, one.shape or "1", within, dtype, *positions, *marks
         described.append(_core.Operand(*fields))
     return described

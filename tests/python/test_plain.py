@@ -177,6 +177,69 @@ def test_a_log_sigmoids_gradient_may_cancel():
     assert "gradient" in check(functional.logsigmoid, Usual.apply, dtypes="f32").text
 
 
+def with_backward(forward, backward):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return forward(x)
+
+        @staticmethod
+        def backward(context, dy):
+            return backward(dy, *context.saved_tensors)
+
+    return Function.apply
+
+
+def test_tied_maxima_share_one_gradient():
+    def top(x):
+        return x.amax(1)
+
+    def backward(dy, x, only_first=True):
+        ties = x == x.amax(1, True)
+        return dy[:, None] * (ties & (ties.cumsum(1) == 1) if only_first else ties)
+
+    check(top, with_backward(top, backward), dtypes="bf16")
+    to_each = with_backward(top, lambda dy, x: backward(dy, x, False))
+    assert "it and its ties got" in fails(top, to_each, dtypes="bf16")
+
+
+def test_a_maximum_that_matters_only_for_large_values_has_its_gradient():
+    def scale(x):
+        return (x.abs().amax(1, True) / 100).clamp(min=1)
+
+    def clipped(x):
+        return x / scale(x)
+
+    check(clipped, clipped, dtypes="f32")
+    assert "dx[" in fails(clipped, lambda x: x / scale(x).detach(), dtypes="f32")
+
+
+def test_a_backward_may_not_rely_on_its_forward_being_the_last():
+    last = {}
+
+    def forward(x):
+        last["x"] = x
+        return x * x
+
+    check(torch.square, with_backward(forward, lambda dy, x: 2 * dy * x), dtypes="f32")
+    forgetful = with_backward(forward, lambda dy, x: 2 * dy * last["x"])
+    assert "dx[" in fails(torch.square, forgetful, dtypes="f32")
+
+
+def test_labels_are_ignored_where_both_functions_know_of_that():
+    def loss(x, target, ignore_index=-100, by_all=False):
+        total = functional.cross_entropy(x, target, ignore_index=ignore_index, reduction="sum")
+        return total / (len(x) if by_all else (target != ignore_index).sum())
+
+    def by_all(x, target, ignore_index=-100):
+        return loss(x, target, ignore_index, True)
+
+    keys = {"dtypes": "f32", "gradients": False}
+    check(functional.cross_entropy, loss, CLASSES, **keys)
+    assert "-100" in fails(functional.cross_entropy, by_all, CLASSES, **keys)
+
+
 def test_a_reference_that_cannot_be_traced_is_estimated_from_outside():
     def running(x):
         return np.add.accumulate(np.asarray(x), 1)
@@ -219,6 +282,7 @@ def test_the_printed_replay_runs():
         (lambda x: x + torch.rand_like(x), {}, "random numbers"),
         (lambda x: x[x > 0], {}, "give it, as in outputs="),
         (lambda x: x, {"tried": {"eps": 1}}, "no parameter for 'eps'"),
+        (lambda x, whole: x.sum() if whole else x, {"tried": {"whole": [True, False]}}, "whole ch"),
         (lambda x: x, {"clams": []}, "did you mean 'claims'"),
     ],
 )

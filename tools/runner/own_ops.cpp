@@ -32,6 +32,11 @@ Operand operand_of(const oracle::Operand& given, Operand::Role role) {
   }
   if (given.logits) words.logits();
   if (!given.indices_below.empty()) words.indices(given.indices_below.c_str());
+  if (!given.or_parameter.empty()) {
+    if (given.indices_below.empty() || !is_input)
+      throw InputError(given.name + ": `or_parameter` is for an input of indices");
+    words.or_setting(given.or_parameter.c_str());
+  }
   if (!given.lengths_up_to.empty()) words.lengths(given.lengths_up_to.c_str());
   if (!given.offsets_into.empty()) words.offsets(given.offsets_into.c_str());
   if (!given.dtype.empty()) words.stored_as(parse_dtype(given.dtype));
@@ -91,6 +96,8 @@ void validate_names(const Contract& contract, const oracle::Op& op, const Inferr
     std::ranges::copy(need.names(), std::back_inserter(used));
   for (const Operand& operand : contract.operands) {
     if (operand.longest) std::ranges::copy(operand.longest->names(), std::back_inserter(used));
+    if (!operand.or_setting.empty() && contract.parameter(operand.or_setting) == nullptr)
+      throw InputError(unknown("parameter", operand.or_setting, names_of(contract.parameters)));
     for (const std::string& name : operand.over) {
       const Operand* input = contract.operand(name);
       if (input == nullptr || !input->is_input() || input->optional || input->type != operand.type)
@@ -136,6 +143,7 @@ void apply_inferred(Contract& contract, const Inferred& inferred) {
     dimension.multiple_of = std::lcm(dimension.multiple_of, rule.multiple_of);
     dimension.tried_up_to = dimension.at_least(rule.tried_up_to);
     dimension.outer = rule.outer;
+    dimension.costly = rule.is_sequence;
   }
   if (!inferred.flops.empty()) contract.flops = inferred.flops;
   if (!inferred.defined_at) return;

@@ -10,8 +10,22 @@
 namespace kassay {
 namespace {
 
-bool is_ranged_integer(const Operand& operand) {
-  return operand.is_input() && !operand.holds_integers() && !holds_reals(operand) && operand.range;
+bool is_ranged(const Operand& operand) {
+  return operand.is_input() && !operand.holds_integers() && operand.range;
+}
+
+void arrange_within(const Operand& operand, Tensor& tensor, Data data, Random& random) {
+  const auto [low, high] = operand.range.value_or(Interval{});
+  if (!holds_reals(operand)) {
+    for (double& value : tensor.values)
+      value = static_cast<double>(
+          random.between(std::llround(std::ceil(low)), std::llround(std::floor(high))));
+  } else if (data == Data::positive || data == Data::negative) {
+    // Near an end of its range, a decay lets a state last for hundreds of steps.
+    constexpr double kShare = 1.0 / 256;
+    const double end = data == Data::positive ? high : low;
+    for (double& value : tensor.values) value = end + (value - end) * kShare;
+  }
 }
 
 void keep_rows_live(const std::vector<Operand>& operands, const Operand& masked,
@@ -43,14 +57,10 @@ void keep_rows_live(const std::vector<Operand>& operands, const Operand& masked,
 
 void shape_values(Contract& contract) {
   const std::vector<Operand>& operands = contract.operands;
-  if (std::ranges::any_of(operands, is_ranged_integer)) {
-    contract.arrange = [operands](Values<double>& values, Data /*data*/, Random& random) {
+  if (std::ranges::any_of(operands, is_ranged)) {
+    contract.arrange = [operands](Values<double>& values, Data data, Random& random) {
       for (const Operand& operand : operands) {
-        if (!is_ranged_integer(operand)) continue;
-        const auto [low, high] = operand.range.value_or(Interval{});
-        for (double& value : values.tensor(operand.name).values)
-          value = static_cast<double>(
-              random.between(std::llround(std::ceil(low)), std::llround(std::floor(high))));
+        if (is_ranged(operand)) arrange_within(operand, values.tensor(operand.name), data, random);
       }
     };
   }

@@ -16,7 +16,7 @@ import torch
 from kassay._arrays import Array
 from kassay._tracing.steps import NEAR_ONE, PRODUCTS, RUNNING_SUMS, SELECTIONS, Kind
 from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
-from kassay._tracing.ties import Choice, TieTest, open_tied
+from kassay._tracing.ties import Choice, SharedGradient, TieTest, open_tied
 
 _U, _TF32 = 2.0**-24, 2.0**-10
 _F32 = torch.finfo(torch.float32)
@@ -288,8 +288,16 @@ def budget(
         squares = {name: np.zeros(truth[name].shape) for name in reals}
         most = {name: np.zeros(truth[name].shape) for name in reals}
         seen: dict[str, list[Array]] = {name: [truth[name]] for name in moving if name not in reals}
+        unit = max(unit_of(liberties.storage), noise.coarse, _U)
+        shared = {
+            name: SharedGradient(inputs[name[1:]].numpy(), truth[name], unit)
+            for name in (reals if liberties.is_backward and tape.has_extremes else ())
+            if truth[name].size
+        }
         for _ in range(count if moving else 0):
             sample = noise.sample(inputs)
+            for name, gradient in shared.items():
+                gradient.add(sample[name])
             for name in reals:
                 error = np.where(sample[name] == truth[name], 0, np.abs(sample[name] - truth[name]))
                 squares[name] += error * error
@@ -307,9 +315,12 @@ def budget(
             if tape.facts[tape.outputs[name]].from_storage:
                 bound = bound + noise.coarse * np.abs(truth[name])
             bounds[name] = np.where(np.isnan(bound), np.inf, bound)
-            if liberties.is_backward and tape.has_extremes:
+            if name in shared:
                 open_tied(bounds[name], inputs[name[1:]].numpy(), truth[name], most[name])
-    test = TieTest()
+                shared[name].settle(bounds[name], most[name])
+    test = TieTest(
+        shared={name: one for name, one in shared.items() if np.isfinite(one.allowed).any()}
+    )
     for name, answers in seen.items():
         moves = tape.choices.get(tape.outputs[name])
         if moves is None:

@@ -31,6 +31,10 @@ class _ConstantExtremes(torch.overrides.TorchFunctionMode):  # type: ignore[misc
         return op(*args, **(kwargs or {}))
 
 
+def _largest(tensor: torch.Tensor) -> float:
+    return float(tensor.abs().nan_to_num(0, 0).max()) if tensor.numel() else 0
+
+
 class TracedReference:
     def __init__(self, reference: "Reference") -> None:
         self.reference, self.op = reference, reference.op
@@ -51,14 +55,14 @@ class TracedReference:
         return self.reference.outputs_of(results, tensors)
 
     def gradients(
-        self, tensors: dict[str, torch.Tensor], settings: Mapping[str, Any]
+        self, tensors: dict[str, torch.Tensor], settings: Mapping[str, Any], cuts_extremes: bool
     ) -> dict[str, Any]:
         names = [name for name in self.op.inputs if name in tensors]
         leaves = {
             name: tensors[name].requires_grad_() for name in names if name in self.op.differentiable
         }
         # Copies, which the function may change.
-        with _ConstantExtremes() if self.reference.plain.only_shifts else contextlib.nullcontext():
+        with _ConstantExtremes() if cuts_extremes else contextlib.nullcontext():
             outputs = self.outputs({name: tensors[name].clone() for name in names}, settings)
         reached = [
             name for name, one in outputs.items() if f"d{name}" in tensors and one.requires_grad
@@ -81,9 +85,12 @@ class TracedReference:
         settings: Mapping[str, Any],
         dtype: str,
         is_backward: bool,
+        cuts_extremes: bool,
     ) -> Tape:
-        function = functools.partial(
-            self.gradients if is_backward else self.outputs, settings=settings
+        function = (
+            functools.partial(self.gradients, settings=settings, cuts_extremes=cuts_extremes)
+            if is_backward
+            else functools.partial(self.outputs, settings=settings)
         )
         exact = self.exact(inputs)
         operands = {name: self.op.operand(name) for name in inputs}
@@ -105,8 +112,9 @@ class TracedReference:
         settings: Mapping[str, Any],
         dtype: str,
         is_backward: bool,
+        cuts_extremes: bool = False,
     ) -> Tape:
-        key = tuple(sorted(settings.items())), dtype, is_backward
+        key = tuple(sorted(settings.items())), dtype, is_backward, cuts_extremes
         with_values = (
             (*key, *(hash(one.tobytes()) for one in inputs.values()))
             if key not in self.tapes
@@ -114,11 +122,36 @@ class TracedReference:
         )
         if with_values in self.tapes:
             return self.tapes[with_values]
-        tape = self.record(inputs, settings, dtype, is_backward)
+        tape = self.record(inputs, settings, dtype, is_backward, cuts_extremes)
         self.tapes[key if tape.is_repeatable else with_values] = tape
         if len(self.tapes) > _MOST_TAPES:
             del self.tapes[next(iter(self.tapes))]
         return tape
+
+    def agree(self, first: Tape, second: Tape, inputs: Mapping[str, Array]) -> bool:
+        """To far less than any budget. Gradients may cancel from the size of those upstream."""
+        exact = self.exact(inputs)
+        ones, others = (one.replay(one.start(exact)) for one in (first, second))
+        upstream = [one for name, one in exact.items() if name not in self.op.inputs]
+        floor = 1e-13 * max(map(_largest, upstream), default=0)
+        return all(
+            torch.allclose(one, others[name], 1e-9, floor + 1e-11 * _largest(one), equal_nan=True)
+            for name, one in ones.items()
+        )
+
+    def tape_of_case(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+    ) -> Tape:
+        """With no gradient through its maxima, if that gives these inputs the same results."""
+        whole = self.tape(inputs, settings, dtype, is_backward)
+        if not (is_backward and self.reference.plain.may_only_shift):
+            return whole
+        cut = self.tape(inputs, settings, dtype, True, True)
+        return cut if self.agree(whole, cut, inputs) else whole
 
     def truth(
         self,
@@ -127,7 +160,7 @@ class TracedReference:
         dtype: str,
         is_backward: bool,
     ) -> dict[str, torch.Tensor]:
-        tape = self.tape(inputs, settings, dtype, is_backward)
+        tape = self.tape_of_case(inputs, settings, dtype, is_backward)
         return tape.replay(tape.start(self.exact(inputs)))
 
     def budget(
@@ -140,5 +173,5 @@ class TracedReference:
     ) -> tuple[dict[str, Array], TieTest]:
         storage = getattr(torch, TYPE_NAMES[dtype])
         liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders)
-        tape = self.tape(inputs, settings, dtype, is_backward)
+        tape = self.tape_of_case(inputs, settings, dtype, is_backward)
         return noise.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)

@@ -18,6 +18,19 @@ class Kind(enum.Enum):
     OPAQUE = enum.auto()  # as a factorisation is
 
 
+class SinceProduct(enum.IntEnum):
+    """What has been done to a product's result. Where paths join, the last of these counts."""
+
+    NONE = 0
+    LINEAR = 1  # as in linear attention, whose kernel multiplies in another order
+    BENT = 2  # as in an MLP, whose kernel has no other way to go
+    NORMALISED = 3  # as in a softmax, whose kernel divides last
+
+    @property
+    def regroups(self) -> bool:
+        return self in (SinceProduct.LINEAR, SinceProduct.NORMALISED)
+
+
 def _names(words: str) -> set[str]:
     return set(words.split())
 
@@ -79,6 +92,15 @@ def kind_of(op: Any) -> Kind:
     if name in _ARITHMETIC:
         return Kind.ARITHMETIC
     return Kind.FUNCTION if torch.Tag.pointwise in op.tags else Kind.OPAQUE
+
+
+def since_product(before: SinceProduct, name: str, kind: Kind) -> SinceProduct:
+    if before is SinceProduct.NONE:
+        return before
+    if name in ("exp", "exp2") or kind is Kind.SUM:
+        return SinceProduct.NORMALISED
+    bends = kind is Kind.FUNCTION or name in ("relu", "clamp", "clamp_min", "threshold")
+    return max(before, SinceProduct.BENT) if bends else before
 
 
 def _var_mean(

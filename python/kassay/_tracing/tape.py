@@ -20,9 +20,11 @@ from kassay._tracing.steps import (
     RUNNING_SUMS,
     SELECTIONS,
     Kind,
+    SinceProduct,
     kind_of,
     name_of,
     parts_of,
+    since_product,
 )
 
 
@@ -43,6 +45,8 @@ class Facts:
     is_statistic: bool = False  # it follows only from sums or extremes along an axis
     is_rounded: bool = False  # its rounding to a narrow type is accounted for
     direct: frozenset[str] = frozenset()  # the inputs that reach it through no sum
+    depth: int = 0  # the longest chain of arithmetic that leads to it
+    since_product: SinceProduct = SinceProduct.NONE
 
 
 @dataclass(eq=False)
@@ -129,9 +133,14 @@ class Tape:
     exponents: set[str] = field(default_factory=set)  # inputs that reach an exp through no sum
     elements: int = 0  # that its steps compute
     products: int = 0  # sums of products, as of matrices
+    chains_products: bool = False  # in a way that a kernel may regroup
     has_extremes: bool = False
     has_complex: bool = False
     is_repeatable: bool = True  # other values would give the same steps
+
+    @property
+    def depth(self) -> int:
+        return max(one.depth for one in self.facts)
 
     def start(self, inputs: Mapping[str, torch.Tensor]) -> list[Any]:
         """The values with which a replay begins."""
@@ -304,6 +313,10 @@ class _Recorder(_Mode):
         only_moves = moves and is_copy and len(step.reads) == len(results) == 1
         ends_paths = step.kind is Kind.SUM and step.name not in RUNNING_SUMS
         direct = frozenset() if ends_paths else frozenset().union(*(one.direct for one in sources))
+        depth = max((one.depth for one in sources), default=0) + (not moves)
+        before = max((one.since_product for one in sources), default=SinceProduct.NONE)
+        since = SinceProduct.LINEAR if is_product else since_product(before, step.name, step.kind)
+        tape.chains_products |= is_product and any(one.since_product.regroups for one in sources)
         for tensor in results:
             is_position = step.name in SELECTIONS and not is_real(tensor.dtype)
             made = Facts(
@@ -314,6 +327,8 @@ class _Recorder(_Mode):
                 if moves
                 else step.native_unit > 0 or (step.from_storage and not step.is_statistic),
                 direct,
+                depth,
+                since,
             )
             slot = self.add(tensor, made)
             facts = tape.facts[slot]
@@ -325,6 +340,7 @@ class _Recorder(_Mode):
                 facts.from_storage |= made.from_storage
                 facts.is_rounded = made.is_rounded
                 facts.direct |= direct
+                facts.depth, facts.since_product = depth, since
             step.results.append(slot)
             step.facts.append(facts)
             if is_position and step.keywords.get("stable"):

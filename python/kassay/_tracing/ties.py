@@ -76,20 +76,64 @@ class Choice:
         return None
 
 
+class SharedGradient:
+    """A gradient may be shared among tied elements in any way, but they must get all of it once.
+
+    The sum is over all elements of one magnitude, with their signs. It is their slope as they
+    move together, which keeps the ties. The samples show where that is not so."""
+
+    def __init__(self, values: Array, truth: Array, unit: float) -> None:
+        self.signs = np.where(values < 0, -1.0, 1.0).ravel()
+        self.groups = np.unique(np.abs(values).ravel(), return_inverse=True)[1]
+        self.truth, self.unit = truth, unit
+        self.most_moved = np.zeros_like(self.sums(truth))
+        self.allowed = np.full_like(self.most_moved, np.inf)
+
+    def sums(self, gradient: Array, signed: bool = True) -> Array:
+        return np.bincount(self.groups, gradient.ravel() * (self.signs if signed else 1))
+
+    def add(self, sample: Array) -> None:
+        self.most_moved = np.maximum(self.most_moved, np.abs(self.sums(sample - self.truth)))
+
+    def settle(self, bounds: Array, most_moved: Array) -> None:
+        """`bounds` are infinite for the tied elements."""
+        self.is_open = np.isinf(bounds).ravel()
+        jumps = np.zeros_like(self.allowed)
+        np.maximum.at(jumps, self.groups, np.where(self.is_open, most_moved.ravel(), 0))
+        others = self.sums(np.where(self.is_open, 0, bounds.ravel()), False)
+        self.allowed = np.where(self.most_moved < jumps / 16, 4 * self.most_moved + others, np.inf)
+
+    def complaint(self, got: Array) -> tuple[int, str] | None:
+        with np.errstate(invalid="ignore"):
+            sizes = self.sums(np.abs(got.ravel()) + np.abs(self.truth.ravel()), False)
+            theirs, ours = self.sums(got), self.sums(self.truth)
+            allowed = self.allowed + 4 * self.unit * np.nan_to_num(sizes, posinf=0)
+            is_wrong = np.isfinite(allowed + ours) & ~(np.abs(theirs - ours) <= allowed)
+        for index in np.flatnonzero(is_wrong[self.groups] & self.is_open)[:1]:
+            got_sum, wanted = (
+                one[self.groups[index]] * self.signs[index] for one in (theirs, ours)
+            )
+            return int(index), f"it and its ties got {got_sum:.9g} in all, wanted {wanted:.9g}"
+        return None
+
+
 @dataclass
 class TieTest:
     choices: dict[str, Choice] = field(default_factory=dict)
     # For other whole numbers: the true ones, and then those that roundings on the way gave.
     answers: dict[str, list[Array]] = field(default_factory=dict)
+    shared: dict[str, SharedGradient] = field(default_factory=dict)
 
     @property
     def outputs(self) -> list[str]:
         return [*self.choices, *self.answers]
 
     def __call__(self, got: Mapping[str, Array]) -> str:
-        for name in self.outputs:
+        for name in (*self.outputs, *(one for one in self.shared if one in got)):
             values, found = got[name].ravel(), None
-            if name in self.choices:
+            if name in self.shared:
+                found = self.shared[name].complaint(values)
+            elif name in self.choices:
                 found = self.choices[name].complaint(values)
             else:
                 answers = np.stack([one.ravel() for one in self.answers[name]])

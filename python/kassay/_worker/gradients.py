@@ -43,6 +43,16 @@ class Tracked:
         return {name: box[0] for name, box in self.boxes.items() if box and box[0] is not None}
 
 
+def reversed_copies(arrays: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Other inputs within the same domains."""
+    return {
+        name: (
+            one.flip(-1) if one.is_floating_point() and one.itemsize > 1 else one.clone()
+        ).contiguous()
+        for name, one in arrays.items()
+    }
+
+
 def has_own_backward(outputs: Sequence[torch.Tensor]) -> bool:
     """Otherwise autograd knows only PyTorch's ops around a kernel, and nothing of the kernel."""
     nodes, seen = [one.grad_fn for one in outputs], set()

@@ -12,7 +12,6 @@ import numpy as np
 from kassay import _core
 from kassay._arrays import doubles
 from kassay._own_ops import is_whole
-from kassay._worker.plain import Reference
 from kassay._worker.probe import Probe, Settings
 
 # Dimensions that only count planes, where an op has three or more.
@@ -133,28 +132,24 @@ def _differentiable(probe: Probe) -> tuple[str, ...]:
     )
 
 
-def _only_shifts(probe: Probe) -> bool:
-    """Whether the gradients are the same with none through its maxima."""
-    draws, found = np.random.default_rng(1), []
+def _may_only_shift(probe: Probe) -> bool:
+    """Whether it takes maxima of its own, and its gradients need none through them here."""
+    draws, traced = np.random.default_rng(1), probe.reference.traced
     upstream = {
         f"d{name}": draws.normal(size=probe.reference.shape(one, probe.base))
         for name, one in probe.op.outputs.items()
         if name in probe.op.differentiable
     }
+    inputs = probe.reference.plain_inputs(probe.base) | upstream
     with contextlib.suppress(Exception):
-        for settings in probe.variants():
-            inputs = probe.reference.plain_inputs(settings) | upstream
-            for only_shifts in (False, True):
-                plain = dataclasses.replace(probe.plain, only_shifts=only_shifts)
-                truth = Reference(probe.code, plain).traced.truth(inputs, settings, "f32", True)
-                found.append(np.concatenate([doubles(one).ravel() for one in truth.values()]))
-        return bool(np.allclose(found[::2], found[1::2], 1e-10, 1e-12))
+        whole, cut = (traced.tape(inputs, probe.base, "f32", True, one) for one in (False, True))
+        return len(whole.steps) != len(cut.steps) and bool(traced.agree(whole, cut, inputs))
     return False
 
 
 def find_nature(probe: Probe, lattices: Mapping[str, tuple[int, int]]) -> None:
     """What the reference costs along each dimension, and what kind of kernel it will have."""
-    factors, stepped, tape = list(probe.dimensions), [], None
+    factors, stepped, carries, tape = list(probe.dimensions), [], False, None
     if probe.plain.is_traced:
         from kassay._tracing.steps import Kind
 
@@ -171,16 +166,17 @@ def find_nature(probe: Probe, lattices: Mapping[str, tuple[int, int]]) -> None:
                     grown = tape_at(probe.base | {name: factor * probe.base[name]})
                     if len(grown.steps) > len(tape.steps) + 2:
                         stepped.append(name)
+                        carries |= grown.depth > tape.depth + 2
                         break
                     if factor == 17 and grown.elements > 40 * tape.elements:
                         factors.append(name)
         kinds = {step.kind for step in tape.steps}
         decays = bool(tape.exponents) and any(step.name == "cumsum" for step in tape.steps)
-        reorders = bool(stepped) or tape.products > 1 or Kind.OPAQUE in kinds or decays
+        reorders = carries or tape.chains_products or Kind.OPAQUE in kinds or decays
         probe.update(
             reorders=reorders, has_sums=Kind.SUM in kinds, differentiable=_differentiable(probe)
         )
-        probe.update(only_shifts=tape.has_extremes and _only_shifts(probe))
+        probe.update(may_only_shift=tape.has_extremes and _may_only_shift(probe))
     first, operand = next(iter(probe.op.inputs.items()))
     is_open = operand.logits is None and not operand.within and not is_whole(operand)
     if is_open and tape is not None and first in tape.exponents and _are_logits(probe, first):
@@ -204,7 +200,12 @@ def find_nature(probe: Probe, lattices: Mapping[str, tuple[int, int]]) -> None:
             longest = 2 * _LONGEST_STEPPED
         elif name in heads:
             longest = _LONGEST_HEAD
-        sizes.append((name, *lattices[name], 7 if is_outer else longest, is_outer))
+        is_sequence = not is_outer and (
+            name in stepped
+            or factors.count(name) > 1
+            or (probe.plain.reorders and multiplies and name not in heads and bool(heads))
+        )
+        sizes.append((name, *lattices[name], 7 if is_outer else longest, is_outer, is_sequence))
     # A step of a loop costs what some thirty operations of a product do.
     flops = " * ".join(["16"] * bool(stepped) + factors)
     probe.update(sizes=tuple(sizes), flops=flops, independent=_independent(probe))

@@ -1,6 +1,7 @@
 """The outputs of a plain function: their names, shapes and types."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,23 @@ def _shape_of(
             f'give it, as in outputs={{"{name}": "rows, cols"}}'
         )
     return ", ".join(map(str, axes))
+
+
+def _require_one_rank(probe: Probe, key: str, operand: Operand, name: str) -> None:
+    """But for axes of length 1, which may have been squeezed out."""
+    for parameter in probe.op.parameters:
+        ranks, fits = set(), True
+        for value in parameter.values:
+            settings = probe.base | {parameter.name: value}
+            if (found := (probe.run(settings) or {}).get(key)) is not None:
+                ranks.add(len(found.shape))
+                wanted = probe.reference.shape(operand, settings)
+                fits &= math.prod(found.shape) == math.prod(wanted)
+        if len(ranks) > 1 and not fits:
+            raise ValueError(
+                f"{probe.plain.names[parameter.name]} changes how many axes {name} has: "
+                "give each such value a check of its own"
+            )
 
 
 def _type_of(probe: Probe, key: str, results: Mapping[str, Mapping[str, Any]]) -> str:
@@ -96,6 +114,7 @@ def find_outputs(probe: Probe, points: Sequence[tuple[Settings, dict[str, Any]]]
         over = next((ours for ours, theirs in probe.plain.names.items() if theirs == over), over)
         shape = given.shape or _shape_of(probe, key, own, points)
         outputs[name] = dataclasses.replace(given, shape=shape, dtype=dtype, over=over)
+        _require_one_rank(probe, key, outputs[name], own)
         places[name], names[name] = key, own
     for name in written:
         one = probe.op.inputs[name]

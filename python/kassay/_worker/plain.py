@@ -34,7 +34,7 @@ class Plain:
     sometimes_none: tuple[str, ...] = ()
     is_traced: bool = False
     reorders: bool = False
-    only_shifts: bool = False  # its maxima cancel out, as a softmax's does
+    may_only_shift: bool = False  # its maxima cancel out on some inputs, as a softmax's does
 
 
 def flattened(results: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -260,7 +260,7 @@ class Reference:
         if not all(one.all() for one in unknown.values()):
             inputs = self.inputs_of(case, is_backward)
             bounds, test = self.traced.budget(inputs, settings, dtype, is_backward, how)
-            if self.code.valid is not None or not test.outputs:
+            if self.code.valid is not None or not (test.outputs or test.shared):
                 test = None
             bounds |= {
                 name: np.full(operands[name].shape, ANY_NUMBER)

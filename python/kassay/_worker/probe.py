@@ -11,12 +11,14 @@ from typing import Any
 from kassay import _core
 from kassay._arrays import doubles
 from kassay._job import Code, Job
-from kassay._own_ops import Declaration, Parameter
+from kassay._own_ops import Declaration, Operand, Parameter
+from kassay._signatures import parameters_of
 from kassay._worker.calling import described, likely_libraries
 from kassay._worker.plain import Plain, Reference, parameter_values
 
 Settings = dict[str, Any]
 
+_IGNORED = "ignore_index"
 _RESERVED = {"accumulate", "dtype", "null", "offset", "stream", "workspace"}
 _RESERVED |= {"bf16", "f16", "f32", "false", "true"}
 
@@ -40,6 +42,20 @@ def _parameter(name: str, values: Sequence[Any]) -> Parameter | None:
         return Parameter(name, tuple(values), False)
     is_flag = all(type(one) is bool for one in values)
     return Parameter(name, tuple(map(int, values) if is_flag else range(len(values))), True)
+
+
+def _with_ignored(
+    inputs: Mapping[str, Operand], parameters: Sequence[str], code: Code
+) -> dict[str, Operand]:
+    """Labels also take `ignore_index`, where both functions know it."""
+    inputs = dict(inputs)
+    labels = [name for name, one in inputs.items() if one.indices_below]
+    assert code.kernel is not None
+    known = {*code.tried, *(one.name for one in parameters_of(code.kernel))}
+    if len(labels) == 1 and _IGNORED in known and _IGNORED in parameters:
+        one = inputs[labels[0]]
+        inputs[labels[0]] = dataclasses.replace(one, or_parameter=one.or_parameter or _IGNORED)
+    return inputs
 
 
 class Probe:
@@ -74,7 +90,8 @@ class Probe:
                 name = free_name(own, self.taken)
                 names[name] = own
                 parameters.append(dataclasses.replace(parameter, name=name))
-        sizes = tuple((name, 1, 1, 1, False) for name in self.dimensions)
+        inputs = _with_ignored(inputs, [one.name for one in parameters], code)
+        sizes = tuple((name, 1, 1, 1, False, False) for name in self.dimensions)
         self.op = Declaration(
             job.op, inputs, {}, tuple(parameters), (), needs=tuple(job.needs), sizes=sizes
         )

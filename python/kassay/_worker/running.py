@@ -187,6 +187,10 @@ class _Check:
             taken.scope += ["launched no kernel of its own"] * library.startswith(
                 ("torch", "numpy")
             )
+        if self.plain is not None and self.plain.reorders:
+            taken.scope.append(
+                "may work in tiles, so each element has at least a typical one's bound"
+            )
         backward = None if self.plain is None else self.add_backward(survey, taken)
         self.setup = survey.setup
         self.dtypes = taken.dtypes

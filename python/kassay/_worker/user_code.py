@@ -21,6 +21,7 @@ from kassay._worker.inference import infer
 from kassay._worker.plain import Plain, Reference
 
 CUDA = "torch:cuda"
+_LARGEST_REPEATED = 1024
 _DEVICE_FAULT = re.compile(r"Triton Error \[CUDA\]|CUDA error")
 _NO_BACKWARD = re.compile(
     r"not implemented|must implement|no autograd formula|does not support backward|not supported",
@@ -146,13 +147,23 @@ class UserCode:
         if setup.plain is None or not (is_backward or trains):
             results = self._named(candidate, candidate(given, settings), given, list(views))
         else:
-            from kassay._worker.gradients import Tracked
+            from kassay._worker.gradients import Tracked, reversed_copies
 
             op = setup.plain.declaration
-            tracked = Tracked(given, [name for name in op.differentiable if name in op.inputs])
+            leaves = [name for name in op.differentiable if name in op.inputs]
+            tracked = Tracked(given, leaves)
+            # What a layer saves for its backward must outlast the forward of the next.
+            is_small = all(one.numel() <= _LARGEST_REPEATED for one in given.values())
+            next_layer = (
+                Tracked(reversed_copies(given), leaves)
+                if is_backward and trains and is_small
+                else None
+            )
             results = self._named(
                 candidate, candidate(tracked.arrays, settings), tracked.arrays, list(views)
             )
+            if next_layer is not None:
+                candidate(next_layer.arrays, settings)
             if is_backward:
                 outputs = results | {
                     name: tracked.arrays[over] for name, over in candidate.in_place.items()

@@ -87,6 +87,7 @@ struct Operand {
   std::string over = {};           // an output that is written in place of this input
   bool logits = false;             // an input that may hold −∞, though not in a whole row
   bool several_right = false;      // an output that only the op's `valid` judges
+  std::string or_parameter = {};   // indices also take its value, as in "ignore_index"
 };
 
 struct Parameter {

@@ -1,0 +1,97 @@
+"""References whose kernels work in tiles get long cases and a pooled budget, and no others do."""
+
+import functools
+
+import kassay
+import pytest
+import torch
+from torch.nn import functional
+
+TILE = 128
+POOLED = "may work in tiles"
+
+
+def judged(reference, kernel, inputs, **keys):
+    keys = {"arrays": "torch", "jobs": 1, "gradients": False, "dtypes": "bf16"} | keys
+    result = kassay.check(reference, kernel, inputs=inputs, raises=False, **keys)
+    return result.report["verdict"]["exit_code"], POOLED in result.text
+
+
+def attention(q, k, v, window=512):
+    behind = torch.arange(q.shape[1])[:, None] - torch.arange(k.shape[1])
+    return functional.scaled_dot_product_attention(q, k, v, (behind >= 0) & (behind < window))
+
+
+def attention_in_tiles(q, k, v, window=512, *, fault):
+    top, total, sums = torch.full([*q.shape[:2], 1], -1e30), 0, 0
+    for first in range(0, k.shape[1], TILE):
+        keys, values = (one[:, first : first + TILE].float() for one in (k, v))
+        behind = torch.arange(q.shape[1])[:, None] - first - torch.arange(keys.shape[1])
+        hidden = (behind < 0) | (behind >= window) & (fault != "no window")
+        scores = (q.float() @ keys.mT / q.shape[2] ** 0.5).masked_fill(hidden, -torch.inf)
+        higher = torch.maximum(top, scores.amax(2, True))
+        weights, shrunk = (scores - higher).exp(), (top - higher).exp()
+        total = total * shrunk + weights.sum(2, True)
+        sums = sums * (1 if fault == "no rescaling" and first > TILE else shrunk)
+        sums, top = sums + weights.to(v.dtype).float() @ values, higher
+    return (sums / total).to(q.dtype)
+
+
+@pytest.mark.parametrize("fault", [None, "no rescaling", "no window"])
+def test_attention_reaches_a_third_tile_and_passes_its_window(fault):
+    inputs = dict.fromkeys("qkv", "heads, tokens, size")
+    kernel = functools.partial(attention_in_tiles, fault=fault)
+    assert judged(attention, kernel, inputs, fixed={"size": 64}) == (bool(fault), True)
+
+
+@pytest.mark.parametrize("keeps_state", [True, False])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_state_lasts_for_three_tiles(keeps_state, sign):
+    def recurrence(x, g):
+        states = [torch.zeros_like(x[:, 0])]
+        for t in range(x.shape[1]):
+            states.append(states[-1] * (sign * g[:, t, None]).exp() + x[:, t])
+        return torch.stack(states[1:], 1)
+
+    def in_chunks(x, g):
+        state, results = 0, []
+        for part, logs in zip(x.split(TILE, 1), g.split(TILE, 1), strict=True):
+            decay = (sign * logs.double()).cumsum(1).exp()[..., None]
+            own = (part / decay).cumsum(1) * decay
+            results.append(own + state * decay)
+            state = (results[-1] if keeps_state else own)[:, -1:]
+        return torch.cat(results, 1).to(x.dtype)
+
+    decays = kassay.Operand("batch, tokens", within=(-1, 0) if sign == 1 else (0, 1))
+    inputs, keys = {"x": "batch, tokens, size", "g": decays}, {"fixed": {"batch": 1, "size": 4}}
+    assert judged(recurrence, in_chunks, inputs, dtypes="f32", **keys) == (not keeps_state, True)
+
+
+@pytest.mark.parametrize("floor", [-torch.inf, -10])
+def test_a_loop_over_rows_keeps_its_sharp_budget(floor):
+    def by_rows(x):
+        return torch.stack([row.softmax(0) for row in x])
+
+    def kernel(x):
+        return x.float().log_softmax(1).clamp(min=floor).exp().to(x.dtype)
+
+    inputs = {"x": kassay.Operand("rows, cols", logits=False)}
+    keys = {"where": "rows <= 5 && cols <= 260"}
+    assert judged(by_rows, kernel, inputs, **keys) == (floor == -10, False)
+
+
+@pytest.mark.parametrize("narrow_sums", [False, True])
+def test_an_mlp_keeps_its_sharp_budget(narrow_sums):
+    def product(a, b):
+        total = 0
+        for part, rows in zip(a.split(16, 1), b.split(16), strict=True):
+            total = total + part.float() @ rows.float()
+            total = total.to(a.dtype) if narrow_sums else total
+        return total.to(a.dtype)
+
+    def kernel(x, up, down):
+        return product(product(x, up).relu(), down)
+
+    inputs = {"x": "m, k", "up": "k, hidden", "down": "hidden, n"}
+    found = judged(lambda x, up, down: (x @ up).relu() @ down, kernel, inputs, fixed={"m": 4})
+    assert found == (narrow_sums, False)
