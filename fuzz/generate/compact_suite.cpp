@@ -291,12 +291,12 @@ class CompactSuite {
     CaseConstraints constraints = sized(sizes, kTiledWork);
     constraints.most_work = kMostForcedWork;
     constraints.parameters = windows;
-    // A state lasts that long only where a decay is at one end of its range.
+    turn_ = 0;
+    add(constraints, Data::normal, sequences.front());
+    // A state lasts only where its decay is at an end of its range, which may be the lower.
     const bool has_range = std::ranges::any_of(contract_.operands, [](const Operand& operand) {
       return operand.is_input() && operand.range;
     });
-    turn_ = 0;
-    add(constraints, has_range ? Data::positive : Data::normal, sequences.front());
     turn_ = 0;
     if (has_range && place_ == 0 && contract_.forward == nullptr)
       add(constraints, Data::negative, sequences.front());

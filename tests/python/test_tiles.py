@@ -93,5 +93,6 @@ def test_an_mlp_keeps_its_sharp_budget(narrow_sums):
         return product(product(x, up).relu(), down)
 
     inputs = {"x": "m, k", "up": "k, hidden", "down": "hidden, n"}
-    found = judged(lambda x, up, down: (x @ up).relu() @ down, kernel, inputs, fixed={"m": 4})
+    keys = {"fixed": {"m": 4}, "dtypes": ["bf16", "f16"]}
+    found = judged(lambda x, up, down: (x @ up).relu() @ down, kernel, inputs, **keys)
     assert found == (narrow_sums, False)

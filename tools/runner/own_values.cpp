@@ -58,7 +58,14 @@ void keep_rows_live(const std::vector<Operand>& operands, const Operand& masked,
 void shape_values(Contract& contract) {
   const std::vector<Operand>& operands = contract.operands;
   if (std::ranges::any_of(operands, is_ranged)) {
-    contract.arrange = [operands](Values<double>& values, Data data, Random& random) {
+    contract.arrange = [operands, dimensions = contract.dimensions](Values<double>& values,
+                                                                    Data data, Random& random) {
+      constexpr Size kTwoTiles = 256;
+      const auto is_long = [&](const Dimension& dimension) {
+        return dimension.costly && values.integer(dimension.name) > kTwoTiles;
+      };
+      // A long sequence of ordinary values shows little unless what it carries lasts.
+      if (data == Data::normal && std::ranges::any_of(dimensions, is_long)) data = Data::positive;
       for (const Operand& operand : operands) {
         if (is_ranged(operand)) arrange_within(operand, values.tensor(operand.name), data, random);
       }

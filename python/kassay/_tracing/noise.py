@@ -209,8 +209,11 @@ class _Noise:
             is_stored = coarse > 0 and self.storage_unit > 0
             if is_stored and _F32.tiny < narrow.tiny and lowest < narrow.tiny:
                 loss.least = narrow.tiny * self.storage_unit
-            # A forward formula must keep its squares and products in range, as f32 does.
-            may_overflow = is_stored and (self.liberties.reorders or self.liberties.is_backward)
+            # A forward formula must keep its squares and products in range, as f32 does. What goes
+            # from one matrix product to the next has to fit the storage type.
+            may_overflow = is_stored and (
+                self.liberties.reorders or self.liberties.is_backward or self.tape.products > 1
+            )
             largest = narrow.max if may_overflow else _F32.max
             loss.largest = 0 if highest <= largest else largest
         return result
