@@ -38,7 +38,8 @@ BOOST_AUTO_TEST_CASE(a_project_finds_the_installed_package_and_its_op_gets_every
                       "--build build --target swiglu_op")
                     .exit_code == 0);
   expect_refusal(kassay("check" + own), "libswiglu_op.so: it was built for kassay 9");
-  expect_refusal(kassay("list --plugin build/libswiglu.so"), "it has no KASSAY_PLUGIN");
+  expect_refusal(kassay("list --plugin prefix/lib/kassay/emulator/libcudart.so.13"),
+                 "it has no KASSAY_PLUGIN");
   expect_refusal(kassay("list --plugin nowhere.so"), "cannot use the plugin nowhere.so");
 }
 
