@@ -201,7 +201,7 @@ extern "C" int vector_sum(const float* x, Size n, float* y, void*, int fault, cu
 
 extern "C" int wide_sum(const float* x, Size n, float* y, float* workspace, int fault,
                         cudaStream_t stream) {
-  wide_kernel<<<1, fault == kTooManyRegisters ? 1024 : 512, 0, stream>>>(x, n, y, workspace);
+  wide_kernel<<<1, fault == kTooManyRegisters ? 1024 : 256, 0, stream>>>(x, n, y, workspace);
   return cudaGetLastError();
 }
 
