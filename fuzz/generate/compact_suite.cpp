@@ -258,9 +258,10 @@ class CompactSuite {
   // A tile of a sequence has up to 128 tokens, and what is carried from one to the next shows in
   // the third. Those cases cost too much for a sweep, so each dtype gets one with the least batch.
   void add_long_sequences() {
-    constexpr Size kPastTile = 128 + 9;
+    constexpr Size kTile = 128;
+    constexpr Size kPastTile = kTile + 9;
     constexpr Size kWidestWindow = 1024;
-    Size length = 2 * 128 + kPastTile;
+    Size length = 2 * kTile + kPastTile;
     ByName<Expression> windows;
     for (const Parameter& parameter : contract_.parameters) {
       if (parameter.kind != Parameter::Kind::integer) continue;
