@@ -209,10 +209,7 @@ __global__ void clear_kernel(View<float> signal, Divisor by_length, Size samples
 // Long runs repeat fewer frames, and short ones share out more evenly. This takes the length with
 // the fewest rounds from the first block's start to the last one's end.
 int frames_to_own(const Framing& framing, int repeated, const Teams& teams, int registers) {
-  int device = 0;
-  int multiprocessors = 1;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  const Size multiprocessors = multiprocessor_count();
   const int threads = ceil_div(teams.lanes * teams.count, kWarp) * kWarp;
   const Size resident = multiprocessors * (kRegistersToAMultiprocessor / (registers * threads));
   const int least = std::max<int>(ceil_div(2 * repeated, teams.count), 2);

@@ -129,7 +129,19 @@ bool same_elements(const Tensor& a, const Tensor& b) {
          a.cols == b.cols && a.stride == b.stride;
 }
 
+int attribute_of_device(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+
 }  // namespace
+
+bool is_hopper() { return attribute_of_device(cudaDevAttrComputeCapabilityMajor) == 9; }
+
+Size multiprocessor_count() { return attribute_of_device(cudaDevAttrMultiProcessorCount); }
 
 void refuse(const char* format, ...) {
   std::va_list arguments;
@@ -254,10 +266,20 @@ void Call::enqueue(const void* kernel, const Launch& shape, void** arguments) co
   if (shape.blocks > std::numeric_limits<int>::max()) {
     refuse("%s is too large for one grid", operands_.front().name);
   }
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  cudaLaunchConfig_t config{dim3(static_cast<unsigned>(shape.blocks)),
+                            dim3(shape.threads_x, shape.threads_y), shape.shared_bytes, stream_,
+                            attributes.data()};
+  if (shape.cluster > 1) {
+    attributes.at(config.numAttrs++) = {.id = cudaLaunchAttributeClusterDimension,
+                                        .val = {.clusterDim = {shape.cluster, 1, 1}}};
+  }
+  if (shape.early) {
+    attributes.at(config.numAttrs++) = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                        .val = {.programmaticStreamSerializationAllowed = 1}};
+  }
   // The launch's own result, since cudaGetLastError() could be an earlier error of the caller's.
-  const cudaError_t error = cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)),
-                                             dim3(shape.threads_x, shape.threads_y), arguments,
-                                             shape.shared_bytes, stream_);
+  const cudaError_t error = cudaLaunchKernelExC(&config, kernel, arguments);
   if (error == cudaSuccess) return;
   std::snprintf(last_error.data(), last_error.size(), "launch failed: %s",
                 cudaGetErrorString(error));

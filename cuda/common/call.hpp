@@ -46,8 +46,16 @@ struct Launch {
   Size blocks = 0;
   unsigned threads_x = 1;
   unsigned threads_y = 1;
-  std::size_t shared_bytes = 0;  // dynamic, up to 48 KiB
+  std::size_t shared_bytes = 0;  // dynamic, up to 48 KiB unless the kernel was allowed more
+  // These two are for sm_90a. An early kernel may start before the one ahead of it has ended, and
+  // waits for that with `griddepcontrol.wait`.
+  unsigned cluster = 1;
+  bool early = false;
 };
+
+// Of the current device. Only Hopper runs the kernels of the sm90/ folders.
+bool is_hopper();
+Size multiprocessor_count();
 
 // Ends a call early; never crosses the C interface.
 struct Refusal {

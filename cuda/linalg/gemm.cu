@@ -351,14 +351,6 @@ void gemm(const kassay_gemm_args& args, Call& call) {
 
 }  // namespace
 
-Size multiprocessor_count() {
-  int device = 0;
-  int count = 1;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-  return count;
-}
-
 void run_product(const Call& call, const Product& p) {
   if (is_large(p)) return launch_large(call, p, {1, p.k});
   if (suits<Medium, Small>(p)) return launch_any<Medium>(call, p, {1, p.k});

@@ -40,8 +40,6 @@ struct Product {
   bool trans_a = false, trans_b = false, lower = false;
 };
 
-Size multiprocessor_count();
-
 // Needs no workspace.
 void run_product(const Call& call, const Product& product);
 
