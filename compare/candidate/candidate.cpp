@@ -171,6 +171,7 @@ Candidate native_candidate(const Contract& contract, const std::filesystem::path
   Candidate candidate = taking_every_case(contract, "kassay");
   candidate.code = NativeCode{library};
   candidate.chain = contract.chain;
+  if (!contract.computes_in_f32) candidate.compute = Compute::unstated;
   candidate.claims = contract.claims();
   if (!contract.equivalent) return candidate;
   for (const std::string& op : contract.equivalent->ops) {

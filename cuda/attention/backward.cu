@@ -4,7 +4,7 @@
 // Contracts: contracts/ops/attention/attention.cpp, varlen.cpp
 // Check: kassay check attention_backward varlen_attention_backward
 
-#include "cuda/attention/backward.cuh"
+#include "cuda/attention/sm90/launchers.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -31,9 +31,17 @@ __global__ void __launch_bounds__(kThreads)
   if (real) {
     const T* outputs = sequence.of_queries(y).at(query, 0);
     const T* upstream = sequence.of_queries(dy).at(query, 0);
-#pragma unroll 8
-    for (int col = member; col < shape.head_size; col += team)
-      mean = fmaf(static_cast<float>(outputs[col]), static_cast<float>(upstream[col]), mean);
+    constexpr int N = kPackSize<T>;
+    const auto add_packs = [&]<bool Aligned>() {
+#pragma unroll 2
+      for (int col = member * N; col < shape.head_size; col += team * N) {
+        const Pack<T, N, Aligned> a(outputs + col, shape.head_size - col);
+        const Pack<T, N, Aligned> b(upstream + col, shape.head_size - col);
+#pragma unroll
+        for (int i = 0; i < N; ++i) mean = fmaf(a[i], b[i], mean);
+      }
+    };
+    shape.aligned ? add_packs.template operator()<true>() : add_packs.template operator()<false>();
   }
   for (int distance = 1; distance < team; distance *= 2)
     mean += __shfl_xor_sync(kAllLanes, mean, distance);
@@ -56,15 +64,21 @@ void run_backward(const Args& args, Call& call) {
   const Size count = in.shape.heads * terms_in_head;
   auto* terms = reinterpret_cast<QueryTerms*>(call.scratch(2 * count));
   if (!in.ready(call)) return;
-  in.shape.aligned = in_whole_packs({in.q, in.k, in.v, dy, dq, dk, dv}, kPackBytes);
+  in.shape.aligned = in_whole_packs({in.q, in.k, in.v, y, dy, dq, dk, dv}, kPackBytes);
   with_storage(call, [&]<class T>() {
     call.launch(query_terms_kernel<T>,
                 {ceil_div(count * team_for(in.shape.head_size), kThreads), kThreads}, y, dy, lse,
                 terms, Divisor(terms_in_head), in.shape);
-    const Gradients<T> x{
-        in.q, in.k, in.v, dy, dq, dk, dv, terms, terms_in_head, args.accumulate != 0};
-    if (dq.present) launch_query_gradients(call, x, in.shape);
-    if (dk.present || dv.present) launch_key_gradients(call, x, in.shape);
+    const BackwardOperands o{
+        in.q, in.k, in.v, dy, dq, dk, dv, {terms, terms_in_head}, args.accumulate != 0};
+    const bool has_keys = dk.present || dv.present;
+    if (sm90::suits(call, in.shape)) {
+      if (dq.present) sm90::run_query_gradients(call, o, in.shape);
+      if (has_keys) sm90::run_key_gradients(call, o, in.shape);
+    } else {
+      if (dq.present) launch_query_gradients(call, Gradients<T>(o), in.shape);
+      if (has_keys) launch_key_gradients(call, Gradients<T>(o), in.shape);
+    }
   });
 }
 

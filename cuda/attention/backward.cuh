@@ -14,22 +14,44 @@ struct alignas(8) QueryTerms {
 };
 
 // Each sequence's terms are padded to a whole number of any tile, with a base that makes p zero.
-__host__ __device__ constexpr int tile_of_terms(int head_size) { return head_size <= 16 ? 16 : 64; }
+__host__ __device__ constexpr int tile_of_terms(int head_size) {
+  return head_size <= 16 ? 16 : 128;
+}
+
+struct TermTable {
+  const QueryTerms* terms;
+  Size in_head;
+
+  __device__ const QueryTerms* of(const AttentionShape& shape, const Sequence& sequence) const {
+    const int tile = tile_of_terms(shape.head_size);
+    return terms + sequence.head * in_head +
+           (shape.is_ragged() ? shape.query_items.first_slot(sequence.item, tile) * tile : 0);
+  }
+};
+
+struct BackwardOperands {
+  Tensor q, k, v, dy, dq, dk, dv;
+  TermTable terms;
+  bool accumulate;
+};
 
 template <class T>
 struct Gradients {
   View<const T> q, k, v, dy;
   View<T> dq, dk, dv;
-  const QueryTerms* terms;
-  Size terms_in_head;
+  TermTable terms;
   bool accumulate;
 
-  __device__ const QueryTerms* terms_of(const AttentionShape& shape,
-                                        const Sequence& sequence) const {
-    const int tile = tile_of_terms(shape.head_size);
-    return terms + sequence.head * terms_in_head +
-           (shape.is_ragged() ? shape.query_items.first_slot(sequence.item, tile) * tile : 0);
-  }
+  explicit Gradients(const BackwardOperands& o)
+      : q(o.q),
+        k(o.k),
+        v(o.v),
+        dy(o.dy),
+        dq(o.dq),
+        dk(o.dk),
+        dv(o.dv),
+        terms(o.terms),
+        accumulate(o.accumulate) {}
 };
 
 // Each is instantiated in a file of its own, for the three storage types.

@@ -3,18 +3,28 @@
 // A row's base seldom moves, so most tiles need no maximum, no shuffle and no rescaling. One that
 // turns out to need them is scored again.
 //
-// Limit: keys are not split among blocks, so few queries leave most of the card idle.
+// A step of decoding goes to decoding.cu, and Hopper has sm90/forward.cu.
 //
 // References: reference/attention/attention.hpp, gathered.hpp
 // Contracts: contracts/ops/attention/attention.cpp, varlen.cpp
 // Check: kassay check attention varlen_attention
 
-#include "cuda/attention/forward.cuh"
+#include "cuda/attention/decoding.cuh"
 #include "cuda/attention/key_tiles.cuh"
 #include "cuda/attention/running_softmax.cuh"
+#include "cuda/attention/sm90/launchers.cuh"
 
 namespace kassay::cuda {
 namespace {
+
+template <class T>
+struct ForwardViews {
+  View<const T> q, k, v;
+  View<T> y;
+  View<float> lse;
+
+  ForwardViews(const ForwardOperands& o) : q(o.q), k(o.k), v(o.v), y(o.y), lse(o.lse) {}
+};
 
 template <class T, class Body>
 void with_forward_tiling(int head_size, Body body) {
@@ -29,7 +39,7 @@ void with_forward_tiling(int head_size, Body body) {
 
 template <class T, class Shape>
 constexpr int kSharedBytes =
-    Shape::kRows * SharedMatrix<T, Shape::kWidth>::kRowBytes + KeyTiles<T, Shape>::kBytes;
+    Shape::kRows* SharedMatrix<T, Shape::kWidth>::kRowBytes + KeyTiles<T, Shape>::kBytes;
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
@@ -89,15 +99,50 @@ void launch_attention(const Call& call, const ForwardViews<T>& x, const Attentio
                                              shape, blocks_in_head);
 }
 
+bool is_decoding(const AttentionShape& shape) {
+  return !shape.is_ragged() && shape.queries <= 8 && shape.keys >= 128 &&
+         shape.group <= kLongestSequence / 8;
+}
+
+// Each item's keys are one page.
+Decoding as_decoding(const AttentionInputs& in) {
+  const AttentionShape& shape = in.shape;
+  const Size kv_heads = in.k.shape[1];
+  const auto cache_of = [&](const Tensor& x) {
+    return Cache{x.data,   kv_heads * shape.keys * x.stride,
+                 x.stride, shape.keys * x.stride,
+                 0,        shape.head_size};
+  };
+  return {.caches = {cache_of(in.k), cache_of(in.v), in.k.shape[0], shape.keys, kv_heads,
+                     ByteFormat(in.k.type), false, true, in_whole_packs({in.k, in.v}, kPackBytes)},
+          .lengths = shape.key_len,
+          .capacity = shape.keys,
+          .queries = shape.queries,
+          .group = static_cast<int>(shape.group),
+          .head_size = shape.head_size,
+          .query_step = 1,
+          .head_step = shape.queries,
+          .ahead = shape.ahead,
+          .behind = shape.behind,
+          .exponent_scale = shape.exponent_scale,
+          .cap = shape.cap,
+          .lse_unit = float{1 / kLog2E}};
+}
+
 template <class Args>
 void run_forward(const Args& args, Call& call) {
   AttentionInputs in = attention_inputs(args, call);
   const Tensor y = in.like(call, &Call::output, "y", args.y, in.q);
   const Tensor lse = in.per_query(call, &Call::output, "lse", args.lse, true);
+  if (is_decoding(in.shape)) {
+    const Partials partials = claim_partials(call, in.q, in.shape.keys);
+    if (call.ready()) run_decoding(call, in.q, y, lse, as_decoding(in), partials);
+    return;
+  }
   if (!in.ready(call)) return;
   in.shape.aligned = in_whole_packs({in.q, in.k, in.v, y}, kPackBytes);
   const ForwardOperands operands{in.q, in.k, in.v, y, lse};
-  if (run_few_queries(call, operands, in.shape)) return;
+  if (sm90::suits(call, in.shape)) return sm90::run_attention(call, operands, in.shape);
   with_storage(call, [&]<class T>() {
     with_forward_tiling<T>(in.shape.head_size, [&]<class Shape>(Shape) {
       launch_attention<T, Shape>(call, operands, in.shape);

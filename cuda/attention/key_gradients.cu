@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   const int first_query = max(first + 1 - sight.ahead, 0) / kTile * kTile;
   const int end_query = min(first + Shape::kRows - sight.behind, sequence.queries);
   const Size members = first < seen && first_query < end_query ? shape.group : 0;
-  const QueryTerms* const all_terms = x.terms_of(shape, sequence);
+  const QueryTerms* const all_terms = x.terms.of(shape, sequence);
   const Size rows_to_next_head = shape.is_ragged() ? 1 : shape.queries;
   const auto after = [&](const Visit& visit) {
     const bool ends = visit.query + kTile >= end_query;
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
         .fetch(queries(visit).from_row(kTile), shape.aligned);
     if (const int pair = 2 * threadIdx.x; pair < kTile)
       start_copy(terms(visit) + pair,
-                 all_terms + visit.member * x.terms_in_head + visit.query + pair);
+                 all_terms + visit.member * x.terms.in_head + visit.query + pair);
   };
   feed_of<Shape::kRows, Shape>(shape, sequence.of_keys(x.k), first, seen)
       .fetch(keys, shape.aligned);

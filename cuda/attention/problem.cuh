@@ -32,9 +32,6 @@ void with_tiling(int head_size, Body body) {
   ((head_size <= Tilings::kWidth && (body(Tilings{}), true)) || ...);
 }
 
-// Positions are 32-bit, with room to add two.
-inline constexpr int kLongestSequence = 1'000'000'000;
-
 // One head of one item.
 struct Sequence {
   Size head, item;
@@ -135,6 +132,10 @@ __device__ auto feed_of(const AttentionShape& shape, View<const T> from, int fir
   return Feed<T, Rows, Shape::kWidth, Shape::kThreads>(from.at(first, 0), from.stride, end - first,
                                                        shape.head_size, threadIdx.x);
 }
+
+struct ForwardOperands {
+  Tensor q, k, v, y, lse;
+};
 
 struct AttentionInputs {
   using Role = Tensor (Call::*)(const char*, const DLTensor*, Shape, const Rule&);

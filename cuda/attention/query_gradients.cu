@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   Array<Array<QueryTerms, 2>, kSlabs> terms;
   for_each_row<kSlabs>([&](int slab, int half) {
     const int query = min(own + row_in_panel(slab, half), sequence.queries - 1);
-    terms[slab][half] = x.terms_of(shape, sequence)[query];
+    terms[slab][half] = x.terms.of(shape, sequence)[query];
   });
   tiles.begin();
 

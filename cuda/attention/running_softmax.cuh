@@ -20,15 +20,14 @@ __device__ float across_group(float value, Combine combine) {
   return combine(value, __shfl_xor_sync(kAllLanes, value, 2));
 }
 
-template <int Slabs, int Width>
-struct RunningSoftmax {
+template <int Slabs>
+struct RunningWeights {
   using PerRow = Array<Floats<2>, Slabs>;
 
-  Panel<Slabs, Width> weighted{};
   PerRow total{};  // of the lane's own columns
   PerRow base;
 
-  __device__ RunningSoftmax() {
+  __device__ RunningWeights() {
     for_each_row<Slabs>([&](int slab, int half) { base[slab][half] = kNoBase; });
   }
 
@@ -44,26 +43,30 @@ struct RunningSoftmax {
     return true;
   }
 
-  // The same bits where that succeeds.
+  // The same bits where that succeeds, once the bases are high enough.
   template <int Tile>
-  __device__ void weigh(Panel<Slabs, Tile>& scores, float scale) {
-    PerRow top;
-    for_each_sum<Slabs, Tile>([&](int slab, int half, int block, int index) {
-      const float score = scores[slab][block][index];
-      top[slab][half] = block == 0 && index % 2 == 0 ? score : fmaxf(top[slab][half], score);
-    });
-    PerRow shrink;
-    for_each_row<Slabs>([&](int slab, int half) {
-      const float highest = across_group(top[slab][half], Larger{}) * scale;
-      const bool moves = highest > base[slab][half] + kHeadroom;
-      shrink[slab][half] = moves ? power_of_two(base[slab][half] - highest) : 1.0F;
-      base[slab][half] = moves ? highest : base[slab][half];
-      total[slab][half] *= shrink[slab][half];
-    });
-    for_each_sum<Slabs, Width>([&](int slab, int half, int block, int index) {
-      weighted[slab][block][index] *= shrink[slab][half];
-    });
+  __device__ void weigh_at_bases(Panel<Slabs, Tile>& scores, float scale) {
     count(exponentiate<Tile>(scores, scale));
+  }
+
+  // Gives the factors by which the weights so far shrink.
+  template <int Tile>
+  __device__ PerRow move_bases(const Panel<Slabs, Tile>& scores, float scale) {
+    return move_to(tops_of<Tile>(scores), scale);
+  }
+
+  // False, with no shuffle and no factors, if all the warp's bases hold.
+  template <int Tile>
+  __device__ bool move_bases_if_needed(const Panel<Slabs, Tile>& scores, float scale,
+                                       PerRow& shrink) {
+    const PerRow top = tops_of<Tile>(scores);
+    bool moves = false;
+    for_each_row<Slabs>([&](int slab, int half) {
+      moves |= top[slab][half] * scale > base[slab][half] + kHeadroom;
+    });
+    if (!__any_sync(kAllLanes, moves)) return false;
+    shrink = move_to(top, scale);
+    return true;
   }
 
   // Joins the lanes' totals, and gives each row's log-sum-exp to base 2.
@@ -76,12 +79,35 @@ struct RunningSoftmax {
     return sums;
   }
 
-  // Then, the factor for a row of `weighted`.
+  // Then, the factor for a row of weighted sums.
   __device__ float inverse_total(int slab, int half) const {
     return total[slab][half] == 0 ? 0.0F : __fdividef(1.0F, total[slab][half]);
   }
 
  private:
+  // Of the lane's own scores.
+  template <int Tile>
+  __device__ static PerRow tops_of(const Panel<Slabs, Tile>& scores) {
+    PerRow top;
+    for_each_sum<Slabs, Tile>([&](int slab, int half, int block, int index) {
+      const float score = scores[slab][block][index];
+      top[slab][half] = block == 0 && index % 2 == 0 ? score : fmaxf(top[slab][half], score);
+    });
+    return top;
+  }
+
+  __device__ PerRow move_to(const PerRow& top, float scale) {
+    PerRow shrink;
+    for_each_row<Slabs>([&](int slab, int half) {
+      const float highest = across_group(top[slab][half], Larger{}) * scale;
+      const bool moves = highest > base[slab][half] + kHeadroom;
+      shrink[slab][half] = moves ? power_of_two(base[slab][half] - highest) : 1.0F;
+      base[slab][half] = moves ? highest : base[slab][half];
+      total[slab][half] *= shrink[slab][half];
+    });
+    return shrink;
+  }
+
   // Returns the sums of the lane's own weights.
   template <int Tile>
   __device__ PerRow exponentiate(Panel<Slabs, Tile>& scores, float scale) const {
@@ -96,6 +122,25 @@ struct RunningSoftmax {
 
   __device__ void count(const PerRow& sums) {
     for_each_row<Slabs>([&](int slab, int half) { total[slab][half] += sums[slab][half]; });
+  }
+};
+
+template <int Slabs, int Blocks>
+__device__ void rescale(Array<Array<Sums, Blocks>, Slabs>& sums,
+                        const Array<Floats<2>, Slabs>& factors) {
+  for_each_sum<Slabs, 8 * Blocks>([&](int slab, int half, int block, int index) {
+    sums[slab][block][index] *= factors[slab][half];
+  });
+}
+
+template <int Slabs, int Width>
+struct RunningSoftmax : RunningWeights<Slabs> {
+  Panel<Slabs, Width> weighted{};
+
+  template <int Tile>
+  __device__ void weigh(Panel<Slabs, Tile>& scores, float scale) {
+    rescale(weighted, this->template move_bases<Tile>(scores, scale));
+    this->template weigh_at_bases<Tile>(scores, scale);
   }
 };
 

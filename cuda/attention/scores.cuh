@@ -5,6 +5,9 @@
 
 namespace kassay::cuda {
 
+// Positions are 32-bit, with room to add two.
+inline constexpr int kLongestSequence = 1'000'000'000;
+
 // Which keys the queries of one item see. A query may see none.
 struct Sight {
   int keys;
@@ -47,13 +50,14 @@ class SoftCap {
     });
   }
 
- private:
+  __device__ float height() const { return height_; }
   // Within 6 units of 2^-24, absolutely.
   __device__ float tanh_of(float dot) const {
     const float e = flushing_exp2(fabsf(dot) * rate_);
     return copysignf((1.0F - e) * flushing_inverse(1.0F + e), dot);
   }
 
+ private:
   float height_, rate_;
 };
 

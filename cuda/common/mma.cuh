@@ -117,4 +117,10 @@ __device__ inline float power_of_two(float x) {
   return result;
 }
 
+template <class Body>
+void with_half_storage(const Call& call, Body body) {
+  if (call.storage() == Type::f16) return body.template operator()<__half>();
+  body.template operator()<__nv_bfloat16>();
+}
+
 }  // namespace kassay::cuda

@@ -17,7 +17,9 @@ __global__ void __launch_bounds__(kWarp)
     if (index < count) bounds[index + 1] = offset;
     before = __shfl_sync(kAllLanes, offset, kWarp - 1);
   }
-  if (threadIdx.x < 2) bounds[threadIdx.x * (count + 1)] = threadIdx.x * rows;
+  if (threadIdx.x >= 2) return;
+  bounds[threadIdx.x * (count + 1)] = threadIdx.x * rows;
+  bounds[count + 2 + threadIdx.x] = 0;
 }
 
 }  // namespace
@@ -25,12 +27,12 @@ __global__ void __launch_bounds__(kWarp)
 Ragged claim_ragged(Call& call, const Tensor& offsets, Size rows) {
   if (offsets.cols == 0)
     refuse("%s is empty, and needs one more entry than there are items", offsets.name);
-  return {reinterpret_cast<std::uint32_t*>(call.scratch(offsets.cols + 2)), offsets.cols + 1, rows};
+  return {reinterpret_cast<std::uint32_t*>(call.scratch(offsets.cols + 4)), offsets.cols + 1, rows};
 }
 
 void fill_ragged(const Call& call, const Tensor& offsets, const Ragged& ragged) {
   call.launch(bounds_kernel, {1, kWarp}, static_cast<const std::uint32_t*>(offsets.data),
-              const_cast<std::uint32_t*>(ragged.bounds), offsets.cols, ragged.rows);
+              ragged.bounds, offsets.cols, ragged.rows);
 }
 
 }  // namespace kassay::cuda

@@ -10,11 +10,13 @@ namespace kassay::cuda {
 // Item i's tiles take the slots from bounds[i] / tile + i on. That leaves room for all of them with
 // at most one slot to spare, and needs no sum over the items before.
 struct Ragged {
-  const std::uint32_t* bounds = nullptr;  // null for an axis that is not cut
+  std::uint32_t* bounds = nullptr;  // null for an axis that is not cut
   Size items = 0;
   Size rows = 0;
 
   [[nodiscard]] Size slots(int tile) const { return rows / tile + items; }
+  // Two, which start at zero, for kernels whose blocks draw their tiles.
+  [[nodiscard]] std::uint32_t* counters() const { return bounds + items + 1; }
   __device__ Size first_slot(Size item, unsigned tile) const { return bounds[item] / tile + item; }
   __device__ int length(Size item) const {
     return static_cast<int>(bounds[item + 1] - bounds[item]);

@@ -5,6 +5,7 @@
 // Contract: contracts/ops/matmul/matmul.cpp
 // Check: kassay check grouped_matmul matmul
 
+#include "cuda/matmul/sm90/launchers.cuh"
 #include "cuda/matmul/tiles.cuh"
 
 namespace kassay::cuda {
@@ -111,7 +112,10 @@ void matmul(const kassay_matmul_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {batch, m, n});
   const Dense p{
       {a, a.shape[1]}, {b, b.shape[1]}, {y, bias}, static_cast<int>(m), static_cast<int>(k)};
-  if (call.ready()) launcher_for(m, n, trans_a, trans_b)(call, p, batch, n);
+  if (!call.ready()) return;
+  if (is_hopper() && sm90::run_dense(call, {a, b, bias, y, batch, m, n, k, trans_a, trans_b}))
+    return;
+  launcher_for(m, n, trans_a, trans_b)(call, p, batch, n);
 }
 
 void grouped_matmul(const kassay_grouped_matmul_args& args, Call& call) {
@@ -131,6 +135,9 @@ void grouped_matmul(const kassay_grouped_matmul_args& args, Call& call) {
                 claim_ragged(call, offsets, a.rows)};
   if (!call.ready()) return;
   fill_ragged(call, offsets, p.groups);
+  if (is_hopper() &&
+      sm90::run_dense(call, {a, b, {}, y, groups, a.rows, n, a.cols, false, trans_b, p.groups}))
+    return;
   launcher_for(a.rows / std::max<Size>(groups, 1), n, false, trans_b)(call, p, groups, n);
 }
 

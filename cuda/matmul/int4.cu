@@ -6,6 +6,7 @@
 // Contract: contracts/ops/matmul/matmul.cpp
 // Check: kassay check matmul_int4
 
+#include "cuda/matmul/sm90/launchers.cuh"
 #include "cuda/matmul/tiles.cuh"
 
 namespace kassay::cuda {
@@ -145,7 +146,12 @@ void matmul_int4(const kassay_matmul_int4_args& args, Call& call) {
                  !zeros.present          ? 8U
                  : args.plain_zeros != 0 ? 0U
                                          : 1U};
-  if (call.ready()) (a.rows > 32 && b.cols > 64 ? launch_int4<Large> : launch_int4<Small>)(call, p);
+  if (!call.ready()) return;
+  if (is_hopper()) {
+    return sm90::run_int4(call, {a, b, bias, y, 1, a.rows, b.cols, a.cols},
+                          {scales, zeros, p.group_size, p.zero_offset});
+  }
+  (a.rows > 32 && b.cols > 64 ? launch_int4<Large> : launch_int4<Small>)(call, p);
 }
 
 }  // namespace

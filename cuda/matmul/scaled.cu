@@ -6,7 +6,7 @@
 // Contract: contracts/ops/matmul/matmul.cpp
 // Check: kassay check scaled_matmul
 
-#include "cuda/common/quantized.cuh"
+#include "cuda/matmul/sm90/launchers.cuh"
 #include "cuda/matmul/tiles.cuh"
 
 namespace kassay::cuda {
@@ -134,6 +134,11 @@ void scaled_matmul(const kassay_scaled_matmul_args& args, Call& call) {
   const Size group = !is_grouped ? kLongestGroup : group_size <= kLongestGroup ? group_size : kStep;
   const Scaled p{{a, a.rows}, {b, b.rows}, a_scale, b_scale, {y, bias}, static_cast<int>(group)};
   if (!call.ready()) return;
+  if (a.type == Type::e4m3 && args.b_scaling != KASSAY_PER_GROUP &&
+      (!is_grouped || group_size == sm90::kPromotedTerms) && a.cols > 0 && is_hopper()) {
+    return sm90::run_e4m3(call, {a, b, bias, y, 1, a.rows, b.rows, a.cols, false, true}, a_scale,
+                          b_scale);
+  }
   (fills_large_tiles(a.rows, b.rows) ? launch_scaled<Large>
                                      : launch_scaled<Small>)(call, p, a.type == Type::i8);
 }

@@ -141,19 +141,19 @@ __device__ void for_each_stage(int k, Left left, Right right, Multiply multiply)
   }
 }
 
-// Blocks go down bands of 16 tiles, column after column, so that neighbours share operands in L2.
+// Blocks go down bands of tiles, column after column, so that neighbours share operands in L2.
 struct TileOrder {
   unsigned down, across;
 
   [[nodiscard]] Size blocks() const { return Size{down} * across; }
   // {which row of tiles, which column}
-  __device__ uint2 own() const {
-    constexpr unsigned kBand = 16;
-    const unsigned first = blockIdx.x / (kBand * across) * kBand;
-    const unsigned within = blockIdx.x - first * across;
-    const unsigned height = min(kBand, down - first);
+  __device__ uint2 at(unsigned index, unsigned band) const {
+    const unsigned first = index / across / band * band;
+    const unsigned within = index - first * across;
+    const unsigned height = min(band, down - first);
     return {first + within % height, within / height};
   }
+  __device__ uint2 own() const { return at(blockIdx.x, 16); }
 };
 
 template <class Shape>
@@ -181,23 +181,29 @@ class Result {
     for (int block = 0; block < Blocks; ++block) {
       const int own = col + 8 * block + 2 * lane_place();
       if (own >= cols_) break;
-      const bool has_two = own + 1 < cols_;
-      const float first = bias_ ? widened(bias_[own]) : 0;
-      const float second = bias_ && has_two ? widened(bias_[own + 1]) : 0;
+      const float2 bias = biases_at(own);
       for_each_row<Slabs>([&](int slab, int half) {
         if (row_in_panel(slab, half) >= rows) return;
-        const float a = sums[slab][block][2 * half] + first;
-        const float b = sums[slab][block][2 * half + 1] + second;
-        const std::uint32_t pair =
-            is_f16_ ? rounded_pair<__half>(a, b) : rounded_pair<__nv_bfloat16>(a, b);
-        std::uint16_t* const to = y_.at(row + row_in_panel(slab, half), own);
-        if (in_pairs_) {
-          *reinterpret_cast<std::uint32_t*>(to) = pair;
-        } else {
-          to[0] = pair;
-          if (has_two) to[1] = pair >> 16;
-        }
+        const float a = sums[slab][block][2 * half] + bias.x;
+        const float b = sums[slab][block][2 * half + 1] + bias.y;
+        store_pair(row + row_in_panel(slab, half), own,
+                   is_f16_ ? rounded_pair<__half>(a, b) : rounded_pair<__nv_bfloat16>(a, b));
       });
+    }
+  }
+
+  // Of that column, which exists, and the next.
+  __device__ float2 biases_at(int col) const {
+    return {bias_ ? widened(bias_[col]) : 0,
+            bias_ && col + 1 < cols_ ? widened(bias_[col + 1]) : 0};
+  }
+  __device__ void store_pair(Size row, int col, std::uint32_t pair) const {
+    std::uint16_t* const to = y_.at(row, col);
+    if (in_pairs_) {
+      *reinterpret_cast<std::uint32_t*>(to) = pair;
+    } else {
+      to[0] = pair;
+      if (col + 1 < cols_) to[1] = pair >> 16;
     }
   }
 
@@ -215,12 +221,6 @@ class Result {
 inline Tensor in_halves(const Tensor& operand) {
   if (operand.type == Type::f32) refuse("%s must be f16 or bf16", operand.name);
   return operand;
-}
-
-template <class Body>
-void with_half_storage(const Call& call, Body body) {
-  if (call.storage() == Type::f16) return body.template operator()<__half>();
-  body.template operator()<__nv_bfloat16>();
 }
 
 }  // namespace kassay::cuda

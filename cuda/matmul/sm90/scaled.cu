@@ -1,0 +1,115 @@
+// Products of e4m3 on Hopper. Its tensor cores keep only 13 bits of a sum, so each slice of 128
+// terms is summed on its own, and then added in f32 with the scales of its group. One consumer adds
+// while the other multiplies.
+//
+// Check: kassay check scaled_matmul
+
+#include "cuda/matmul/sm90/walk.cuh"
+
+namespace kassay::cuda::sm90 {
+namespace {
+
+using Wide = Tiling<128, 256, 1, 4>;
+using Square = Tiling<128, 128, 1, 6>;
+using Flat = Tiling<64, 128, 2, 4>;
+using Small = Tiling<64, 64, 2, 6>;
+using Thin = Tiling<32, 64, 2, 8>;
+
+struct Scaled {
+  Walk walk;
+  Scales a_scale, b_scale;
+};
+
+template <class T, class Shape>
+__global__ void __launch_bounds__(Shape::kThreads, 1)
+    scaled_kernel(const __grid_constant__ Scaled scaled) {
+  // Registers hold the sums of a slice for this many columns at a time. They have one block's
+  // scale.
+  constexpr int kPartCols = Shape::kCols < kPromotedTerms ? Shape::kCols : kPromotedTerms;
+  constexpr int kParts = Shape::kCols / kPartCols;
+  constexpr int kTerms = Shape::kSlices * kPromotedTerms;
+  const Walk& p = scaled.walk;
+  const Scales& a_scale = scaled.a_scale;
+  const Scales& b_scale = scaled.b_scale;
+  auto& shared = shared_as<typename Shape::Shared>();
+  walk<Shape, 1, false, true, true>(
+      p, [&](int warp, auto& store, const Place& place, unsigned& step) {
+        const int row = warp / kGroupWarps * kGroupRows;
+        const int steps = (place.k + kTerms - 1) / kTerms;
+        if (row >= place.rows.count) return skip_steps(shared.ring, step, steps, p.cluster);
+        const auto of_rows = generate<2>([&](int half) {
+          return &a_scale.of(min(place.row + kWarpRows * warp + row_in_panel(0, half), p.m - 1), 0);
+        });
+        const auto of_parts = generate<kParts>(
+            [&](int part) { return &b_scale.of(min(place.col + part * kPartCols, p.n - 1), 0); });
+        const auto scales_of = [&](int group) {
+          const bool exists = group * kPromotedTerms < p.k;
+          return generate<2 + kParts>([&](int i) {
+            return i < 2 ? (exists && a_scale.is_grouped ? __ldg(of_rows[i] + group) : 1)
+                         : (exists && b_scale.is_grouped ? __ldg(of_parts[i - 2] + group) : 1);
+          });
+        };
+
+        // The scales that have no groups.
+        const auto by_rows =
+            generate<2>([&](int half) { return a_scale.is_grouped ? 1 : *of_rows[half]; });
+        const ColumnValues<Shape::kCols> by_cols(place.col, [&](int col) {
+          return b_scale.is_grouped
+                     ? 1
+                     : b_scale.of_tile(b_scale.tile_rows == 1 ? min(col, p.n - 1) : 0, 0);
+        });
+
+        Slab<Shape::kCols> sums{};
+        auto next_scales = scales_of(0);
+        shared.ring.wait(step);
+        for (int done = 0; done < steps; ++done, ++step) {
+#pragma unroll
+          for (int slice = 0; slice < Shape::kSlices; ++slice) {
+            const auto& [a, b] = shared.stages[step % Shape::kStages][slice];
+            const auto scales = next_scales;
+#pragma unroll
+            for (int part = 0; part < kParts; ++part) {
+              Slab<kPartCols> of_slice;
+              start_group(
+                  [&, &a = a, &b = b] {
+#pragma unroll
+                    for (int byte = 0; byte < kBoxBytes; byte += kStepBytes)
+                      start_product<E4m3>(of_slice, a.along(row, byte),
+                                          b.along(part * kPartCols, byte), byte > 0);
+                  },
+                  of_slice);
+              // While the tensor cores work.
+              const bool is_last = slice + 1 == Shape::kSlices && part + 1 == kParts;
+              if (part == 0) next_scales = scales_of(done * Shape::kSlices + slice + 1);
+              if (is_last && done + 1 < steps) shared.ring.wait(step + 1);
+              wait_for_groups<0>(of_slice);
+              if (is_last) shared.ring.release(step, p.cluster);
+              for_each_sum<1, kPartCols>([&](int, int half, int block, int index) {
+                float& sum = sums[part * kPartCols / 8 + block][index];
+                sum = fmaf(of_slice[block][index], scales[half] * scales[2 + part], sum);
+              });
+            }
+          }
+        }
+
+        if (!a_scale.is_grouped || !b_scale.is_grouped)
+          by_cols.apply(
+              sums, [&](float& sum, float scale, int half) { sum = sum * by_rows[half] * scale; });
+        finish_tile<T, Shape>(p, place, warp, store, sums);
+      });
+}
+
+}  // namespace
+
+void run_e4m3(const Call& call, const ProductOperands& o, const Scales& a_scale,
+              const Scales& b_scale) {
+  with_cheapest<Thin, Small, Flat, Wide, Square>(o, [&]<class Shape>(Shape) {
+    const Scaled p{walk_of<Shape>(o), a_scale, b_scale};
+    with_half_storage(call, [&]<class T>() {
+      launch_with_layout<typename Shape::Shared>(call, scaled_kernel<T, Shape>,
+                                                 launch_of<Shape>(p.walk), p);
+    });
+  });
+}
+
+}  // namespace kassay::cuda::sm90

@@ -1,0 +1,33 @@
+// A matrix as the copy engine sees it: in boxes of some rows by 128 bytes, from any row on.
+#pragma once
+
+#include <cuda.h>
+
+#include "cuda/common/call.hpp"
+
+namespace kassay::cuda::sm90 {
+
+inline constexpr int kBoxBytes = 128;
+
+// A box can end at any row, such as the last of a sequence, with zeros for the rest. For that the
+// map has two axes of rows: a short one, just as long as a box, and one that slides it along the
+// matrix. To take n rows, a box starts n before the end of the short axis.
+struct Boxes {
+  CUtensorMap map{};
+  char* data = nullptr;
+  Size pitch = 0;  // in bytes
+  Size step = 1;   // rows of the matrix from one row of a box to the next
+  int bytes = 0;   // of a row
+  int rows = 0;    // of a box
+  // Otherwise the copy engine cannot take the matrix, and threads have to move its boxes.
+  bool is_mapped = false;
+  bool is_streamed = false;  // each box is read once
+
+  Boxes() = default;
+  Boxes(const Tensor& matrix, int box_rows, Size row_step = 1);
+};
+
+// Whether the copy engine can take it. It would also write past a row that ends off 16 bytes.
+bool can_be_mapped(const Tensor& matrix, Size row_step = 1);
+
+}  // namespace kassay::cuda::sm90
