@@ -11,11 +11,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-NEEDS = {"eager": ["torch"], "compiled": ["torch", "triton"], "fla": ["torch", "fla"]}
+NEEDS = {
+    "eager": ["torch"],
+    "compiled": ["torch", "triton"],
+    "cudnn": ["torch"],
+    "flash": ["torch"],
+    "fla": ["torch", "fla"],
+}
 
 # Compiling takes seconds for each shape, so a sweep compiles one in so many. It is a prime, so that
 # powers of two and each of their neighbours take turns.
 COMPILED_SHARE = 11
+COMPILING = ("compiled", "fla")
 
 
 def why_missing(peer: str) -> str:
@@ -42,7 +49,8 @@ def time_rows(rows: list[dict[str, Any]], peers: list[str], pattern: str | None)
         if "kernel_us" in row and "peer_of" not in row and row["op"] in FORMS
         for peer in FORMS[row["op"]].peers
         if (
-            peer in peers and (peer == "eager" or "sweep" not in row or index % COMPILED_SHARE == 0)
+            peer in peers
+            and (peer not in COMPILING or "sweep" not in row or index % COMPILED_SHARE == 0)
         )
         or (peer == "compiled" and pattern and re.search(pattern, label(row)))
     ]

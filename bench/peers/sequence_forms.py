@@ -4,12 +4,15 @@ import importlib
 from typing import Any
 
 import torch
-from forms import EAGER, Function, form, has
+from forms import Function, form, has
 from torch.nn import functional
+
+# PyTorch's own choice of a backend, and two of those by name.
+ATTENTION_PEERS = ("eager", "cudnn", "flash")
 
 
 # It computes lse too, and keeps that to itself.
-@form(gives="y lse", peers=EAGER)
+@form(gives="y lse", peers=ATTENTION_PEERS)
 def attention(q: Any, k: Any, v: Any, scale: float, causal: int) -> Any:
     grouped = q.shape[1] != k.shape[1]
     y = functional.scaled_dot_product_attention(
@@ -23,7 +26,7 @@ def recorded(q: Any, k: Any, v: Any, scale: float, causal: int) -> dict[str, Any
     return {"inputs": inputs, "y": attention(*inputs, scale, causal)[0], "lse": None}
 
 
-@form(gives="dq dk dv", prepare=recorded, peers=EAGER)
+@form(gives="dq dk dv", prepare=recorded, peers=ATTENTION_PEERS)
 def attention_backward(inputs: list[Any], y: Any, dy: Any) -> Any:
     return torch.autograd.grad(y, inputs, dy, retain_graph=True)
 

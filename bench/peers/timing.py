@@ -5,6 +5,7 @@ side, and once all are done they take turns on the idle GPU.
 """
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
 import statistics
@@ -17,6 +18,7 @@ from typing import Any
 import torch
 from calls import Row, bind
 from forms import Function
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 REPETITIONS = 31
 SWEEP_REPETITIONS = 9
@@ -25,6 +27,7 @@ FLUSH_BYTES = 256 << 20
 PROCESS_BYTES = 5 << 30
 # Fewer do not repay a process's start.
 LEAST_SHARE = 4
+ATTENTION_BACKENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
 
 
 @dataclass
@@ -63,6 +66,11 @@ def microseconds(function: Function, arguments: dict[str, Any], repetitions: int
     return [1e3 * start.elapsed_time(stop) for start, stop in events]
 
 
+def backend_of(task: Task) -> contextlib.AbstractContextManager[Any]:
+    backend = ATTENTION_BACKENDS.get(task.peer)
+    return contextlib.nullcontext() if backend is None else sdpa_kernel(backend)
+
+
 def warmed_up(task: Task, row: Row) -> Function:
     call = bind(row, "cuda")
     function = compiled(call.function) if task.peer == "compiled" else call.function
@@ -78,7 +86,8 @@ def time_share(queue: Any, rows: list[Row], all_warm: Any, lock: Any) -> list[Ta
     ready, failed = [], []
     for task in iter(queue.get, None):
         try:
-            ready.append((task, warmed_up(task, rows[task.row])))
+            with backend_of(task):
+                ready.append((task, warmed_up(task, rows[task.row])))
         except NotImplementedError:
             pass
         except Exception as error:
@@ -90,7 +99,8 @@ def time_share(queue: Any, rows: list[Row], all_warm: Any, lock: Any) -> list[Ta
         for task, function in ready:
             row = rows[task.row]
             repetitions = SWEEP_REPETITIONS if "sweep" in row else REPETITIONS
-            times = microseconds(function, bind(row, "cuda").arguments, repetitions)
+            with backend_of(task):
+                times = microseconds(function, bind(row, "cuda").arguments, repetitions)
             task.microseconds = statistics.median(times)
             task.spread = statistics.stdev(times) / statistics.mean(times)
         torch.cuda.empty_cache()

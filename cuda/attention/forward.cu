@@ -39,7 +39,7 @@ void with_forward_tiling(int head_size, Body body) {
 
 template <class T, class Shape>
 constexpr int kSharedBytes =
-    Shape::kRows* SharedMatrix<T, Shape::kWidth>::kRowBytes + KeyTiles<T, Shape>::kBytes;
+    Shape::kRows * SharedMatrix<T, Shape::kWidth>::kRowBytes + KeyTiles<T, Shape>::kBytes;
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)

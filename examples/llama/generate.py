@@ -1,4 +1,4 @@
-"""Continues a prompt with llama.cpp's program, and fails unless PyTorch gives the same tokens.
+"""Continues a prompt with llama.cpp's program, and fails unless PyTorch agrees with each token.
 
 python generate.py ./llama "The capital of France is" --tokens 20
 """
@@ -7,7 +7,9 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -15,14 +17,28 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 FILES = ["config.json", "model.safetensors", "tokenizer*"]
 
+# How far a token's logit may be below the best. Logits are some tens, where bf16 has steps of 1/4.
+SLACK = {"f32": 0.0, "bf16": 0.5}
+TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
-def pytorch_tokens(folder: str, prompt: list[int], count: int) -> list[int]:
+
+def shortfalls(folder: str, prompt: list[int], tokens: list[int]) -> list[float]:
+    """Of each token's logit from the best, in f32 and after the same tokens."""
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokens = list(prompt)
     with torch.no_grad():
-        for _ in range(count):
-            tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
-    return tokens[len(prompt) :]
+        logits = model(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
+    return [float(row.max() - row[token]) for row, token in zip(logits, tokens, strict=True)]
+
+
+def pytorch_rate(folder: str, dtype: str, prompt: list[int], count: int) -> float:
+    """Tokens a second of transformers' own `generate`, once it is warm."""
+    model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=TYPES[dtype])
+    model.cuda()
+    for _ in range(2):
+        start = time.perf_counter()
+        given = torch.tensor([prompt], device="cuda")
+        model.generate(given, do_sample=False, min_new_tokens=count, max_new_tokens=count).cpu()
+    return count / (time.perf_counter() - start)
 
 
 def main() -> None:
@@ -30,6 +46,7 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=20)
+    parser.add_argument("--dtype", choices=TYPES, default="f32")
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a folder"
     )
@@ -40,13 +57,19 @@ def main() -> None:
     folder = args.model if is_folder else snapshot_download(args.model, allow_patterns=FILES)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer.encode(args.prompt)
-    words = [args.program.resolve(), folder, *map(str, [args.tokens, *prompt])]
+    words = [args.program.resolve(), folder, args.dtype, *map(str, [args.tokens, *prompt])]
     environment = os.environ | ({"LD_PRELOAD": args.emulator} if args.emulator else {})
-    ours = list(map(int, subprocess.check_output(words, env=environment).split()))
+    *numbers, rate = subprocess.check_output(words, env=environment).split()
+    ours = list(map(int, numbers))
     print(tokenizer.decode(prompt + ours))
-    if ours != (theirs := pytorch_tokens(folder, prompt, args.tokens)):
-        sys.exit(f"PyTorch goes on with {tokenizer.decode(theirs)!r}")
-    print(f"all {len(ours)} tokens are PyTorch's")
+    below = shortfalls(folder, prompt, ours)
+    for place, shortfall in enumerate(below):
+        if shortfall > SLACK[args.dtype]:
+            sys.exit(f"for PyTorch, the logit of token {place} is {shortfall:.3g} below the best")
+    print(f"{below.count(0)} of {len(ours)} tokens are PyTorch's best in f32")
+    if not args.emulator:
+        theirs = pytorch_rate(folder, args.dtype, prompt, args.tokens)
+        print(f"{float(rate):.0f} tokens a second, and {theirs:.0f} in PyTorch")
 
 
 if __name__ == "__main__":

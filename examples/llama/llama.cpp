@@ -1,12 +1,14 @@
-// Greedy decoding with a Llama model in f32, on kassay's kernels alone. One step is captured as a
+// Greedy decoding with a Llama model, on kassay's kernels alone. One step is captured as a
 // CUDA graph and replayed for every token, with the keys and values in a paged cache.
 //
 //   nvcc -std=c++20 -cudart shared llama.cpp -lkassay_kernels -o llama
-//   ./llama FOLDER COUNT TOKEN...
+//   ./llama FOLDER f32|bf16 COUNT TOKEN...
 //
 // FOLDER has config.json and a model.safetensors in bf16. It prints the COUNT tokens that follow
-// the given ones. generate.py fetches a model, and holds the tokens against PyTorch's.
+// the given ones, and then how many steps it took a second. generate.py fetches a model, and holds
+// the tokens against PyTorch's.
 
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <deque>
@@ -14,6 +16,7 @@
 #include <functional>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "../tensor.hpp"
@@ -54,17 +57,14 @@ class Checkpoint {
     return entries_.at(name).at("shape");
   }
 
-  // A bf16 is the upper half of an f32.
-  Words read(const std::string& name) {
+  std::vector<std::uint16_t> read(const std::string& name) {
     const nlohmann::json& entry = entries_.at(name);
     if (entry.at("dtype") != "BF16") throw std::runtime_error(name + " must be bf16");
     const auto [first, end] = entry.at("data_offsets").get<std::array<Size, 2>>();
     std::vector<std::uint16_t> halves((end - first) / 2);
     file_.seekg(8 + header_bytes_ + first)
         .read(reinterpret_cast<char*>(halves.data()), end - first);
-    Words words(halves.begin(), halves.end());
-    for (std::uint32_t& word : words) word <<= 16U;
-    return words;
+    return halves;
   }
 
   nlohmann::json config;
@@ -81,21 +81,21 @@ class Program {
   explicit Program(cudaStream_t stream)
       : stream_(stream), workspace_(stream, kF32, {kWorkspaceWords}) {}
 
-  const DLTensor* zeros(const Shape& shape, DLDataType type = kF32) {
+  const DLTensor* zeros(const Shape& shape, DLDataType type) {
     return tensors_.emplace_back(stream_, type, shape);
   }
   template <class Element>
   const DLTensor* holding(const std::vector<Element>& elements, const Shape& shape,
-                          DLDataType type = kF32) {
+                          DLDataType type) {
     const DLTensor* tensor = zeros(shape, type);
     copy(tensor->data, elements.data(), elements.size() * sizeof(Element));
     return tensor;
   }
   // The same memory, seen in another way.
-  const DLTensor* view(const DLTensor* of, const Shape& shape, DLDataType type = kF32,
+  const DLTensor* view(const DLTensor* of, const Shape& shape, std::optional<DLDataType> type = {},
                        const Shape& strides = {}) {
     return &views_.emplace_back(
-        DLTensor{of->data, of->device, static_cast<int>(shape.size()), type,
+        DLTensor{of->data, of->device, static_cast<int>(shape.size()), type.value_or(of->dtype),
                  shapes_.emplace_back(shape).data(),
                  strides.empty() ? nullptr : shapes_.emplace_back(strides).data()});
   }
@@ -134,9 +134,10 @@ class Program {
 // Each function records a call, and returns its result. Activations are one row.
 class Llama {
  public:
-  Llama(Checkpoint& model, Program& program, Size tokens)
+  Llama(Checkpoint& model, Program& program, DLDataType type, Size tokens)
       : model_(model),
         p_(program),
+        type_(type),
         hidden_(model.config.at("hidden_size")),
         heads_(model.config.at("num_attention_heads")),
         kv_heads_(model.config.at("num_key_value_heads")),
@@ -166,14 +167,20 @@ class Llama {
 
  private:
   const DLTensor* weight(const std::string& name) {
-    return p_.holding(model_.read(name + ".weight"), model_.shape_of(name + ".weight"));
+    const auto halves = model_.read(name + ".weight");
+    const Shape shape = model_.shape_of(name + ".weight");
+    if (type_.bits == kBf16.bits) return p_.holding(halves, shape, kBf16);
+    // A bf16 is the upper half of an f32.
+    Words words(halves.begin(), halves.end());
+    for (std::uint32_t& word : words) word <<= 16U;
+    return p_.holding(words, shape, kF32);
   }
 
   const DLTensor* row_of(const DLTensor* table, const DLTensor* index) {
     kassay_gather_rows_args args = kassay_gather_rows_init();
     args.x = table;
     args.index = index;
-    args.y = p_.zeros({1, table->shape[1]});
+    args.y = p_.zeros({1, table->shape[1]}, table->dtype);
     p_.add(kassay_gather_rows, args);
     return args.y;
   }
@@ -199,19 +206,31 @@ class Llama {
       }
     }
     table_ = p_.holding(table, {1, pages_}, kI32);
-    slot_ = p_.view(row_of(p_.holding(slots, {tokens, 1}), position_), {1}, kI32);
-    cos_ = row_of(p_.holding(cosines, {tokens, head_size_ / 2}), position_);
-    sin_ = row_of(p_.holding(sines, {tokens, head_size_ / 2}), position_);
+    slot_ = p_.view(row_of(p_.holding(slots, {tokens, 1}, kF32), position_), {1}, kI32);
+    cos_ = row_of(p_.holding(cosines, {tokens, head_size_ / 2}, kF32), position_);
+    sin_ = row_of(p_.holding(sines, {tokens, head_size_ / 2}, kF32), position_);
   }
 
-  // A row stride of 0 repeats x for every row of the matrix.
   const DLTensor* times(const DLTensor* matrix, const DLTensor* x) {
-    kassay_row_dot_args args = kassay_row_dot_init();
-    args.a = matrix;
-    args.b = p_.view(x, {matrix->shape[0], matrix->shape[1]}, kF32, {0, 1});
-    args.y = p_.zeros({matrix->shape[0]});
-    p_.add(kassay_row_dot, args);
-    return p_.view(args.y, {1, matrix->shape[0]});
+    const Size rows = matrix->shape[0];
+    const Size cols = matrix->shape[1];
+    const DLTensor* y = p_.zeros({1, rows}, type_);
+    if (type_.bits == kBf16.bits) {
+      kassay_matmul_args args = kassay_matmul_init();
+      args.a = p_.view(x, {1, 1, cols});
+      args.b = p_.view(matrix, {1, rows, cols});
+      args.y = p_.view(y, {1, 1, rows});
+      args.trans_b = 1;
+      p_.add(kassay_matmul, args);
+    } else {
+      // A row stride of 0 repeats x for every row of the matrix.
+      kassay_row_dot_args args = kassay_row_dot_init();
+      args.a = matrix;
+      args.b = p_.view(x, {rows, cols}, kF32, {0, 1});
+      args.y = p_.view(y, {rows});
+      p_.add(kassay_row_dot, args);
+    }
+    return y;
   }
 
   const DLTensor* add_and_norm(const std::string& name, const DLTensor* update) {
@@ -219,7 +238,7 @@ class Llama {
     args.x = args.residual = residual_;
     args.update = update;
     args.gamma = weight(name);
-    args.y = p_.zeros({1, hidden_});
+    args.y = p_.zeros({1, hidden_}, type_);
     args.eps = model_.config.at("rms_norm_eps");
     p_.add(kassay_add_rms_norm, args);
     return args.y;
@@ -241,8 +260,8 @@ class Llama {
         p_.view(rotated(times(weight(name + ".k_proj"), x), kv_heads_), {1, kv_heads_, head_size_});
     write.v = p_.view(times(weight(name + ".v_proj"), x), {1, kv_heads_, head_size_});
     write.slots = slot_;
-    write.k_cache = p_.zeros({pages_, kPageSize, kv_heads_, head_size_});
-    write.v_cache = p_.zeros({pages_, kPageSize, kv_heads_, head_size_});
+    write.k_cache = p_.zeros({pages_, kPageSize, kv_heads_, head_size_}, type_);
+    write.v_cache = p_.zeros({pages_, kPageSize, kv_heads_, head_size_}, type_);
     p_.add(kassay_write_kv_cache, write);
 
     kassay_paged_attention_args attend = kassay_paged_attention_init();
@@ -252,7 +271,7 @@ class Llama {
     attend.v_cache = write.v_cache;
     attend.block_table = table_;
     attend.lengths = length_;
-    attend.y = p_.zeros({1, 1, heads_, head_size_});
+    attend.y = p_.zeros({1, 1, heads_, head_size_}, type_);
     p_.add(kassay_paged_attention, attend);
     return times(weight(name + ".o_proj"), attend.y);
   }
@@ -267,6 +286,7 @@ class Llama {
 
   Checkpoint& model_;
   Program& p_;
+  DLDataType type_;
   Size hidden_, heads_, kv_heads_, head_size_, pages_;
   const DLTensor* position_ = p_.zeros({1}, kU32);
   const DLTensor* length_ = p_.holding(Words{1}, {1}, kU32);
@@ -280,22 +300,27 @@ class Llama {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 4) throw std::runtime_error("usage: llama FOLDER COUNT TOKEN...");
-  const Size given = argc - 3;
-  const auto steps = given - 1 + static_cast<Size>(std::stoul(argv[2]));
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() < 4 || (words[1] != "f32" && words[1] != "bf16"))
+    throw std::runtime_error("usage: llama FOLDER f32|bf16 COUNT TOKEN...");
+  const Size given = std::ssize(words) - 3;
+  const auto steps = given - 1 + static_cast<Size>(std::stoul(words[2]));
   cudaStream_t stream = nullptr;
   check(cudaStreamCreate(&stream));
-  Checkpoint checkpoint(argv[1]);
+  Checkpoint checkpoint(words[0]);
   Program program(stream);
-  const Llama llama(checkpoint, program, steps);
+  const Llama llama(checkpoint, program, words[1] == "f32" ? kF32 : kBf16, steps);
   const auto step = program.capture();
+  const auto start = std::chrono::steady_clock::now();
   for (Size position = 0; position < steps; ++position) {
-    std::int32_t token = position < given ? std::stoi(argv[3 + position]) : 0;
+    std::int32_t token = position < given ? std::stoi(words[3 + position]) : 0;
     if (position < given) program.copy(llama.token->data, &token, sizeof token);
     check(cudaGraphLaunch(step.get(), stream));
     program.copy(&token, llama.token->data, sizeof token);
     if (position + 1 >= given) std::printf("%d\n", token);
   }
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  std::printf("%g\n", static_cast<double>(steps) / seconds.count());
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "llama: %s\n", error.what());

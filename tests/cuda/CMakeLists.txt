@@ -41,8 +41,8 @@ add_executable(example_llama ${PROJECT_SOURCE_DIR}/examples/llama/llama.cpp)
 target_link_libraries(example_llama PRIVATE kassay_kernels CUDA::cudart)
 add_dependencies(example_llama kassay_cudart)
 if(KASSAY_PYTHON)
-  add_test(NAME llama_gives_pytorchs_tokens
-           COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/llama/generate.py
-                   $<TARGET_FILE:example_llama> "Once upon" --tokens 4
-                   --emulator $<TARGET_FILE:kassay_cudart>)
+  set(generate ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/llama/generate.py
+      $<TARGET_FILE:example_llama> "Once upon" --emulator $<TARGET_FILE:kassay_cudart>)
+  add_test(NAME llama_gives_pytorchs_tokens COMMAND ${generate} --tokens 4)
+  add_test(NAME llama_agrees_in_bf16 COMMAND ${generate} --tokens 1 --dtype bf16)
 endif()

@@ -228,8 +228,8 @@ int dispatch(const std::vector<std::string>& arguments, Plan& plan, ReportOption
   bench_command.add_flag("--sweep", plan.sweep,
                          "Time a dense range of each size around the workload, and name the worst");
   add_repeatable(bench_command, "--peers", plan.peers, "NAME",
-                 "Time our kernels beside the bound ones and these: eager, compiled, fla, cublas, "
-                 "cufft, cusolver, all, or bound for no others")
+                 "Time our kernels beside the bound ones and these: eager, compiled, cudnn, flash, "
+                 "fla, cublas, cufft, cusolver, all, or bound for no others")
       ->delimiter(',');
 
   CLI::App& diff_command = *app.add_subcommand("diff", "Show what got worse between two reports");

@@ -12,7 +12,7 @@ namespace kassay {
 namespace {
 
 const std::vector<std::string> kBoundPeers{"cublas", "cufft", "cusolver"};
-const std::vector<std::string> kPythonPeers{"eager", "compiled", "fla"};
+const std::vector<std::string> kPythonPeers{"eager", "compiled", "cudnn", "flash", "fla"};
 
 std::filesystem::path peers_folder(const Plan& plan) {
   return std::filesystem::path(plan.installation) / KASSAY_PEERS_DIR;

@@ -88,8 +88,11 @@ std::vector<std::string> required_cases(const std::string& plain) {
       "queries=72 keys=136 head_size=128 group=2 causal=1 start=64" + plain,
       "queries=70 keys=67 head_size=256 causal=0" + plain,
       "queries=40 keys=50 head_size=16 causal=0" + plain,
-      "batch=2 kv_heads=2 group=2 queries=40 keys=70 head_size=20",
-      "batch=1025 queries=2 keys=2",
+      "batch=2 kv_heads=2 group=2 queries=40 keys=70 head_size=20", "batch=1025 queries=2 keys=2",
+      // Twice as many tiles as a card has multiprocessors, for kernels whose blocks stay.
+      "batch=34 kv_heads=8 queries=65 keys=66 head_size=40 causal=1 start=1",
+      "queries=264 keys=330 head_size=128 causal=1 start=66 values=outliers" + plain,
+      "queries=136 keys=136 head_size=200 group=2 causal=1 start=0",
       "queries=2 keys=4096 head_size=8 causal=0",
       "queries=1 keys=4096 head_size=8 causal=0 values=constant",
       "queries=4096 keys=2 head_size=8 values=positive"};
@@ -98,6 +101,7 @@ std::vector<std::string> required_cases(const std::string& plain) {
   for (std::string& settings : all) settings += " window=0 softcap=0";
   all.insert(all.end(), {"queries=264 keys=264 head_size=64 causal=1 start=0 window=100 softcap=0",
                          "queries=136 keys=200 head_size=128 causal=1 start=64 window=65 softcap=2",
+                         "queries=70 keys=136 head_size=256 causal=1 start=66 window=40 softcap=2",
                          "queries=70 keys=150 head_size=16 causal=0 start=5 window=17",
                          "queries=72 keys=72 head_size=64 window=0 softcap=30 values=large"});
   return all;

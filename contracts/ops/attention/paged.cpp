@@ -158,6 +158,7 @@ std::vector<std::string> paged_cases() {
       "batch=2 queries=2 max_pages=2 page_size=256 pages=5 head_size=256",
       "batch=3 group=2 queries=1 max_pages=600 page_size=1 pages=900 head_size=64",
       "batch=1 queries=1 max_pages=256 page_size=16 pages=4 head_size=32 values=constant",
+      "batch=64 kv_heads=16 queries=1 max_pages=20 page_size=64 pages=3 head_size=8 window=0",
       "batch=2 group=3 queries=40 max_pages=9 page_size=16 pages=20 head_size=32"};
   for (const char* values : {"normal", "normal", "sparse", "large", "integers", "positive"}) {
     for (const char* rest : {"queries=1 window=0", "queries=1 window=21", "queries=3"}) {

@@ -92,6 +92,7 @@ const std::vector<std::string> kRaggedCases{
     "batch=5 kv_heads=2 group=2 queries=90 keys=70 head_size=24",
     "batch=2 queries=70 keys=90 head_size=256 causal=0",
     "batch=40 queries=100 keys=300 head_size=8 values=outliers",
+    "batch=36 kv_heads=4 queries=300 keys=400 head_size=40",
     "batch=9 kv_heads=2 queries=150 keys=260 head_size=16 values=sparse"};
 
 const Assumption keys_for_queries{

@@ -95,6 +95,18 @@ std::vector<std::string> tiled_cases(const std::vector<std::string>& variants) {
   return all;
 }
 
+// A launcher takes large tiles only when they fill a card, which a batch does with little work.
+std::vector<std::string> with_full_cards(std::vector<std::string> all) {
+  for (const char* layout : {"trans_a=0 trans_b=0", "trans_a=1 trans_b=0", "trans_a=1 trans_b=1",
+                             "trans_a=0 trans_b=1"}) {
+    for (const char* sizes :
+         {"batch=34 m=136 n=200 k=328 ", "batch=67 m=72 n=136 k=72 ", "batch=67 m=72 n=72 k=456 ",
+          "batch=67 m=40 n=72 k=72 ", "batch=300 m=40 n=8 k=136 "})
+      all.push_back(std::string(sizes) + layout);
+  }
+  return all;
+}
+
 const Contract& matmul = declare({
     .name = "matmul",
     .family = "matmul",
@@ -119,8 +131,9 @@ const Contract& matmul = declare({
     .flops = "2 * batch * m * n * k",
     .workloads = {"batch=1 m=4096 n=4096 k=4096 trans_b=1",
                   "batch=1 m=16 n=28672 k=4096 trans_b=1"},
-    .required_cases = tiled_cases({"trans_a=0 trans_b=0 batch=2", "trans_a=1 trans_b=0",
-                                   "trans_a=1 trans_b=1 batch=2", "trans_a=0 trans_b=1"}),
+    .required_cases =
+        with_full_cards(tiled_cases({"trans_a=0 trans_b=0 batch=2", "trans_a=1 trans_b=0",
+                                     "trans_a=1 trans_b=1 batch=2", "trans_a=0 trans_b=1"})),
 });
 
 Products grouped(const Values<double>& v) {
