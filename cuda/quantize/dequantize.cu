@@ -4,6 +4,7 @@
 // Contract: contracts/ops/quantize/quantize.cpp
 // Check: kassay check dequantize
 
+#include "cuda/quantize/dequantize.hpp"
 #include "cuda/quantize/tiling.cuh"
 #include "kassay/kernels/quantize.h"
 
@@ -38,6 +39,7 @@ void dequantize(const kassay_dequantize_args& args, Call& call) {
   });
   const Tensor y = call.output("y", args.y, {q.rows, q.cols});
   if (!call.ready()) return;
+  if (is_hopper() && dequantize_on_hopper(call, q, scales, y)) return;
   with_storage(call, [&]<class T>() {
     const Tiling g = pieces_of(q.rows, q.cols, scales, kPackSize<T>);
     call.launch(dequantize_kernel<T>, g.launch(), q, ByteFormat(q.type), scales, y, g);

@@ -2,7 +2,8 @@
 // round stays in registers between the two, and a larger one is read again.
 //
 // One scale for the tensor takes three launches: the maxima of parts, the scale, the conversion.
-// The maxima go from the end, so that the conversion finds its first parts in L2.
+// The maxima go from the end, so that the conversion finds its first parts in L2. On Hopper,
+// aligned tiles of one round go to sm90/quantize.cu.
 //
 // Reference: reference/quantize/quantize.hpp
 // Contract: contracts/ops/quantize/quantize.cpp
@@ -12,49 +13,12 @@
 
 #include <algorithm>
 
-#include "cuda/common/team.cuh"
-#include "cuda/quantize/tiling.cuh"
+#include "cuda/quantize/scaling.cuh"
 
 namespace kassay::cuda {
 namespace {
 
-constexpr int kPacks = 2;  // of a unit
-
-struct Scaling {
-  Scales scales;
-  ByteFormat format;
-  const float* limit;
-  float least;
-  bool power_of_two;
-
-  __device__ float scale_for(float top) const {
-    const float scale =
-        fmaxf(fminf(top, limit != nullptr ? *limit : top) / format.largest(), least);
-    return power_of_two ? __uint_as_float((__float_as_uint(scale) + 0x7fffffU) & 0x7f800000U)
-                        : scale;
-  }
-};
-
-enum class Job { find_and_convert, convert, measure };
-
-template <class T, int N>
-__device__ float largest_size(const Array<Words<T, N>, kHeld * kPacks>& held) {
-  if constexpr (std::is_same_v<T, float>) {
-    float top = 0;
-#pragma unroll
-    for (int i = 0; i < kHeld * kPacks * N; ++i)
-      top = fmaxf(top, fabsf(__uint_as_float(held[i / N].word[i % N])));
-    return top;
-  } else {
-    using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
-    using Raw = std::conditional_t<std::is_same_v<T, __half>, __half2_raw, __nv_bfloat162_raw>;
-    Pair top = Raw{};
-#pragma unroll
-    for (int i = 0; i < kHeld * kPacks * 4; ++i)
-      top = __hmax2(top, __habs2(Pair(__builtin_bit_cast(Raw, held[i / 4].word[i % 4]))));
-    return fmaxf(__low2float(top), __high2float(top));
-  }
-}
+using namespace quantizing;
 
 // `Whole`: so is every unit that is there, and aligned.
 template <class T, bool Whole>
@@ -115,15 +79,7 @@ __global__ void __launch_bounds__(kMostThreads)
 
 __global__ void __launch_bounds__(kMostThreads)
     tensor_scale_kernel(const float* tops, Size count, Scaling scaling) {
-  float top = 0;
-  for (Size first = 4 * threadIdx.x; first < count; first += 4 * kHeld * blockDim.x) {
-    const auto packs =
-        load_packs<kHeld>(tops + first, 4 * blockDim.x, pack_count<1 << 30>(count - first));
-#pragma unroll
-    for (int i = 0; i < 4 * kHeld; ++i) top = fmaxf(top, packs[i / 4][i % 4]);
-  }
-  top = Team().reduce(Larger{}, Floats<1>{top})[0];
-  if (threadIdx.x == 0) scaling.scales.of(0, 0) = scaling.scale_for(top);
+  find_tensor_scale(tops, count, scaling);
 }
 
 void quantize(const kassay_quantize_args& args, Call& call) {
@@ -152,6 +108,9 @@ void quantize(const kassay_quantize_args& args, Call& call) {
 
   const bool whole =
       in_whole_packs({x}, kPackBytes) && in_whole_packs({q}, unit) && scales.tile_cols % unit == 0;
+  const Job last_job = finds ? Job::find_and_convert : Job::convert;
+  if (whole && g.is_small() && is_hopper())
+    return run_on_hopper(call, x, q, scaling, g, measures ? Job::measure : last_job, tops);
   const auto run = [&](Job job) {
     with_storage(call, [&]<class T>() {
       call.launch(whole ? quantize_kernel<T, true> : quantize_kernel<T, false>, g.launch(), x, q,
@@ -160,10 +119,10 @@ void quantize(const kassay_quantize_args& args, Call& call) {
   };
   if (measures) {
     run(Job::measure);
-    call.launch(tensor_scale_kernel, {1, lanes_for(std::max<Size>(g.tiles, kWarp), kMostThreads)},
-                tops, g.tiles, scaling);
+    call.launch(tensor_scale_kernel, {1, threads_for_tensor_scale(g.tiles)}, tops, g.tiles,
+                scaling);
   }
-  run(finds ? Job::find_and_convert : Job::convert);
+  run(last_job);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cuda/common/divisor32.cuh"
 #include "cuda/common/quantized.cuh"
 
 namespace kassay::cuda {
@@ -90,10 +91,17 @@ class Tiling {
             across_};
   }
 
+  // Whether there are tiles, of one round each, and 32 bits hold any index.
+  [[nodiscard]] bool is_small() const {
+    return tiles > 0 && cols_ > 0 && rounds == 1 && std::max({rows_, cols_, tiles}) <= 1 << 30;
+  }
+
   Size tiles;
   unsigned rounds;
 
  private:
+  friend class SmallTiling;
+
   Size rows_, cols_, tile_rows_, tile_cols_;
   Divisor by_tiles_across_{1};
   unsigned threads_, rounds_across_;
@@ -101,6 +109,47 @@ class Tiling {
   int lane_bits_ = 31;  // of a thread's index, that count along a row
   int down_ = 0;
   int across_ = 0;
+};
+
+// The same places for a tiling that is_small(), in 32 bits.
+class SmallTiling {
+ public:
+  explicit SmallTiling(const Tiling& g)
+      : rows_(g.rows_),
+        cols_(g.cols_),
+        tile_rows_(g.tile_rows_),
+        tile_cols_(g.tile_cols_),
+        tiles_(g.tiles),
+        by_tiles_across_(ceil_div(g.cols_, g.tile_cols_)),
+        unit_(g.unit_),
+        lane_bits_(g.lane_bits_),
+        down_(g.down_),
+        across_(g.across_) {}
+
+  struct Share {
+    bool exists;
+    unsigned down, across;  // among the tiles
+    Units units;
+  };
+
+  __device__ Share share_of(unsigned index) const {
+    const auto [down, across] = by_tiles_across_.divide(index);
+    const bool exists = index < tiles_;
+    const unsigned first_row = exists ? down * tile_rows_ : rows_;
+    const unsigned first_col = across * tile_cols_;
+    const unsigned row = first_row + (threadIdx.x >> lane_bits_);
+    const unsigned col = first_col + (threadIdx.x & ((1U << lane_bits_) - 1)) * unit_;
+    return {exists,
+            down,
+            across,
+            {row, col, static_cast<int>(min(first_row + tile_rows_, rows_) - row),
+             static_cast<int>(min(first_col + tile_cols_, cols_) - col), down_, across_}};
+  }
+
+ private:
+  unsigned rows_, cols_, tile_rows_, tile_cols_, tiles_;
+  Divisor32 by_tiles_across_;
+  int unit_, lane_bits_, down_, across_;
 };
 
 // Where the scales are known, any piece of a row that has only one will do as a tile.

@@ -145,7 +145,9 @@ const Independence scaled_rows{.dimension = "rows", .exists = rows_have_own_scal
 
 // Several tiles along both axes, under each scaling.
 std::vector<std::string> tiled_cases() {
-  std::vector<std::string> all{"rows=70 cols=16512 scaling=0", "rows=1100 cols=1024 scaling=1"};
+  std::vector<std::string> all{"rows=70 cols=16512 scaling=0", "rows=1100 cols=1024 scaling=1",
+                               "rows=9 cols=2320 group_size=128 scaling=2",
+                               "rows=9 cols=1040 group_size=16 scaling=2"};
   for (int scaling = 0; scaling < 4; ++scaling) {
     for (const char* rest :
          {"rows=256 cols=384", "rows=131 cols=261", "rows=136 cols=256 values=integers",
