@@ -1,9 +1,22 @@
-// What the two kernels of the depthwise convolution share.
+// What the kernels of the depthwise convolution share.
 #pragma once
 
 #include "cuda/common/call.hpp"
 
 namespace kassay::cuda {
+
+// These set the order in which dw is summed, which must not depend on the channels. A short stencil
+// deals a chunk's tiles out to slots. A long one has larger tiles, and sums each run of their rows
+// on its own first.
+inline constexpr int kTapGroup = 8;
+inline constexpr int kTileSlots = 8;
+inline constexpr int kLongRows = 128;
+inline constexpr int kLongRun = 32;
+
+// Tiles whose part of dw is summed together.
+struct TileChunks {
+  Size length, count;
+};
 
 // With window(r, j) = signal[r + j − reach], and tap(j) = j, or taps − 1 − j when flipped:
 //   convolve    out[r] = bias + Σⱼ window(r, j)·weights[tap(j)]
@@ -25,8 +38,12 @@ struct Depthwise {
 
 // Whether there are so many taps that arithmetic is the limit, in segments that fill a tile.
 bool is_long_stencil(const Depthwise& problem);
-Size long_chunks(const Depthwise& problem);
 void convolve_long(const Call& call, const Depthwise& problem);
-void correlate_long(const Call& call, const Depthwise& problem);
+void correlate_long(const Call& call, const Depthwise& problem, const TileChunks& chunks);
+
+bool can_convolve_narrow(const Depthwise& problem);
+void convolve_narrow(const Call& call, const Depthwise& problem);
+bool can_correlate_narrow(const Depthwise& problem);
+void correlate_narrow(const Call& call, const Depthwise& problem, const TileChunks& chunks);
 
 }  // namespace kassay::cuda

@@ -3,7 +3,8 @@
 //
 // The backward slides the same window over dy: against the flipped weights that gives dx, and
 // against x it gives dw, so up to eight taps both come from one pass. dw is summed as the column
-// skeleton does, with tiles for rows. Tens of taps go to long_stencil.cu.
+// skeleton does, with tiles for rows. Tens of taps go to long_stencil.cu, and few channels to
+// narrow_stencil.cu.
 //
 // Limit: the backward's registers keep occupancy under 25%.
 //
@@ -24,12 +25,9 @@ namespace {
 
 // Four channels in every type: a window of eight halves a row would not fit the registers.
 constexpr int kChannels = 4;
-constexpr int kTapGroup = 8;
 constexpr int kWindowRows = kTileRows + kTapGroup - 1;
 constexpr int kThreads = 128;
-// Of a block that correlates.
-constexpr int kSlots = kThreads / kBandPacks;
-constexpr Size kLeastChunkTiles = 8 * kSlots;
+static_assert(kTileSlots == kThreads / kBandPacks);
 
 enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
 
@@ -53,9 +51,9 @@ constexpr int kLanes = sizeof(T) == 2 && Does == kConvolve ? kWarp : kBandPacks;
 // Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastBlocks =
-    (Does == kConvolve ? 4 : 3) +
-    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
+constexpr int kLeastBlocks = (Does == kConvolve ? 4 : 3) +
+                             (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1
+                                                                                            : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
@@ -120,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
         to = anchored(to + p.out.stride);
       }
     }
-    start += kSlots;
+    start += kTileSlots;
   } while (kCorrelates && start < end);
 
   if constexpr (kCorrelates) {
@@ -128,17 +126,16 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
     for (int j = 0; j < kTapGroup; ++j) {
       if (own_tap + j >= p.taps) break;
       float* const row = p.sums + (chunk * p.taps + p.tap(own_tap + j)) * p.channels;
-      write_band_sums<kSlots, kWidth, !Aligned>(sums[j], row + band_col, p.channels - band_col);
+      write_band_sums<kTileSlots, kWidth, !Aligned>(sums[j], row + band_col, p.channels - band_col);
     }
   }
 }
 
 template <unsigned Does>
-void launch(const Call& call, const Depthwise& o) {
+void launch(const Call& call, const Depthwise& o, const TileChunks& chunks = {}) {
   const Tiling tiling(o.signal.rows, o.seg);
   const Size taps = o.weights.rows;
   const Size tap_groups = Does == kConvolve ? 1 : ceil_div(taps, kTapGroup);
-  const Chunks chunks(tiling.count(), kLeastChunkTiles);
   with_storage(call, [&]<class T>() {
     const bool aligned =
         in_whole_packs({o.signal, o.weights, o.bias, o.other, o.out}, kChannels * sizeof(T));
@@ -158,11 +155,41 @@ void launch(const Call& call, const Depthwise& o) {
   });
 }
 
+// Whether the kernels for many channels would leave most lanes idle, or move element by element.
+// All kernels give the same bits, so the choice may depend on the channels and the layout.
+bool is_narrow(const Depthwise& o, Size most_aligned_channels) {
+  constexpr Size kMostChannels = 160;
+  const Size pack = is_long_stencil(o) ? kPackBytes : kChannels * o.signal.element_bytes;
+  const bool aligned = in_whole_packs({o.signal, o.weights, o.other, o.out}, pack);
+  return o.signal.cols <= (aligned ? most_aligned_channels : kMostChannels);
+}
+
 void convolve(const Call& call, const Depthwise& problem) {
-  // The two kernels give the same bits, so this choice may depend on the channels.
-  constexpr Size kLeastLongChannels = 32;
-  const bool is_long = is_long_stencil(problem) && problem.signal.cols >= kLeastLongChannels;
-  (is_long ? convolve_long : launch<kConvolve>)(call, problem);
+  constexpr Size kMostAlignedWithManyTaps = 40;
+  const bool is_long = is_long_stencil(problem);
+  if (is_narrow(problem, is_long ? kMostAlignedWithManyTaps : kChannels) &&
+      can_convolve_narrow(problem))
+    return convolve_narrow(call, problem);
+  if (is_long) return convolve_long(call, problem);
+  launch<kConvolve>(call, problem);
+}
+
+void correlate(const Call& call, const Depthwise& problem, const TileChunks& chunks) {
+  constexpr Size kMostAligned = 32;
+  if (is_narrow(problem, kMostAligned) && can_correlate_narrow(problem))
+    return correlate_narrow(call, problem, chunks);
+  (is_long_stencil(problem) ? correlate_long : launch<kCorrelate>)(call, problem, chunks);
+}
+
+// At least 512 rows each. Few channels need that many chunks to fill a GPU.
+TileChunks chunks_of(const Depthwise& problem) {
+  constexpr Size kLeastRows = 512;
+  constexpr Size kMostChunks = 4096;
+  const int height = is_long_stencil(problem) ? kLongRows : kTileRows;
+  const Size tiles = Tiling(problem.signal.rows, problem.seg, height).count();
+  const Size least = kLeastRows / height;
+  const Size length = least * std::max<Size>(ceil_div(tiles, least * kMostChunks), 1);
+  return {length, std::max<Size>(ceil_div(tiles, length), 1)};
 }
 
 Tensor weights_of(Call& call, const DLTensor* tensor, Size channels) {
@@ -201,19 +228,19 @@ void depthwise_conv1d_backward(const kassay_depthwise_conv1d_backward_args& args
                     .causal = args.causal != 0,
                     .flipped = true,
                     .accumulate = args.accumulate != 0};
-  const bool is_long = is_long_stencil(problem);
-  const Size chunks = is_long ? long_chunks(problem)
-                              : Chunks(Tiling(x.rows, problem.seg).count(), kLeastChunkTiles).count;
-  const Partials partials(call, dw, chunks, problem.accumulate);
+  const TileChunks chunks = chunks_of(problem);
+  const Partials partials(call, dw, chunks.count, problem.accumulate);
   if (dbias.present) sum_columns(call, dy, dbias, problem.accumulate);
   if (!call.ready()) return;
 
   problem.sums = partials.data;
-  if (dx.present && dw.present && w.rows <= kTapGroup) {
-    launch<kConvolve | kCorrelate>(call, problem);
+  // With fewer channels, two passes on all lanes are faster than one on a few.
+  constexpr Size kLeastChannelsInOnePass = 20;
+  if (dx.present && dw.present && w.rows <= kTapGroup && x.cols >= kLeastChannelsInOnePass) {
+    launch<kConvolve | kCorrelate>(call, problem, chunks);
   } else {
     if (dx.present) convolve(call, problem);
-    if (dw.present) (is_long ? correlate_long : launch<kCorrelate>)(call, problem);
+    if (dw.present) correlate(call, problem, chunks);
   }
   finish(call, partials);
 }

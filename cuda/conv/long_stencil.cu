@@ -9,7 +9,6 @@
 #include "cuda/common/feed.cuh"
 #include "cuda/common/large_shared.hpp"
 #include "cuda/conv/depthwise.hpp"
-#include "cuda/skeleton/column.cuh"
 #include "cuda/skeleton/stencil.cuh"
 
 namespace kassay::cuda {
@@ -18,11 +17,10 @@ namespace {
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kBand = 2 * kWarp;  // channels
-constexpr int kWarpRows = 32;
-constexpr int kRows = kWarps * kWarpRows;
-constexpr int kTapGroup = 8;
+constexpr int kRows = kLongRows;
+constexpr int kWarpRows = kRows / kWarps;
 constexpr int kStagedTaps = kWarps * kTapGroup;
-constexpr Size kLeastChunkTiles = 4;
+static_assert(kWarpRows == kLongRun);
 
 template <class T>
 struct alignas(2 * sizeof(T)) Pair {
@@ -82,17 +80,23 @@ struct LongProblem {
     const int thread = threadIdx.y * kWarp + threadIdx.x;
     const int col = thread % kAcross * N;
     const int count = pack_count<N>(channels - band_col() - col);
-    const T* from = view.at(first + thread / kAcross * step, band_col() + col);
+    constexpr int kDown = kThreads / kAcross;
+    const int own = thread / kAcross;
+    const T* from = view.at(first + own * step, band_col() + col);
+    const Size down = kDown * step * view.stride;
+    const unsigned real_rows = count > 0 ? max(end - begin, 0) : 0;
+    const auto is_real = [&](int row) {
+      return static_cast<unsigned>(own - begin + row) < real_rows;
+    };
+    if (aligned) {
+#pragma unroll
+      for (int row = 0; row < Rows; row += kDown, from = anchored(from + down))
+        start_copy(&to[own + row][col / 2], from, is_real(row));
+    } else {
 #pragma unroll 2
-    for (int row = thread / kAcross; row < Rows; row += kThreads / kAcross) {
-      const bool real = row >= begin && row < end && count > 0;
-      void* const pack = &to[row][col / 2];
-      if (aligned) {
-        start_copy(pack, real ? from : view.data, real);
-      } else {
-        *static_cast<uint4*>(pack) = gathered(from, real ? count : 0);
-      }
-      from += kThreads / kAcross * step * view.stride;
+      for (int row = 0; row < Rows; row += kDown, from += down)
+        *reinterpret_cast<uint4*>(&to[own + row][col / 2]) =
+            gathered(from, is_real(row) ? count : 0);
     }
   }
 
@@ -149,6 +153,10 @@ __global__ void __launch_bounds__(kThreads, 4) convolve_kernel(LongProblem<T> p)
     int j = 0;
 #pragma unroll 1
     for (; j + kTapGroup <= taps; j += kTapGroup) add_taps<kTapGroup>(out, own + j, weights + j);
+    if (taps - j == kTapGroup - 1) {
+      add_taps<kTapGroup - 1>(out, own + j, weights + j);
+      continue;
+    }
 #pragma unroll 1
     for (; j + 3 <= taps; j += 3) add_taps<3>(out, own + j, weights + j);
 #pragma unroll 1
@@ -232,17 +240,11 @@ __global__ void __launch_bounds__(kThreads, 4) correlate_kernel(LongProblem<T> p
   }
 }
 
-Chunks chunks_of(const Depthwise& problem) {
-  return {Tiling(problem.signal.rows, problem.seg, kRows).count(), kLeastChunkTiles};
-}
-
 }  // namespace
 
 bool is_long_stencil(const Depthwise& problem) {
   return problem.weights.rows > kTapGroup && problem.seg >= kRows / 2;
 }
-
-Size long_chunks(const Depthwise& problem) { return chunks_of(problem).count; }
 
 void convolve_long(const Call& call, const Depthwise& problem) {
   with_storage(call, [&]<class T>() {
@@ -251,8 +253,7 @@ void convolve_long(const Call& call, const Depthwise& problem) {
   });
 }
 
-void correlate_long(const Call& call, const Depthwise& problem) {
-  const Chunks chunks = chunks_of(problem);
+void correlate_long(const Call& call, const Depthwise& problem, const TileChunks& chunks) {
   with_storage(call, [&]<class T>() {
     constexpr std::size_t kBytes = (2 * kRows + kStagedTaps) * sizeof(StagedRow<T>);
     const LongProblem<T> p(problem, chunks.length);

@@ -98,4 +98,21 @@ __device__ auto load_window(View<T> view, const Tile& tile, Size shift, int want
   });
 }
 
+// Slides a window of `Rows` down the rows that next() gives in turn, and calls use(window) at each
+// of `taps` places; window(r) is its row r. The rows stay in their registers, so a tap costs one
+// read.
+template <int Rows, class Next, class Use>
+__device__ void slide(int taps, Next next, Use use) {
+  auto rows = generate<Rows>([&](int r) { return r + 1 < Rows ? next() : decltype(next()){}; });
+#pragma unroll 1
+  for (;; taps -= Rows) {
+#pragma unroll
+    for (int j = 0; j < Rows; ++j) {
+      if (j >= taps) return;
+      rows[(j + Rows - 1) % Rows] = next();
+      use([&](int r) { return rows[(j + r) % Rows]; });
+    }
+  }
+}
+
 }  // namespace kassay::cuda

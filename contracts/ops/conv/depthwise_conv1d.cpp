@@ -28,8 +28,10 @@ void forward_budget(Budget& b) {
 
 // Tens of taps, over several tiles of rows and of channels.
 const std::vector<std::string> long_stencils{
-    "rows=4200 channels=264 taps=7 seg=1400", "rows=700 channels=136 taps=31 seg=300",
-    "rows=520 channels=67 taps=17 seg=520 causal=1", "rows=330 channels=64 taps=65 seg=150"};
+    "rows=4200 channels=264 taps=7 seg=1400",        "rows=700 channels=136 taps=31 seg=300",
+    "rows=520 channels=67 taps=17 seg=520 causal=1", "rows=200 channels=163 taps=17 seg=200",
+    "rows=3100 channels=3 taps=7 seg=1400",          "rows=3100 channels=5 taps=31 seg=300",
+    "rows=330 channels=64 taps=65 seg=150"};
 
 const Contract& depthwise_conv1d = declare({
     .name = "depthwise_conv1d",
