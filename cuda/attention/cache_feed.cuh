@@ -19,14 +19,14 @@ __device__ __noinline__ uint4 gather_from(const Cache cache, ByteFormat format, 
   return __builtin_bit_cast(uint4, Words<T, kPackSize<T>>::round(values));
 }
 
-// As start_copy(). Only whole packs can bypass L1.
+// As start_copy(), for a pack of that many bytes. Only whole ones can bypass L1. L2 is told that
+// the next line is wanted too.
 template <int Bytes>
-__device__ void start_copy(void* to, const void* from, bool real, std::uint64_t policy) {
+__device__ void start_copy_of(void* to, const void* from, bool real) {
   static constexpr char kLevel[] = {'c', Bytes == kPackBytes ? 'g' : 'a', '\0'};
-  asm volatile(
-      "cp.async.%3.shared.global.L2::cache_hint [%0], [%1], %4, %2, %5;" ::"r"(shared_address(to)),
-      "l"(from), "r"(real ? Bytes : 0), "C"(kLevel), "n"(Bytes), "l"(policy)
-      : "memory");
+  asm volatile("cp.async.%3.shared.global.L2::256B [%0], [%1], %4, %2;" ::"r"(shared_address(to)),
+               "l"(from), "r"(real ? Bytes : 0), "C"(kLevel), "n"(Bytes)
+               : "memory");
 }
 
 // The keys are the first 16 rows of a buffer, and the values the next 16. Lane i finds row i, and
@@ -37,8 +37,7 @@ class CacheFeed {
   using Matrix = SharedMatrix<T, Width>;
   static constexpr int kKeys = 16;
 
-  __device__ CacheFeed(const Caches& caches, int head_size, bool is_streamed)
-      : caches_(caches), size_(head_size), policy_(cache_policy(is_streamed)) {}
+  __device__ CacheFeed(const Caches& caches, int head_size) : caches_(caches), size_(head_size) {}
 
   // Of the lane's own key. A page that the caches lack gives zeros.
   __device__ void start(Matrix to, Size page, Size slot, Size head) const {
@@ -96,14 +95,13 @@ class CacheFeed {
       const char* const from = reinterpret_cast<const char*>(start) + own_pack() * Bytes;
 #pragma unroll
       for (int packs = 0; packs < kPacks; packs += kAcross)
-        start_copy<Bytes>(own_place(to, rows, packs), from + packs * Bytes,
-                          start != 0 && (own_pack() + packs) * N < size_, policy_);
+        start_copy_of<Bytes>(own_place(to, rows, packs), from + packs * Bytes,
+                             start != 0 && (own_pack() + packs) * N < size_);
     }
   }
 
   const Caches& caches_;
   int size_;
-  std::uint64_t policy_;
 };
 
 }  // namespace kassay::cuda

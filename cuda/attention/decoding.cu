@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(Shared<T, Width>::kWarps* kWarp)
   const int2 seen_by_all{sight.first_of(last_query), sight.keys_of(first_query)};
   const float key_scale = p.caches.keys.scale();
   const SoftCap cap = p.cap.before(key_scale);
-  const CacheFeed<T, Width> feed(p.caches, p.head_size, p.row_tiles == 1);
+  const CacheFeed<T, Width> feed(p.caches, p.head_size);
 
   const Matrix queries{shared.queries};
 #pragma unroll 1

@@ -12,14 +12,6 @@ __device__ inline void start_copy(void* to, const void* from, bool real = true) 
                : "memory");
 }
 
-// With `is_streamed`, L2 drops a line first. That spares it writing back what it holds already.
-__device__ inline std::uint64_t cache_policy(bool is_streamed) {
-  std::uint64_t first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return is_streamed ? first : normal;
-}
-
 // Waits for the thread's own copies.
 __device__ inline void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 

@@ -34,17 +34,19 @@ Boxes::Boxes(const Tensor& matrix, int box_rows, Size row_step)
       bytes(static_cast<int>(matrix.cols * matrix.element_bytes)),
       rows(box_rows) {
   if (!can_be_mapped(matrix, step) || encoder() == nullptr) return;
-  const auto extents = std::to_array({static_cast<cuuint64_t>(bytes), static_cast<cuuint64_t>(rows),
-                                      static_cast<cuuint64_t>(matrix.rows + rows * step)});
+  // Times kFar, it is 2^64.
+  constexpr Size kWrap = Size{1} << 34;
+  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(bytes), kFar,
+                                          static_cast<cuuint64_t>(matrix.rows + rows * step),
+                                          kFar + 1};
   const auto pitches =
-      std::to_array({static_cast<cuuint64_t>(step * pitch), static_cast<cuuint64_t>(pitch)});
-  const std::array<cuuint32_t, 3> box{kBoxBytes, static_cast<cuuint32_t>(rows), 1};
-  const std::array<cuuint32_t, 3> ones{1, 1, 1};
-  // It starts a box before the matrix, where no copy goes.
-  is_mapped = encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, extents.size(),
-                        data - rows * step * pitch, extents.data(), pitches.data(), box.data(),
-                        ones.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+      std::to_array({static_cast<cuuint64_t>(step * pitch), static_cast<cuuint64_t>(pitch),
+                     static_cast<cuuint64_t>(kWrap - step * pitch)});
+  const std::array<cuuint32_t, 4> box{kBoxBytes, static_cast<cuuint32_t>(rows), 1, 1};
+  const std::array<cuuint32_t, 4> ones{1, 1, 1, 1};
+  is_mapped = encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, extents.size(), data, extents.data(),
+                        pitches.data(), box.data(), ones.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 

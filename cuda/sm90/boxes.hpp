@@ -8,10 +8,13 @@
 namespace kassay::cuda::sm90 {
 
 inline constexpr int kBoxBytes = 128;
+inline constexpr int kFar = 1 << 30;
 
-// A box can end at any row, such as the last of a sequence, with zeros for the rest. For that the
-// map has two axes of rows: a short one, just as long as a box, and one that slides it along the
-// matrix. To take n rows, a box starts n before the end of the short axis.
+// A box can end at any row, such as the last of a sequence, with zeros for the rest. For that, a
+// map has three axes of rows. The first ends at kFar, and a box of n rows starts n before that. The
+// second slides it along the matrix. The last, always at kFar, takes the first one's kFar rows off
+// again, modulo 2^64. Starting the map before the matrix instead would fault: for a box with
+// no rows, the copy engine reads at the start of the map.
 struct Boxes {
   CUtensorMap map{};
   char* data = nullptr;
@@ -21,7 +24,6 @@ struct Boxes {
   int rows = 0;    // of a box
   // Otherwise the copy engine cannot take the matrix, and threads have to move its boxes.
   bool is_mapped = false;
-  bool is_streamed = false;  // each box is read once
 
   Boxes() = default;
   Boxes(const Tensor& matrix, int box_rows, Size row_step = 1);

@@ -1,7 +1,6 @@
 // How the producer fills tiles.
 #pragma once
 
-#include "cuda/common/feed.cuh"
 #include "cuda/sm90/tile.cuh"
 
 namespace kassay::cuda::sm90 {
@@ -14,10 +13,9 @@ class Copier {
   __device__ void box(char* to, const Boxes& from, Window window, int byte) const {
     const int2 rows = window.coordinates(from);
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
-        "l"(&from.map), "r"(byte), "r"(rows.x), "r"(rows.y), "r"(full_),
-        "l"(cache_policy(from.is_streamed))
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4, %6}], [%5];" ::"r"(shared_address(to)),
+        "l"(&from.map), "r"(byte), "r"(rows.x), "r"(rows.y), "r"(full_), "n"(kFar)
         : "memory");
   }
 
@@ -25,9 +23,10 @@ class Copier {
   __device__ void box_for_pair(char* to, const Boxes& from, Window window, int byte) const {
     const int2 rows = window.coordinates(from);
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
-        "l"(&from.map), "r"(byte), "r"(rows.x), "r"(rows.y), "r"(full_), "h"(std::uint16_t{3})
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, %3, %4, %7}], [%5], %6;" ::"r"(shared_address(to)),
+        "l"(&from.map), "r"(byte), "r"(rows.x), "r"(rows.y), "r"(full_), "h"(std::uint16_t{3}),
+        "n"(kFar)
         : "memory");
   }
 

@@ -60,9 +60,9 @@ class Store {
     const int2 rows = window.coordinates(to);
     if (!is_elected()) return;
     asm volatile(
-        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
+        "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %5}], [%4];"
         "cp.async.bulk.commit_group;" ::"l"(&to.map),
-        "r"(byte), "r"(rows.x), "r"(rows.y), "r"(shared_address(buffer))
+        "r"(byte), "r"(rows.x), "r"(rows.y), "r"(shared_address(buffer)), "n"(kFar)
         : "memory");
   }
 

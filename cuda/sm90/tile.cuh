@@ -56,7 +56,7 @@ struct Window {
   // Along the two axes of rows in a map.
   __device__ int2 coordinates(const Boxes& boxes) const {
     const int taken = min(max(count, 0), boxes.rows);
-    return {boxes.rows - taken, static_cast<int>(first + taken * boxes.step)};
+    return {kFar - taken, static_cast<int>(first + taken * boxes.step)};
   }
 };
 

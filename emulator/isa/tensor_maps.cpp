@@ -153,6 +153,7 @@ void TensorBox::advance(Place& place) const {
 
 void TensorBox::move(BulkTransfer& transfer, u32 shared) const {
   transfer.rounds_to_tf32 = request_.loads && map_.element >= Element::tf32;
+  if (request_.loads && is_all_outside()) check_start();
   Place place{};
   std::ranges::copy(request_.coordinates, place.begin());
   for (u64 row = 0; row < rows_; ++row, shared += pitch_) {
@@ -191,6 +192,26 @@ void TensorBox::move_row(BulkTransfer& transfer, const Place& place, u32 shared)
       transfer.put({reinterpret_cast<const u8*>(fill.data()), count}, near);
     }
   }
+}
+
+bool TensorBox::is_all_outside() const {
+  for (unsigned axis = 0; axis < request_.rank && !request_.is_im2col; ++axis) {
+    const s64 first = request_.coordinates[axis];
+    if (first >= map_.extent(axis) || first + map_.box[axis] <= 0) return true;
+  }
+  return false;
+}
+
+// For such a box an H200 reads at the map's own address, and faults if no page is there. An empty
+// tensor may start at the very end of an allocation.
+void TensorBox::check_start() const {
+  if (const Region* const region = site_.warp.launch->memory.find(map_.address)) {
+    const u64 offset = map_.address - region->address;
+    if (offset >= region->begin && offset <= region->end) return;
+  }
+  stop(Fault::out_of_bounds,
+       "has a box that is all outside its tensor, for which the GPU reads at the address of the "
+       "tensor map, and that is in no live allocation");
 }
 
 // A map may describe more than there is, so long as no copy goes there.

@@ -34,6 +34,8 @@ class TensorBox {
   void check_map() const;
   void advance(Place& place) const;
   void move_row(BulkTransfer& transfer, const Place& place, u32 shared) const;
+  [[nodiscard]] bool is_all_outside() const;
+  void check_start() const;
   void check_reach(u64 first, u64 bytes) const;
 
   Site site_;

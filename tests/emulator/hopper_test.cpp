@@ -134,6 +134,7 @@ BOOST_AUTO_TEST_CASE(the_first_dependent_kernel_may_overlap_the_callers) {
 
 BOOST_AUTO_TEST_CASE(a_tensor_map_reaches_outside_its_allocation) {
   twins("map_past_the_end", Fault::out_of_bounds, {"byte 2048 of x", "tensor map"});
+  twins("map_before_the_start", Fault::out_of_bounds, {"all outside its tensor"});
 }
 
 BOOST_AUTO_TEST_CASE(more_registers_are_taken_than_were_given_up) {

@@ -96,7 +96,7 @@ __device__ Value read(const Tile<Rows, Bytes>& tile, int row, int byte) {
 template <class Shape>
 __device__ __forceinline__ void produce(const Packed& p, typename Shape::Shared& shared, int token,
                                         int col) {
-  const int bytes = sizeof(Shape::Stage::a) + sizeof(Shape::Stage::words) +
+  const int bytes = Shape::kSlices * p.a.rows * kBoxBytes + sizeof(Shape::Stage::words) +
                     p.scales.rows * (2 * Shape::kCols + (p.zeros.data != nullptr ? kBoxBytes : 0));
   Window groups{0, p.groups};
   for (int step = 0, group_end = p.group_size; step * Shape::kTerms < p.k; ++step) {
@@ -206,9 +206,8 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
       weights.group_size % Shape::kTerms == 0
           ? 1
           : std::min<int>(ceil_div(Shape::kTerms, weights.group_size) + 1, Shape::kGroups);
-  const Boxes a(o.a, Shape::kTokens);
-  Boxes words(o.b, Shape::kTerms / 8);
-  words.is_streamed = o.m <= Shape::kTokens;
+  const Boxes a(o.a, std::clamp<Size>(o.m, 1, Shape::kTokens));
+  const Boxes words(o.b, Shape::kTerms / 8);
   const Boxes scales(weights.scales, groups_in_stage);
   const Boxes zeros(weights.zeros, groups_in_stage);
   const TileOrder order = order_of<Shape>(ceil_div(o.m, Shape::kTokens), o.n);

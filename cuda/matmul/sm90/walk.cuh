@@ -100,12 +100,14 @@ struct Walk {
 template <class Shape, int ElementBytes, bool TransA, bool TransB, bool AnyLayout>
 __device__ __forceinline__ void produce(const Walk& p, typename Shape::Shared& shared) {
   constexpr int kTerms = kBoxBytes / ElementBytes;
+  const int bytes =
+      Shape::kSlices * (Shape::kRows / Shape::kLeftBox * p.a.rows + Shape::kCols) * kBoxBytes;
   unsigned step = 0;
   unsigned number = 0;
   p.for_each_tile<Shape, TransA, TransB>([&](const Place& place) {
     shared.places.post(number++, place);
     for (int first = 0; first < place.k; first += Shape::kSlices * kTerms, ++step) {
-      fill(shared.ring.acquire(step), !AnyLayout || p.is_mapped, sizeof shared.stages[0],
+      fill(shared.ring.acquire(step), !AnyLayout || p.is_mapped, bytes,
            [&]<class Mover>(Mover mover) {
 #pragma unroll
              for (int slice = 0; slice < Shape::kSlices; ++slice) {
@@ -222,9 +224,8 @@ __device__ void skip_steps(Ring<Stages>& ring, unsigned& step, int count, unsign
 
 template <class Shape>
 Walk walk_of(const ProductOperands& o) {
-  const Boxes a(o.a, Shape::kLeftBox);
-  Boxes b(o.b, Shape::kRightBox);
-  b.is_streamed = o.m <= Shape::kRows * (o.groups.bounds != nullptr ? (o.items + 1) / 2 : 1);
+  const Boxes a(o.a, o.trans_a ? Shape::kLeftBox : std::clamp<Size>(o.m, 1, Shape::kLeftBox));
+  const Boxes b(o.b, Shape::kRightBox);
   const bool is_mapped = a.is_mapped && b.is_mapped;
   // Pairs pay where few of them have an empty tile.
   const Size down = ceil_div(o.m, Shape::kRows);

@@ -267,6 +267,17 @@ __global__ void load_tensor(const __grid_constant__ CUtensorMap map, float* y) {
   load_boxes(&map, y);
 }
 
+__global__ void load_zeros(const __grid_constant__ CUtensorMap map) {
+  __shared__ alignas(128) float tile[kBoxRows * 16];
+  __shared__ Mbarrier full;
+  full.initialise();
+  if (threadIdx.x == 0) {
+    full.expect(sizeof tile);
+    full.load(tile, &map, 32);
+  }
+  full.wait(0);
+}
+
 __device__ CUtensorMap map_on_device;
 
 __device__ void acquire_map() {
@@ -392,6 +403,11 @@ LAUNCHER(dependent_map) {
 
 LAUNCHER(map_past_the_end) {
   load_tensor<<<1, kThreads, 0, stream>>>(map_of(x, faulty != 0 ? 36 : 32), y);
+}
+
+LAUNCHER(map_before_the_start) {
+  load_zeros<<<1, kThreads, 0, stream>>>(map_of(faulty != 0 ? x - 16 : x, 32));
+  load_tensor<<<1, kThreads, 0, stream>>>(map_of(x, 32), y);
 }
 
 LAUNCHER(map_not_acquired) {
