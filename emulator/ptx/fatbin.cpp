@@ -141,16 +141,21 @@ LibraryCode code_in_library(const std::string& path, unsigned capability) try {
   auto sections = elf_sections({static_cast<const char*>(file.get()), size});
   std::set<Target> targets;
   std::set<Target> emulated;
+  std::set<std::vector<Target>> of_modules;
   for (const std::string_view fatbin : fatbins_in(sections[".nv_fatbin"])) {
     const std::vector<EmbeddedCode> code = list_code(fatbin);
-    for (const EmbeddedCode& entry : code) targets.insert(entry.target);
+    std::vector<Target> own;
+    for (const EmbeddedCode& entry : code) own.push_back(entry.target);
+    targets.insert(own.begin(), own.end());
+    of_modules.insert(own);
     if (const EmbeddedCode* chosen = choose_code(code, true, capability))
       emulated.insert(chosen->target);
   }
   // What -rdc leaves in this section is never run: the device linker has made machine code of it.
   return {{targets.begin(), targets.end()},
           {emulated.begin(), emulated.end()},
-          !sections["__nv_relfatbin"].empty()};
+          !sections["__nv_relfatbin"].empty(),
+          {of_modules.begin(), of_modules.end()}};
 } catch (const std::runtime_error&) {
   return {};
 }

@@ -17,6 +17,8 @@ namespace kassay {
 namespace {
 
 using emulator::Target;
+// The targets of each source file of a library.
+using Modules = std::vector<std::vector<Target>>;
 using nlohmann::json;
 
 constexpr unsigned kAmpereArchitecture = 80;
@@ -73,16 +75,17 @@ std::vector<Target> targets_of_ptx(const std::filesystem::path& file) {
 }
 
 // The emulator reads fat binaries, also for a run on a GPU.
-ByName<std::vector<Target>> targets_by_file(const Plan& plan, const Platform& emulator,
-                                            const std::vector<Candidate>& candidates) {
+ByName<Modules> modules_by_file(const Plan& plan, const Platform& emulator,
+                                const std::vector<Candidate>& candidates) {
   if (std::ranges::all_of(candidates, &Candidate::is_function)) return {};
   const auto question = [&](CudaDevice& device) -> json {
-    ByName<std::vector<Target>> targets;
+    ByName<Modules> targets;
     for (const Candidate& candidate : candidates) {
       const std::string file = candidate.code_file();
       if (targets.contains(file) || !std::filesystem::exists(file)) continue;
       const bool is_ptx = candidate.is_bound() && std::get<BoundCode>(candidate.code).is_ptx;
-      targets[file] = is_ptx ? targets_of_ptx(file) : device.control()->code_in(file).targets;
+      targets[file] =
+          is_ptx ? Modules{targets_of_ptx(file)} : device.control()->code_in(file).of_modules;
     }
     return targets;
   };
@@ -137,24 +140,31 @@ bool needs_hopper(const ByName<std::vector<Target>>& targets) {
   return is_needed;
 }
 
-void note_other_targets(Candidate& candidate, const std::vector<Target>& targets, const Card& card,
+void note_other_targets(Candidate& candidate, const Modules& modules, const Card& card,
                         const Platform& platform, bool tries_hopper) {
-  std::optional<Target> chosen = chosen_among(targets, card.architecture, !platform.is_gpu());
-  // With no PTX for its own card, the emulator tries the oldest that there is, unless a GPU is
-  // named.
-  if (const auto oldest = std::ranges::find_if(targets, &Target::is_ptx);
-      !chosen && oldest != targets.end() && platform.emulated_gpu.empty())
-    chosen = *oldest;
-  std::set<std::string> others = names_of(targets);
-  if (!chosen) return;
-  std::set<std::string> ran{name_of(*chosen)};
-  for (const Target& target : tries_hopper ? newer_ptx_for_hopper(targets) : std::vector<Target>{})
-    ran.insert(name_of(target));
-  for (const std::string& name : ran) others.erase(name);
-  if (others.empty()) return;
-  candidate.out_of_scope.push_back(fmt::format("the {} for {} ran, and not the code for {}",
-                                               chosen->is_ptx ? "PTX" : "machine code",
-                                               fmt::join(ran, " and "), fmt::join(others, ", ")));
+  std::vector<Target> ran;
+  std::set<std::string> others;
+  for (const std::vector<Target>& targets : modules) {
+    std::vector<Target> own = tries_hopper ? newer_ptx_for_hopper(targets) : std::vector<Target>{};
+    const auto oldest = std::ranges::find_if(targets, &Target::is_ptx);
+    // With no PTX for its own card, the emulator tries the oldest that there is, unless a GPU is
+    // named.
+    if (const auto chosen = chosen_among(targets, card.architecture, !platform.is_gpu())) {
+      own.push_back(*chosen);
+    } else if (oldest != targets.end() && platform.emulated_gpu.empty() && modules.size() == 1) {
+      own.push_back(*oldest);
+    }
+    std::ranges::set_difference(names_of(targets), names_of(own),
+                                std::inserter(others, others.end()));
+    ran.insert(ran.end(), own.begin(), own.end());
+  }
+  if (ran.empty() || others.empty()) return;
+  const bool ran_in_part = std::ranges::any_of(
+      ran, [&](const Target& target) { return others.contains(name_of(target)); });
+  candidate.out_of_scope.push_back(fmt::format(
+      "the {} for {} ran, and not {}the code for {}",
+      std::ranges::all_of(ran, &Target::is_ptx) ? "PTX" : "machine code",
+      fmt::join(names_of(ran), " and "), ran_in_part ? "all " : "", fmt::join(others, ", ")));
 }
 
 }  // namespace
@@ -171,7 +181,12 @@ DeviceChoice choose_device(const Plan& plan, std::vector<Candidate>& candidates)
       throw InputError("a GPU to emulate is named, and no candidate is a kernel");
     return {{"cpu", "host", plan.seed}, emulator, "the CPU, since no candidate is a kernel"};
   }
-  const ByName<std::vector<Target>> targets = targets_by_file(plan, emulator, candidates);
+  const ByName<Modules> modules = modules_by_file(plan, emulator, candidates);
+  ByName<std::vector<Target>> targets;
+  for (const auto& [file, own] : modules) {
+    for (const std::vector<Target>& module : own)
+      targets[file].insert(targets[file].end(), module.begin(), module.end());
+  }
   if (plan.emulate.empty() && needs_hopper(targets)) emulator.emulated_gpu = kHopper;
   DeviceChoice choice{{"emulator", "kassay PTX emulator", plan.seed}, emulator, "the emulator"};
   Card card;
@@ -208,7 +223,7 @@ DeviceChoice choose_device(const Plan& plan, std::vector<Candidate>& candidates)
   const bool tries_hopper =
       plan.kind == Plan::Kind::check && !choice.platform.is_gpu() && emulator.emulated_gpu.empty();
   for (Candidate& candidate : candidates) {
-    if (const auto own = targets.find(candidate.code_file().string()); own != targets.end())
+    if (const auto own = modules.find(candidate.code_file().string()); own != modules.end())
       note_other_targets(candidate, own->second, card, choice.platform, tries_hopper);
   }
   return choice;

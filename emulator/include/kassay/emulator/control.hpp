@@ -127,6 +127,8 @@ struct LibraryCode {
   std::vector<Target> targets;   // distinct, sorted
   std::vector<Target> emulated;  // the PTX that this device would run
   bool relocatable = false;      // built with -rdc
+  // Those of each source file, among which the runtime chooses. Each set is given once.
+  std::vector<std::vector<Target>> of_modules;
 };
 
 class Control {
