@@ -158,7 +158,7 @@ void launch(const Call& call, const Depthwise& o, const TileChunks& chunks = {})
 // Whether the kernels for many channels would leave most lanes idle, or move element by element.
 // All kernels give the same bits, so the choice may depend on the channels and the layout.
 bool is_narrow(const Depthwise& o, Size most_aligned_channels) {
-  constexpr Size kMostChannels = 160;
+  constexpr Size kMostChannels = 128;
   const Size pack = is_long_stencil(o) ? kPackBytes : kChannels * o.signal.element_bytes;
   const bool aligned = in_whole_packs({o.signal, o.weights, o.other, o.out}, pack);
   return o.signal.cols <= (aligned ? most_aligned_channels : kMostChannels);
@@ -235,7 +235,7 @@ void depthwise_conv1d_backward(const kassay_depthwise_conv1d_backward_args& args
 
   problem.sums = partials.data;
   // With fewer channels, two passes on all lanes are faster than one on a few.
-  constexpr Size kLeastChannelsInOnePass = 20;
+  constexpr Size kLeastChannelsInOnePass = 33;
   if (dx.present && dw.present && w.rows <= kTapGroup && x.cols >= kLeastChannelsInOnePass) {
     launch<kConvolve | kCorrelate>(call, problem, chunks);
   } else {
