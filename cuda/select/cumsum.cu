@@ -1,24 +1,28 @@
-// A warp scans a run of 1024 elements in registers, and up to eight warps make a tile. A longer row
-// takes one pass too: each tile publishes its sum, and the last of every 128 that of its group. A
-// tile adds up the groups before it and the tiles before it in its own, always in the same order.
-// Blocks that wait load nothing, so each first asks L2 for a later tile.
+// A warp scans a run of four or eight packs to a lane, which may be several short rows, and up to
+// eight warps make a tile. A longer row takes one pass too: each tile publishes its sum, and the
+// last of every 128 that of its group. A tile adds up the groups before it and the tiles before it
+// in its own, always in the same order. Blocks that wait load nothing, so tiles wait in shared
+// memory, which holds more of them than registers do, and each block first asks L2 for a later one.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
 // Check: kassay check cumsum
 
+#include <algorithm>
+
 #include "cuda/common/any_layout.cuh"
+#include "cuda/common/feed.cuh"
+#include "cuda/common/team.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
 namespace {
 
-constexpr int kHeld = 32;
-constexpr int kRun = kHeld * kWarp;
+constexpr int kFewPacks = 4;
+constexpr int kManyPacks = 8;
 constexpr int kWarps = 8;
 constexpr int kGroup = 128;
-constexpr Size kBytesAhead = 4 << 20;
-constexpr int kLineBytes = 128;
+constexpr int kTilesAhead = 32;
 
 // A sum with a mark that it is there. One word needs no fence.
 using Cell = unsigned long long;
@@ -46,8 +50,9 @@ __device__ float sum_of_cells(const Cell* cells, Size count) {
                        : "memory");
       }
     }
-#pragma unroll
-    for (const Cell cell : own.items) sum += __uint_as_float(static_cast<std::uint32_t>(cell));
+    sum += fold<kAtOnce>(Plus{}, generate<kAtOnce>([&](int j) {
+                           return __uint_as_float(static_cast<std::uint32_t>(own[j]));
+                         }));
   }
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2)
@@ -77,8 +82,8 @@ struct LongRows {
     const int in_group = tile % kGroup;
     if (threadIdx.x == 0) publish(of_tiles + tile, own);
     if (warp < 2) {
-      const float sum = warp == 0 ? sum_of_cells(of_tiles + tile - in_group, in_group)
-                                  : sum_of_cells(of_tiles + tiles, tile / kGroup);
+      const float sum = sum_of_cells(warp == 0 ? of_tiles + tile - in_group : of_tiles + tiles,
+                                     warp == 0 ? in_group : tile / kGroup);
       if (threadIdx.x == 0 && in_group == kGroup - 1)
         publish(of_tiles + tiles + tile / kGroup, sum + own);
       if (threadIdx.x % kWarp == 0) parts[warp] = sum;
@@ -93,91 +98,123 @@ __global__ void __launch_bounds__(kWarps* kWarp) clear_kernel(Cell* cells, Size 
     cells[index] = 0;
 }
 
-template <class T>
-__global__ void __launch_bounds__(kWarps* kWarp, 4)
-    cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, LongRows long_rows) {
+// A lane has `Packs`, and a row 2^row_bits of those of a run.
+template <class T, bool Aligned, int Packs>
+__global__ void __launch_bounds__(kWarps* kWarp, Aligned ? 6 : 3)
+    cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, int row_bits,
+                  LongRows long_rows) {
   constexpr int N = kPackSize<T>;
-  constexpr int kPacks = kHeld / N;
-  const auto [row, tile] = long_rows.tiles > 1
-                               ? long_rows.by_tiles.divide(long_rows.take_tile())
-                               : Divisor::Result{Size{blockIdx.x} * blockDim.y + threadIdx.y, 0};
+  constexpr int kRun = Packs * kWarp * N;
+  if (long_rows.tiles > 1) {
+    const auto [row, tile] = long_rows.by_tiles.divide(Size{blockIdx.x} + kTilesAhead);
+    const Size col = tile * kWarps * kRun + threadIdx.x * Packs * N;
+    if (row < rows && col < cols) prefetch(x.at(row, col));
+  }
+  const auto [team, tile] = long_rows.tiles > 1
+                                ? long_rows.by_tiles.divide(long_rows.take_tile())
+                                : Divisor::Result{Size{blockIdx.x} * blockDim.y + threadIdx.y, 0};
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
-  const Size first = (tile * kWarps + warp) * kRun;
-  const int count = row < rows ? pack_count<kRun>(cols - first) : 0;
-  const T* const from = x.at(row, first + lane * N);
-  const auto packs = generate<kPacks>(
-      [&](int k) { return load_pack(from + k * kWarp * N, count - (k * kWarp + lane) * N); });
-  if (long_rows.tiles > 1) {
-    constexpr Size kTile = kWarps * kRun;
-    const auto [later_row, later] =
-        long_rows.by_tiles.divide(row * long_rows.tiles + tile + kBytesAhead / sizeof(T) / kTile);
-    for (int col = threadIdx.x * (kLineBytes / sizeof(T)); col < kTile;
-         col += blockDim.x * (kLineBytes / sizeof(T))) {
-      if (later_row < rows && later * kTile + col < cols)
-        prefetch(x.at(later_row, later * kTile + col));
-    }
-  }
+  const int warps = blockDim.x / kWarp;
+  const int in_row = (1 << row_bits) - 1;
+  const int place = lane & in_row;
+  const Size row = team * (Packs * kWarp >> row_bits) + (lane >> row_bits);
+  const Size first = (tile * kWarps + warp) * kRun + place * N;
+  const int rows_left = pack_count<kRun>(rows - row);
+  const int cols_left = pack_count<kRun>(cols - first);
+  // From the lane's first pack to its k-th.
+  const auto row_of = [&](int k) { return k * kWarp >> row_bits; };
+  const auto col_of = [&](int k) { return (k * kWarp & in_row) * N; };
+  const auto count_of = [&](int k) { return row_of(k) < rows_left ? cols_left - col_of(k) : 0; };
 
-  // What comes before each of the lane's packs, within the warp's run.
-  Floats<kPacks> before{};
+  // Aligned to less than a line, the copies make the whole scan a tenth slower.
+  extern __shared__ __align__(128) uint4 memory[];
+  auto* const held =
+      reinterpret_cast<Words<T, N>*>(memory) + (threadIdx.y * warps + warp) * Packs * kWarp + lane;
+  const T* const from = anchored(x.at(row, first));
+  const auto source = [&](int k) { return from + row_of(k) * x.stride + col_of(k); };
+  if constexpr (Aligned) {
+#pragma unroll
+    for (int k = 0; k < Packs; ++k) start_copy(held + k * kWarp, source(k), count_of(k) > 0);
+    finish_copies();
+  } else {
+    const auto packs =
+        generate<Packs>([&](int k) { return Pack<T, N, false>(source(k), count_of(k)); });
+#pragma unroll
+    for (int k = 0; k < Packs; ++k) held[k * kWarp] = Words<T, N>::round(packs[k]);
+  }
+  const auto pack_of = [&](int k) { return Pack<T, N, true>(held[k * kWarp]); };
+
+  // What comes before each of the lane's packs, within its row and the warp's run.
   float total = 0;
-#pragma unroll
-  for (int k = 0; k < kPacks; ++k) {
-    if (k * kWarp * N >= count) break;
-    float sum = packs[k][0];
-#pragma unroll
-    for (int i = 1; i < N; ++i) sum += packs[k][i];
+  const auto before = generate<Packs>([&](int k) {
+    float sum = fold<N>(Plus{}, pack_of(k));
 #pragma unroll
     for (int distance = 1; distance < kWarp; distance *= 2) {
       const float earlier = __shfl_up_sync(kAllLanes, sum, distance);
-      if (lane >= distance) sum += earlier;
+      if (place >= distance) sum += earlier;
     }
     const float earlier = __shfl_up_sync(kAllLanes, sum, 1);
-    before[k] = lane > 0 ? total + earlier : total;
-    total += __shfl_sync(kAllLanes, sum, kWarp - 1);
-  }
+    const float carried = col_of(k) > 0 ? total : 0;
+    total = carried + __shfl_sync(kAllLanes, sum, kWarp - 1);
+    return place > 0 ? carried + earlier : carried;
+  });
 
   float base = 0;
-  if (blockDim.x > kWarp) {
+  if (warps > 1) {
     __shared__ float of_warps[kWarps];
-    const int warps = blockDim.x / kWarp;
     float* const own = of_warps + threadIdx.y * warps;
     if (lane == 0) own[warp] = total;
     __syncthreads();
     total = 0;
-    for (int other = 0; other < warps; ++other) {
+#pragma unroll
+    for (int other = 0; other < kWarps; ++other) {
       if (other == warp) base = total;
-      total += own[other];
+      if (other < warps) total += own[other];
     }
     if (long_rows.tiles > 1) base += long_rows.sum_before(row, tile, total);
   }
 
-  T* const to = y.at(row, first + lane * N);
+  T* const to = anchored(y.at(row, first));
 #pragma unroll
-  for (int k = 0; k < kPacks; ++k) {
-    if (k * kWarp * N >= count) break;
+  for (int k = 0; k < Packs; ++k) {
     float sum = before[k];
-    write_pack(to + k * kWarp * N, generate<N>([&](int i) { return base + (sum += packs[k][i]); }),
-               count - (k * kWarp + lane) * N);
+    const auto pack = pack_of(k);
+    store_pack<Aligned, N>(to + row_of(k) * y.stride + col_of(k),
+                           generate<N>([&](int i) { return base + (sum += pack[i]); }), count_of(k),
+                           place > 0);
   }
 }
 
 void cumsum(const kassay_cumsum_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
-  const Size tiles = ceil_div(x.cols, kWarps * kRun);
+  const Size packs_of_row = ceil_div(x.cols * x.element_bytes, kPackBytes);
+  // Short runs stream best. Tiles that wait, and rows that are never aligned, need more in flight.
+  const bool is_short =
+      packs_of_row <= kWarps * kWarp * kFewPacks && x.cols * x.element_bytes % kPackBytes == 0;
+  const int packs = is_short ? kFewPacks : kManyPacks;
+  const int run = packs * kWarp;
+  const auto warps =
+      static_cast<unsigned>(std::clamp<Size>(ceil_div(packs_of_row, run), 1, kWarps));
+  const Size tiles = ceil_div(packs_of_row, warps * run);
   LongRows long_rows{tiles, Divisor(tiles)};
   const Size cells = tiles > 1 ? 1 + x.rows * long_rows.cells_of_row() : 0;
   long_rows.cells = reinterpret_cast<Cell*>(call.scratch(2 * cells));
   if (!call.ready()) return;
   call.launch(clear_kernel, {ceil_div(cells, kWarps * kWarp), kWarps * kWarp}, long_rows.cells,
               cells);
-  const unsigned warps = lanes_for(ceil_div(x.cols, kRun), kWarps);
-  const unsigned teams = warps >= 4 ? 1 : 4 / warps;
+  const int row_bits = std::countr_zero(lanes_for(packs_of_row, run));
+  const unsigned teams = std::max<unsigned>(4 / warps, 1U);
+  const bool aligned = in_whole_packs({x, y}, kPackBytes);
   with_storage(call, [&]<class T>() {
-    call.launch(cumsum_kernel<T>, {ceil_div(x.rows, teams) * tiles, warps * kWarp, teams}, x, y,
-                x.rows, x.cols, long_rows);
+    call.launch(
+        is_short
+            ? (aligned ? cumsum_kernel<T, true, kFewPacks> : cumsum_kernel<T, false, kFewPacks>)
+            : (aligned ? cumsum_kernel<T, true, kManyPacks> : cumsum_kernel<T, false, kManyPacks>),
+        {ceil_div(x.rows, teams * (run >> row_bits)) * tiles, warps * kWarp, teams,
+         std::size_t{teams} * warps * run * kPackBytes},
+        x, y, x.rows, x.cols, row_bits, long_rows);
   });
 }
 
