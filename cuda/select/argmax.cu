@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   Ranked best = 0;
 #pragma unroll 1
   for (int col = first + threadIdx.x * N; col < end; col += kPacks * step) {
-    const auto packs = load_packs<kPacks, Reuse::none>(x.at(row, col), step, end - col, -kInfinity);
+    const auto packs =
+        load_at_once<kPacks, Reuse::none>(x.at(row, col), step, end - col, -kInfinity);
     best = max(best, largest_in(packs, col, step));
   }
   best = largest_across(best, min(blockDim.x, kWarp));

@@ -9,7 +9,7 @@ namespace kassay::cuda {
 using Amount = unsigned long long;
 
 // In shared memory, which has native atomics only for 32 bits.
-struct SharedAmount {
+struct alignas(8) SharedAmount {
   std::uint32_t low, high;
 
   __device__ void add(Amount amount) {
@@ -30,6 +30,20 @@ namespace crossing_detail {
 constexpr int kBits = 8;
 constexpr int kBins = 1 << kBits;
 
+constexpr int kOfLane = kBins / kWarp;
+
+// A lane reads neighbouring bins, which so lie in the same banks.
+__device__ inline int slot_of(int bin) { return bin % kOfLane * kWarp + bin / kOfLane; }
+
+__device__ inline Amount sum_through_lane(Amount amount) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const Amount earlier = __shfl_up_sync(kAllLanes, amount, distance);
+    if (threadIdx.x % kWarp >= distance) amount += earlier;
+  }
+  return amount;
+}
+
 __device__ inline SharedAmount* cleared_bins() {
   __shared__ SharedAmount bins[kBins];
   __syncthreads();
@@ -40,18 +54,12 @@ __device__ inline SharedAmount* cleared_bins() {
 
 // Each warp works it out for itself. The key is kBins if the sum never passes the target.
 __device__ __noinline__ inline Crossing crossing_in(const SharedAmount* bins, Amount target) {
-  constexpr int kOfLane = kBins / kWarp;
   const int lane = threadIdx.x % kWarp;
-  const auto own = generate<kOfLane>([&](int j) { return bins[lane * kOfLane + j].value(); });
+  const auto own = generate<kOfLane>([&](int j) { return bins[j * kWarp + lane].value(); });
   Amount sum = 0;
 #pragma unroll
   for (const Amount amount : own.items) sum += amount;
-  Amount through = sum;
-#pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2) {
-    const Amount earlier = __shfl_up_sync(kAllLanes, through, distance);
-    if (lane >= distance) through += earlier;
-  }
+  Amount through = sum_through_lane(sum);
   const int holder = min(__popc(__ballot_sync(kAllLanes, through <= target)), kWarp - 1);
   Crossing found{static_cast<std::uint32_t>(lane * kOfLane), through - sum};
   through = found.before;
@@ -79,7 +87,8 @@ __device__ Crossing find_crossing(int bits, Amount target, List list) {
     SharedAmount* const bins = cleared_bins();
     list([&](std::uint32_t key, Amount amount) {
       const std::uint32_t bin = (key - found.key) >> shift;
-      if (amount != 0 && key >= found.key && bin >> (bits - shift) == 0) bins[bin].add(amount);
+      if (amount != 0 && key >= found.key && bin >> (bits - shift) == 0)
+        bins[slot_of(bin)].add(amount);
     });
     __syncthreads();
     const Crossing level = crossing_in(bins, target - found.before);
@@ -90,22 +99,42 @@ __device__ Crossing find_crossing(int bits, Amount target, List list) {
   return found;
 }
 
+// In parts of 22 bits, whose sums each fit a word.
+__device__ inline Amount sum_over_warp(Amount amount) {
+  Amount sum = 0;
+#pragma unroll
+  for (int shift = 0; shift < 64; shift += 22)
+    sum += Amount{__reduce_add_sync(kAllLanes,
+                                    static_cast<std::uint32_t>(amount >> shift) % (1U << 22))}
+           << shift;
+  return sum;
+}
+
+// Over the threads of the block before this one.
+__device__ inline Amount sum_before_thread(Amount own) {
+  __shared__ Amount of_warps[kWarp];
+  const Amount through = crossing_detail::sum_through_lane(own);
+  const int lane = threadIdx.x % kWarp;
+  const int warp = threadIdx.x / kWarp;
+  __syncthreads();
+  if (lane == kWarp - 1) of_warps[warp] = through;
+  __syncthreads();
+  return sum_over_warp(lane < warp ? of_warps[lane] : 0) + through - own;
+}
+
 // list(add) calls add(amount).
 template <class List>
 __device__ Amount sum_over_block(List list) {
   Amount own = 0;
   list([&](Amount amount) { own += amount; });
-#pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2)
-    own += __shfl_xor_sync(kAllLanes, own, distance);
+  own = sum_over_warp(own);
   if (blockDim.x == kWarp) return own;
   __shared__ Amount of_warps[kWarp];
   __syncthreads();
   if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = own;
   __syncthreads();
-  Amount sum = 0;
-  for (int warp = 0; warp < blockDim.x / kWarp; ++warp) sum += of_warps[warp];
-  return sum;
+  return sum_over_warp(threadIdx.x % kWarp < blockDim.x / kWarp ? of_warps[threadIdx.x % kWarp]
+                                                                : 0);
 }
 
 }  // namespace kassay::cuda

@@ -20,8 +20,8 @@ __global__ void __launch_bounds__(kThreads)
   const int count = row < rows ? cols - first : 0;
   const auto packs =
       reuse == Reuse::none
-          ? load_packs<kPacks, Reuse::none>(x.at(row, first), step, count, -kInfinity)
-          : load_packs<kPacks>(x.at(row, first), step, count, -kInfinity);
+          ? load_at_once<kPacks, Reuse::none>(x.at(row, first), step, count, -kInfinity)
+          : load_at_once<kPacks, Reuse::possible>(x.at(row, first), step, count, -kInfinity);
 #pragma unroll 1
   for (Size word = index * blockDim.x + threadIdx.x; word < words;
        word += Size{gridDim.x} * kThreads)

@@ -32,6 +32,19 @@ __device__ inline Ranked largest_across(Ranked entry, int lanes) {
   return entry;
 }
 
+// As load_packs(), but off alignment too all loads are in flight together. Vocabularies are often
+// odd, and then few rows are aligned.
+template <int Count, Reuse Expected, class T>
+__device__ auto load_at_once(const T* from, int step, int count, float fill) {
+  constexpr int N = kPackSize<T>;
+  if (count >= (Count - 1) * step + N && reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0)
+    return load_packs<Count, Expected>(from, step, count, fill);
+  return generate<Count>([&](int k) {
+    return Pack<T, N, true>(
+        Words<T, N>::round(Pack<T, N, false>(from + k * step, count - k * step, fill)));
+  });
+}
+
 // Of packs that lie `step` apart from position `first` on. It finds the maximum first, and only
 // then where that lies, which takes fewer instructions than carrying positions along.
 template <class T, int N, int Count>

@@ -14,16 +14,23 @@
 
 #include <algorithm>
 
+#include "cuda/common/dataflow.cuh"
 #include "cuda/select/crossing.cuh"
 #include "cuda/select/maxima.cuh"
+#include "cuda/select/weigher.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
 namespace {
 
+using namespace sampling;
+
 constexpr int kThreads = 256;
-constexpr int kPacks = 4;
-constexpr Size kSegmentBytes = kPacks * kWarp * kPackBytes;
+constexpr int kWarps = kThreads / kWarp;
+constexpr int kListThreads = 128;
+constexpr int kOfLane = 32;
+constexpr int kSegment = kOfLane * kWarp;
+constexpr Size kBytesOfMaximum = 2048;
 constexpr Size kLongestShortRow = 4096;
 // A row with more tokens in doubt, such as one of equal logits, is left to one block.
 constexpr std::uint32_t kMostListed = 4096;
@@ -31,78 +38,9 @@ constexpr std::uint32_t kMostListed = 4096;
 constexpr int kBinBits = 10;
 constexpr int kBins = 1 << kBinBits;
 constexpr int kBitsInBin = 32 - kBinBits;
+constexpr float kBinsInBinade = kKeysInBinade / (1 << kBitsInBin);
 constexpr int kInLine = 16;  // entries of eight bytes
-constexpr Size kBlocksToFillAGpu = 1024;
-
-struct Token {
-  std::uint32_t key, mass;
-};
-
-struct Request {
-  View<const float> temperature, top_p, uniform;
-  View<const std::uint32_t> top_k;
-  Size seed;
-  int cols;
-  bool from_probs, joint;
-
-  // 0 for no limit.
-  __device__ std::uint32_t k_of(Size row) const {
-    return top_k && top_k[row] < cols ? top_k[row] : 0;
-  }
-  __device__ float p_of(Size row) const { return top_p ? top_p[row] : 1; }
-  // SplitMix64 of the seed, and then of the row.
-  __device__ double uniform_of(Size row) const {
-    if (uniform) return uniform[row];
-    const auto mixed = [](std::uint64_t bits) {
-      bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-      bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-      return bits ^ bits >> 31;
-    };
-    return static_cast<double>(mixed(mixed(seed) + (row + 1) * 0x9e3779b97f4a7c15U) >> 11) *
-           0x1p-53;
-  }
-};
-
-class Weigher {
- public:
-  __device__ Weigher(const Request& request, Size row, float top)
-      : from_probs_(request.from_probs),
-        top_(as_logit(top)),
-        factor_((from_probs_ ? 1 : float{kLog2E}) /
-                (request.temperature ? request.temperature[row] : 1)) {}
-
-  // What pads a row: it has no mass.
-  __device__ float nothing() const { return from_probs_ ? 0 : -kInfinity; }
-  // Conversions saturate, and take NaN to 0.
-  __device__ Token operator()(float x) const {
-    const float gap = gap_of(as_logit(x));
-    return {__float2uint_rz(gap * 0x1p27F), mass_of(gap)};
-  }
-
-  // Calls visit(i, bin, mass) on each element. A conversion costs as much as the exponential, so an
-  // addition finds the bin.
-  template <class T, int N, class Visit>
-  __device__ void for_each(const Array<Pack<T, N, true>, kPacks>& packs, Visit visit) const {
-    auto logits = generate<kPacks * N>([&](int i) { return packs[i / N][i % N]; });
-    if (from_probs_) logits = generate<kPacks * N>([&](int i) { return __log2f(logits[i]); });
-#pragma unroll
-    for (int i = 0; i < kPacks * N; ++i) {
-      const float gap = gap_of(logits[i]);
-      const float sum = __fmaf_rd(__saturatef(gap * 0x1p-5F), kBins, 0x1p23F);
-      visit(i, min(__float_as_uint(sum) - __float_as_uint(0x1p23F), kBins - 1U), mass_of(gap));
-    }
-  }
-
- private:
-  __device__ float as_logit(float x) const { return from_probs_ ? __log2f(x) : x; }
-  __device__ float gap_of(float logit) const { return (top_ - logit) * factor_; }
-  __device__ static std::uint32_t mass_of(float gap) {
-    return __float2uint_rn(flushing_exp2(-gap) * 0x1p32F);
-  }
-
-  bool from_probs_;
-  float top_, factor_;
-};
+constexpr Size kBlocksToFillAGpu = 512;
 
 // The sum that the kept tokens must pass to have the share p of `mass`.
 __device__ Amount nucleus_target(float p, Amount mass) {
@@ -116,7 +54,7 @@ struct Plan {
   Amount masses[kBins];
   std::uint32_t counts[kBins];
   Amount total, mass_above, count_above;
-  std::uint32_t low, high, listed;
+  std::uint32_t low, high, listed, finished_blocks;
   float top;
 };
 
@@ -127,6 +65,7 @@ struct alignas(8) Listed {
 
 struct LongRows {
   Maxima maxima;
+  int segments;   // of a row
   Plan* plans;    // null for short rows
   Listed* list;   // kMostListed for each row
   Amount* above;  // for each segment, the mass of the bins before `low`
@@ -139,117 +78,143 @@ __device__ int column_of(int first, int i) {
   return first + (i / N * kWarp + threadIdx.x % kWarp) * N + i % N;
 }
 
-template <class T>
-__device__ auto load_segment(View<const T> x, Size row, int first, int cols, float fill) {
+template <Reuse Expected, class T>
+__device__ auto load_segment(View<const T> x, const Request& request, Size row, int first) {
   const int col = column_of<T>(first, 0);
-  return load_packs<kPacks>(x.at(row, col), kWarp * kPackSize<T>, cols - col, fill);
+  return load_at_once<kOfLane / kPackSize<T>, Expected>(x.at(row, col), kWarp * kPackSize<T>,
+                                                        request.cols - col, request.nothing());
 }
 
+// By a whole block, once the row's histogram is complete.
+__device__ __noinline__ void make_plan(Plan& plan, std::uint32_t k, float p, bool joint) {
+  constexpr int kOwn = kBins / kThreads;
+  __shared__ Amount masses_before[kBins + 1];
+  __shared__ std::uint32_t counts_before[kBins + 1];
+  const int first = threadIdx.x * kOwn;
+  const auto accumulate = [&](const auto* bins, auto* before) {
+    const auto own = generate<kOwn>([&](int j) { return __ldcg(bins + first + j); });
+    Amount sum = 0;
+#pragma unroll
+    for (const Amount amount : own.items) sum += amount;
+    sum = sum_before_thread(sum);
+    if (first == 0) before[0] = 0;
+#pragma unroll
+    for (int j = 0; j < kOwn; ++j) before[first + j + 1] = sum += own[j];
+  };
+  accumulate(plan.masses, masses_before);
+  if (k != 0) accumulate(plan.counts, counts_before);
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+
+  // The bin in which the sum passes the target, or kBins.
+  const auto crossing = [](const auto* before, Amount target) {
+    std::uint32_t bin = 0;
+#pragma unroll
+    for (int step = kBins / 2; step > 0; step /= 2) bin += before[bin + step] <= target ? step : 0;
+    return before[kBins] <= target ? kBins : bin;
+  };
+  const std::uint32_t of_k = k != 0 ? crossing(counts_before, k - 1) : kBins;
+  // The top k have at least the mass of the bins before their last.
+  const Amount least = masses_before[joint ? kBins : of_k];
+  const std::uint32_t low =
+      min(of_k, p < 1 ? crossing(masses_before, nucleus_target(p, least)) : kBins);
+  plan.total = masses_before[kBins];
+  plan.mass_above = masses_before[low];
+  plan.count_above = k != 0 ? counts_before[low] : 0;
+  plan.low = low;
+  plan.high = (of_k < kBins ? of_k : low) + 1;
+}
+
+// The last block of a row to finish makes its plan.
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     histogram_kernel(View<const T> x, Request request, LongRows rows, unsigned blocks_in_row) {
-  constexpr int kWarps = kThreads / kWarp;
-  __shared__ std::uint32_t lows[kBins], highs[kBins], counts[kBins];
+  // Tokens past the last bin would queue there, so each lane has one more of its own for them.
+  constexpr int kSlots = kBins + kWarp;
+  __shared__ std::uint32_t lows[kSlots], highs[kBins], counts[kSlots];
   const Size row = (gridDim.x - 1 - blockIdx.x) / blocks_in_row;
-  const int part = blockIdx.x % blocks_in_row;
+  const int lane = threadIdx.x % kWarp;
+  const int step = blocks_in_row * kWarps * kSegment;
+  const int start = (blockIdx.x % blocks_in_row * kWarps + threadIdx.x / kWarp) * kSegment;
   Plan& plan = rows.plans[row];
   const float top = value_of(rows.maxima.of_row(row, kWarp));
-  if (part == 0 && threadIdx.x == 0) plan.top = top;
+  if (start == 0 && lane == 0) plan.top = top;
   const Weigher weigh(request, row, top);
-  const bool counts_tokens = request.k_of(row) != 0;
-  if (!counts_tokens && request.p_of(row) >= 1) return;
-  for (int bin = threadIdx.x; bin < kBins; bin += kThreads)
-    lows[bin] = highs[bin] = counts[bin] = 0;
+  const std::uint32_t k = request.k_of(row);
+  const float p = request.p_of(row);
+  for (int slot = threadIdx.x; slot < kSlots; slot += kThreads)
+    lows[slot] = highs[slot % kBins] = counts[slot] = 0;
   __syncthreads();
-  for (int segment = part * kWarps + threadIdx.x / kWarp; segment < rows.maxima.segments;
-       segment += blocks_in_row * kWarps) {
-    const auto packs =
-        load_segment(x, row, segment * rows.maxima.length, request.cols, weigh.nothing());
+  // A conversion costs as much as the exponential, so an addition finds the bin.
+  const auto slot_of = [&](float gap) {
+    const float sum = __fmaf_rd(gap, kBinsInBinade, 0x1p23F);
+    return min(__float_as_uint(sum) - __float_as_uint(0x1p23F), kBins + lane);
+  };
+  for (int first = start; first < request.cols && (k != 0 || p < 1); first += step) {
+    const auto packs = load_segment<Reuse::possible>(x, request, row, first);
     // Carries are rare, and a branch on each would wait for one addition before the next.
     std::uint32_t carries = 0;
-    weigh.for_each(packs, [&](int i, std::uint32_t bin, std::uint32_t mass) {
-      // Tokens with no mass all have the last bin, where they would queue.
-      if (atomicAdd(&lows[mass != 0 ? bin : threadIdx.x], mass) > ~mass) carries |= 1U << i;
-    });
+    const auto add_mass = [&](int, float gap, std::uint32_t mass) {
+      asm("{ .reg .u32 sum; add.cc.u32 sum, %1, %2; addc.u32 %0, %0, %0; }"
+          : "+r"(carries)
+          : "r"(atomicAdd(&lows[slot_of(gap)], mass)), "r"(mass));
+    };
+    if (k == 0) {
+      weigh.for_each(packs, add_mass);
+    } else {
+      weigh.for_each(packs, [&](int i, float gap, std::uint32_t mass) {
+        add_mass(i, gap, mass);
+        atomicAdd(&counts[slot_of(gap)], min(mass, 1U));
+      });
+    }
     for (; carries != 0; carries &= carries - 1) {
-      const int col = column_of<T>(segment * rows.maxima.length, __ffs(carries) - 1);
+      const int col = column_of<T>(first, kOfLane - __ffs(carries));
       atomicAdd(&highs[weigh(*x.at(row, col)).key >> kBitsInBin], 1);
     }
-    if (!counts_tokens) continue;
-    weigh.for_each(packs, [&](int, std::uint32_t bin, std::uint32_t mass) {
-      if (mass != 0) atomicAdd(&counts[bin], 1);
-    });
   }
   __syncthreads();
-  for (int bin = threadIdx.x; bin < kBins; bin += kThreads) {
-    if (const Amount mass = Amount{highs[bin]} << 32 | lows[bin]; mass != 0)
+  for (int slot = threadIdx.x; slot < kSlots; slot += kThreads) {
+    const int bin = min(slot, kBins - 1);
+    if (const Amount mass = Amount{slot < kBins ? highs[bin] : 0} << 32 | lows[slot]; mass != 0)
       atomicAdd(&plan.masses[bin], mass);
-    if (counts[bin] != 0) atomicAdd(&plan.counts[bin], counts[bin]);
+    if (counts[slot] != 0) atomicAdd(&plan.counts[bin], counts[slot]);
   }
-}
-
-__global__ void __launch_bounds__(kThreads) plan_kernel(Request request, Plan* plans) {
-  constexpr int kOwn = kBins / kThreads;
-  Plan& plan = plans[blockIdx.x];
-  const auto masses =
-      generate<kOwn>([&](int j) { return plan.masses[j * kThreads + threadIdx.x]; });
-  const auto counts =
-      generate<kOwn>([&](int j) -> Amount { return plan.counts[j * kThreads + threadIdx.x]; });
-  const auto crossing = [](const auto& amounts, Amount target) {
-    return find_crossing(kBinBits, target, [&](auto add) {
-#pragma unroll
-      for (int j = 0; j < kOwn; ++j) add(j * kThreads + threadIdx.x, amounts[j]);
-    });
-  };
-  const auto sum_before = [](const auto& amounts, std::uint32_t end) {
-    return sum_over_block([&](auto add) {
-#pragma unroll
-      for (int j = 0; j < kOwn; ++j) add(j * kThreads + threadIdx.x < end ? amounts[j] : 0);
-    });
-  };
-  const std::uint32_t k = request.k_of(blockIdx.x);
-  const float p = request.p_of(blockIdx.x);
-  const Amount total = sum_before(masses, kBins);
-  const std::uint32_t of_k = k != 0 ? crossing(counts, k - 1).key : kNoCrossing;
-  // The top k have at least the mass of the bins before their last.
-  const Amount least = request.joint || of_k == kNoCrossing ? total : sum_before(masses, of_k);
-  const std::uint32_t of_p = p < 1 ? crossing(masses, nucleus_target(p, least)).key : kNoCrossing;
-  const std::uint32_t low = min(min(of_k, of_p), kBins);
-  const Amount mass_above = sum_before(masses, low);
-  const Amount count_above = k != 0 ? sum_before(counts, low) : 0;
-  if (threadIdx.x != 0) return;
-  plan.total = total;
-  plan.mass_above = mass_above;
-  plan.count_above = count_above;
-  plan.low = low;
-  plan.high = (of_k != kNoCrossing ? of_k : low) + 1;
+  const Counter finished = from_first_thread([&] {
+    Counter earlier;
+    asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                 : "=r"(earlier)
+                 : "l"(&plan.finished_blocks)
+                 : "memory");
+    return earlier + 1;
+  });
+  if (finished == blocks_in_row) make_plan(plan, k, p, request.joint);
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kListThreads)
     list_kernel(View<const T> x, Request request, LongRows rows, Size segments,
                 Divisor by_segments) {
-  const Size index = (Size{blockIdx.x} * kThreads + threadIdx.x) / kWarp;
+  const Size index = (Size{blockIdx.x} * kListThreads + threadIdx.x) / kWarp;
   if (index >= segments) return;
   const auto [row, segment] = by_segments.divide(index);
-  const int first = static_cast<int>(segment) * rows.maxima.length;
-  const auto packs = load_segment(x, row, first, request.cols, request.from_probs ? 0 : -kInfinity);
+  const int first = static_cast<int>(segment) * kSegment;
+  const auto packs = load_segment<Reuse::none>(x, request, row, first);
   Plan& plan = rows.plans[row];
   const Weigher weigh(request, row, plan.top);
-  const std::uint32_t low = plan.low;
-  const std::uint32_t high = plan.high;
+  const auto gap_at = [](std::uint32_t bin) {
+    return bin < kBins ? bin * (1 / kBinsInBinade) : kWeightlessGap;
+  };
+  const float low = gap_at(plan.low);
+  const float high = gap_at(plan.high);
   Amount above = 0;
   std::uint32_t in_doubt = 0;
-  weigh.for_each(packs, [&](int i, std::uint32_t bin, std::uint32_t mass) {
-    if (bin < low) above += mass;
-    if (bin - low < high - low && mass != 0) in_doubt |= 1U << i;
+  weigh.for_each(packs, [&](int i, float gap, std::uint32_t mass) {
+    above += gap < low ? mass : 0;
+    if (!(gap < low) && gap < high) in_doubt |= 1U << i;
   });
-  const int lane = threadIdx.x % kWarp;
   std::uint32_t place = in_doubt != 0 ? atomicAdd(&plan.listed, __popc(in_doubt)) : 0;
-#pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2)
-    above += __shfl_xor_sync(kAllLanes, above, distance);
-  if (lane == 0) rows.above[index] = above;
+  above = sum_over_warp(above);
+  if (threadIdx.x % kWarp == 0) rows.above[index] = above;
   for (; in_doubt != 0 && place < kMostListed; in_doubt &= in_doubt - 1) {
     const int col = column_of<T>(first, __ffs(in_doubt) - 1);
     rows.list[row * kMostListed + place++] = {col, static_cast<float>(*x.at(row, col))};
@@ -289,17 +254,22 @@ __global__ void __launch_bounds__(kThreads)
   // The searches below would wait for one line after another.
   if (is_listed && threadIdx.x * kInLine < count)
     prefetch(rows.list + row * kMostListed + threadIdx.x * kInLine);
-  if (is_listed && threadIdx.x * kInLine < rows.maxima.segments)
-    prefetch(rows.above + row * rows.maxima.segments + threadIdx.x * kInLine);
+  if (is_listed && threadIdx.x * kInLine < rows.segments)
+    prefetch(rows.above + row * rows.segments + threadIdx.x * kInLine);
   const Amount mass_above = is_listed ? plan->mass_above : 0;
   const std::uint32_t first_key = is_listed ? plan->low << kBitsInBin : 0;
-  const int key_bits = is_listed ? kBitsInBin + bits_for(plan->high - plan->low) : 32;
+  // A key was a float, so one of over 24 bits ends in zeros.
+  const int zeros = max(8 - __clz(first_key), 0);
+  const int key_bits = is_listed ? kBitsInBin + bits_for(plan->high - plan->low) - zeros : 32;
   const auto last_key = [&](bool by_count, Amount target) {
     const Crossing found = find_crossing(key_bits, target, [&](auto add) {
-      for_each_token(
-          [&](int, Token t) { add(t.key - first_key, by_count ? min(t.mass, 1U) : t.mass); });
+      for_each_token([&](int, Token t) {
+        add((t.key - first_key) >> zeros, by_count ? min(t.mass, 1U) : t.mass);
+      });
     });
-    return found.key == kNoCrossing ? kNoCrossing : first_key + found.key;
+    // The last key of all stands for any that saturated.
+    return found.key == kNoCrossing ? kNoCrossing
+                                    : first_key + (found.key << zeros) + ((1U << zeros) - 1);
   };
   const auto mass_up_to = [&](std::uint32_t limit) {
     return mass_above + sum_over_block([&](auto add) {
@@ -318,8 +288,8 @@ __global__ void __launch_bounds__(kThreads)
   }
 
   // With no filter there was no histogram, so the segments alone tell the mass above.
-  const int segments = is_listed ? rows.maxima.segments : 0;
-  const int shift = is_listed ? bits_for(rows.maxima.length) : 0;
+  const int segments = is_listed ? rows.segments : 0;
+  const int shift = is_listed ? bits_for(kSegment) : 0;
   const auto kept = [&](auto add) {
     for (int segment = threadIdx.x; segment < segments; segment += blockDim.x)
       add(segment, rows.above[row * segments + segment]);
@@ -329,22 +299,27 @@ __global__ void __launch_bounds__(kThreads)
       sum_over_block([&](auto add) { kept([&](int, Amount amount) { add(amount); }); });
   const Amount target =
       min(__double2ull_rd(request.uniform_of(row) * static_cast<double>(mass)), mass - 1);
-  Crossing found = find_crossing(bits_for(is_listed ? segments : count), target, kept);
-  if (is_listed && found.key != kNoCrossing) {
-    const int first = found.key << shift;
-    const int length = min(rows.maxima.length, request.cols - first);
-    const int each = rows.maxima.length / blockDim.x;
-    const int own = threadIdx.x * each;
-    found.key = first + find_crossing(shift, target - found.before, [&](auto add) {
-#pragma unroll 1
-                          for (int col = own; col < min(own + each, length); ++col) {
-                            const Token t = weigh(x.at(row, first + col));
-                            add(col, t.key <= limit ? t.mass : 0);
-                          }
-                        }).key;
+  const Crossing found = find_crossing(bits_for(is_listed ? segments : count), target, kept);
+  if (!is_listed || found.key == kNoCrossing) {
+    // A row with no mass gives −1.
+    if (threadIdx.x == 0) token[row] = found.key;
+    return;
   }
-  // A row with no mass gives −1.
-  if (threadIdx.x == 0) token[row] = found.key;
+  constexpr int kOwn = kSegment / kThreads;
+  const int first = found.key * kSegment + threadIdx.x * kOwn;
+  const auto values =
+      generate<kOwn>([&](int j) { return x.at(row, min(first + j, request.cols - 1)); });
+  Amount sum = 0;
+  const auto through = generate<kOwn>([&](int j) {
+    const Token t = weigh(values[j]);
+    return sum += first + j < request.cols && t.key <= limit ? t.mass : 0;
+  });
+  // It wraps around in the threads after the one that has the token.
+  const Amount rest = target - found.before - sum_before_thread(sum);
+  int col = first;
+#pragma unroll
+  for (const Amount amount : through.items) col += amount <= rest ? 1 : 0;
+  if (rest < sum) token[row] = col;
 }
 
 void sample(const kassay_sample_args& args, Call& call) {
@@ -364,9 +339,9 @@ void sample(const kassay_sample_args& args, Call& call) {
                         static_cast<int>(x.cols),
                         args.from_probs != 0,
                         args.joint != 0};
-  LongRows rows{segments_of(x, kSegmentBytes)};
+  LongRows rows{segments_of(x, kBytesOfMaximum), static_cast<int>(ceil_div(x.cols, kSegment))};
   const bool is_long = x.cols > kLongestShortRow && x.rows > 0;
-  const Size segments = x.rows * rows.maxima.segments;
+  const Size segments = x.rows * rows.segments;
   const Size words_of_plans = x.rows * sizeof(Plan) / 4;
   if (is_long) {
     claim_maxima(call, x, rows.maxima);
@@ -377,14 +352,13 @@ void sample(const kassay_sample_args& args, Call& call) {
   if (!call.ready()) return;
   if (is_long) {
     find_maxima(call, x, rows.maxima, Reuse::possible, rows.plans, words_of_plans);
-    const Size blocks_in_row = std::min(ceil_div(rows.maxima.segments, kThreads / kWarp),
-                                        ceil_div(kBlocksToFillAGpu, x.rows));
+    const Size blocks_in_row =
+        std::min(ceil_div(rows.segments, kWarps), ceil_div(kBlocksToFillAGpu, x.rows));
     with_storage(call, [&]<class T>() {
       call.launch(histogram_kernel<T>, {x.rows * blocks_in_row, kThreads}, x, request, rows,
                   blocks_in_row);
-      call.launch(plan_kernel, {x.rows, kThreads}, request, rows.plans);
-      call.launch(list_kernel<T>, {ceil_div(segments * kWarp, kThreads), kThreads}, x, request,
-                  rows, segments, Divisor(rows.maxima.segments));
+      call.launch(list_kernel<T>, {ceil_div(segments * kWarp, kListThreads), kListThreads}, x,
+                  request, rows, segments, Divisor(rows.segments));
     });
   }
   call.launch(draw_kernel, {x.rows, lanes_for(std::max<Size>(x.cols / 8, kWarp), kThreads)}, x,
