@@ -1,32 +1,16 @@
 // rms_norm on the row skeleton: one read of x, one reduction over registers, one write.
 //
+// Device code: cuda/norm/forward.cuh
 // Reference: reference/norm/rms_norm.hpp
 // Contract: contracts/ops/norm/rms_norm.cpp
 // Check: kassay check rms_norm
 
-#include "cuda/norm/rms.cuh"
+#include "cuda/norm/forward.cuh"
 #include "cuda/skeleton/row_reduce.cuh"
 #include "kassay/kernels/norm.h"
 
 namespace kassay::cuda {
 namespace {
-
-template <class T>
-struct RmsNorm {
-  static constexpr int kHeldElements = RmsTuning<T>::kHeldElements;
-  static constexpr int kMostThreads = RmsTuning<T>::kMostThreads;
-  static constexpr int kPieceElements = RmsTuning<T>::kPieceElements;
-
-  View<const T> x;
-  RmsScaling<T> scale;
-
-  template <class Row>
-  __device__ void operator()(const Row& row) const {
-    const auto values = row.load(x);
-    row.expect(scale.gamma);
-    scale(row, values);
-  }
-};
 
 void rms_norm(const kassay_rms_norm_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny});

@@ -12,7 +12,7 @@ inline float validated_eps(double eps) {
 
 template <class Row, class Sequence>
 __device__ float row_mean(const Row& row, const Sequence& x) {
-  return row.sum(x) / static_cast<float>(row.cols());
+  return row.sum(x) / static_cast<float>(row.width());
 }
 
 template <class Row>

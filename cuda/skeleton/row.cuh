@@ -71,6 +71,12 @@ class Row {
     }
   }
 
+  // True in one thread of the team.
+  __device__ static bool leads() { return threadIdx.x == 0; }
+
+  // One element of a loaded row.
+  __device__ float element(View<const T> view, Size col) const { return *view.at(index_, col); }
+
   // A statistic of the whole row. own() gives up to two floats for this piece, and merge(pieces)
   // the row's from theirs. Stages count the statistics that must be known first.
   template <int Stage = 1, class Own, class Merge>

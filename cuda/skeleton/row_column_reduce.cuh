@@ -7,7 +7,8 @@
 //
 // The sums are in registers, or for rows up to twice as long in shared memory. Longer rows are
 // split: one launch leaves each piece's summary, and in the next a block keeps to one piece's
-// columns.
+// columns. On Hopper, rows of over 4096 columns go to sm90/rows.cuh while it can
+// hold them.
 //
 // Limit: occupancy is 25% at 8192 columns, and split rows are read twice from memory.
 #pragma once
@@ -130,6 +131,15 @@ namespace row_column_detail {
 constexpr unsigned kBlockThreads = 256;
 // An H100's count. It is a constant so that the order of summation is the same on any device.
 constexpr Size kMultiprocessors = 132;
+constexpr Size kLongestBeforeClusters = 4096;
+
+// How many groups take the rows in turn, when `resident` run at once. A few would each add so many
+// rows that they passed the contracts' longest chain.
+inline Size groups_for(Size rows, Size resident) {
+  const Size most_rows = 256 + rows / 128;
+  return std::clamp<Size>(rows, 1,
+                          resident * std::max<Size>(ceil_div(rows, resident * most_rows), 1));
+}
 
 // Each is null when its output is absent.
 struct PartialSums {
@@ -258,7 +268,7 @@ struct Job {
     Split split(shape, Op::kPieceElements);
     split.summaries =
         reinterpret_cast<Summary*>(call.scratch(kWriting * kSummaryWords * split.pieces()));
-    const Size groups = std::max<Size>(std::min(kResident / split.count, shape.rows), 1);
+    const Size groups = groups_for(shape.rows, std::max<Size>(kResident / split.count, 1));
     run(groups, [&](const PartialSums& partials) {
       const Launch each_piece{split.pieces(), kPieceThreads};
       if (op.has_stage(0)) call.launch(summary_kernel<Op, T, false, 0>, each_piece, op, split);
@@ -286,6 +296,9 @@ void run_rows_and_columns(Call& call, std::initializer_list<Tensor> packed, cons
     const Job<Op<T>, T> job{call,      Op<T>{fields...}, *packed.begin(),
                             first,     second,           in_whole_packs(packed, kPackBytes),
                             accumulate};
+    if (job.shape.cols > kLongestBeforeClusters && is_hopper() &&
+        sm90::try_rows<Op>(call, job.op, {job.shape, job.aligned, first, second, accumulate}))
+      return;
     const RowPlan<Op<T>, T> plan(job.shape.cols, kBlockThreads);
     if (plan.packs != kStreamed) return job.in_registers(plan);
     if (!job.in_shared_memory()) job.in_pieces();

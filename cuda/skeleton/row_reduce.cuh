@@ -6,13 +6,19 @@
 //   kMostThreads    the largest team; longer rows than the two allow are streamed
 //   kLongestShortRow   in packs, if not 32
 //   kPieceElements  that a thread holds of a piece. With it, longer rows are split and not streamed
+//   kFixedPieces    if it is there, no other kernel may split a row in another way
+//   kSumsColumns    if it is there, the op is one of row_column_reduce.cuh
 //   kOnlyHeld       if it is there, the op is never given a longer row
+// An op that lists its operands, as row_listed.cuh says, also runs short rows off alignment on
+// row_tiles.cuh. If it has pieces too, Hopper runs its long rows on sm90/rows.cuh.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
 #include "cuda/skeleton/row_pieces.cuh"
+#include "cuda/skeleton/row_tiles.cuh"
+#include "cuda/skeleton/sm90/rows.hpp"
 
 namespace kassay::cuda {
 
@@ -20,6 +26,8 @@ namespace kassay::cuda {
 inline constexpr int kShortRowPacks = 2;
 // For a length just past a power of two, which would otherwise leave half of the lanes idle.
 inline constexpr int kBetweenPacks = 3;
+
+inline constexpr unsigned kRowBlockThreads = 128;
 
 template <int Packs, bool Aligned>
 struct RowVariant {};
@@ -94,24 +102,44 @@ __global__ void __launch_bounds__(Op::kMostThreads)
                             Aligned ? 0 : ahead));
 }
 
+// A block that is half of a multiprocessor or more hides too few of its waits, and sooner when its
+// rows cannot lie end to end in whole packs. With fixed pieces, a held row keeps its order.
+template <class Op, class T>
+bool prefers_cluster(Size cols, bool is_held) {
+  if (requires { Op::kFixedPieces; }) return !is_held;
+  return cols > (cols % kPackSize<T> == 0 ? 8192 : 4096);
+}
+
 // `packed` lists the operands that are read or written in packs; the first gives the shape.
 template <template <class> class Op, class... Fields>
 void run_rows(Call& call, std::initializer_list<Tensor> packed, const Fields&... fields) {
-  constexpr unsigned kBlockThreads = 128;
   const Tensor& shape = *packed.begin();
+  const bool aligned = in_whole_packs(packed, kPackBytes);
   with_storage(call, [&]<class T>() {
-    const RowPlan<Op<T>, T> plan(shape.cols, kBlockThreads);
+    const Op<T> op{fields...};
+    const RowPlan<Op<T>, T> plan(shape.cols, kRowBlockThreads);
+    if constexpr (ListsOperands<Op<T>>) {
+      const bool is_held = plan.packs != kStreamed;
+      // A row of one pack would leave half of a thread's work idle.
+      if (is_held && (!aligned || shape.cols == kPackSize<T>) &&
+          try_tiles<T>(call, op, packed, plan.team))
+        return;
+      if constexpr (RowPlan<Op<T>, T>::kSplits) {
+        if (prefers_cluster<Op<T>, T>(shape.cols, is_held) && is_hopper() &&
+            sm90::try_rows<Op>(call, op, {shape, aligned}))
+          return;
+      }
+    }
     if constexpr (RowPlan<Op<T>, T>::kSplits) {
-      if (plan.packs == kStreamed) return run_pieces<T>(call, Op<T>{fields...}, packed);
+      if (plan.packs == kStreamed) return run_pieces<T>(call, op, packed);
     }
     if (!call.ready() || shape.cols == 0) return;
-    const bool aligned = in_whole_packs(packed, kPackBytes);
     const auto kernel =
         plan.kernel(aligned, []<int Packs, bool Aligned>(RowVariant<Packs, Aligned>) {
           return row_kernel<Op<T>, T, Packs, Aligned>;
         });
-    call.launch(kernel, plan.launch(ceil_div(shape.rows, plan.teams), aligned), Op<T>{fields...},
-                shape.rows, shape.cols, kPrefetchedElements<T> / shape.cols);
+    call.launch(kernel, plan.launch(ceil_div(shape.rows, plan.teams), aligned), op, shape.rows,
+                shape.cols, kPrefetchedElements<T> / shape.cols);
   });
 }
 

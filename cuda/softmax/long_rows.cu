@@ -14,7 +14,7 @@
 
 #include "cuda/common/large_shared.hpp"
 #include "cuda/common/team.cuh"
-#include "cuda/softmax/cuts.cuh"
+#include "cuda/skeleton/row_cuts.cuh"
 #include "cuda/softmax/problem.cuh"
 
 namespace kassay::cuda {

@@ -84,9 +84,14 @@ struct SoftmaxProblem {
   }
 };
 
-// For rows too long for registers to hold well: those that fit shared memory, and the others.
+// For rows that registers do not hold well: those that fit shared memory, and the others.
 bool can_stage(const Tensor& x);
 void run_staged(const Call& call, const SoftmaxOperands& operands);
 void run_long_rows(Call& call, const SoftmaxOperands& operands);
+
+namespace sm90 {
+// For those that fit the shared memory of a cluster. False if it leaves the call to the others.
+bool try_staged(Call& call, const SoftmaxOperands& operands);
+}  // namespace sm90
 
 }  // namespace kassay::cuda

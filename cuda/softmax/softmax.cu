@@ -1,6 +1,6 @@
-// Softmax, cross-entropy and softmax's backward on the row skeleton. In a row that fits the
-// registers the exponentials replace x, so each is computed once. Longer rows go to staged.cu and
-// long_rows.cu.
+// Softmax, cross-entropy and softmax's backward on the row skeleton, as rows.cuh has them. In a row
+// that fits the registers the exponentials replace x, so each is computed once. Longer rows go to
+// staged.cu, sm90/rows.cu and long_rows.cu.
 //
 // References: reference/softmax/cross_entropy.hpp, softmax.hpp
 // Contract: contracts/ops/softmax/softmax.cpp
@@ -9,68 +9,11 @@
 #include <cmath>
 
 #include "cuda/skeleton/row_reduce.cuh"
-#include "cuda/softmax/problem.cuh"
+#include "cuda/softmax/rows.cuh"
 #include "kassay/kernels/softmax.h"
 
 namespace kassay::cuda {
 namespace {
-
-constexpr int kLongestHeldRow = 12288;
-
-template <class T>
-struct Softmax {
-  static constexpr int kHeldElements = 32;
-  // In a larger team nothing would overlap its loads and stores.
-  static constexpr int kMostThreads = kLongestHeldRow / kHeldElements;
-  static constexpr Size kLongestShortRow = 64;
-  static constexpr bool kOnlyHeld = true;
-
-  SoftmaxProblem<T> p;
-
-  template <class Row>
-  __device__ void operator()(const Row& row) const {
-    static_assert(Row::kHeld == kOnlyHeld);
-    const Size live = p.live_columns(row.index(), row.cols());
-    const auto logits = row.load_prefix(p.x, live, -kInfinity);
-    const bool scores = p.loss && threadIdx.x == 0 && live > 0;
-    const Size label = scores ? p.label(row.index(), live) : live;
-    const float chosen = label < live ? static_cast<float>(*p.x.at(row.index(), label)) : 0.0F;
-    // In place, another lane of this warp is about to write over that logit.
-    __syncwarp();
-
-    const float largest = row.max(logits);
-    const float sum = p.smoothing != 0.0F ? row.sum(logits) : 0.0F;
-    const auto powers = row.keep(each(p.below(largest), logits));
-    const float total = row.sum(powers);
-    if (scores) p.loss[row.index()] = p.loss_of(label < live, chosen, largest, total, sum);
-    const float inverse = p.inverse_of(total);
-    if (p.y) row.store(p.y, each([=](float power) { return power * inverse; }, powers));
-  }
-};
-
-template <class T>
-struct SoftmaxBackward {
-  static constexpr int kHeldElements = 16;
-  static constexpr int kMostThreads = 1024;
-  static constexpr int kPieceElements = 16;
-
-  View<const T> y, dy;
-  View<T> dx;
-  float scale;
-  bool accumulate;
-
-  template <class Row>
-  __device__ void operator()(const Row& row) const {
-    const auto probabilities = row.load(y);
-    const auto upstream = row.load(dy);
-    const float dot =
-        row.totals(each([](float p, float d) { return p * d; }, probabilities, upstream))[0];
-    row.store(dx,
-              each([=, scale = scale](float p, float d) { return p * ((d - dot) * scale); },
-                   probabilities, upstream),
-              accumulate);
-  }
-};
 
 float validated_scale(double scale, double factor) {
   const auto product = static_cast<float>(static_cast<float>(scale) * factor);
@@ -79,9 +22,20 @@ float validated_scale(double scale, double factor) {
   return product;
 }
 
+// Shared memory is quicker for rows that cannot lie end to end in whole packs, and for halves that
+// leave some of a warp's registers idle.
+bool suits_registers(const Tensor& x) {
+  constexpr Size kWarpColumns = kWarp * Softmax<float>::kHeldElements;
+  const bool is_odd = x.cols * x.element_bytes % kPackBytes != 0;
+  if (x.element_bytes == 4) return x.cols <= (is_odd ? 2 * kWarpColumns : kLongestHeldRow);
+  if (is_odd) return x.cols <= kWarpColumns * 3 / 4;
+  return x.cols <= (x.cols % kWarpColumns == 0 ? 8 * kWarpColumns : kWarpColumns);
+}
+
 void run_softmax(Call& call, const SoftmaxOperands& operands) {
   const Tensor& x = operands.x;
-  if (x.cols <= kLongestHeldRow) return run_rows<Softmax>(call, {x, operands.y}, operands);
+  if (suits_registers(x)) return run_rows<Softmax>(call, {x, operands.y}, operands);
+  if (is_hopper() && sm90::try_staged(call, operands)) return;
   if (!can_stage(x)) return run_long_rows(call, operands);
   if (call.ready()) run_staged(call, operands);
 }
