@@ -1,8 +1,9 @@
 // A warp scans a run of four or eight packs to a lane, which may be several short rows, and up to
-// eight warps make a tile. A longer row takes one pass too: each tile publishes its sum, and the
-// last of every 128 that of its group. A tile adds up the groups before it and the tiles before it
-// in its own, always in the same order. Blocks that wait load nothing, so tiles wait in shared
-// memory, which holds more of them than registers do, and each block first asks L2 for a later one.
+// eight warps make a tile.
+//
+// A longer row is read from memory once too. A block publishes the sum of one tile, and then scans
+// an earlier one, which L2 still holds. So the sums that it needs are there, and it seldom waits.
+// They are those of groups of 128 tiles, and of the tiles since, always added in the same order.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
@@ -13,6 +14,7 @@
 #include "cuda/common/any_layout.cuh"
 #include "cuda/common/feed.cuh"
 #include "cuda/common/team.cuh"
+#include "cuda/select/maxima.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -22,7 +24,8 @@ constexpr int kFewPacks = 4;
 constexpr int kManyPacks = 8;
 constexpr int kWarps = 8;
 constexpr int kGroup = 128;
-constexpr int kTilesAhead = 32;
+// From the tile that a block scans to the one that it sums. From 64 to 192 measured alike.
+constexpr Size kTilesAhead = 96;
 
 // A sum with a mark that it is there. One word needs no fence.
 using Cell = unsigned long long;
@@ -62,8 +65,10 @@ __device__ float sum_of_cells(const Cell* cells, Size count) {
 
 struct LongRows {
   Size tiles;  // of a row
+  Size ahead;
   Divisor by_tiles;
-  Cell* cells;  // a counter; then for each row, its tiles' and its groups'
+  bool in_place;  // so that a tile's sum must also order its reading before its writing
+  Cell* cells;    // a counter; then for each row, its tiles' and its groups'
 
   [[nodiscard]] __host__ __device__ Size cells_of_row() const { return tiles + tiles / kGroup; }
 
@@ -75,17 +80,23 @@ struct LongRows {
     return ticket;
   }
 
-  __device__ float sum_before(Size row, Size tile, float own) const {
-    __shared__ float parts[2];
-    Cell* const of_tiles = cells + 1 + row * cells_of_row();
+  __device__ Cell* cells_of(Size row) const { return cells + 1 + row * cells_of_row(); }
+
+  // The first tile of a group publishes the sum of the group before, for those of the next.
+  __device__ float sum_before(Size row, Size tile) const {
+    __shared__ float parts[3];
+    Cell* const of_tiles = cells_of(row);
+    Cell* const of_groups = of_tiles + tiles;
     const int warp = threadIdx.x / kWarp;
-    const int in_group = tile % kGroup;
-    if (threadIdx.x == 0) publish(of_tiles + tile, own);
-    if (warp < 2) {
-      const float sum = sum_of_cells(warp == 0 ? of_tiles + tile - in_group : of_tiles + tiles,
-                                     warp == 0 ? in_group : tile / kGroup);
-      if (threadIdx.x == 0 && in_group == kGroup - 1)
-        publish(of_tiles + tiles + tile / kGroup, sum + own);
+    const Size groups = max(tile / kGroup - 1, Size{0});
+    if (warp < 3) {
+      // The third warp waits for the tile's own sum: in place, it must have been read by now.
+      const Size first = warp == 0 ? groups * kGroup : warp == 1 ? tiles : tile;
+      const float sum = sum_of_cells(of_tiles + first, warp == 0   ? tile - first
+                                                       : warp == 1 ? groups
+                                                                   : 1);
+      if (threadIdx.x == 0 && tile > 0 && tile % kGroup == 0) publish(of_groups + groups, sum);
+      if (warp == 2 && in_place) __threadfence();
       if (threadIdx.x % kWarp == 0) parts[warp] = sum;
     }
     __syncthreads();
@@ -98,21 +109,44 @@ __global__ void __launch_bounds__(kWarps* kWarp) clear_kernel(Cell* cells, Size 
     cells[index] = 0;
 }
 
+// By the whole block.
+template <bool Aligned, class T>
+__device__ void publish_tile(View<const T> x, Size rows, Size cols, const LongRows& long_rows,
+                             Size index) {
+  constexpr int N = kPackSize<T>;
+  constexpr int kStep = kWarps * kWarp * N;
+  const auto [row, tile] = long_rows.by_tiles.divide(index);
+  if (row >= rows) return;
+  const Size col = tile * kManyPacks * kStep + threadIdx.x * N;
+  const int count = pack_count<kManyPacks * kStep>(cols - col);
+  const T* const from = anchored(x.at(row, col));
+  const auto packs = Aligned ? generate<kManyPacks>([&](int k) {
+    return Pack<T, N, true>(from + k * kStep, count - k * kStep);
+  })
+                             : load_at_once<kManyPacks, Reuse::possible>(from, kStep, count, 0);
+  const auto sums = generate<kManyPacks>([&](int k) { return fold<N>(Plus{}, packs[k]); });
+  const float sum = Team().reduce(Plus{}, Floats<1>{fold<kManyPacks>(Plus{}, sums)})[0];
+  if (threadIdx.x != 0) return;
+  if (long_rows.in_place) __threadfence();
+  publish(long_rows.cells_of(row) + tile, sum);
+}
+
 // A lane has `Packs`, and a row 2^row_bits of those of a run.
 template <class T, bool Aligned, int Packs>
-__global__ void __launch_bounds__(kWarps* kWarp, Aligned ? 6 : 3)
+__global__ void __launch_bounds__(kWarps* kWarp, !Aligned             ? 3
+                                                 : Packs == kFewPacks ? 6
+                                                                      : 4)
     cumsum_kernel(View<const T> x, View<T> y, Size rows, Size cols, int row_bits,
                   LongRows long_rows) {
   constexpr int N = kPackSize<T>;
   constexpr int kRun = Packs * kWarp * N;
-  if (long_rows.tiles > 1) {
-    const auto [row, tile] = long_rows.by_tiles.divide(Size{blockIdx.x} + kTilesAhead);
-    const Size col = tile * kWarps * kRun + threadIdx.x * Packs * N;
-    if (row < rows && col < cols) prefetch(x.at(row, col));
-  }
-  const auto [team, tile] = long_rows.tiles > 1
-                                ? long_rows.by_tiles.divide(long_rows.take_tile())
-                                : Divisor::Result{Size{blockIdx.x} * blockDim.y + threadIdx.y, 0};
+  const bool is_long = Packs == kManyPacks && long_rows.tiles > 1;
+  const Size ticket = is_long ? long_rows.take_tile() : 0;
+  // The first blocks have nothing to scan, and the last nothing to sum.
+  const auto [team, tile] =
+      !is_long                   ? Divisor::Result{Size{blockIdx.x} * blockDim.y + threadIdx.y, 0}
+      : ticket < long_rows.ahead ? Divisor::Result{rows, 0}
+                                 : long_rows.by_tiles.divide(ticket - long_rows.ahead);
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
   const int warps = blockDim.x / kWarp;
@@ -136,13 +170,17 @@ __global__ void __launch_bounds__(kWarps* kWarp, Aligned ? 6 : 3)
   if constexpr (Aligned) {
 #pragma unroll
     for (int k = 0; k < Packs; ++k) start_copy(held + k * kWarp, source(k), count_of(k) > 0);
-    finish_copies();
   } else {
     const auto packs =
         generate<Packs>([&](int k) { return Pack<T, N, false>(source(k), count_of(k)); });
 #pragma unroll
     for (int k = 0; k < Packs; ++k) held[k * kWarp] = Words<T, N>::round(packs[k]);
   }
+  if (is_long) {
+    publish_tile<Aligned>(x, rows, cols, long_rows, ticket);
+  }
+  finish_copies();
+  if (is_long && team >= rows) return;
   const auto pack_of = [&](int k) { return Pack<T, N, true>(held[k * kWarp]); };
 
   // What comes before each of the lane's packs, within its row and the warp's run.
@@ -166,13 +204,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, Aligned ? 6 : 3)
     float* const own = of_warps + threadIdx.y * warps;
     if (lane == 0) own[warp] = total;
     __syncthreads();
-    total = 0;
 #pragma unroll
-    for (int other = 0; other < kWarps; ++other) {
-      if (other == warp) base = total;
-      if (other < warps) total += own[other];
+    for (int other = 0; other + 1 < kWarps; ++other) {
+      if (other < warp) base += own[other];
     }
-    if (long_rows.tiles > 1) base += long_rows.sum_before(row, tile, total);
+    if (is_long) base += long_rows.sum_before(row, tile);
   }
 
   T* const to = anchored(y.at(row, first));
@@ -190,7 +226,7 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
   const Size packs_of_row = ceil_div(x.cols * x.element_bytes, kPackBytes);
-  // Short runs stream best. Tiles that wait, and rows that are never aligned, need more in flight.
+  // Short runs stream best. Long rows, and rows that are never aligned, need more in flight.
   const bool is_short =
       packs_of_row <= kWarps * kWarp * kFewPacks && x.cols * x.element_bytes % kPackBytes == 0;
   const int packs = is_short ? kFewPacks : kManyPacks;
@@ -198,7 +234,8 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
   const auto warps =
       static_cast<unsigned>(std::clamp<Size>(ceil_div(packs_of_row, run), 1, kWarps));
   const Size tiles = ceil_div(packs_of_row, warps * run);
-  LongRows long_rows{tiles, Divisor(tiles)};
+  LongRows long_rows{tiles, tiles > 1 ? std::min(x.rows * tiles, kTilesAhead) : 0, Divisor(tiles),
+                     x.data == y.data};
   const Size cells = tiles > 1 ? 1 + x.rows * long_rows.cells_of_row() : 0;
   long_rows.cells = reinterpret_cast<Cell*>(call.scratch(2 * cells));
   if (!call.ready()) return;
@@ -212,8 +249,8 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
         is_short
             ? (aligned ? cumsum_kernel<T, true, kFewPacks> : cumsum_kernel<T, false, kFewPacks>)
             : (aligned ? cumsum_kernel<T, true, kManyPacks> : cumsum_kernel<T, false, kManyPacks>),
-        {ceil_div(x.rows, teams * (run >> row_bits)) * tiles, warps * kWarp, teams,
-         std::size_t{teams} * warps * run * kPackBytes},
+        {ceil_div(x.rows, teams * (run >> row_bits)) * tiles + long_rows.ahead, warps * kWarp,
+         teams, std::size_t{teams} * warps * run * kPackBytes},
         x, y, x.rows, x.cols, row_bits, long_rows);
   });
 }

@@ -142,7 +142,7 @@ const Contract& cumsum = declare({
     .sums = sums({{{"cols"}, {"x"}}}),
     .flops = "rows * cols",
     .workloads = {"rows=65536 cols=1024", "rows=1 cols=67108864"},
-    .required_cases = {"rows=1 cols=1200000 values=integers", "rows=5 cols=20001 values=integers",
+    .required_cases = {"rows=1 cols=2200000 values=integers", "rows=5 cols=20001 values=integers",
                        "rows=200 cols=2056"},
 });
 
