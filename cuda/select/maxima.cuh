@@ -37,7 +37,7 @@ __device__ inline Ranked largest_across(Ranked entry, int lanes) {
 template <int Count, Reuse Expected, class T>
 __device__ auto load_at_once(const T* from, int step, int count, float fill) {
   constexpr int N = kPackSize<T>;
-  if (count >= (Count - 1) * step + N && reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0)
+  if (reinterpret_cast<std::uintptr_t>(from) % kPackBytes == 0)
     return load_packs<Count, Expected>(from, step, count, fill);
   return generate<Count>([&](int k) {
     return Pack<T, N, true>(

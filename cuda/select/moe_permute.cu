@@ -21,7 +21,8 @@ constexpr int kThreads = 128;
 constexpr int kMostThreads = 1024;
 constexpr int kInFlight = 16;
 constexpr int kMostPutAlone = 2;  // of 32 choices
-// Beyond either, sorting is faster.
+// Beyond any of these, sorting is faster. One expert may have a choice in every row.
+constexpr Size kMostRows = 1 << 14;
 constexpr Size kMostChoices = 1 << 16;
 constexpr Size kMostChoicesTimesExperts = 12 << 20;
 
@@ -176,7 +177,7 @@ void moe_permute(const kassay_moe_permute_args& args, Call& call) {
                         reinterpret_cast<std::uint32_t*>(call.scratch(count))};
   const Placement placement{experts, offsets, places, sources};
   std::optional<IndexSort> sort;
-  if (count > kMostChoices ||
+  if (x.rows > kMostRows || count > kMostChoices ||
       std::max<Size>(count, kMostThreads) * experts > kMostChoicesTimesExperts)
     sort.emplace(call, Tensor{.name = "indices", .data = packed, .cols = count}, experts);
   if (!call.ready()) return;

@@ -59,9 +59,9 @@ __device__ float reduce(Combine combine, const Floats<OfLane>& values) {
   return fold<4>(combine, parts);
 }
 
-// As integers, larger values are less. NaN counts as +∞.
+// As integers, larger values are less. Any sum that is NaN is positive, and so above +∞.
 __device__ std::uint32_t rank_of(float value) {
-  const std::uint32_t bits = __float_as_uint(fminf(value, kInfinity));
+  const std::uint32_t bits = __float_as_uint(value + 0.0F);
   return bits ^ (~(static_cast<std::int32_t>(bits) >> 31) & 0x7fffffffU);
 }
 
