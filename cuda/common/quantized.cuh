@@ -55,7 +55,7 @@ class ByteFormat {
       const std::uint32_t binade = max(__float_as_uint(size) & 0x7f800000U, least_normal_);
       return size + __uint_as_float(binade + (binade >> dropped_bits_) + magic_);
     });
-    return bytes_of(0, sums) | (bytes_of(3, values) & 0x80808080U);
+    return (bytes_of(0, sums) & 0x7f7f7f7fU) | (bytes_of(3, values) & 0x80808080U);
   }
 
   // The first `count` of a pack, from and to any address.

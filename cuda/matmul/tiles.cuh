@@ -192,10 +192,11 @@ class Result {
     }
   }
 
-  // Of that column, which exists, and the next.
+  // Of that column, which exists, and the next. Neither is -0, so no result is: whether a sum that
+  // underflows keeps its sign depends on the padding of its tiling.
   __device__ float2 biases_at(int col) const {
-    return {bias_ ? widened(bias_[col]) : 0,
-            bias_ && col + 1 < cols_ ? widened(bias_[col + 1]) : 0};
+    return {bias_ ? widened(bias_[col]) + 0.0F : 0,
+            bias_ && col + 1 < cols_ ? widened(bias_[col + 1]) + 0.0F : 0};
   }
   __device__ void store_pair(Size row, int col, std::uint32_t pair) const {
     std::uint16_t* const to = y_.at(row, col);

@@ -67,6 +67,8 @@ class Store {
   }
 
   __device__ static void scatter(const char* buffer, const Boxes& to, Window window, int byte) {
+    // An empty group, so that there is one for each use of a buffer.
+    if (is_elected()) asm volatile("cp.async.bulk.commit_group;" ::: "memory");
     __syncwarp();
     char* row_start = to.data + window.first * to.pitch + byte;
 #pragma unroll 1

@@ -36,6 +36,11 @@ endfunction()
 kassay_example(decode graph_replays_equal_direct_calls)
 kassay_example(vocoder vocoder_learns_its_filter)
 
+add_executable(cuda_hopper_layouts hopper_layouts.cpp)
+target_include_directories(cuda_hopper_layouts PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(cuda_hopper_layouts PRIVATE kassay_kernels CUDA::cudart)
+add_test(NAME hopper_takes_mixed_layouts COMMAND kassay run --emulate h100 -- $<TARGET_FILE:cuda_hopper_layouts>)
+
 # It fetches a model of 270 MB from the hub. Five steps cross the edge of a page.
 add_executable(example_llama ${PROJECT_SOURCE_DIR}/examples/llama/llama.cpp)
 target_link_libraries(example_llama PRIVATE kassay_kernels CUDA::cudart)

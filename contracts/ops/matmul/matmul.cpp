@@ -83,8 +83,10 @@ const Operand bias = in("bias", "n").absent_means("0");
 constexpr const char* kDenseBudget =
     "c u sum |a b|, over k terms, each cut short as tensor cores do. Exact on small integers.";
 
-// Several tiles along every axis, with few rows as in decoding, and with many.
-std::vector<std::string> tiled_cases(const std::vector<std::string>& variants) {
+// Several tiles along every axis, with few rows as in decoding, and with many. `large` are
+// sizes that fill a card with ever larger tiles.
+std::vector<std::string> tiled_cases(const std::vector<std::string>& variants,
+                                     std::initializer_list<const char*> large = {}) {
   std::vector<std::string> all;
   for (const std::string& variant : variants) {
     for (const char* sizes : {"m=136 n=144 k=160 ", "m=131 n=139 k=75 values=integers ",
@@ -92,6 +94,7 @@ std::vector<std::string> tiled_cases(const std::vector<std::string>& variants) {
       all.push_back(sizes + variant);
   }
   all.push_back("m=300 n=384 k=512 values=integers " + variants.back());
+  for (const char* sizes : large) all.push_back(std::string(sizes) + " " + variants.back());
   return all;
 }
 
@@ -103,6 +106,8 @@ std::vector<std::string> with_full_cards(std::vector<std::string> all) {
          {"batch=34 m=136 n=200 k=328 ", "batch=67 m=72 n=136 k=72 ", "batch=67 m=72 n=72 k=456 ",
           "batch=67 m=40 n=72 k=72 ", "batch=300 m=40 n=8 k=136 "})
       all.push_back(std::string(sizes) + layout);
+    // Sums that underflow, to a zero of either sign.
+    all.push_back(std::string("m=8 n=8 k=128 values=subnormal ") + layout);
   }
   return all;
 }
@@ -181,8 +186,8 @@ const Contract& grouped_matmul = declare({
     .flops = "2 * m * n * k",
     .workloads = {"groups=32 m=8192 n=1536 k=2048 trans_b=1",
                   "groups=32 m=128 n=1536 k=2048 trans_b=1"},
-    .required_cases =
-        tiled_cases({"groups=2 trans_b=0", "groups=9 trans_b=1", "groups=3 trans_b=1"}),
+    .required_cases = tiled_cases(
+        {"groups=2 trans_b=0", "groups=9 trans_b=1", "groups=3 trans_b=1"}, {"m=8600 n=200 k=136"}),
 });
 
 // `a` and `b` stand for the operands of those names.
@@ -246,9 +251,10 @@ const Contract& scaled_matmul = declare({
     .sums = sums({{{"k"}, {"a"}}}),
     .flops = "2 * m * n * k",
     .workloads = {"m=4096 n=4096 k=4096", "m=16 n=28672 k=4096"},
-    .required_cases =
-        tiled_cases({"a_scaling=0 b_scaling=0", "a_scaling=3 b_scaling=2 group_size=32",
-                     "a_scaling=2 b_scaling=3 group_size=128"}),
+    .required_cases = tiled_cases(
+        {"a_scaling=0 b_scaling=0", "a_scaling=3 b_scaling=2 group_size=32",
+         "format=0 a_scaling=2 b_scaling=3 group_size=128"},
+        {"m=4300 n=8 k=1680", "m=4300 n=72 k=656", "m=8600 n=72 k=272", "m=8600 n=136 k=272"}),
 });
 
 reference::Int4Weights int4_weights(const Values<double>& v) {
@@ -322,7 +328,8 @@ const Contract& matmul_int4 = declare({
     .flops = "2 * m * n * k",
     .workloads = {"m=16 n=14336 k=4096 has_zeros=1 zeros",
                   "m=128 n=14336 k=4096 has_zeros=1 zeros"},
-    .required_cases = tiled_cases({"group_size=32", "group_size=128"}),
+    .required_cases = tiled_cases({"group_size=32", "group_size=128"},
+                                  {"m=4300 n=128 k=424", "m=8500 n=128 k=296"}),
 });
 
 }  // namespace

@@ -173,7 +173,7 @@ class ColumnValues {
   Floats<kHeld> held_;
 };
 
-// Rounds a warp's sums plus the bias, and writes them.
+// Rounds a warp's sums plus the bias, and writes them. Like Result, it leaves no -0.
 template <class T, class Shape>
 __device__ __forceinline__ void finish_tile(const Walk& p, const Place& place, int warp,
                                             Store<Shape::kBuffers>& store,
@@ -182,7 +182,10 @@ __device__ __forceinline__ void finish_tile(const Walk& p, const Place& place, i
   if (const auto* const bias = static_cast<const T*>(p.bias)) {
     const ColumnValues<Shape::kCols> biases(place.col,
                                             [&](int col) { return bias[min(col, p.n - 1)]; });
-    biases.apply(sums, [](float& sum, float value, int) { sum += value; });
+    biases.apply(sums, [](float& sum, float value, int) { sum += value + 0.0F; });
+  } else {
+    for_each_sum<1, Shape::kCols>(
+        [&](int, int, int block, int index) { sums[block][index] += 0.0F; });
   }
   store.template write<T, Shape::kCols>(p.y, rows, place.col,
                                         [&](int block) { return sums[block]; });
