@@ -8,16 +8,20 @@
 // the given ones, and then how many steps it took a second. generate.py fetches a model, and holds
 // the tokens against PyTorch's.
 
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <deque>
+#include <filesystem>
 #include <fstream>
 #include <functional>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "../tensor.hpp"
 
@@ -43,10 +47,14 @@ class Checkpoint {
     config.update(config.value("rope_parameters", nlohmann::json::object()));
     if (config.at("model_type") != "llama" || !config["rope_scaling"].is_null() ||
         config.value("rope_type", "default") != "default" ||
-        config.value("attention_bias", false) || config.value("mlp_bias", false))
+        config.value("hidden_act", "silu") != "silu" || config.value("attention_bias", false) ||
+        config.value("mlp_bias", false))
       throw std::runtime_error(
-          "the model must be a Llama with plain rotary embeddings and no biases");
+          "the model must be a Llama with SiLU, plain rotary embeddings and no biases");
     file_.read(reinterpret_cast<char*>(&header_bytes_), sizeof header_bytes_);
+    if (header_bytes_ < 0 ||
+        std::cmp_greater(header_bytes_, std::filesystem::file_size(folder + "/model.safetensors")))
+      throw std::runtime_error("model.safetensors is cut short, or is another kind of file");
     std::string header(header_bytes_, ' ');
     file_.read(header.data(), std::ssize(header));
     entries_ = nlohmann::json::parse(header);
@@ -61,6 +69,9 @@ class Checkpoint {
     const nlohmann::json& entry = entries_.at(name);
     if (entry.at("dtype") != "BF16") throw std::runtime_error(name + " must be bf16");
     const auto [first, end] = entry.at("data_offsets").get<std::array<Size, 2>>();
+    const Shape shape = shape_of(name);
+    if (end - first != std::reduce(shape.begin(), shape.end(), Size{2}, std::multiplies()))
+      throw std::runtime_error(name + " has more or fewer bytes than its shape");
     std::vector<std::uint16_t> halves((end - first) / 2);
     file_.seekg(8 + header_bytes_ + first)
         .read(reinterpret_cast<char*>(halves.data()), end - first);
@@ -297,6 +308,17 @@ class Llama {
   const DLTensor* const token = p_.zeros({1}, kI32);
 };
 
+std::int32_t number(const std::string& name, const std::string& word, std::int32_t least,
+                    std::int32_t most) {
+  std::int32_t value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  if (error != std::errc() || *end != 0 || value < least || value > most) {
+    throw std::runtime_error(name + " must be from " + std::to_string(least) + " to " +
+                             std::to_string(most) + ", not " + word);
+  }
+  return value;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -304,16 +326,18 @@ int main(int argc, char** argv) try {
   if (words.size() < 4 || (words[1] != "f32" && words[1] != "bf16"))
     throw std::runtime_error("usage: llama FOLDER f32|bf16 COUNT TOKEN...");
   const Size given = std::ssize(words) - 3;
-  const auto steps = given - 1 + static_cast<Size>(std::stoul(words[2]));
+  const Size steps = given - 1 + number("COUNT", words[2], 1, 1 << 20);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreate(&stream));
   Checkpoint checkpoint(words[0]);
+  const int last_token = checkpoint.config.at("vocab_size").get<int>() - 1;
   Program program(stream);
   const Llama llama(checkpoint, program, words[1] == "f32" ? kF32 : kBf16, steps);
   const auto step = program.capture();
   const auto start = std::chrono::steady_clock::now();
   for (Size position = 0; position < steps; ++position) {
-    std::int32_t token = position < given ? std::stoi(words[3 + position]) : 0;
+    std::int32_t token =
+        position < given ? number("a TOKEN", words[3 + position], 0, last_token) : 0;
     if (position < given) program.copy(llama.token->data, &token, sizeof token);
     check(cudaGraphLaunch(step.get(), stream));
     program.copy(&token, llama.token->data, sizeof token);
