@@ -142,8 +142,13 @@ bool needs_hopper(const ByName<std::vector<Target>>& targets) {
 
 void note_other_targets(Candidate& candidate, const Modules& modules, const Card& card,
                         const Platform& platform, bool tries_hopper) {
+  const bool has_own_code = std::ranges::any_of(modules, [&](const std::vector<Target>& targets) {
+    return chosen_among(targets, card.architecture, !platform.is_gpu()).has_value();
+  });
   std::vector<Target> ran;
   std::set<std::string> others;
+  // Of modules that cannot run, such as the empty one that nvcc adds when it links.
+  std::set<std::string> of_idle;
   for (const std::vector<Target>& targets : modules) {
     std::vector<Target> own = tries_hopper ? newer_ptx_for_hopper(targets) : std::vector<Target>{};
     const auto oldest = std::ranges::find_if(targets, &Target::is_ptx);
@@ -151,13 +156,14 @@ void note_other_targets(Candidate& candidate, const Modules& modules, const Card
     // named.
     if (const auto chosen = chosen_among(targets, card.architecture, !platform.is_gpu())) {
       own.push_back(*chosen);
-    } else if (oldest != targets.end() && platform.emulated_gpu.empty() && modules.size() == 1) {
+    } else if (oldest != targets.end() && platform.emulated_gpu.empty() && !has_own_code) {
       own.push_back(*oldest);
     }
-    std::ranges::set_difference(names_of(targets), names_of(own),
-                                std::inserter(others, others.end()));
+    std::set<std::string>& rest = own.empty() ? of_idle : others;
+    std::ranges::set_difference(names_of(targets), names_of(own), std::inserter(rest, rest.end()));
     ran.insert(ran.end(), own.begin(), own.end());
   }
+  std::ranges::set_difference(of_idle, names_of(ran), std::inserter(others, others.end()));
   if (ran.empty() || others.empty()) return;
   const bool ran_in_part = std::ranges::any_of(
       ran, [&](const Target& target) { return others.contains(name_of(target)); });
