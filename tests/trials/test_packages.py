@@ -65,6 +65,21 @@ def test_liger_relu_squared():
     kassay.check(lambda x: x.relu().square(), liger.liger_relu_squared, inputs=ROWS)
 
 
+def test_liger_dyt():
+    def dyt(x, alpha, gamma, beta):
+        return gamma * torch.tanh(alpha * x) + beta
+
+    inputs = ROWS | {"alpha": "1", "gamma": "cols", "beta": "cols"}
+    kassay.check(dyt, liger.liger_dyt, inputs=inputs)
+
+
+def test_liger_fused_add_rms_norm():
+    def add_and_norm(a, b, weight, eps=1e-6):
+        return functional.rms_norm(a + b, weight.shape, weight, eps), a + b
+
+    kassay.check(add_and_norm, liger.liger_fused_add_rms_norm, inputs=GATED | {"weight": "cols"})
+
+
 def test_liger_rope():
     def rope(q, k, cos, sin):
         halves = cos[..., : q.shape[-1] // 2], sin[..., : q.shape[-1] // 2]
