@@ -96,8 +96,8 @@ __device__ __forceinline__ void fill(Barrier& full, bool all_mapped, int bytes, 
   } else {
     load(Gatherer());
     fence_for_async_reads();
-    __syncwarp();
-    if (is_elected()) full.arrive();
+    // Each lane for itself: compute-sanitizer reports a race if one lane arrives for the warp.
+    full.arrive();
   }
 }
 

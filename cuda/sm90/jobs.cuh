@@ -32,9 +32,9 @@ class JobRing : public Ring<Stages> {
     if (is_elected()) jobs_[number % kKept] = job;
     return full;
   }
-  __device__ void post(unsigned number, const Job& job) {
+  __device__ void post(unsigned number, const Job& job, bool all_mapped = true) {
     Barrier& full = post_with_tiles(number, job);
-    if (is_elected()) full.arrive();
+    if (!all_mapped || is_elected()) full.arrive();
   }
 
   __device__ const Job& operator[](unsigned number) const { return jobs_[number % kKept]; }

@@ -43,10 +43,10 @@ class Barrier {
 template <int Stages>
 class Ring {
  public:
-  // By one thread, before publish_rings().
-  __device__ void initialise(int releasing_warps) {
+  // By one thread, before publish_rings(). `all_mapped` is as for fill().
+  __device__ void initialise(int releasing_warps, bool all_mapped = true) {
     for (int stage = 0; stage < Stages; ++stage) {
-      full_[stage].initialise(1);
+      full_[stage].initialise(all_mapped ? 1 : kWarp);
       empty_[stage].initialise(releasing_warps);
     }
   }

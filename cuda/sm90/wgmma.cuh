@@ -37,10 +37,10 @@ inline constexpr char kWays<E4m3, kAlong, kAlong>[] = "";
 // The instruction names each of its registers.
 #define KASSAY_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define KASSAY_NAMES_32 KASSAY_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define KASSAY_NAMES_64                                                               \
-  KASSAY_NAMES_32                                                                     \
-      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
-      "%31"
+#define KASSAY_NAMES_64                                                           \
+  KASSAY_NAMES_32                                                                 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
+  "%31"
 #define KASSAY_NAMES_128                                                                    \
   KASSAY_NAMES_64                                                                           \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, " \

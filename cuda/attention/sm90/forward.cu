@@ -70,7 +70,7 @@ __device__ __forceinline__ void produce(const Forward& p, typename Shape::Shared
     } while ((key += Shape::kKeys) < job.end);
   });
   bring_last_values();
-  shared.jobs.post(number, {});
+  shared.jobs.post(number, {}, p.q.is_mapped);
 }
 
 template <class T, class Shape>
@@ -178,9 +178,9 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
     prefetch_map(p.q);
     prefetch_map(p.k);
     prefetch_map(p.v);
-    shared.jobs.initialise(Shape::kWarps);
-    shared.keys.initialise(Shape::kWarps);
-    shared.values.initialise(Shape::kWarps);
+    shared.jobs.initialise(Shape::kWarps, p.q.is_mapped);
+    shared.keys.initialise(Shape::kWarps, p.k.is_mapped);
+    shared.values.initialise(Shape::kWarps, p.v.is_mapped);
   }
   publish_rings();
   Shape::split([&] { produce<Shape>(p, shared); },

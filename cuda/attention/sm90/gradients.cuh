@@ -79,7 +79,7 @@ __device__ __forceinline__ void produce(const Backward& p, typename Shape::Share
       terms += p.terms.in_head;
     }
   });
-  shared.jobs.post(number, {});
+  shared.jobs.post(number, {}, p.is_mapped);
 }
 
 // Rows from `live` on get zeros.
@@ -194,8 +194,8 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
     gradients_kernel(const __grid_constant__ Backward p) {
   auto& shared = shared_as<typename Shape::Shared>();
   if (threadIdx.x == 0) {
-    shared.jobs.initialise(Shape::kWarps);
-    shared.ring.initialise(Shape::kWarps);
+    shared.jobs.initialise(Shape::kWarps, p.is_mapped);
+    shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
   Shape::split([&] { produce<Shape>(p, shared); },

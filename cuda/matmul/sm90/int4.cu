@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     prefetch_map(p.scales);
     prefetch_map(p.zeros);
     prefetch_map(p.a);
-    shared.ring.initialise(Shape::kWarps);
+    shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
   Shape::split([&] { produce<Shape>(p, shared, token, col); },

@@ -198,7 +198,7 @@ __device__ __forceinline__ void walk(const Walk& p, Consume consume) {
   if (threadIdx.x == 0) {
     prefetch_map(p.a);
     prefetch_map(p.b);
-    shared.ring.initialise(p.cluster * Shape::kWarps);
+    shared.ring.initialise(p.cluster * Shape::kWarps, p.is_mapped);
     shared.places.initialise(Shape::kWarps);
   }
   publish_rings(p.cluster);
