@@ -145,6 +145,7 @@ LibraryCode code_in_library(const std::string& path, unsigned capability) try {
   for (const std::string_view fatbin : fatbins_in(sections[".nv_fatbin"])) {
     const std::vector<EmbeddedCode> code = list_code(fatbin);
     std::vector<Target> own;
+    own.reserve(code.size());
     for (const EmbeddedCode& entry : code) own.push_back(entry.target);
     targets.insert(own.begin(), own.end());
     of_modules.insert(own);
