@@ -251,10 +251,11 @@ const Contract& scaled_matmul = declare({
     .sums = sums({{{"k"}, {"a"}}}),
     .flops = "2 * m * n * k",
     .workloads = {"m=4096 n=4096 k=4096", "m=16 n=28672 k=4096"},
-    .required_cases = tiled_cases(
-        {"a_scaling=0 b_scaling=0", "a_scaling=3 b_scaling=2 group_size=32",
-         "format=0 a_scaling=2 b_scaling=3 group_size=128"},
-        {"m=4300 n=8 k=1680", "m=4300 n=72 k=656", "m=8600 n=72 k=272", "m=8600 n=136 k=272"}),
+    .required_cases =
+        tiled_cases({"a_scaling=0 b_scaling=0", "a_scaling=3 b_scaling=2 group_size=32",
+                     "a_scaling=2 b_scaling=3 group_size=128"},
+                    {"m=4300 n=8 k=1680 format=0", "m=4300 n=72 k=656 format=0",
+                     "m=8600 n=72 k=272 format=0", "m=8600 n=136 k=272 format=0"}),
 });
 
 reference::Int4Weights int4_weights(const Values<double>& v) {
