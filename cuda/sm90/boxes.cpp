@@ -18,14 +18,15 @@ decltype(&cuTensorMapEncodeTiled) encoder() {
   return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
 }
 
-}  // namespace
-
+// The copy engine would also write past a row that ends off 16 bytes.
 bool can_be_mapped(const Tensor& matrix, Size row_step) {
   constexpr Size kLongestStep = Size{1} << 32;
   return matrix.rows > 0 && matrix.cols > 0 && in_whole_packs({matrix}, 16) && matrix.stride > 0 &&
          matrix.stride <= kLongestStep / row_step &&
          matrix.rows + kMostBoxRows * row_step < INT32_MAX;
 }
+
+}  // namespace
 
 Boxes::Boxes(const Tensor& matrix, int box_rows, Size row_step)
     : data(static_cast<char*>(matrix.data)),

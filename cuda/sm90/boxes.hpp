@@ -29,7 +29,4 @@ struct Boxes {
   Boxes(const Tensor& matrix, int box_rows, Size row_step = 1);
 };
 
-// Whether the copy engine can take it. It would also write past a row that ends off 16 bytes.
-bool can_be_mapped(const Tensor& matrix, Size row_step = 1);
-
 }  // namespace kassay::cuda::sm90

@@ -15,7 +15,7 @@ struct Job {
   int live;          // own rows that meet anything; the others are not read
   int first;         // the position of the first own row
   Sight sight;       // of the own rows
-  int begin, end;    // the positions that pass by; at least one tile does, unless there is no job
+  int begin, end;    // the positions that pass by, which may be none
 
   __device__ bool exists() const { return own.count > 0; }
 };
