@@ -14,7 +14,7 @@
 
 #include <bit>
 
-#include "cuda/conv/depthwise.hpp"
+#include "cuda/conv/depthwise.cuh"
 #include "cuda/reduce/column_sums.hpp"
 #include "cuda/skeleton/column.cuh"
 #include "cuda/skeleton/stencil.cuh"
@@ -32,16 +32,12 @@ static_assert(kTileSlots == kThreads / kBandPacks);
 enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
 
 template <class T>
-struct Problem {
-  View<const T> signal, weights, bias, other;
-  View<T> out;
-  float* sums;  // [chunks][taps][channels]
+struct Problem : DepthwiseViews<T> {
   Tiling tiling;
   Size channels, taps, reach, chunk_tiles;
   unsigned bands, tap_groups;
-  bool flipped, accumulate;
 
-  __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
+  __device__ Size tap(Size j) const { return this->flipped ? taps - 1 - j : j; }
 };
 
 // The width of a band, in threads. Halves are written fastest with a whole warp in one row.
@@ -51,9 +47,9 @@ constexpr int kLanes = sizeof(T) == 2 && Does == kConvolve ? kWarp : kBandPacks;
 // Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastBlocks =
-    (Does == kConvolve ? 4 : 3) +
-    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
+constexpr int kLeastBlocks = (Does == kConvolve ? 4 : 3) +
+                             (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1
+                                                                                            : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
@@ -149,9 +145,8 @@ void launch(const Call& call, const Depthwise& o, const TileChunks& chunks = {})
     const Size bands = ceil_div(o.signal.cols, lanes * kChannels);
     call.launch(aligned ? depthwise_kernel<T, true, Does> : depthwise_kernel<T, false, Does>,
                 {bands * tap_groups * chunk_count, lanes, slots},
-                {o.signal, o.weights, o.bias, o.other, o.out, o.sums, tiling, o.signal.cols, taps,
-                 o.reach(), chunk_tiles, static_cast<unsigned>(bands),
-                 static_cast<unsigned>(tap_groups), o.flipped, o.accumulate});
+                {DepthwiseViews<T>(o), tiling, o.signal.cols, taps, o.reach(), chunk_tiles,
+                 static_cast<unsigned>(bands), static_cast<unsigned>(tap_groups)});
   });
 }
 

@@ -8,7 +8,7 @@
 
 #include "cuda/common/feed.cuh"
 #include "cuda/common/large_shared.hpp"
-#include "cuda/conv/depthwise.hpp"
+#include "cuda/conv/depthwise.cuh"
 #include "cuda/skeleton/stencil.cuh"
 
 namespace kassay::cuda {
@@ -42,33 +42,23 @@ __device__ Floats<2> own_pair(const StagedRow<T>& row) {
 }
 
 template <class T>
-struct LongProblem {
-  View<const T> signal, weights, bias, other;
-  View<T> out;
-  float* sums;
+struct LongProblem : DepthwiseViews<T> {
   Tiling tiling;
   Size channels, taps, reach, chunk_tiles;
   unsigned bands;
-  bool aligned, flipped, accumulate;
+  bool aligned;
 
   LongProblem(const Depthwise& o, Size chunk_tiles)
-      : signal(o.signal),
-        weights(o.weights),
-        bias(o.bias),
-        other(o.other),
-        out(o.out),
-        sums(o.sums),
+      : DepthwiseViews<T>(o),
         tiling(o.signal.rows, o.seg, kRows),
         channels(o.signal.cols),
         taps(o.weights.rows),
         reach(o.reach()),
         chunk_tiles(chunk_tiles),
         bands(static_cast<unsigned>(ceil_div(channels, kBand))),
-        aligned(in_whole_packs({o.signal, o.weights, o.other, o.out}, kPackBytes)),
-        flipped(o.flipped),
-        accumulate(o.accumulate) {}
+        aligned(in_whole_packs({o.signal, o.weights, o.other, o.out}, kPackBytes)) {}
 
-  __device__ Size tap(Size j) const { return flipped ? taps - 1 - j : j; }
+  __device__ Size tap(Size j) const { return this->flipped ? taps - 1 - j : j; }
   __device__ Size band_col() const { return Size{blockIdx.x % bands} * kBand; }
 
   // Row i of `to` is the band of row first + i·step, if i is from `begin` to before `end`.
@@ -105,7 +95,7 @@ struct LongProblem {
     constexpr int kStaged = kRows + kStagedTaps;
     const Size shift = first - reach;
     const int wanted = kRows + pack_count<kStagedTaps>(taps - first) - 1;
-    stage<kStaged>(to, signal, tile.row + shift, 1, pack_count<kStaged>(-tile.before - shift),
+    stage<kStaged>(to, this->signal, tile.row + shift, 1, pack_count<kStaged>(-tile.before - shift),
                    min(pack_count<kStaged>(tile.left - shift), wanted));
   }
 };

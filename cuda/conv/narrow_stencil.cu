@@ -10,7 +10,7 @@
 
 #include "cuda/common/divisor32.cuh"
 #include "cuda/common/feed.cuh"
-#include "cuda/conv/depthwise.hpp"
+#include "cuda/conv/depthwise.cuh"
 #include "cuda/skeleton/bits.cuh"
 #include "cuda/skeleton/stencil.cuh"
 
@@ -73,29 +73,18 @@ __device__ auto load_rows(View<T> view, int first, int begin, int end) {
 }
 
 template <class T>
-struct NarrowProblem {
-  View<const T> signal, weights, bias, other;
-  View<T> out;
-  float* sums;
+struct NarrowProblem : DepthwiseViews<T> {
   SmallTiling tiling;
   int rows, taps, reach;
-  bool flipped, accumulate;
 
   NarrowProblem(const Depthwise& o, int tile_rows)
-      : signal(o.signal),
-        weights(o.weights),
-        bias(o.bias),
-        other(o.other),
-        out(o.out),
-        sums(o.sums),
+      : DepthwiseViews<T>(o),
         tiling(o.signal.rows, o.seg, tile_rows),
         rows(o.signal.rows),
         taps(o.weights.rows),
-        reach(o.reach()),
-        flipped(o.flipped),
-        accumulate(o.accumulate) {}
+        reach(o.reach()) {}
 
-  __device__ int tap(int j) const { return flipped ? taps - 1 - j : j; }
+  __device__ int tap(int j) const { return this->flipped ? taps - 1 - j : j; }
 };
 
 // Rows of a matrix, side by side in shared memory. They start as far into a line as they do in the

@@ -1,7 +1,7 @@
 // What the kernels of the depthwise convolution share.
 #pragma once
 
-#include "cuda/common/call.hpp"
+#include "cuda/common/view.cuh"
 
 namespace kassay::cuda {
 
@@ -34,6 +34,25 @@ struct Depthwise {
     const Size pad = causal ? last : last / 2;
     return flipped ? last - pad : pad;
   }
+};
+
+// Its operands, as every kernel takes them.
+template <class T>
+struct DepthwiseViews {
+  View<const T> signal, weights, bias, other;
+  View<T> out;
+  float* sums;
+  bool flipped, accumulate;
+
+  explicit DepthwiseViews(const Depthwise& o)
+      : signal(o.signal),
+        weights(o.weights),
+        bias(o.bias),
+        other(o.other),
+        out(o.out),
+        sums(o.sums),
+        flipped(o.flipped),
+        accumulate(o.accumulate) {}
 };
 
 // Whether there are so many taps that arithmetic is the limit, in segments that fill a tile.
