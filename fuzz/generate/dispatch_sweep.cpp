@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compare/checks/judge.hpp"
+#include "fuzz/generate/displacements.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/model_sizes.hpp"
 #include "fuzz/generate/suite.hpp"
@@ -16,6 +17,8 @@ constexpr Size kLongest = Size{1} << 20U;
 constexpr Size kPeriod = 16;
 // Of the sizes of block that one path takes along one dimension.
 constexpr std::size_t kMostBlockSizes = 6;
+// A case beyond this takes a tenth of a second on the emulator.
+constexpr Size kLargeWork = Size{1} << 18U;
 
 // The kernels in order, with repeats left out; or that it fails.
 std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Dispatch& dispatch) {
@@ -32,6 +35,8 @@ struct Point {
   std::string path;
   std::uint64_t block_threads = 0;  // summed over the launches
   std::uint64_t shared_bytes = 0;   // of the launch that has most
+
+  bool operator==(const Point&) const = default;
 };
 
 // One spec, stretched along one dimension.
@@ -131,10 +136,11 @@ class Sweep {
  public:
   Sweep(const Candidate& candidate, const DryRun& dry_run,
         const std::function<void(const CaseSpec&)>& found)
-      : candidate_(candidate), dry_run_(dry_run), found_(found) {}
+      : candidate_(candidate), dry_run_(dry_run), found_(found), displacements_(candidate) {}
 
   void know(const CaseSpec& spec, const std::string& path) {
     paths_.insert(path);
+    if (spec.work() <= kLargeWork) displacements_.know(spec, path);
     for (const Dimension& dimension : spec.contract->dimensions)
       known_.emplace(dimension.name, spec.integer(dimension.name), path);
   }
@@ -155,11 +161,20 @@ class Sweep {
                                             : telling_sizes(line, sizes, dimension, random)) {
         if (!only_new_paths && known_.contains({dimension.name, size, path})) continue;
         CaseSpec spec = *line.spec_at(size);
-        if (only_new_paths) spec = halved_within(path, spec);
+        spec = only_new_paths ? halved_within(path, spec)
+                              : lightened(line.points().at(size), spec, dimension);
         spec.seed = random.bits() >> 32U;
         know(spec, path);
         found_(spec);
       }
+    }
+  }
+
+  // A move that the launcher answers with another known path needs no case.
+  void displace_operands() {
+    for (const auto& [before, spec] : displacements_.missing()) {
+      const std::string path = path_of(candidate_, spec, dry_run_(spec));
+      if (path == before || paths_.insert(path).second) found_(spec);
     }
   }
 
@@ -174,6 +189,21 @@ class Sweep {
         if (point == nullptr || point->path != path) break;
         spec = *line.spec_at(size);
       }
+    }
+    return spec;
+  }
+
+  // A long case needs only a few rows, as long as it launches the same.
+  CaseSpec lightened(const Point& launched, CaseSpec spec, const Dimension& kept) const {
+    constexpr Size kFew = 3;
+    for (const Dimension& dimension : spec.contract->dimensions) {
+      if (&dimension == &kept || candidate_.fixed.contains(dimension.name) ||
+          spec.work() <= kLargeWork || spec.integer(dimension.name) <= kFew ||
+          is_a_width(*spec.contract, dimension))
+        continue;
+      Line line(candidate_, spec, dimension, dry_run_, kMostWorkOfAny);
+      if (const Point* const point = line.visit(kFew); point != nullptr && *point == launched)
+        spec = *line.spec_at(kFew);
     }
     return spec;
   }
@@ -210,6 +240,7 @@ class Sweep {
   const Candidate& candidate_;
   const DryRun& dry_run_;
   const std::function<void(const CaseSpec&)>& found_;
+  Displacements displacements_;
   std::set<std::string> paths_;                                 // that have a case
   std::set<std::tuple<std::string, Size, std::string>> known_;  // dimension, size and path
   std::set<std::tuple<std::string, std::string, std::uint64_t>>
@@ -271,6 +302,7 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
       }
     }
   }
+  sweep.displace_operands();
 }
 
 }  // namespace kassay

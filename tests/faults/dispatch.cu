@@ -18,6 +18,8 @@ enum Fault {
   kBranchOnOne,
   kFollowsIndex,
   kAbortsAndInstance,
+  kVectorInstance,  // sound
+  kAsksOnlyAboutX,  // whether it is aligned for that instance
 };
 
 template <bool Wrong>
@@ -31,6 +33,15 @@ __global__ void sized_silu_kernel(const float* x, float* y, Size rows, Size cols
                         (fault == kBranchOnOne && rows * cols == 1);
   y[i] = is_wrong ? 0 : x[i] / (1 + expf(-x[i]));
 }
+
+__global__ void paired_silu_kernel(const float2* x, float2* y, Size pairs) {
+  const Size i = thread_index();
+  if (i >= pairs) return;
+  const float2 pair = x[i];
+  y[i] = {pair.x / (1 + expf(-pair.x)), pair.y / (1 + expf(-pair.y))};
+}
+
+bool holds_pairs(const float* data) { return reinterpret_cast<size_t>(data) % sizeof(float2) == 0; }
 
 __global__ void signed_gather_kernel(const float* x, const Size* index, float* y, Size rows,
                                      Size cols, Size table_rows, int fault) {
@@ -49,6 +60,11 @@ int sized_silu(const float* x, float* y, Size rows, Size cols, Size size, int fa
   if (fault == kLaunchFails && cols == size) return cudaErrorInvalidValue;
   if (fault == kLauncherAborts && cols == size) std::abort();
   if (fault == kAbortsAndInstance && cols == 7) std::abort();
+  if (cols == size && holds_pairs(x) &&
+      (fault == kAsksOnlyAboutX || (fault == kVectorInstance && holds_pairs(y))))
+    return launch_over(rows * cols / 2, stream, paired_silu_kernel,
+                       reinterpret_cast<const float2*>(x), reinterpret_cast<float2*>(y),
+                       rows * cols / 2);
   const bool special = ((fault == kInstance || fault == kAbortsAndInstance) && cols == size) ||
                        (fault == kTallInstance && rows > size) ||
                        (fault == kInstanceForBoth && rows > size && cols > size);

@@ -16,7 +16,9 @@ enum Fault {
   kBranchOnTall,
   kBranchOnOne,
   kFollowsIndex,
-  kAbortsAndInstance
+  kAbortsAndInstance,
+  kVectorInstance,
+  kAsksOnlyAboutX
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -38,6 +40,10 @@ BOOST_AUTO_TEST_CASE(the_sound_twin_passes) { caught(silu(kSound), {}); }
 
 BOOST_AUTO_TEST_CASE(an_instance_for_one_width) {
   for (const int width : {768, 5120, 13331}) caught(silu(kInstance, width), {"value"});
+}
+BOOST_AUTO_TEST_CASE(an_instance_that_asks_about_the_alignment_of_one_operand) {
+  caught(silu(kVectorInstance, 5120), {});
+  for (const int width : {768, 5120, 13330}) caught(silu(kAsksOnlyAboutX, width), {"memory"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_many_rows) { caught(silu(kTallInstance, 300000), {"value"}); }
 BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes) {
