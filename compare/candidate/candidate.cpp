@@ -42,6 +42,18 @@ std::optional<std::string> unsupported_operand(const Candidate& candidate, const
   return std::nullopt;
 }
 
+// The type whose normal numbers end first.
+std::optional<DType> coarsest_narrow_input(const CaseSpec& spec) {
+  std::optional<DType> coarsest;
+  for (const Operand* operand : spec.present()) {
+    const DType type = spec.slots.at(operand->name).type;
+    if (operand->is_input() && is_narrow(type) &&
+        info(type).least_normal >= info(coarsest.value_or(type)).least_normal)
+      coarsest = type;
+  }
+  return coarsest;
+}
+
 }  // namespace
 
 bool KnownFailure::covers(const CaseSpec& spec) const {
@@ -97,15 +109,14 @@ DType Candidate::type_of(const Operand& operand, const CaseSpec& spec, DType sec
 Precision Candidate::precision(const CaseSpec& spec) const {
   Precision result{.fast = fast_math};
   switch (compute) {
-    case Compute::f32: break;
+    case Compute::f32:
+      if (std::holds_alternative<NativeCode>(code) && contract->on_short_tensor_cores &&
+          contract->on_short_tensor_cores->holds(spec.settings))
+        result.tensor_core_inputs = coarsest_narrow_input(spec);
+      break;
     case Compute::unstated:
       result.stores_steps = is_narrow(spec.dtype);
-      for (const Operand* operand : spec.present()) {
-        const DType type = spec.slots.at(operand->name).type;
-        if (operand->is_input() && is_narrow(type) &&
-            info(type).least_normal >= info(result.tensor_core_inputs.value_or(type)).least_normal)
-          result.tensor_core_inputs = type;
-      }
+      result.tensor_core_inputs = coarsest_narrow_input(spec);
       break;
     // Tensor cores cut an f32 down to 11 bits without rounding.
     case Compute::tf32: result = {0x1p-10, 0x1p-136, result.largest, fast_math}; break;
@@ -171,7 +182,6 @@ Candidate native_candidate(const Contract& contract, const std::filesystem::path
   Candidate candidate = taking_every_case(contract, "kassay");
   candidate.code = NativeCode{library};
   candidate.chain = contract.chain;
-  if (!contract.computes_in_f32) candidate.compute = Compute::unstated;
   candidate.claims = contract.claims();
   if (!contract.equivalent) return candidate;
   for (const std::string& op : contract.equivalent->ops) {

@@ -211,8 +211,8 @@ struct Contract {
   std::optional<Equivalence> equivalent;
   // The longest serial chain of additions in a kernel with our interface.
   std::optional<Expression> chain;
-  // Whether such a kernel declares compute = "f32". Otherwise it has the default.
-  bool computes_in_f32 = true;
+  // Such a kernel declares compute = "f32", but where this holds its tensor cores keep fewer bits.
+  std::optional<Expression> on_short_tensor_cores;
   Sums sums;  // those that can be long
   Expression flops = "0";
   // For benchmarks: NAME=VALUE settings, the optional operands present, OPERAND=DTYPE for the

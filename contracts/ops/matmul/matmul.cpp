@@ -247,7 +247,7 @@ const Contract& scaled_matmul = declare({
     // Hopper has no product of e4m3 that keeps more than 13 bits. So at most 128 terms are summed
     // in its tensor cores, and those sums are added in f32, one for each group.
     .chain = "128 + k / 32",
-    .computes_in_f32 = false,
+    .on_short_tensor_cores = "format == 0",
     .sums = sums({{{"k"}, {"a"}}}),
     .flops = "2 * m * n * k",
     .workloads = {"m=4096 n=4096 k=4096", "m=16 n=28672 k=4096"},
