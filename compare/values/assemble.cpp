@@ -12,15 +12,24 @@ namespace {
 
 Tensor converted(const Operand& operand, const Tensor& given, const CaseSpec& spec) {
   const DType type = spec.slots.at(operand.name).type;
+  const std::optional<double> extra = spec.contract->extra_index(operand, spec.settings);
   Tensor tensor(spec.shape(operand.name));
   for (Size index = 0; index < tensor.size(); ++index) {
     const double value = given.values[index];
     const double rounded = tensor.values[index] = round_to(type, value);
     if (!operand.holds_integers() || (rounded == value && value >= operand.least_integer()))
       continue;
-    throw InputError(fmt::format("{}{} is {}, and must be a whole number from {} that {} can hold",
-                                 operand.name, position(given.shape, index), value,
-                                 operand.least_integer(), name_of(type)));
+    if (value == extra) {
+      // An unsigned operand gets the bits of a label such as -100.
+      tensor.values[index] =
+          rounded > value ? round_to(type, value + info(type).largest + 1) : rounded;
+      continue;
+    }
+    throw InputError(
+        fmt::format("{}{} is {}, and must be {}a whole number from {} that {} can hold",
+                    operand.name, position(given.shape, index), value,
+                    operand.or_setting.empty() ? "" : operand.or_setting + " or ",
+                    operand.least_integer(), name_of(type)));
   }
   return tensor;
 }

@@ -57,6 +57,16 @@ def test_every_way_of_saving_gives_the_same_case(replay):
         assert replay("cross_entropy", *arguments) == wanted
 
 
+def test_a_negative_label_must_be_the_ignored_one(replay, command):
+    target = TARGET.astype(np.int64)
+    target.flat[1] = -100
+    np.savez("padded.npz", logits=LOGITS, target=target)
+    assert replay("cross_entropy", "padded.npz", "--set", "ignore_index=-100")["status"] == "passed"
+    refused = command("replay", "--op", "cross_entropy", "padded.npz")
+    assert refused.returncode == 2
+    assert "is -100, and must be ignore_index or a whole number" in refused.stderr
+
+
 def test_a_file_that_gives_no_operand_is_refused(command):
     np.save("x.npy", LOGITS)
     np.save("weight.npy", LOGITS[0, 0])
