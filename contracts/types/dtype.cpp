@@ -99,7 +99,14 @@ double round_to(DType type, double value) {
 }
 
 [[gnu::flatten]] void round_each(DType type, std::span<double> values) {
-  for (double& value : values) value = round_to(type, value);
+  // With the type as a constant, little is left of round_to.
+  const auto round_all = [&](auto fixed) {
+    for (double& value : values) value = round_to(fixed, value);
+  };
+  if (type == DType::f32) return round_all(std::integral_constant<DType, DType::f32>());
+  if (type == DType::f16) return round_all(std::integral_constant<DType, DType::f16>());
+  if (type == DType::bf16) return round_all(std::integral_constant<DType, DType::bf16>());
+  round_all(type);
 }
 
 void encode(DType type, std::span<const double> values, std::byte* to) {

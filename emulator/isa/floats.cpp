@@ -149,7 +149,7 @@ template <auto OfSingles, auto OfDoubles, auto OfHalves, auto WhenFlushed = OfSi
 Step step_for(u32 mode) {
   const auto type = static_cast<Type>(mode >> kTypeShift);
   if (type == Type::f64) return kStep<OfDoubles>;
-  if (type != Type::f32) return half_step<OfHalves>(type);
+  if (type != Type::f32) return half_arithmetic_step<OfHalves>(mode);
   return (mode & kFlush) != 0 ? kStep<Single<WhenFlushed, true>::run>
                               : kStep<Single<OfSingles, false>::run>;
 }

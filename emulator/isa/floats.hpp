@@ -72,11 +72,24 @@ struct Half<Function, Format, float (*)(Arguments...)> {
     }
     return result;
   }
+  // The same with no modifier, which vectorises.
+  static u32 plainly(Bits<Arguments>... arguments, Mode mode) {
+    const u32 low = Format::narrow(Function(Format::widen(arguments)...));
+    const u32 high = Format::narrow(Function(Format::widen(arguments >> 16)...));
+    return low | (high << 16 & (is_packed(Type(mode.bits >> kTypeShift)) ? ~0U : 0));
+  }
 };
 template <auto Function>
 Step half_step(Type type) {
   return is_bfloat(type) ? kScalarStep<Half<Function, BFloat16>::both>
                          : kScalarStep<Half<Function, Float16>::both>;
+}
+template <auto Function>
+Step half_arithmetic_step(u32 mode) {
+  const auto type = static_cast<Type>(mode >> kTypeShift);
+  if ((mode & (kFlush | kSaturate | kRelu)) != 0) return half_step<Function>(type);
+  return is_bfloat(type) ? kStep<Half<Function, BFloat16>::plainly>
+                         : kStep<Half<Function, Float16>::plainly>;
 }
 inline u32 mode_for(Type type) { return static_cast<u32>(type) << kTypeShift; }
 

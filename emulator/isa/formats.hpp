@@ -138,9 +138,10 @@ u32 flush_half(u32 bits) {
 inline float round_to_odd(double value, double error = 0) {
   const auto nearest = static_cast<float>(value);
   const double rest = value != nearest ? value - nearest : error;
-  if (!std::isfinite(value) || rest == 0) return nearest;
-  const bool overshot = (rest < 0) != (value < 0);
-  return float_from((bits_of(nearest) - (overshot ? 1 : 0)) | 1);
+  const double outward = std::isfinite(value) ? (value < 0 ? -rest : rest) : 0;
+  // Only its sign matters, and a vector of f32 is as wide as the result's.
+  const auto side = static_cast<float>(outward < 0 ? -1.0 : outward > 0 ? 1.0 : 0.0);
+  return float_from((bits_of(nearest) - u32{side < 0}) | u32{side != 0});
 }
 
 // As a tensor core rounds its sum, which has no negative zero.

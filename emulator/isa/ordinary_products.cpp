@@ -121,8 +121,43 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
   return true;
 }
 
+bool holds_zeros(const Warp& warp, std::span<const RowIndex> rows) {
+  return std::ranges::none_of(rows, [&](RowIndex row) { return any_has(warp[row], ~0U); });
+}
+
+template <class Format>
+bool is_finite(const Warp& warp, std::span<const RowIndex> rows) {
+  u32 others = 0;
+  for (const RowIndex row : rows) {
+    for (const u32 word : warp[row]) {
+      for (unsigned i = 0; i < Layout<Format>::kRun; ++i)
+        others |= u32{(bits_of(Layout<Format>::element(word, i)) & kInfinity) == kInfinity};
+    }
+  }
+  return others == 0;
+}
+
+// A tensor core's sum has no negative zero.
+void add_nothing(Warp& warp, const MatrixProduct& product) {
+  std::array<Row, 4> sums;
+  for (std::size_t index = 0; index < sums.size(); ++index) {
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      sums[index][lane] = bits_of(canonical(float_from(warp[product.c[index]][lane]) + 0.0F));
+  }
+  for (std::size_t index = 0; index < sums.size(); ++index) {
+    warp[product.d[index]] = sums[index];
+    warp.shadow.clear(product.d[index], kAllLanes);
+  }
+}
+
 template <class Format>
 bool multiply(Warp& warp, const MatrixProduct& product) {
+  // Most of a tile is padding in a small case.
+  if ((holds_zeros(warp, product.a) && is_finite<Format>(warp, product.b)) ||
+      (holds_zeros(warp, product.b) && is_finite<Format>(warp, product.a))) {
+    add_nothing(warp, product);
+    return true;
+  }
   return product.b.size() == 1 ? multiply<Format, 1>(warp, product)
                                : multiply<Format, 2>(warp, product);
 }

@@ -30,11 +30,15 @@ class Sums {
       : x_(factors),
         row_(row),
         column_(column),
-        kept_(size_of(factors.shape.a) == 1 ? kKeptBitsOfFp8 : kKeptBits) {}
+        kept_(size_of(factors.shape.a) == 1 ? kKeptBitsOfFp8 : kKeptBits) {
+    // Most of a tile is padding in a small case, and its products are all zeros.
+    const s32 of_a = std::ranges::max(std::span(x_.a.largest).subspan(row / 8, kLanes / 8));
+    terms_ = of_a + x_.b.largest[column / 8] < kOfZero / 2 ? 0 : x_.shape.k;
+  }
 
   [[nodiscard]] Row of_integers(const Row& start) const {
     PerLane<float> sums{};  // exact, since they stay below 2^24
-    for (unsigned term = 0; term < x_.shape.k; ++term) {
+    for (unsigned term = 0; term < terms_; ++term) {
       for (unsigned lane = 0; lane < kLanes; lane += 8) {
         const Reals sum =
             vector_at<Reals>(sums[lane]) + vector_at<Reals>(x_.a.values[term][row_ + lane]) *
@@ -57,7 +61,7 @@ class Sums {
     for (unsigned lane = 0; lane < kLanes; ++lane)
       exponents[lane] = exponent_of(start[lane], least);
     auto largest = std::bit_cast<std::array<Integers, kVectors>>(exponents);
-    for (unsigned term = 0; term < x_.shape.k; ++term) {
+    for (unsigned term = 0; term < terms_; ++term) {
       const auto of_b = four_twice<Integers>(x_.b.exponents[term][column_]);
 #pragma GCC unroll 4
       for (unsigned i = 0; i < kVectors; ++i) {
@@ -80,7 +84,7 @@ class Sums {
       halves[0][i] = __builtin_convertvector(vector_at<Reals>(start[8 * i]) * units[i], Integers);
       halves[1][i] = Integers{};
     }
-    for (unsigned pair = 0; pair < x_.shape.k; pair += 2) {
+    for (unsigned pair = 0; pair < terms_; pair += 2) {
 #pragma GCC unroll 2
       for (unsigned half = 0; half < 2; ++half) {
         const auto of_b = four_twice<Reals>(x_.b.values[pair + half][column_]);
@@ -109,7 +113,7 @@ class Sums {
     for (unsigned lane = 0; lane < kLanes; ++lane) {
       const double units = std::ldexp(1.0, kept_ - std::min(largest[lane], 2 * 127));
       double sum = std::trunc(start[lane] * units);
-      for (unsigned term = 0; term < x_.shape.k; ++term)
+      for (unsigned term = 0; term < terms_; ++term)
         sum += std::trunc(double{x_.a.values[term][row_ + lane]} *
                           x_.b.values[term][column_ + lane % 4] * units);
       sums[lane] = sum / units + 0;
@@ -121,6 +125,7 @@ class Sums {
   unsigned row_;
   unsigned column_;
   s32 kept_;
+  unsigned terms_;
 };
 
 // Towards zero, and past the largest number to infinity.
@@ -167,6 +172,8 @@ void Factor<Places>::convert(Type type, unsigned places, bool negates) {
   const u32 sign = negates ? kSign : 0;
   const auto with = [&](s32 least, auto value_of) {
     const unsigned size = size_of(type);
+    Each<s32> of_place;
+    std::fill_n(of_place.begin(), places, kOfZero);
     for (unsigned term = 0; term < 4 * kWords / size; ++term) {
       const Each<u32>& source = words[term * size / 4];
       const unsigned shift = term * size % 4 * 8;
@@ -175,8 +182,11 @@ void Factor<Places>::convert(Type type, unsigned places, bool negates) {
         const float value = float_from(bits_of(value_of(source[place] >> shift)) ^ sign);
         values[term][place] = value;
         exponents[term][place] = exponent_of(value, least);
+        of_place[place] = std::max(of_place[place], exponents[term][place]);
       }
     }
+    for (std::size_t place = 0; place < places; place += 8)
+      largest[place / 8] = std::ranges::max(std::span(of_place).subspan(place, 8));
   };
   switch (type) {
     case Type::f16: return with(-14, [](u32 bits) { return Float16::widen(bits); });

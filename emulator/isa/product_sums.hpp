@@ -14,7 +14,7 @@ struct Factor {
   using Each =
       std::array<T, Places + 16>;  // padded, so that terms fall in different sets of a cache
 
-  // Fills `values` and `exponents` from `words`.
+  // Fills `values`, `exponents` and `largest` from `words`.
   void convert(Type type, unsigned places, bool negates);
   void spoil(unsigned place, Source from) {
     if (!std::exchange(is_spoiled, true)) {
@@ -28,6 +28,7 @@ struct Factor {
   alignas(32) std::array<Each<u32>, kWords> words;
   alignas(32) std::array<Each<float>, kMostTerms> values;
   alignas(32) std::array<Each<s32>, kMostTerms> exponents;
+  std::array<s32, Places / 8> largest;  // of the exponents at each eight places
   Each<bool> spoiled;
   bool is_spoiled = false;  // anywhere
   Source source = 0;

@@ -92,8 +92,9 @@ void read_lines(Site site, u32 number, const MatrixDescriptor& descriptor, bool 
           for (const unsigned piece : Lanes{lanes_not_written(access)}) {
             for (unsigned i = 0; i < 8; ++i) {
               const Word word = monitor.unwritten.inspect(site, access, piece, 2 * i, 2);
-              if (word.unwritten != 0)
-                factor.spoil(place_of(line_of(piece) + (is_transposed ? i : 0)), word.source);
+              if (word.unwritten == 0) continue;
+              factor.spoil(place_of(line_of(piece) + (is_transposed ? i : 0)), word.source);
+              if (!is_transposed && word.source != 0) break;  // all eight are of one line
             }
           }
         });
