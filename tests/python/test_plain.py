@@ -121,6 +121,17 @@ def test_any_order_of_ties_passes_and_no_other_index():
     assert "any position that holds" in fails(top, one_off, gradients=False, **keys)
 
 
+def test_a_reference_may_index_by_a_count_that_rounding_could_empty():
+    def sparsemax(x, total=1):
+        ordered = x.float().sort(-1, descending=True).values
+        sums = ordered.cumsum(-1)
+        size = (total + torch.arange(1, x.shape[-1] + 1) * ordered > sums).sum(-1, keepdim=True)
+        return (x - (sums.gather(-1, size - 1) - total) / size).clamp(min=0).to(x.dtype)
+
+    check(sparsemax, widened(sparsemax), dtypes="bf16")
+    assert "FAIL value" in fails(sparsemax, lambda x: sparsemax(x, 1.25), dtypes="bf16")
+
+
 def test_a_validity_test_takes_the_place_of_a_comparison():
     def valid(x, y):
         return x.gather(1, y[:, None])[:, 0] >= x.median(1).values

@@ -1,5 +1,7 @@
 """Functions of Liger and flash-linear-attention as they ship, forward and backward."""
 
+import functools
+
 import kassay
 import pytest
 import torch
@@ -105,6 +107,18 @@ def test_liger_cross_entropy_has_two_faults():
     with pytest.raises(kassay.CheckFailed, match=r"masked values\n.*got -?nan") as caught:
         kassay.check(functional.cross_entropy, liger.liger_cross_entropy, **keys)
     assert "logits transposed" in str(caught.value)
+
+
+def test_liger_fused_linear_cross_entropy_needs_its_sum_in_f32():
+    def loss(x, weight, target):
+        return functional.cross_entropy(functional.linear(x, weight).float(), target)
+
+    fused = liger.liger_fused_linear_cross_entropy
+    inputs = {"x": "rows, hidden", "weight": "cols, hidden", "target": CLASSES["target"]}
+    keys = {"inputs": inputs, "dtypes": "bf16"}
+    kassay.check(loss, functools.partial(fused, accum_dtype=torch.float32), **keys)
+    with pytest.raises(kassay.CheckFailed, match=r"found +dweight"):
+        kassay.check(loss, fused, **keys)
 
 
 def test_fla_l2norm():

@@ -4,9 +4,10 @@ Every step's result moves up or down at random by what it may lose. An element's
 times the root mean square of how far that moves it. docs/functions.md gives the rules.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -244,6 +245,12 @@ class _Noise:
             self._disturb(reals, _Loss(self.fine * _ARITHMETIC_UNITS, absolute=nudge))
         return {name: one.numpy() for name, one in tape.replay(values, self.disturb).items()}
 
+    def samples(self, inputs: Mapping[str, torch.Tensor], count: int) -> Iterator[dict[str, Array]]:
+        """Noise may put an index out of range, or make a matrix singular: that is no sample."""
+        for _ in range(count):
+            with contextlib.suppress(RuntimeError, IndexError):
+                yield self.sample(inputs)
+
 
 def _root_mean_square(values: Array) -> float:
     finite = values[np.isfinite(values)]
@@ -297,8 +304,9 @@ def budget(
             for name in (reals if liberties.is_backward and tape.has_extremes else ())
             if truth[name].size
         }
-        for _ in range(count if moving else 0):
-            sample = noise.sample(inputs)
+        taken = 0
+        for sample in noise.samples(inputs, count if moving else 0):
+            taken += 1
             for name, gradient in shared.items():
                 gradient.add(sample[name])
             for name in reals:
@@ -307,7 +315,8 @@ def budget(
                 most[name] = np.maximum(most[name], error)
             for name, answers in seen.items():
                 answers.append(sample[name])
-        spreads = {name: np.sqrt(one / count) for name, one in squares.items()}
+        # With no sample these are NaN, and the case then judges nothing.
+        spreads = {name: np.sqrt(one / taken) for name, one in squares.items()}
         if liberties.reorders:
             _pool(tape, spreads, inputs)
         bounds = {name: np.full(one.shape, _FLOOR) for name, one in truth.items()}
