@@ -1,6 +1,7 @@
 """References whose kernels work in tiles get long cases and a pooled budget, and no others do."""
 
 import functools
+import math
 
 import kassay
 import pytest
@@ -42,6 +43,31 @@ def test_attention_reaches_a_third_tile_and_passes_its_window(fault):
     inputs = dict.fromkeys("qkv", "heads, tokens, size")
     kernel = functools.partial(attention_in_tiles, fault=fault)
     assert judged(attention, kernel, inputs, fixed={"size": 64}) == (bool(fault), True)
+
+
+@pytest.mark.parametrize("saved_as", [torch.float32, torch.bfloat16])
+def test_a_backward_may_recompute_its_weights_from_a_log_sum_exp_in_f32(saved_as):
+    class Recomputing(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, q, k, v):
+            scores = q.float() @ k.float().mT / 32**0.5
+            y = (scores.softmax(2) @ v.float()).to(q.dtype)
+            ctx.save_for_backward(q, k, v, y, scores.logsumexp(2, True).to(saved_as))
+            return y
+
+        @staticmethod
+        def backward(ctx, dy):
+            q, k, v, y, lse, dy = (one.float() for one in (*ctx.saved_tensors, dy))
+            weights = (q @ k.mT * (math.log2(math.e) / 32**0.5) - lse * math.log2(math.e)).exp2()
+            dscores = weights * (dy @ v.mT - (dy * y).sum(2, True)) / 32**0.5
+            return dscores @ k, dscores.mT @ q, weights.mT @ dy
+
+    def reference(q, k, v):
+        return functional.scaled_dot_product_attention(q, k, v)
+
+    inputs = dict.fromkeys("qkv", "heads, tokens, size")
+    keys = {"fixed": {"heads": 2, "size": 32}, "where": "tokens <= 40", "gradients": True}
+    assert judged(reference, Recomputing.apply, inputs, **keys) == (saved_as != torch.float32, True)
 
 
 @pytest.mark.parametrize("keeps_state", [True, False])

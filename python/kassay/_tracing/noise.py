@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from kassay._arrays import Array
+from kassay._tracing.shifts import shifted_sums
 from kassay._tracing.steps import NEAR_ONE, PRODUCTS, RUNNING_SUMS, SELECTIONS, Kind
 from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
 from kassay._tracing.ties import Choice, SharedGradient, TieTest, open_tied
@@ -74,6 +75,7 @@ class _Loss:
     fine: float = 0  # relative, in f32
     coarse: float = 0  # relative, where it is stored
     absolute: Array = None
+    of_logarithm: Array = None
     least: float = 0  # what a narrow type's underflow loses, if it comes to that
     flushes: bool = False
     largest: float = 0  # where it overflows, if it comes to that
@@ -94,6 +96,8 @@ class _Noise:
         self.losses: dict[Step, list[_Loss]] = {}
         self.chosen_from: dict[Step, tuple[Array, Array]] = {}  # the source, and the positions
         self.chosen_error: dict[Step, Array] = {}
+        self.shifts = shifted_sums(tape) if liberties.is_backward else {}
+        self.subtracted: dict[Step, Array] = dict.fromkeys(self.shifts.values())
         self.random = np.random.default_rng(0)
         self.draws: list[int] = []
 
@@ -123,6 +127,8 @@ class _Noise:
             values *= self._from(_factors(loss.fine), values)
         if loss.absolute is not None:
             values += loss.absolute * self._from(_signs(), values)
+        if loss.of_logarithm is not None:
+            values *= np.exp(loss.of_logarithm * self._from(_signs(), values))
         if loss.flushes:
             values[np.abs(values) < _F32.tiny] = 0
         if loss.largest:
@@ -176,9 +182,18 @@ class _Noise:
             errors.append(error)
         return errors
 
+    def _log_sum_error(self, step: Step, sums: Array) -> Array:
+        """A backward may keep only the maximum plus the logarithm of a softmax's sum, in f32. Its
+        probabilities are then all off by one factor, which no normalising takes back."""
+        sizes = self.subtracted[self.shifts[step]]
+        sizes = sizes.reshape(sums.shape) if sizes.size == sums.size else sizes.max(initial=0)
+        return self.fine * _ARITHMETIC_UNITS * sizes
+
     def measure(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         """Runs a step exactly, and finds what it may lose."""
         errors = self._sum_errors(step, arguments, keywords) if step.kind is Kind.SUM else None
+        if step in self.subtracted:
+            self.subtracted[step] = np.nan_to_num(np.abs(_reals(arguments[1])), posinf=0)
         result = step.op(*arguments, **keywords)
         if step.name in SELECTIONS:
             if any(slot in self.tape.choices for slot in step.results):
@@ -202,6 +217,8 @@ class _Noise:
                 loss.absolute = np.nan_to_num(errors[index], copy=False, posinf=0)
             elif step.name in NEAR_ONE or (self.how.fast and step.name == "sigmoid"):
                 loss.absolute = fine if step.name in ("tanh", "sigmoid") else self.fine * 2
+            if step in self.shifts:
+                loss.of_logarithm = self._log_sum_error(step, _reals(tensor))
             sizes = np.abs(_reals(tensor))
             lowest, highest = sizes.min(), sizes.max()
             if not lowest > 0:
