@@ -132,6 +132,47 @@ def test_a_reference_may_index_by_a_count_that_rounding_could_empty():
     assert "FAIL value" in fails(sparsemax, lambda x: sparsemax(x, 1.25), dtypes="bf16")
 
 
+@pytest.mark.parametrize("scales_back", [False, True])
+def test_quantising_to_fp8_may_go_either_way_only_at_a_tie(scales_back):
+    def quantising(divided):
+        def function(x):
+            scale = x.float().abs().amax(1, True).clamp(min=1e-10) / 448
+            q = divided(x.float(), scale).clamp(-448, 448).to(torch.float8_e4m3fn)
+            return (q.float() * scale).to(x.dtype) if scales_back else (q, scale)
+
+        return function
+
+    keys = {"dtypes": "bf16", "gradients": False, "where": "cols <= 260"}
+    reference = quantising(torch.div)
+    check(reference, quantising(lambda x, scale: x * (1 / scale)), **keys)
+    assert "FAIL value" in fails(reference, quantising(lambda x, scale: x / scale * 0.97), **keys)
+
+
+@pytest.mark.parametrize("centres", [True, False])
+def test_a_backward_may_read_a_stored_sum_beside_the_statistics_of_the_exact_one(centres):
+    class Fused(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, residual):
+            total = x.float() + residual
+            variance, mean = torch.var_mean(total, 1, correction=0, keepdim=True)
+            ctx.save_for_backward(total.to(x.dtype), mean, (variance + 1e-5).rsqrt())
+            return standardised(total).to(x.dtype)
+
+        @staticmethod
+        def backward(ctx, dy):
+            total, mean, rstd = ctx.saved_tensors
+            y, dy = (total - mean) * rstd, dy.float()
+            dx = (dy - y * (y * dy).mean(1, True) - centres * dy.mean(1, True)) * rstd
+            return dx, dx
+
+    def reference(x, residual):
+        return functional.layer_norm(x + residual, x.shape[1:])
+
+    inputs, keys = ROWS | {"residual": "rows, cols"}, {"dtypes": "bf16", "raises": False}
+    result = check(reference, Fused.apply, inputs, where="cols <= 260", fuzz=150, **keys)
+    assert result.passed == centres, result.text
+
+
 def test_a_validity_test_takes_the_place_of_a_comparison():
     def valid(x, y):
         return x.gather(1, y[:, None])[:, 0] >= x.median(1).values

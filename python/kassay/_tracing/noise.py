@@ -98,6 +98,8 @@ class _Noise:
         self.chosen_error: dict[Step, Array] = {}
         self.shifts = shifted_sums(tape) if liberties.is_backward else {}
         self.subtracted: dict[Step, Array] = dict.fromkeys(self.shifts.values())
+        self.statistics: dict[Step, torch.Tensor] = {}
+        self.keeps_statistics = False  # in the sample at hand
         self.random = np.random.default_rng(0)
         self.draws: list[int] = []
 
@@ -189,6 +191,19 @@ class _Noise:
         sizes = sizes.reshape(sums.shape) if sizes.size == sums.size else sizes.max(initial=0)
         return self.fine * _ARITHMETIC_UNITS * sizes
 
+    def _may_be_saved(self, step: Step) -> bool:
+        """A forward takes its statistics before it stores a step. Its backward reads both, so the
+        two need not agree."""
+        return (
+            self.liberties.is_backward
+            and self.storage_unit > 0
+            and not self.liberties.reorders
+            and step.is_forward
+            and step.name in ("sum", "mean")
+            and step.is_statistic
+            and "out" not in step.keywords
+        )
+
     def measure(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         """Runs a step exactly, and finds what it may lose."""
         errors = self._sum_errors(step, arguments, keywords) if step.kind is Kind.SUM else None
@@ -200,6 +215,8 @@ class _Noise:
                 positions = tensors_in(result)[-1].numpy().copy()
                 self.chosen_from[step] = arguments[0].numpy().copy(), positions
             return result
+        if self._may_be_saved(step):
+            self.statistics[step] = result.clone()
         is_function = step.kind in (Kind.FUNCTION, Kind.OPAQUE)
         fine = self.fine * (_FUNCTION_UNITS if is_function else _ARITHMETIC_UNITS)
         if self.how.fast and is_function:
@@ -237,7 +254,8 @@ class _Noise:
         return result
 
     def disturb(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        result = step.op(*arguments, **keywords)
+        is_kept = self.keeps_statistics and step in self.statistics
+        result = self.statistics[step].clone() if is_kept else step.op(*arguments, **keywords)
         if step in self.chosen_from:
             error = np.abs(arguments[0].numpy() - self.chosen_from[step][0])
             self.chosen_error[step] = np.fmax(self.chosen_error.get(step, 0), error)
@@ -264,7 +282,8 @@ class _Noise:
 
     def samples(self, inputs: Mapping[str, torch.Tensor], count: int) -> Iterator[dict[str, Array]]:
         """Noise may put an index out of range, or make a matrix singular: that is no sample."""
-        for _ in range(count):
+        for turn in range(count):
+            self.keeps_statistics = turn % 2 == 1
             with contextlib.suppress(RuntimeError, IndexError):
                 yield self.sample(inputs)
 

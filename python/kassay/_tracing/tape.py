@@ -1,10 +1,12 @@
 """A record of a function's steps, taken in the case's own types and replayed in f64.
 
 So `x.float()` and `.to(x.dtype)` cost the truth nothing, and the record still knows which steps the
-function would round, and what types its results have.
+function would round, and what types its results have. Only a cast to fp8 is replayed, if the function
+goes on to compute with it, since that quantising is what the function means.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,6 +64,7 @@ class Step:
     native_unit: float = 0  # the unit roundoff of its type, if that is narrower than f32
     from_storage: bool = False
     is_statistic: bool = False
+    is_forward: bool = True  # autograd did not take it
     is_final: bool = False  # no arithmetic follows it
     frees: list[Slot] = field(default_factory=list)
 
@@ -200,6 +203,10 @@ class Keeping(_Mode):
         return self.kept[-1]
 
 
+def _quantised(narrow: torch.dtype, tensor: torch.Tensor, **keywords: Any) -> torch.Tensor:
+    return tensor.to(narrow).double()
+
+
 def _place_of(tensor: torch.Tensor) -> tuple[Any, ...]:
     storage = tensor.untyped_storage()._cdata
     return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
@@ -305,6 +312,7 @@ class _Recorder(_Mode):
         reduces = step.name in ("sum", "mean", "nansum") or step.name in EXTREMES
         is_product = step.name in PRODUCTS or (step.kind is Kind.SUM and largest > self.largest)
         step.from_storage = bool(fed)
+        step.is_forward = torch._C._current_graph_task_id() == -1
         step.is_statistic = (reduces and not is_product) or (
             bool(fed) and all(one.is_statistic for one in fed)
         )
@@ -368,6 +376,11 @@ class _Recorder(_Mode):
             step.is_final = computed_with.isdisjoint(step.facts)
             if not step.is_final or step.kind not in (Kind.MOVE, Kind.CAST):
                 computed_with.update(tape.facts[slot] for slot in step.reads)
+            dtype = self.kept[step.results[0]].dtype
+            # A kernel rounds a softmax's weights before it has divided them, and so otherwise.
+            is_weight = step.facts[0].since_product is SinceProduct.NORMALISED
+            if step.kind is Kind.CAST and dtype.itemsize == 1 and not (step.is_final or is_weight):
+                step.op, step.kind = functools.partial(_quantised, dtype), Kind.MOVE
         return tape
 
 

@@ -39,7 +39,9 @@ def can_be_traced(probe: Probe) -> bool:
         return False
     for name, wanted in probe.values_at(probe.base, second).items():
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-        is_close = np.isclose(doubles(replayed[name]), wanted, 1e-2, 1e-2 * scale, equal_nan=True)
+        # A replay does not round its results.
+        share = 2**-3 if probe.op.outputs[name].dtype in ("e4m3", "e5m2") else 1e-2
+        is_close = np.isclose(doubles(replayed[name]), wanted, share, 1e-2 * scale, equal_nan=True)
         if is_close.mean() < 0.9:
             return False
     return True
