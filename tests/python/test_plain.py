@@ -1,5 +1,6 @@
 """Plain functions as ops. The candidates run on the CPU, so this tests inference and the budget."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -171,6 +172,32 @@ def test_a_backward_may_read_a_stored_sum_beside_the_statistics_of_the_exact_one
     inputs, keys = ROWS | {"residual": "rows, cols"}, {"dtypes": "bf16", "raises": False}
     result = check(reference, Fused.apply, inputs, where="cols <= 260", fuzz=150, **keys)
     assert result.passed == centres, result.text
+
+
+@pytest.mark.parametrize("renormalises", [True, False])
+def test_experts_that_tie_once_they_are_rounded_may_swap_their_gradients(renormalises):
+    def route(x, keeps=True):
+        weights, experts = x.float().softmax(1).topk(4, 1)
+        total = weights.sum(1, True)
+        return weights / (total if keeps else total.detach()), experts
+
+    kernel = functools.partial(route, keeps=renormalises)
+    result = check(lambda x: route(x), kernel, {"x": "rows, 16"}, dtypes="bf16", raises=False)
+    assert result.passed == renormalises, result.text
+
+
+@pytest.mark.parametrize("packed", ["u8", "i8", "e4m3"])
+def test_a_reference_on_quantised_weights_is_traced_in_their_type(packed):
+    def unpacked(w):
+        return w.float() if packed == "e4m3" else ((w << 4) >> 4).float() - (w >> 4).float()
+
+    def linear(x, w, scale):
+        return x @ (unpacked(w).to(x.dtype) * scale[:, None]).T
+
+    inputs = {"x": "rows, cols", "w": kassay.Operand("n, cols", dtype=packed), "scale": "n"}
+    result = check(linear, linear, inputs, dtypes="bf16")
+    assert any(one["check"] == "gradient" for one in result.report["results"])
+    fails(linear, lambda x, w, scale: linear(x, w, scale.flip(0)), inputs, dtypes="bf16")
 
 
 def test_a_validity_test_takes_the_place_of_a_comparison():

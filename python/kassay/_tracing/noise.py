@@ -29,6 +29,8 @@ _FAST_UNIT = 2.0**-12
 _FLOOR = _F32.tiny * 2.0**30
 _LONGEST_RANDOM_WALK = 16384
 _TABLE = 1 << 16
+# Values that agree in so many bits of their fraction get the same noise when they are stored.
+_SHARED_BITS = 12
 
 
 class Arithmetic(NamedTuple):
@@ -118,7 +120,7 @@ class _Noise:
     def _disturb(self, values: Array, loss: _Loss) -> None:
         if loss.coarse:
             # Equal values round alike, so that their errors add up, or cancel, as real ones do.
-            hashed = values.view(np.int64) >> 40
+            hashed = values.view(np.int64) >> (52 - _SHARED_BITS)
             hashed *= self._draw() | 1
             shares = np.copysign(loss.coarse, hashed.view(np.float64), out=hashed.view(np.float64))
             if loss.least:
@@ -204,6 +206,10 @@ class _Noise:
             and "out" not in step.keywords
         )
 
+    def _is_computed(self, step: Step, source: torch.Tensor) -> bool:
+        facts = self.tape.facts[step.reads[0]]
+        return is_real(source.dtype) and facts.is_rounded and not facts.is_exact
+
     def measure(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         """Runs a step exactly, and finds what it may lose."""
         errors = self._sum_errors(step, arguments, keywords) if step.kind is Kind.SUM else None
@@ -254,6 +260,10 @@ class _Noise:
         return result
 
     def disturb(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if self.coarse and step.name in SELECTIONS and self._is_computed(step, arguments[0]):
+            # Values that are stored alike tie, and either may be chosen.
+            arguments = [arguments[0].clone(), *arguments[1:]]
+            self._disturb(_reals(arguments[0]), _Loss(2.0**-_SHARED_BITS))
         is_kept = self.keeps_statistics and step in self.statistics
         result = self.statistics[step].clone() if is_kept else step.op(*arguments, **keywords)
         if step in self.chosen_from:

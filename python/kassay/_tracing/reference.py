@@ -41,10 +41,14 @@ class TracedReference:
         self.tapes: dict[tuple[Any, ...], Tape] = {}
 
     def exact(self, inputs: Mapping[str, Array]) -> dict[str, torch.Tensor]:
-        return {
+        """Reals in f64. Integers keep their own types, in which shifts and sums wrap round."""
+        tensors = {
             name: torch.from_numpy(np.array(as_exact(self.op.operand(name), one)))
             for name, one in inputs.items()
         }
+        whole = {name: inputs[name] for name, one in tensors.items() if not one.is_floating_point()}
+        is_numpy = self.reference.plain.library == "numpy"
+        return tensors if is_numpy else tensors | self.reference.native(whole, "f32")
 
     def outputs(
         self, tensors: Mapping[str, torch.Tensor], settings: Mapping[str, Any]

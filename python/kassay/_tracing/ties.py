@@ -156,3 +156,7 @@ def open_tied(bounds: Array, values: Array, gradient: Array, most_moved: Array) 
         keys = rows + 1j * np.nan_to_num(values)
         tied = np.unique(keys, return_counts=True)
         bounds[np.isin(keys, np.intersect1d(keys[jumps], tied[0][tied[1] > 1]))] = np.inf
+        # Values that tie only once they are rounded may each take the place of any other.
+        leaps = jumps & (most_moved > largest / 8)
+        widest = np.where(leaps, most_moved + np.abs(gradient), 0).max(-1, keepdims=True)
+        np.maximum(bounds, 2 * widest, out=bounds, where=leaps)

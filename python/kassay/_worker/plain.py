@@ -80,6 +80,16 @@ def in_types_of(function: Function, like: Array, copies: dict[Any, Function]) ->
     return copies[key]
 
 
+def _held_by(operand: Operand, values: Array) -> Array:
+    if is_whole(operand):
+        return np.floor(np.abs(values) if (operand.dtype or "").startswith("u") else values)
+    if operand.dtype not in ("e4m3", "e5m2"):
+        return values
+    # Both have every multiple of 2^-9 that has three significant bits.
+    fractions, exponents = np.frexp(np.round(values * 2**9) / 2**9)
+    return np.ldexp(np.round(fractions * 8) / 8, exponents)
+
+
 class Reference:
     """The user's function, and the harness's questions about it."""
 
@@ -108,7 +118,7 @@ class Reference:
         return _core.evaluate(operand.shape, whole) if operand.shape else []
 
     def plain_inputs(self, settings: Mapping[str, Any], seed: int = 0) -> dict[str, Array]:
-        """Ordinary values, in f64."""
+        """Ordinary values of each input's type, in f64."""
         random, inputs = np.random.default_rng(seed), {}
         for name, one in self.op.inputs.items():
             if not settings.get(f"has_{name}", True):
@@ -126,7 +136,7 @@ class Reference:
                 values = random.uniform(low, high, shape)
             else:
                 values = random.normal(size=shape)
-            inputs[name] = np.asarray(np.floor(values)) if is_whole(one) else np.asarray(values)
+            inputs[name] = np.asarray(_held_by(one, values))
         return inputs
 
     def call(self, arrays: Mapping[str, Array], settings: Mapping[str, Any]) -> dict[str, Any]:
