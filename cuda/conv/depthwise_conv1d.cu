@@ -47,9 +47,9 @@ constexpr int kLanes = sizeof(T) == 2 && Does == kConvolve ? kWarp : kBandPacks;
 // Blocks to a multiprocessor, which sets the registers: correlating also holds its sums, and a
 // window of aligned halves is small.
 template <class T, bool Aligned, unsigned Does>
-constexpr int kLeastBlocks = (Does == kConvolve ? 4 : 3) +
-                             (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1
-                                                                                            : 0);
+constexpr int kLeastBlocks =
+    (Does == kConvolve ? 4 : 3) +
+    (Aligned && sizeof(T) == 2 && Does != (kConvolve | kCorrelate) ? 1 : 0);
 
 // A correlating block takes one group of taps; one that only convolves takes them all.
 template <class T, bool Aligned, unsigned Does>
