@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "cuda/skeleton/map_access.cuh"
+#include "cuda/skeleton/map_wrapped.cuh"
 #include "kassay/kernels/choices.h"
 
 namespace kassay::cuda {
@@ -41,9 +42,6 @@ struct ByStorage {
 
 namespace map_detail {
 
-constexpr int kThreads = 128;
-constexpr Size kLongestWrapped = 64;
-
 struct Geometry {
   Size rows, cols;
   Size packs;
@@ -71,12 +69,6 @@ __device__ Place locate(const Geometry& geometry, const Outputs& sinks) {
   }
   if (index >= geometry.packs) place.count = 0;
   return place;
-}
-
-__device__ inline Floats<1> as_results(float result) { return {{result}}; }
-template <int K>
-__device__ Floats<K> as_results(const Floats<K>& results) {
-  return results;
 }
 
 template <int N, Access How, class Function, class Outputs, class... Sources>
@@ -178,18 +170,20 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Tensor>
   }
   // Joined rows have one ragged end in all, where rows of an odd width have one each.
   const bool joins = packed && (sources.joins_rows(cols) && ...);
-  // Short ones are mostly ends, so they are joined even if a broadcast input must then be gathered.
-  const bool wraps = !joins && !kSeveral && packed && cols % N != 0 && cols < kLongestWrapped &&
-                     (sources.can_wrap(cols) && ...);
-  if (wraps) (sources.wrap(cols), ...);
-  if (joins || wraps) cols *= std::exchange(rows, 1);
+  if (joins) cols *= std::exchange(rows, 1);
   if (rows == 0 || cols == 0) return;
+  if constexpr (!kSeveral && kMayWrap<Sources...>) {
+    auto* const to = View<Ts...>(outputs[0]).data;
+    if (packed && !joins && cols % N != 0 &&
+        try_wrapped<N>(call, function, to, rows, cols, sources...))
+      return;
+  }
 
   int k = 0;
   const auto is_aligned = [&]<class T>(View<T> view) {
     return rows_are_aligned<N>(view.data, view.stride, rows);
   };
-  const bool aligned = !wraps && cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
+  const bool aligned = cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
                        (sources.template is_aligned<N>(rows) && ...);
   const Size packs_per_row = packs_in_row(cols, N, aligned ? Access::aligned : kGeneral);
   call.launch(aligned ? map_kernel<N, Access::aligned, Function, Sinks<Ts...>, Sources...>

@@ -5,6 +5,8 @@
 
 namespace kassay::cuda::map_detail {
 
+inline constexpr int kThreads = 128;
+
 // Each element's result is the same whichever thread has it, so the layout is free to choose.
 enum class Access {
   // Every pack of every operand is one vector.
@@ -37,6 +39,12 @@ bool rows_are_aligned(const T* data, Size stride, Size rows) {
   return data == nullptr || (skew_of<N>(data) == 0 && (rows == 1 || stride % N == 0));
 }
 
+__device__ inline Floats<1> as_results(float result) { return {{result}}; }
+template <int K>
+__device__ Floats<K> as_results(const Floats<K>& results) {
+  return results;
+}
+
 // An input. With `MaySplat`, one element may serve a whole row.
 template <class T, bool MaySplat>
 struct Source {
@@ -46,16 +54,6 @@ struct Source {
   Size stride;
   float absent = 0.0F;
   bool splat = false;
-  // Where the others' rows are joined and this one's cannot be: their length. Otherwise 0.
-  int width = 0;
-  Divisor per_row{1};
-
-  [[nodiscard]] bool can_wrap(Size cols) const { return MaySplat || joins_rows(cols); }
-  void wrap(Size cols) {
-    if (joins_rows(cols)) return;
-    width = static_cast<int>(cols);
-    per_row = Divisor(cols);
-  }
 
   [[nodiscard]] bool joins_rows(Size cols) const {
     return data == nullptr || stride == (splat ? 0 : cols);
@@ -78,9 +76,6 @@ struct Source {
       const bool streams = source.data != nullptr && !(MaySplat && source.splat);
       if constexpr (How == Access::striped) {
         if (streams) gather();
-      } else if (MaySplat && How == Access::cut && source.width > 0) {
-        splat_ = false;
-        gather_wrapped(source, place.col);
       } else {
         // A lane that gathered on its own would make its warp wait for memory twice.
         if constexpr (How == Access::cut)
@@ -130,22 +125,6 @@ struct Source {
       }
     }
 
-    __device__ void gather_wrapped(const Source& source, Size first) {
-      const auto [row, first_col] = source.per_row.divide(first);
-      const auto* const bits = reinterpret_cast<const Bits*>(source.data + row * source.stride);
-      int col = static_cast<int>(first_col);
-      Size start = 0;
-      elements_ = __builtin_bit_cast(
-          Elements, generate<N>([&](int i) {
-            const Bits element = i < count_ ? bits[start + (source.splat ? 0 : col)] : Bits{0};
-            if (++col == source.width) {
-              col = 0;
-              start += source.stride;
-            }
-            return element;
-          }));
-    }
-
     bool splat_;
     bool gathers_ = false;
     const T* from_;
@@ -163,8 +142,6 @@ struct Computed {
   Maker maker;
 
   [[nodiscard]] bool joins_rows(Size /*cols*/) const { return Maker::kFlat; }
-  [[nodiscard]] bool can_wrap(Size /*cols*/) const { return Maker::kFlat; }
-  void wrap(Size /*cols*/) {}
   template <int N>
   [[nodiscard]] bool is_aligned(Size /*rows*/) const {
     return true;
