@@ -1,5 +1,6 @@
 // Sums along one axis. A long axis is cut into chunks, whose sums are added as partials.hpp says.
-// Every choice of order depends on the sizes of one item alone.
+// Every choice of order depends on the sizes of one item alone. Most planes go to the column
+// skeleton, and the kernels here take the rest.
 //
 // Reference: reference/reduce/sums.hpp
 // Contract: contracts/ops/reduce/sums.cpp
@@ -9,6 +10,7 @@
 #include <bit>
 
 #include "cuda/common/team.cuh"
+#include "cuda/reduce/column_sums.hpp"
 #include "cuda/skeleton/partials.hpp"
 #include "kassay/kernels/reduce.h"
 
@@ -18,6 +20,7 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kInFlight = 4;
 constexpr Size kMostChunks = 1024;
+constexpr Size kWidestNarrowPlane = 48;
 
 // Dropping lines early measured slower in f32.
 template <class T>
@@ -253,12 +256,20 @@ void sum_planes(Call& call, const Tensor& x, const Tensor& y, bool accumulate) {
   });
 }
 
+// Their 16 slots are too many for a short axis, and too few for a very long one with tiny rows. In
+// f32, narrow rows measured as fast by element.
+bool suits_column_sums(Size n, const Tensor& x) {
+  constexpr Size kLongestTiny = 1 << 22;
+  if (x.element_bytes == sizeof(float)) return n >= 256 && x.cols > kWidestNarrowPlane;
+  return n >= 128 && x.cols > (n > kLongestTiny ? 8 : 1);
+}
+
 void sum_axis(const kassay_sum_axis_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny, kAny});
   const Size n = x.shape[1];
   const Tensor y = call.output("y", args.y, {x.shape[0], x.cols}, {.type = Type::f32});
-  constexpr Size kWidestNarrow = 48;
-  if (x.cols > 1 && x.cols <= kWidestNarrow && x.cols * x.element_bytes % kPackBytes != 0)
+  if (suits_column_sums(n, x)) return sum_columns(call, x, y, args.accumulate != 0);
+  if (x.cols > 1 && x.cols <= kWidestNarrowPlane && x.cols * x.element_bytes % kPackBytes != 0)
     return sum_narrow_planes(call, x, y, args.accumulate != 0);
   if (x.cols != 1) return sum_planes(call, x, y, args.accumulate != 0);
   Tensor rows = x;

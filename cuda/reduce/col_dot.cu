@@ -29,7 +29,7 @@ void col_dot(const kassay_col_dot_args& args, Call& call) {
 }  // namespace
 
 void sum_columns(Call& call, const Tensor& a, const Tensor& y, bool accumulate) {
-  run_column_sums(call, Plus{}, a.rows, y, accumulate, a);
+  run_column_sums(call, Plus{}, a.rows / std::max<Size>(y.rows, 1), y, accumulate, a);
 }
 
 }  // namespace kassay::cuda

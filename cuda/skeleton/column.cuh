@@ -1,14 +1,17 @@
 // Column reduction. A block owns a band of columns and a chunk of rows: threadIdx.x picks a pack of
 // the band, and threadIdx.y a slot. Slot s adds the chunk's rows s, s + slots, ... in order, the
 // slots are added in order, and the chunks as partials.hpp says. Chunks depend on the number of
-// rows alone, so a column's sum is the same in a matrix of any width.
+// rows alone, so a column's sum is the same in a matrix of any width. Narrow matrices, odd widths
+// in halves and stacks of matrices have the same order in column_rounds.cuh.
 //
 // Limit: about 10 µs at any size, for the write-back of L2, the launch and the second kernel.
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "cuda/common/pack.cuh"
+#include "cuda/skeleton/column_rounds.cuh"
 #include "cuda/skeleton/partials.hpp"
 
 namespace kassay::cuda {
@@ -51,10 +54,9 @@ __device__ void write_band_sums(const Floats<N>& sums, float* to, Size count) {
 
 namespace column_detail {
 
-constexpr int kSlots = 16;
 constexpr int kRowsInFlight = 4;
 constexpr Size kLeastChunk = 256;
-constexpr int kWidestNarrow = 64;
+constexpr int kWidestNarrow = 13;
 
 template <class T, bool Aligned, class Step, class... Views>
 __global__ void __launch_bounds__(kBandPacks* kSlots)
@@ -90,8 +92,8 @@ __global__ void __launch_bounds__(kBandPacks* kSlots)
   write_band_sums<kSlots>(sums, partials + chunk * cols + band_col, cols - band_col);
 }
 
-// The same sums where a band would be mostly empty. A block is a chunk, and a thread one column of
-// a slot, so the block's rows are one run of memory.
+// The same sums where packs would give a chunk too few threads. A block is a chunk, and a thread
+// one column of a slot, so the block's rows are one run of memory.
 template <class T, class Step, class... Views>
 __global__ void __launch_bounds__(kWidestNarrow* kSlots)
     narrow_column_kernel(Step step, Size rows, Size chunk_rows, float* partials, Views... inputs) {
@@ -122,29 +124,31 @@ __global__ void __launch_bounds__(kWidestNarrow* kSlots)
   partials[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
-template <class T, class>
-using ViewOf = View<const T>;
-
 }  // namespace column_detail
 
-// out[c] is the last of sum = step(sum, inputs[r, c]...). Rows past the end arrive as zeros.
+// The inputs have a plane of `rows` for each row p of `out`, and out[p, c] is the last of
+// sum = step(sum, inputs[r, c]...) down that plane. Rows past the end arrive as zeros.
 template <class Step, class... Inputs>
 void run_column_sums(Call& call, Step step, Size rows, const Tensor& out, bool accumulate,
                      const Inputs&... inputs) {
   using namespace column_detail;
   const Chunks chunks(rows, kLeastChunk);
   const Partials partials(call, out, chunks.count, accumulate);
-  if (!call.ready()) return;
+  if (!call.ready() || out.cols == 0) return;
   with_storage(call, [&]<class T>() {
-    if (out.cols > 0 && out.cols * sizeof(T) <= 2 * kWidestNarrow) {
+    if (out.rows == 1 && out.cols <= kWidestNarrow) {
       return call.launch(narrow_column_kernel<T, Step, ViewOf<T, Inputs>...>,
                          {chunks.count, static_cast<unsigned>(out.cols), kSlots}, step, rows,
                          chunks.length, partials.data, inputs...);
     }
+    const bool aligned = in_whole_packs({inputs...}, kPackBytes);
+    const bool half_fills_a_band = 2 * out.cols <= kBandPacks * kPackSize<T>;
+    const Bands rounds = bands_of<T>(rows, chunks.length, chunks.count, out, std::array{inputs...});
+    if (out.rows != 1 || (rounds.in_step && (half_fills_a_band || (sizeof(T) == 2 && !aligned))))
+      return launch_rounds<T>(call, step, rounds, partials.data, inputs...);
     const Size bands = ceil_div(out.cols, kBandPacks * kPackSize<T>);
-    call.launch(in_whole_packs({inputs...}, kPackBytes)
-                    ? column_kernel<T, true, Step, ViewOf<T, Inputs>...>
-                    : column_kernel<T, false, Step, ViewOf<T, Inputs>...>,
+    call.launch(aligned ? column_kernel<T, true, Step, ViewOf<T, Inputs>...>
+                        : column_kernel<T, false, Step, ViewOf<T, Inputs>...>,
                 {bands * chunks.count, kBandPacks, kSlots}, step, rows, out.cols, chunks.length,
                 static_cast<unsigned>(bands), partials.data, inputs...);
   });

@@ -16,14 +16,16 @@ constexpr int kLoadsInFlight = 8;
 struct Job {
   const float* partials;
   View<float> output;
-  Size cols, elements;
+  Divisor per_row;
+  Size elements;
   bool accumulate;
 };
 
 // threadIdx.x picks an output element and threadIdx.y a slot. Slot s adds parts s, s + slots, ...
 // in order, and the slots are then added in order.
-__global__ void __launch_bounds__(kThreads)
-    finish_kernel(Job first, Job second, Size first_blocks, Size parts) {
+template <int Loads>
+__global__ void __launch_bounds__(kThreads, 2)
+    finish_kernel(Job first, Job second, Size first_blocks, int parts) {
   __shared__ float of_slots[kThreads];
   const bool is_first = blockIdx.x < first_blocks;
   const Job job = is_first ? first : second;
@@ -31,10 +33,15 @@ __global__ void __launch_bounds__(kThreads)
   const bool live = element < job.elements;
 
   float sum = kNothing;
-  for (Size start = threadIdx.y; live && start < parts; start += kLoadsInFlight * blockDim.y) {
-    const auto terms = generate<kLoadsInFlight>([&](int k) {
-      const Size part = start + k * blockDim.y;
-      return part < parts ? job.partials[part * job.elements + element] : kNothing;
+  const float* next = job.partials + threadIdx.y * job.elements + element;
+  const int slots = blockDim.y;
+  const Size step = slots * job.elements;
+  for (int left = live ? parts - static_cast<int>(threadIdx.y) : 0; left > 0;
+       left -= Loads * slots) {
+    const auto terms = generate<Loads>([&](int k) {
+      const float* const from = anchored(next);
+      next = from + step;
+      return k * slots < left ? *from : kNothing;
     });
 #pragma unroll
     for (const float term : terms.items) sum += term;
@@ -42,8 +49,9 @@ __global__ void __launch_bounds__(kThreads)
   of_slots[threadIdx.y * blockDim.x + threadIdx.x] = sum;
   __syncthreads();
   if (!live || threadIdx.y != 0) return;
-  for (int slot = 1; slot < blockDim.y; ++slot) sum += of_slots[slot * blockDim.x + threadIdx.x];
-  float* to = job.output.at(element / job.cols, element % job.cols);
+  for (int slot = 1; slot < slots; ++slot) sum += of_slots[slot * blockDim.x + threadIdx.x];
+  const auto [row, col] = job.per_row.divide(element);
+  float* to = job.output.at(row, col);
   *to = job.accumulate ? *to + sum : sum;
 }
 
@@ -61,7 +69,7 @@ __global__ void __launch_bounds__(kMostTotalParts / kLoadsInFlight)
 Job job_of(const Partials& partials) {
   const Tensor& output = partials.output;
   const bool done = partials.data == output.data;
-  return {partials.data, output, output.cols, done ? 0 : output.rows * output.cols,
+  return {partials.data, output, Divisor(output.cols), done ? 0 : output.rows * output.cols,
           partials.accumulate};
 }
 
@@ -87,8 +95,10 @@ void finish(const Call& call, const Partials& first, const Partials& second) {
   const Job first_job = job_of(first);
   const Job second_job = job_of(second);
   const Size first_blocks = ceil_div(first_job.elements, width);
-  call.launch(finish_kernel, {first_blocks + ceil_div(second_job.elements, width), width, slots},
-              first_job, second_job, first_blocks, first.parts);
+  call.launch(
+      wanted > kMostSlots ? finish_kernel<2 * kLoadsInFlight> : finish_kernel<kLoadsInFlight>,
+      {first_blocks + ceil_div(second_job.elements, width), width, slots}, first_job, second_job,
+      first_blocks, static_cast<int>(first.parts));
 }
 
 }  // namespace kassay::cuda
