@@ -117,9 +117,9 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 }
 
-// Where one axis is thin, a tile has all of it. On the woven side that axis is contiguous, and on
-// the other each of its positions is a long run. Both sides go element by element, a warp's side by
-// side.
+// For what weave.cu leaves. Where one axis is thin, a tile has all of it. On the woven side that
+// axis is contiguous, and on the other each of its positions is a long run. Both sides go element
+// by element, a warp's side by side.
 constexpr int kThinElements = 16;  // to a thread
 constexpr Size kThinnestTiled = 32;
 
@@ -225,8 +225,11 @@ void transpose(const Call& call, const Tensor& from, const Tensor& to, const Wal
                                        reinterpret_cast<Size>(from.data) / from.element_bytes,
                                        reinterpret_cast<Size>(to.data) / to.element_bytes},
                             [](Size elements) { return elements % N == 0; });
-    if (is_thin(rows, cols) &&
-        (!aligned || !std::has_single_bit<std::uint64_t>(std::min(rows.size, cols.size))))
+    // Then the squares of packs leave no lane idle.
+    const bool fits = aligned && std::has_single_bit<std::uint64_t>(std::min(rows.size, cols.size));
+    if (!fits && can_weave(rows, cols, to.element_bytes))
+      return weave(call, from, to, batch, rows, cols, accumulate);
+    if (!fits && is_thin(rows, cols))
       return transpose_thin(call, from, to, batch, rows, cols, accumulate);
     const auto lanes_for = [](const Axis& axis, unsigned most) {
       return std::bit_ceil(static_cast<unsigned>(std::min<Size>(axis.size / N, most)));

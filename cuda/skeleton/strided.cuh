@@ -62,6 +62,12 @@ class Walk {
   int count_;
 };
 
+// A transposition of weave.cu, for each position of `batch`. The source is contiguous along `cols`,
+// and the destination along `rows`.
+bool can_weave(const Axis& rows, const Axis& cols, Size element_bytes);
+void weave(const Call& call, const Tensor& from, const Tensor& to, const Walk& batch,
+           const Axis& rows, const Axis& cols, bool accumulate);
+
 // Call it once the call is ready. Axes are in the destination's order, and the last has stride 1
 // there.
 void run_strided(const Call& call, const Tensor& from, const Tensor& to,
