@@ -56,19 +56,15 @@ class KeyTiles {
   }
 
   [[nodiscard]] __device__ bool is_all_seen(int key) const {
-    return key + kTile <= sight_.keys_of(own) && key >= sight_.first_of(own + Shape::kWarpRows - 1);
+    return sight_.sees_all(own, Shape::kWarpRows, key, kTile);
   }
 
   // Sets the entries of the keys that their query does not see.
   __device__ void mask(Panel<Shape::kSlabs, kTile>& panel, int key, float unseen) const {
     if (is_all_seen(key)) return;
-    for_each_sum<Shape::kSlabs, kTile>([&](int slab, int half, int block, int index) {
-      const int query = own + row_in_panel(slab, half);
-      const int first = key + 2 * lane_place();
-      const int place = 8 * block + index % 2;
-      if (place >= sight_.keys_of(query) - first || place < sight_.first_of(query) - first)
-        panel[slab][block][index] = unseen;
-    });
+#pragma unroll
+    for (int slab = 0; slab < Shape::kSlabs; ++slab)
+      sight_.mask(panel[slab], own + 16 * slab, key, unseen);
   }
 
  private:

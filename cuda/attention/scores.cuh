@@ -18,6 +18,22 @@ struct Sight {
   __device__ bool sees(int query, int key) const {
     return key >= first_of(query) && key < keys_of(query);
   }
+  // Whether that many queries all see that many keys.
+  __device__ bool sees_all(int query, int queries, int key, int count) const {
+    return key + count <= keys_of(query) && key >= first_of(query + queries - 1);
+  }
+
+  // Sets the entries that 16 queries, from `own` on, do not see of the keys from `key` on.
+  template <int Blocks>
+  __device__ void mask(Array<Sums, Blocks>& entries, int own, int key, float unseen) const {
+    for_each_sum<1, 8 * Blocks>([&](int, int half, int block, int index) {
+      const int query = own + row_in_panel(0, half);
+      const int first = key + 2 * lane_place();
+      const int place = 8 * block + index % 2;
+      if (place >= keys_of(query) - first || place < first_of(query) - first)
+        entries[block][index] = unseen;
+    });
+  }
 };
 
 // It works on dot products, before they are scaled.

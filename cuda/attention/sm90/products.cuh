@@ -10,15 +10,8 @@ namespace kassay::cuda::sm90 {
 // Sets the scores to -inf that a warp's rows, from position `own` on, do not see of a tile.
 template <int Blocks>
 __device__ void mask(Array<Sums, Blocks>& scores, const Sight& sight, int own, int first) {
-  if (first + 8 * Blocks <= sight.keys_of(own) && first >= sight.first_of(own + kWarpRows - 1))
-    return;
-  for_each_sum<1, 8 * Blocks>([&](int, int half, int block, int index) {
-    const int row = own + row_in_panel(0, half);
-    const int start = first + 2 * lane_place();
-    const int place = 8 * block + index % 2;
-    if (place >= sight.keys_of(row) - start || place < sight.first_of(row) - start)
-      scores[block][index] = -kInfinity;
-  });
+  if (!sight.sees_all(own, kWarpRows, first, 8 * Blocks))
+    sight.mask(scores, own, first, -kInfinity);
 }
 
 // Starts the dot products of a warp's own rows with all the passing ones. Both come from shared
