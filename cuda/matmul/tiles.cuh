@@ -1,8 +1,8 @@
 // What the matrix products share. A block takes a tile of y, and its operands pass through shared
 // memory as bytes, in stages that are fetched ahead.
 //
-// No sum is split, and every tiling adds the same runs of k in the same order. So a row's bits do
-// not depend on how many rows there are.
+// Every tiling adds the same runs of k in the same order. So a row's bits do not depend on how many
+// rows there are.
 #pragma once
 
 #include <algorithm>
@@ -197,6 +197,12 @@ class Result {
   __device__ float2 biases_at(int col) const {
     return {bias_ ? widened(bias_[col]) + 0.0F : 0,
             bias_ && col + 1 < cols_ ? widened(bias_[col + 1]) + 0.0F : 0};
+  }
+  __device__ bool is_in_pairs() const { return in_pairs_; }
+  __device__ View<std::uint16_t> from(Size row, int col) const {
+    View<std::uint16_t> part = y_;
+    part.data = y_.at(row, col);
+    return part;
   }
   __device__ void store_pair(Size row, int col, std::uint32_t pair) const {
     std::uint16_t* const to = y_.at(row, col);

@@ -28,7 +28,7 @@ bool can_be_mapped(const Tensor& matrix, Size row_step) {
 
 }  // namespace
 
-Boxes::Boxes(const Tensor& matrix, int box_rows, Size row_step)
+Boxes::Boxes(const Tensor& matrix, int box_rows, Size row_step, BoxOptions options)
     : data(static_cast<char*>(matrix.data)),
       pitch(matrix.stride * matrix.element_bytes),
       step(row_step),
@@ -37,18 +37,25 @@ Boxes::Boxes(const Tensor& matrix, int box_rows, Size row_step)
   if (!can_be_mapped(matrix, step) || encoder() == nullptr) return;
   // Times kFar, it is 2^64.
   constexpr Size kWrap = Size{1} << 34;
-  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(bytes), kFar,
-                                          static_cast<cuuint64_t>(matrix.rows + rows * step),
+  const bool is_plain = options.plain_bytes > 0;
+  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(is_plain ? bytes / 4 : bytes),
+                                          kFar, static_cast<cuuint64_t>(matrix.rows + rows * step),
                                           kFar + 1};
   const auto pitches =
       std::to_array({static_cast<cuuint64_t>(step * pitch), static_cast<cuuint64_t>(pitch),
                      static_cast<cuuint64_t>(kWrap - step * pitch)});
-  const std::array<cuuint32_t, 4> box{kBoxBytes, static_cast<cuuint32_t>(rows), 1, 1};
+  const std::array<cuuint32_t, 4> box{
+      static_cast<cuuint32_t>(is_plain ? options.plain_bytes / 4 : kBoxBytes),
+      static_cast<cuuint32_t>(rows), 1, 1};
   const std::array<cuuint32_t, 4> ones{1, 1, 1, 1};
-  is_mapped = encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, extents.size(), data, extents.data(),
-                        pitches.data(), box.data(), ones.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  is_mapped =
+      encoder()(&map, is_plain ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8,
+                extents.size(), data, extents.data(), pitches.data(), box.data(), ones.data(),
+                CU_TENSOR_MAP_INTERLEAVE_NONE,
+                is_plain ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
+                options.fetches_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                      : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 }  // namespace kassay::cuda::sm90

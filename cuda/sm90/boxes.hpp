@@ -10,6 +10,13 @@ namespace kassay::cuda::sm90 {
 inline constexpr int kBoxBytes = 128;
 inline constexpr int kFar = 1 << 30;
 
+struct BoxOptions {
+  // Boxes are this wide instead, for a PlainTile. Their map then counts in words.
+  int plain_bytes = 0;
+  // L2 fetches lines in pairs, which slows a stream that asks for both anyway.
+  bool fetches_ahead = true;
+};
+
 // A box can end at any row, such as the last of a sequence, with zeros for the rest. For that, a
 // map has three axes of rows. The first ends at kFar, and a box of n rows starts n before that. The
 // second slides it along the matrix. The last, always at kFar, takes the first one's kFar rows off
@@ -26,7 +33,7 @@ struct Boxes {
   bool is_mapped = false;
 
   Boxes() = default;
-  Boxes(const Tensor& matrix, int box_rows, Size row_step = 1);
+  Boxes(const Tensor& matrix, int box_rows, Size row_step = 1, BoxOptions options = {});
 };
 
 }  // namespace kassay::cuda::sm90

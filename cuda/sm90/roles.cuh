@@ -2,8 +2,7 @@
 // is the producer, which keeps them supplied with tiles.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
+#include "cuda/common/large_shared.hpp"
 #include "cuda/common/mma.cuh"
 
 namespace kassay::cuda::sm90 {
@@ -89,7 +88,7 @@ void launch_with_layout(const Call& call, void (*kernel)(Parameters), Launch sha
                         const Parameters& parameters) {
   static_assert(sizeof(Layout) <= kSharedLimit);
   shape.shared_bytes = sizeof(Layout);
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Layout));
+  allow_shared(kernel, sizeof(Layout));
   call.launch(kernel, shape, parameters);
 }
 

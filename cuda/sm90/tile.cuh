@@ -18,6 +18,7 @@ struct Descriptor {
 
   // The high word says that groups of eight rows are 1024 bytes apart, and swizzled.
   __device__ std::uint64_t bits() const { return std::uint64_t{0x40000040} << 32U | low; }
+  __device__ Descriptor after(unsigned bytes) const { return {low + bytes / 16}; }
 };
 
 // Rows by Bytes, as strips of 128 bytes that each have all the rows. It must start on 1024 bytes.
@@ -42,6 +43,17 @@ struct Tile {
   // In a cluster, the bits above 2^18 say which block has the address.
   __device__ Descriptor at(int offset) const {
     return {(shared_address(this) % (1U << 18U) / 16 | Rows * kBoxBytes / 16 << 16U) + offset / 16};
+  }
+};
+
+// Rows one after the other, for threads to read. One box fills it, up to 1024 bytes wide.
+template <int Rows, int Bytes>
+struct alignas(kBoxBytes) PlainTile {
+  char rows[Rows][Bytes];
+
+  template <class Value>
+  __device__ Value read(int row, int byte) const {
+    return *reinterpret_cast<const Value*>(&rows[row][byte]);
   }
 };
 

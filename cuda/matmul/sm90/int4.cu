@@ -4,8 +4,13 @@
 //
 // Lane 4g + t has columns 2g and 2g + 1 of its warp's 16, and byte t of each of their words.
 //
+// Unpacking sets the pace, and few columns would leave most multiprocessors with none to do. So a
+// long sum is cut into two segments, by n and k alone, whose sums are then added. Either a pair of
+// blocks take one each, or one block takes them in turn, with the same bits.
+//
 // Check: kassay check matmul_int4
 
+#include "cuda/matmul/sm90/int4_column.cuh"
 #include "cuda/matmul/sm90/launchers.cuh"
 #include "cuda/matmul/tiles.cuh"
 #include "cuda/sm90/fill.cuh"
@@ -14,38 +19,66 @@
 namespace kassay::cuda::sm90 {
 namespace {
 
-constexpr int kSliceTerms = 64;
-constexpr int kLeastGroup = 32;
+// The terms of a run have one scale, and are unpacked and multiplied together.
+constexpr int kRunTerms = 32;
 
-// `Resident` blocks share a multiprocessor, so that some unpack while others multiply.
-template <int Tokens, int Consumers, int Stages, int Resident, int Registers = 0>
+// The terms of the first segment, which is whole stages of any tiling.
+Size segment_of(const ProductOperands& o) {
+  constexpr Size kLongestStage = 256;
+  const bool is_cut = o.n <= 8192 && o.k >= std::min<Size>(4 * o.n, 4096);
+  return ceil_div(o.k, (is_cut ? 2 : 1) * kLongestStage) * kLongestStage;
+}
+
+// A stage has Terms, and Batch runs make one group of products.
+template <int Tokens, int Consumers, int Terms, int Stages, int Resident, int Batch,
+          int Registers = 0>
 struct Int4Tiling : Roles<Consumers, Registers> {
   static constexpr int kTokens = Tokens;
   static constexpr int kCols = Consumers * kGroupRows;
-  static constexpr int kSlices = 2;
-  static constexpr int kTerms = kSlices * kSliceTerms;
+  static constexpr int kTerms = Terms;
+  static constexpr int kRuns = Terms / kRunTerms;
   static constexpr int kStages = Stages;
   static constexpr int kResident = Resident;
-  // That the terms of a stage may belong to.
-  static constexpr int kGroups = kTerms / kLeastGroup;
+  static constexpr int kBatch = Batch;
+  // Or the next stage would unpack into registers that a product still reads.
+  static_assert(2 * Batch <= kRuns);
+  static constexpr int kLaneTokens = Tokens / 4;
+  static constexpr bool kCanPair = Tokens <= 128;
+  // Groups that are multiples of this have a loop of their own, which reads fewer scales.
+  static constexpr int kUsualSpan = std::min(Terms, 128);
+  // A block that takes both segments keeps the first one's sums in registers, as far as they fit.
+  static constexpr int kBlocks = Tokens / 8;
+  static constexpr int kHeld = Tokens <= 128 ? kBlocks : 13;
 
   struct alignas(1024) Stage {
-    Tile<Tokens, kSlices * kBoxBytes> a;
-    Tile<kTerms / 8, 4 * kCols> words;
-    Tile<8, 2 * kCols> scales;
-    Tile<8> zeros;
+    Tile<Tokens, 2 * Terms> a;
+    PlainTile<Terms / 8, 4 * kCols> words;
+    PlainTile<kRuns, 2 * kCols> scales;
+    PlainTile<kRuns, kCols / 2> zeros;
   };
   struct Shared {
-    Stage stages[Stages];
+    union {
+      Stage stages[Stages];
+      float2 sums[kCanPair ? kLaneTokens : 1][Consumers * kGroupThreads];
+    };
+    float4 earlier[std::max((kBlocks - kHeld) * Consumers * kGroupThreads, 1)];
     Ring<Stages> ring;
   };
 
-  // Cycles for a stage, as measured on an H200: of a block alone, or of all that a multiprocessor
-  // has.
-  static Size cost(const ProductOperands& o) {
-    const Size blocks =
-        ceil_div(o.tiles_down(Tokens) * ceil_div(o.n, kCols), multiprocessor_count());
-    return std::max<Size>(650 + 6 * Tokens, blocks * Consumers * (400 + 3 * Tokens));
+  static Size tiles(const ProductOperands& o) {
+    return o.tiles_down(Tokens) * ceil_div(o.n, kCols);
+  }
+  // Where all the pairs run at once.
+  static bool is_in_pairs(const ProductOperands& o) {
+    return kCanPair && segment_of(o) < o.k && 2 * tiles(o) <= Resident * multiprocessor_count();
+  }
+  // Cycles for 16 terms, as measured on an H200. A consumer that is alone takes 12 more.
+  static double cost(const ProductOperands& o) {
+    const double cycles = std::max(36 + 0.31 * Tokens, 4 + 0.5 * Tokens);
+    const int cluster = is_in_pairs(o) ? 2 : 1;
+    const Size blocks = ceil_div(cluster * tiles(o), multiprocessor_count());
+    return std::max(ceil_div(blocks, Resident) * (cycles + 12), blocks * Consumers * cycles) /
+           cluster;
   }
 };
 
@@ -53,131 +86,245 @@ struct Packed {
   Boxes a, words, scales, zeros;
   Result y;
   int m, n, k, groups, group_size;
-  unsigned tiles_down;
+  TileOrder order;
+  int segment;  // its terms
+  unsigned cluster;
   std::uint32_t zero_offset;
   bool is_mapped;
-};
 
-// One column's scale and zero in one group.
-template <class T>
-class Column {
- public:
-  Column() = default;
-  __device__ Column(std::uint32_t scale, std::uint32_t zero)
-      : scale_(scale * 0x10001), zero_(zero * 0x10001 + kBase) {}
-
-  // The two codes of the lane's byte. A code in the fraction of 1024 or 128 adds itself to that, so
-  // only the product rounds.
-  __device__ std::uint32_t weights(std::uint32_t word) const {
-    const std::uint32_t spread = __byte_perm(word, 0, 0x4440 + lane_place()) * 0x1001;
-    std::uint32_t codes;
-    asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;" : "=r"(codes) : "r"(spread), "r"(kBase));
-    return __builtin_bit_cast(std::uint32_t,
-                              Raw(__hmul2(__hsub2(pair(codes), pair(zero_)), pair(scale_))));
+  // The block's terms, and its tiles. A pair of blocks has only one.
+  __device__ int first_term() const { return (blockIdx.x & (cluster - 1)) * segment; }
+  __device__ int end_of_terms() const { return cluster > 1 ? min(first_term() + segment, k) : k; }
+  __device__ unsigned first_tile() const { return blockIdx.x >> cluster / 2; }
+  __device__ bool has_tile(unsigned index) const { return index < order.down * order.across; }
+  // {token, column}
+  template <class Shape>
+  __device__ int2 corner_of(unsigned index) const {
+    const uint2 tile = order.at(index, 2048 / Shape::kTokens);
+    return {static_cast<int>(tile.x * Shape::kTokens), static_cast<int>(tile.y * Shape::kCols)};
   }
-
- private:
-  static constexpr bool kIsF16 = std::is_same_v<T, __half>;
-  static constexpr std::uint32_t kBase = kIsF16 ? 0x64006400 : 0x43004300;
-  using Pair = std::conditional_t<kIsF16, __half2, __nv_bfloat162>;
-  using Raw = std::conditional_t<kIsF16, __half2_raw, __nv_bfloat162_raw>;
-
-  __device__ static Pair pair(std::uint32_t bits) { return __builtin_bit_cast(Raw, bits); }
-
-  std::uint32_t scale_, zero_;
 };
-
-template <class Value, int Rows, int Bytes>
-__device__ Value read(const Tile<Rows, Bytes>& tile, int row, int byte) {
-  return *reinterpret_cast<const Value*>(tile.strips[byte / kBoxBytes] +
-                                         swizzled(row, byte % kBoxBytes));
-}
 
 template <class Shape>
-__device__ __forceinline__ void produce(const Packed& p, typename Shape::Shared& shared, int token,
-                                        int col) {
-  const int bytes = Shape::kSlices * p.a.rows * kBoxBytes + sizeof(Shape::Stage::words) +
-                    p.scales.rows * (2 * Shape::kCols + (p.zeros.data != nullptr ? kBoxBytes : 0));
-  Window groups{0, p.groups};
-  for (int step = 0, group_end = p.group_size; step * Shape::kTerms < p.k; ++step) {
-    auto& stage = shared.stages[step % Shape::kStages];
-    const int term = step * Shape::kTerms;
-    for (; group_end <= term; group_end += p.group_size) groups = groups.after(1);
-    fill(shared.ring.acquire(step), p.is_mapped, bytes, [&](auto mover) {
-      mover.tile(stage.words, p.words, Window{0, p.k / 8}.after(term / 8), 4 * col);
-      mover.tile(stage.scales, p.scales, groups, 2 * col);
-      mover.tile(stage.a, p.a, Window{0, p.m}.after(token), 2 * term);
-      if (p.zeros.data != nullptr) mover.tile(stage.zeros, p.zeros, groups, col / 2);
-    });
+__device__ __forceinline__ void produce(const Packed& p, typename Shape::Shared& shared) {
+  const int bytes =
+      p.a.rows * 2 * Shape::kTerms + sizeof(Shape::Stage::words) +
+      p.scales.rows * (2 * Shape::kCols + (p.zeros.data != nullptr ? Shape::kCols / 2 : 0));
+  unsigned step = 0;
+  for (unsigned index = p.first_tile(); p.has_tile(index); index += gridDim.x) {
+    const int2 corner = p.corner_of<Shape>(index);
+    const int token = corner.x;
+    const int col = corner.y;
+    Window groups = Window{0, p.groups}.after(p.first_term() / p.group_size);
+    int group_end = (groups.first + 1) * p.group_size;
+    for (int term = p.first_term(); term < p.end_of_terms(); term += Shape::kTerms, ++step) {
+      auto& stage = shared.stages[step % Shape::kStages];
+      for (; group_end <= term; group_end += p.group_size) groups = groups.after(1);
+      fill(shared.ring.acquire(step), p.is_mapped, bytes, [&](auto mover) {
+        mover.tile(stage.words, p.words, Window{0, p.k / 8}.after(term / 8), 4 * col);
+        mover.tile(stage.scales, p.scales, groups, 2 * col);
+        if (p.zeros.data != nullptr) mover.tile(stage.zeros, p.zeros, groups, col / 2);
+        mover.tile(stage.a, p.a, Window{0, p.m}.after(token), 2 * term);
+      });
+    }
   }
 }
 
-template <class T, class Shape>
-__device__ __forceinline__ void consume(const Packed& p, typename Shape::Shared& shared, int token,
-                                        int col, int warp) {
-  const int own = 16 * warp + 2 * lane_group();
-  Slab<Shape::kTokens> sums{};
-  Array<Column<T>, 2> columns;
-  Array<Array<Fragment, kSliceTerms / 16>, Shape::kSlices> weights;
-  int group_end = 0;
-  pin(sums);
-  for (int step = 0; step * Shape::kTerms < p.k; ++step) {
-    const auto& stage = shared.stages[step % Shape::kStages];
-    shared.ring.wait(step);
-    const auto words = generate<Shape::kTerms / 8>(
-        [&](int row) { return read<uint2>(stage.words, row, 4 * own); });
-    // The first of the stage's rows of scales may be that of the last stage's last group.
-    int group = group_end > step * Shape::kTerms;
-    Array<Array<Column<T>, 2>, Shape::kGroups> of_runs;
-#pragma unroll
-    for (int run = 0; run < Shape::kGroups; ++run) {
-      if (step * Shape::kTerms + run * kLeastGroup == group_end) {
-        const auto scales = read<std::uint32_t>(stage.scales, group, 2 * own);
-        const std::uint32_t zeros =
-            p.zeros.data != nullptr ? read<std::uint8_t>(stage.zeros, group, own / 2) : 0;
-        columns = {{{scales & 0xffff, (zeros & 15) + p.zero_offset},
-                    {scales >> 16, (zeros >> 4) + p.zero_offset}}};
-        ++group;
-        group_end += p.group_size;
-      }
-      of_runs[run] = columns;
+// What a lane has of a run, for its two columns.
+struct PackedRun {
+  Array<uint2, kRunTerms / 8> words;
+  std::uint32_t scales, zeros;
+};
+
+// The sums of one segment, where groups are multiples of Span. A warp may be alone on its
+// scheduler, so it reads each run while it unpacks the one before, with no branch between.
+template <class T, class Shape, int Span>
+__device__ __forceinline__ void multiply(const Packed& p, typename Shape::Shared& shared, int own,
+                                         int first, unsigned& step, Slab<Shape::kTokens>& sums) {
+  // The shuffle tells the compiler that all lanes agree, which keeps descriptors out of registers.
+  const unsigned first_step = step = __shfl_sync(kAllLanes, step, 0);
+  const unsigned last_step = step + (min(p.segment, p.k - first) - 1) / Shape::kTerms;
+  int group = 0;  // in its stage
+  int left_in_group = p.group_size - first % p.group_size;
+  const auto read = [&](unsigned from, int run) {
+    const auto& stage = shared.stages[from % Shape::kStages];
+    if (run == 0) {
+      shared.ring.wait(from);
+      group = 0;
     }
+    PackedRun packed{generate<kRunTerms / 8>([&](int row) {
+      return stage.words.template read<uint2>(run * kRunTerms / 8 + row, 4 * own);
+    })};
+    if (run * kRunTerms % Span == 0) {
+      packed.scales = stage.scales.template read<std::uint32_t>(group, 2 * own);
+      if (p.zeros.data != nullptr)
+        packed.zeros = stage.zeros.template read<std::uint8_t>(group, own / 2);
+      group += left_in_group == Span;
+      left_in_group = left_in_group == Span ? p.group_size : left_in_group - Span;
+    }
+    return packed;
+  };
+  const auto release = [&](unsigned used) {
     __syncwarp();
-    // A slice is unpacked while the one before is multiplied.
+    shared.ring.release(used);
+  };
+  const auto finish = [&] {
+    wait_for_groups<0>(sums);
+    release(last_step);
+    step = last_step + 1;
+  };
+
+  PackedRun next = read(step, 0);
+  Column<T> left, right;
+#pragma unroll 1
+  for (; step <= last_step; ++step) {
+    const auto& a = shared.stages[step % Shape::kStages].a;
+    Array<Fragment, 2 * Shape::kBatch> weights;
 #pragma unroll
-    for (int slice = 0; slice < Shape::kSlices; ++slice) {
-      auto& unpacked = weights[slice];
-      unpacked = generate<kSliceTerms / 16>([&](int i) {
-        const int term = slice * kSliceTerms + 16 * i;
-        const auto& [left, right] = of_runs[term / kLeastGroup].items;
-        const uint2 early = words[term / 8];
-        const uint2 late = words[term / 8 + 1];
-        return Fragment{{left.weights(early.x), right.weights(early.y), left.weights(late.x),
-                         right.weights(late.y)}};
-      });
+    for (int run = 0; run < Shape::kRuns; ++run) {
+      const auto [words, scales, zeros] = next;
+      next = run + 1 < Shape::kRuns ? read(step, run + 1) : read(min(step + 1, last_step), 0);
+      if (run * kRunTerms % Span == 0) {
+        left = {__byte_perm(scales, 0, 0x1010), (zeros & 15) + p.zero_offset};
+        right = {__byte_perm(scales, 0, 0x3232), (zeros >> 4) + p.zero_offset};
+      }
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const uint2 early = words[2 * i];
+        const uint2 late = words[2 * i + 1];
+        weights[run % Shape::kBatch * 2 + i] =
+            Fragment{{left.weights(early.x), right.weights(early.y), left.weights(late.x),
+                      right.weights(late.y)}};
+      }
+      if ((run + 1) % Shape::kBatch != 0) continue;
       start_group(
           [&] {
 #pragma unroll
-            for (int i = 0; i < kSliceTerms / 16; ++i)
-              start_product<T>(sums, unpacked[i],
-                               stage.a.along(0, slice * kBoxBytes + i * kStepBytes));
+            for (int i = 0; i < 2 * Shape::kBatch; ++i)
+              start_product<T>(sums, weights[i],
+                               a.along(0, (2 * (run + 1 - Shape::kBatch) + i) * kStepBytes));
           },
-          unpacked);
+          weights);
       wait_for_groups<1>();
-      if (slice == 0 && step > 0) shared.ring.release(step - 1);
+      if (run + 1 == Shape::kBatch && step != first_step) release(step - 1);
+      // The rest of a very short sum is padding.
+      if (Span == kRunTerms && run + 1 < Shape::kRuns && (run + 1) * kRunTerms >= p.k)
+        return finish();
     }
   }
-  wait_for_groups<0>(sums);
+  finish();
+}
 
-  if (col + own >= p.n) return;
-  const float2 bias = p.y.biases_at(col + own);
+// A lane's part of a tile of y: two columns, for each of some tokens.
+template <class T, class Shape>
+class Output {
+ public:
+  __device__ Output(const Packed& p, int2 corner, int own)
+      : p_(p),
+        token_(corner.x + 2 * lane_place()),
+        col_(corner.y + own),
+        is_whole_(corner.x + Shape::kTokens <= p.m && corner.y + Shape::kCols <= p.n &&
+                  p.y.is_in_pairs()),
+        bias_(p.y.biases_at(min(col_, p.n - 2))) {}
+
+  __device__ void store(const Slab<Shape::kTokens>& sums) const {
+    if (is_whole_) {
+      View<std::uint16_t> y = p_.y.from(token_, col_);
 #pragma unroll
-  for (int index = 0; index < Shape::kTokens / 4; ++index) {
-    const int row = token + index / 2 * 8 + 2 * lane_place() + index % 2;
-    const Sums& block = sums[index / 2];
-    if (row < p.m)
-      p.y.store_pair(row, col + own,
-                     rounded_pair<T>(block[index % 2] + bias.x, block[2 + index % 2] + bias.y));
+      for (int i = 0; i < Shape::kLaneTokens; i += 2, y.data = anchored(y.at(8, 0))) {
+        *reinterpret_cast<std::uint32_t*>(y.at(0, 0)) = rounded(pair_of(sums, i));
+        *reinterpret_cast<std::uint32_t*>(y.at(1, 0)) = rounded(pair_of(sums, i + 1));
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < Shape::kLaneTokens; ++i) store(i, pair_of(sums, i));
+      __syncwarp();
+    }
+  }
+
+  // Each block of a pair adds the other's sums to its own, for every second token.
+  __device__ void store_with_other_block(const Slab<Shape::kTokens>& sums,
+                                         typename Shape::Shared& shared) const {
+    // The sums go over the stages.
+    asm volatile("bar.sync 1, %0;" ::"n"(Shape::kWarps * kWarp) : "memory");
+#pragma unroll
+    for (int i = 0; i < Shape::kLaneTokens; ++i) shared.sums[i][threadIdx.x] = pair_of(sums, i);
+    sync_cluster();
+    const unsigned rank = blockIdx.x % 2;
+    const auto totals = generate<Shape::kLaneTokens / 2>([&](int i) {
+      const float2& here = shared.sums[2 * i + rank][threadIdx.x];
+      float2 there;
+      asm volatile(
+          "{ .reg .b32 there; mapa.shared::cluster.u32 there, %2, %3;"
+          "ld.shared::cluster.v2.f32 {%0, %1}, [there]; }"
+          : "=f"(there.x), "=f"(there.y)
+          : "r"(shared_address(&here)), "r"(1 - rank)
+          : "memory");
+      return float2{here.x + there.x, here.y + there.y};
+    });
+    // Neither may exit while the other reads.
+    sync_cluster();
+#pragma unroll
+    for (int i = 0; i < Shape::kLaneTokens / 2; ++i) store(2 * i + rank, totals[i]);
+  }
+
+ private:
+  __device__ static float2 pair_of(const Slab<Shape::kTokens>& sums, int i) {
+    return {sums[i / 2][i % 2], sums[i / 2][2 + i % 2]};
+  }
+  __device__ int row_of(unsigned i) const { return token_ + i / 2 * 8 + i % 2; }
+  __device__ std::uint32_t rounded(float2 pair) const {
+    return rounded_pair<T>(pair.x + bias_.x, pair.y + bias_.y);
+  }
+  __device__ void store(int i, float2 pair) const {
+    if (row_of(i) < p_.m && col_ < p_.n) p_.y.store_pair(row_of(i), col_, rounded(pair));
+  }
+
+  const Packed& p_;
+  int token_, col_;
+  bool is_whole_;
+  float2 bias_;
+};
+
+template <class T, class Shape>
+__device__ __forceinline__ void consume(const Packed& p, typename Shape::Shared& shared, int warp) {
+  const int own = 16 * warp + 2 * lane_group();
+  const int end = p.end_of_terms();
+  unsigned step = 0;
+#pragma unroll 1
+  for (unsigned index = p.first_tile(); p.has_tile(index); index += gridDim.x) {
+    const Output<T, Shape> output(p, p.corner_of<Shape>(index), own);
+    Slab<Shape::kTokens> sums;
+    Array<float4, Shape::kHeld> held;
+    const auto earlier = [&](int block) -> float4& {
+      if (block < Shape::kHeld) return held[block];
+      return shared.earlier[(block - Shape::kHeld) * Shape::kWarps * kWarp + threadIdx.x];
+    };
+#pragma unroll 1
+    for (int term = p.first_term();; term += p.segment) {
+      sums = {};
+      pin(sums);
+      if (term < end && p.group_size % Shape::kUsualSpan == 0 && p.k >= Shape::kTerms) {
+        multiply<T, Shape, Shape::kUsualSpan>(p, shared, own, term, step, sums);
+      } else if (term < end) {
+        multiply<T, Shape, kRunTerms>(p, shared, own, term, step, sums);
+      }
+      if (term + p.segment >= end) break;
+#pragma unroll
+      for (int block = 0; block < Shape::kBlocks; ++block)
+        earlier(block) = __builtin_bit_cast(float4, sums[block]);
+    }
+    if constexpr (Shape::kCanPair) {
+      if (p.cluster > 1) return output.store_with_other_block(sums, shared);
+    }
+    if (p.segment < p.k) {
+#pragma unroll
+      for (int block = 0; block < Shape::kBlocks; ++block) {
+        const auto first = __builtin_bit_cast(Sums, earlier(block));
+        sums[block] = generate<4>([&](int i) { return first[i] + sums[block][i]; });
+      }
+    }
+    output.store(sums);
   }
 }
 
@@ -185,9 +332,6 @@ template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     int4_kernel(const __grid_constant__ Packed p) {
   auto& shared = shared_as<typename Shape::Shared>();
-  const uint2 tile = TileOrder{p.tiles_down, gridDim.x / p.tiles_down}.at(blockIdx.x, 8);
-  const int token = tile.x * Shape::kTokens;
-  const int col = tile.y * Shape::kCols;
   if (threadIdx.x == 0) {
     prefetch_map(p.words);
     prefetch_map(p.scales);
@@ -196,8 +340,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
-  Shape::split([&] { produce<Shape>(p, shared, token, col); },
-               [&](int warp) { consume<T, Shape>(p, shared, token, col, warp); });
+  Shape::split([&] { produce<Shape>(p, shared); },
+               [&](int warp) { consume<T, Shape>(p, shared, warp); });
 }
 
 template <class Shape>
@@ -205,12 +349,14 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
   const int groups_in_stage =
       weights.group_size % Shape::kTerms == 0
           ? 1
-          : std::min<int>(ceil_div(Shape::kTerms, weights.group_size) + 1, Shape::kGroups);
+          : ceil_div(Shape::kTerms, weights.group_size) + (Shape::kTerms % weights.group_size != 0);
   const Boxes a(o.a, std::clamp<Size>(o.m, 1, Shape::kTokens));
-  const Boxes words(o.b, Shape::kTerms / 8);
-  const Boxes scales(weights.scales, groups_in_stage);
-  const Boxes zeros(weights.zeros, groups_in_stage);
+  const Boxes words(o.b, Shape::kTerms / 8, 1, {4 * Shape::kCols});
+  const Boxes scales(weights.scales, groups_in_stage, 1, {2 * Shape::kCols});
+  const Boxes zeros(weights.zeros, groups_in_stage, 1, {Shape::kCols / 2});
   const TileOrder order = order_of<Shape>(ceil_div(o.m, Shape::kTokens), o.n);
+  setting("the number of tiles of y", order.blocks(), 0, INT32_MAX);
+  const unsigned cluster = Shape::is_in_pairs(o) ? 2 : 1;
   const Packed p{a,
                  words,
                  scales,
@@ -221,21 +367,28 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
                  static_cast<int>(o.k),
                  static_cast<int>(weights.scales.rows),
                  weights.group_size,
-                 order.down,
+                 order,
+                 static_cast<int>(segment_of(o)),
+                 cluster,
                  weights.zero_offset,
                  a.is_mapped && words.is_mapped && scales.is_mapped &&
                      (zeros.is_mapped || !weights.zeros.present)};
   with_half_storage(call, [&]<class T>() {
-    launch_with_layout<typename Shape::Shared>(call, int4_kernel<T, Shape>,
-                                               {order.blocks(), Shape::kThreads}, p);
+    launch_with_layout<typename Shape::Shared>(
+        call, int4_kernel<T, Shape>,
+        {.blocks = std::min(order.blocks() * cluster, Shape::kResident * multiprocessor_count()),
+         .threads_x = Shape::kThreads,
+         .cluster = cluster},
+        p);
   });
 }
 
 }  // namespace
 
 void run_int4(const Call& call, const ProductOperands& o, const Int4Weights& weights) {
-  with_cheapest<Int4Tiling<16, 1, 5, 4>, Int4Tiling<32, 1, 4, 3>, Int4Tiling<64, 1, 3, 3>,
-                Int4Tiling<128, 2, 4, 1>, Int4Tiling<256, 2, 3, 1, 232>>(
+  with_cheapest<Int4Tiling<16, 2, 256, 4, 2, 2>, Int4Tiling<16, 1, 256, 4, 2, 2>,
+                Int4Tiling<32, 1, 256, 4, 2, 2>, Int4Tiling<64, 1, 256, 4, 1, 2>,
+                Int4Tiling<128, 2, 128, 5, 1, 2, 232>, Int4Tiling<256, 2, 64, 4, 1, 1, 232>>(
       o, [&]<class Shape>(Shape) { launch_int4<Shape>(call, o, weights); });
 }
 

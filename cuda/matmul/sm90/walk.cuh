@@ -65,6 +65,7 @@ struct Walk {
   TileOrder order;
   unsigned cluster;  // its blocks have tiles one above the other, and share b
   bool is_mapped;
+  bool drops_b;  // from L2, before anything else
 
   template <class Shape, bool TransA, bool TransB, class Visit>
   __device__ __forceinline__ void for_each_tile(Visit visit) const {
@@ -102,6 +103,7 @@ __device__ __forceinline__ void produce(const Walk& p, typename Shape::Shared& s
   constexpr int kTerms = kBoxBytes / ElementBytes;
   const int bytes =
       Shape::kSlices * (Shape::kRows / Shape::kLeftBox * p.a.rows + Shape::kCols) * kBoxBytes;
+  const Eviction eviction(p.drops_b);
   unsigned step = 0;
   unsigned number = 0;
   p.for_each_tile<Shape, TransA, TransB>([&](const Place& place) {
@@ -124,7 +126,9 @@ __device__ __forceinline__ void produce(const Walk& p, typename Shape::Shared& s
                  const Window rows = TransB ? Window{place.b_row, p.n}.after(place.col + j)
                                             : Window{place.b_row, place.k}.after(term);
                  const int byte = (TransB ? term : place.col + j) * ElementBytes;
-                 if (!Shape::kCanPair || p.cluster == 1) {
+                 if constexpr (Shape::kSlices > 1) {
+                   mover.box(b.box(j), p.b, rows, byte, eviction);
+                 } else if (!Shape::kCanPair || p.cluster == 1) {
                    mover.box(b.box(j), p.b, rows, byte);
                  } else if constexpr (std::is_same_v<Mover, Copier>) {
                    if (j / Shape::kRightBox % 2 == blockIdx.x % 2)
@@ -228,7 +232,13 @@ __device__ void skip_steps(Ring<Stages>& ring, unsigned& step, int count, unsign
 template <class Shape>
 Walk walk_of(const ProductOperands& o) {
   const Boxes a(o.a, o.trans_a ? Shape::kLeftBox : std::clamp<Size>(o.m, 1, Shape::kLeftBox));
-  const Boxes b(o.b, Shape::kRightBox);
+  // Few rows read b only once, and it need not push other lines out of L2, which may cost their
+  // write-back. On an H200 that saves up to 4 µs. It costs time in a longer stream, and where L2
+  // fetches a line ahead for the next stage.
+  constexpr Size kLongestDropped = Size{256} << 20;
+  const bool streams_b = Shape::kSlices > 1 && o.m <= 128 && o.groups.bounds == nullptr;
+  const bool drops_b = streams_b && o.b.rows * o.b.cols * o.b.element_bytes <= kLongestDropped;
+  const Boxes b(o.b, Shape::kRightBox, 1, {.fetches_ahead = !streams_b});
   const bool is_mapped = a.is_mapped && b.is_mapped;
   // Pairs pay where few of them have an empty tile.
   const Size down = ceil_div(o.m, Shape::kRows);
@@ -248,7 +258,8 @@ Walk walk_of(const ProductOperands& o) {
           o.groups.bounds != nullptr ? o.groups.counters() : nullptr,
           order,
           cluster,
-          is_mapped};
+          is_mapped,
+          drops_b};
 }
 
 template <class Shape>
