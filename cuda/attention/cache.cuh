@@ -27,6 +27,8 @@ struct Caches {
   bool is_quantized;
   bool in_rows;  // a token's head is one run
   bool aligned;  // and is made of whole packs, or of their bytes
+  bool is_e5m2;
+  bool codes_in_packs;  // even 16 of its codes make an aligned pack
 };
 
 // Validates k_cache and v_cache through `validate(name, tensor, shape, rule)`.
@@ -73,7 +75,9 @@ Caches caches_of(const Args& args, const Tensor& fresh, Size heads, Validate val
           ByteFormat(k.type),
           rule.type == Type::quantized,
           !is_split,
-          !is_split && in_whole_packs({k, v}, kPackBytes / fresh.element_bytes * k.element_bytes)};
+          !is_split && in_whole_packs({k, v}, kPackBytes / fresh.element_bytes * k.element_bytes),
+          k.type == Type::e5m2,
+          in_whole_packs({k, v}, kPackBytes)};
 }
 
 inline Tensor cache_scale(Call& call, const char* name, const DLTensor* tensor) {

@@ -2,39 +2,51 @@
 #pragma once
 
 #include "cuda/attention/cache.cuh"
+#include "cuda/attention/swizzled_matrix.cuh"
 #include "cuda/common/feed.cuh"
 
 namespace kassay::cuda {
 
 // A pack of a head from `col` on, with zeros after its end.
-template <class T>
+template <class Element>
 __device__ __noinline__ uint4 gather_from(const Cache cache, ByteFormat format, bool is_quantized,
                                           Size first, int col, int head_size) {
-  const auto values = generate<kPackSize<T>>([&](int i) -> float {
+  constexpr int N = kPackSize<Element>;
+  using Value = std::conditional_t<sizeof(Element) == 1, Element, float>;
+  const auto values = generate<N>([&](int i) -> Value {
     if (col + i >= head_size) return 0;
     const Size index = first + cache.offset_of(col + i);
-    if (is_quantized) return format.decode(static_cast<const std::uint8_t*>(cache.data)[index])[0];
-    return static_cast<const T*>(cache.data)[index];
+    if (sizeof(Element) > 1 && is_quantized)
+      return format.decode(static_cast<const std::uint8_t*>(cache.data)[index])[0];
+    return static_cast<const Element*>(cache.data)[index];
   });
-  return __builtin_bit_cast(uint4, Words<T, kPackSize<T>>::round(values));
+  if constexpr (sizeof(Element) == 1) {
+    return __builtin_bit_cast(uint4, values);
+  } else {
+    return __builtin_bit_cast(uint4, Words<Element, N>::round(values));
+  }
 }
 
-// As start_copy(), for a pack of that many bytes. Only whole ones can bypass L1. L2 is told that
-// the next line is wanted too.
+// As start_copy(), for a piece of that many bytes. Only whole packs can bypass L1.
 template <int Bytes>
 __device__ void start_copy_of(void* to, const void* from, bool real) {
   static constexpr char kLevel[] = {'c', Bytes == kPackBytes ? 'g' : 'a', '\0'};
-  asm volatile("cp.async.%3.shared.global.L2::256B [%0], [%1], %4, %2;" ::"r"(shared_address(to)),
-               "l"(from), "r"(real ? Bytes : 0), "C"(kLevel), "n"(Bytes)
+  asm volatile("cp.async.%3.shared.global [%0], [%1], %4, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(real ? Bytes : 0), "C"(kLevel), "n"(Bytes)
                : "memory");
 }
 
+// Products of f32 read single elements, for which padding is simpler.
+template <class Element, int Width>
+using CacheTile = std::conditional_t<sizeof(Element) == 4, SharedMatrix<Element, Width>,
+                                     SwizzledMatrix<Element, Width>>;
+
 // The keys are the first 16 rows of a buffer, and the values the next 16. Lane i finds row i, and
-// then eight lanes go along each row together, so that they ask for whole lines.
-template <class T, int Width>
+// then up to eight lanes go along each row together, so that they ask for whole lines.
+template <class Element, int Width>
 class CacheFeed {
  public:
-  using Matrix = SharedMatrix<T, Width>;
+  using Matrix = CacheTile<Element, Width>;
   static constexpr int kKeys = 16;
 
   __device__ CacheFeed(const Caches& caches, int head_size) : caches_(caches), size_(head_size) {}
@@ -48,55 +60,90 @@ class CacheFeed {
       for (int col = 0; col < Width; col += N) {
         *reinterpret_cast<uint4*>(to.at(lane_index(), col)) =
             first != kMissing && col < size_
-                ? gather_from<T>(own, caches_.format, caches_.is_quantized, first, col, size_)
+                ? gather_from<Element>(own, caches_.format, caches_.is_quantized, first, col, size_)
                 : uint4{};
       }
-    } else if (caches_.is_quantized) {
-      start_copies<N>(to, first, own);
+    } else if (is_widened()) {
+      start_copies<N, 1>(to, first, own);
+    } else if (sizeof(Element) == 1 && !caches_.codes_in_packs) {
+      if constexpr (sizeof(Element) == 1) start_copies<N / 2>(to, first, own);
     } else {
-      start_copies<kPackBytes>(to, first, own);
+      start_copies<N>(to, first, own);
     }
   }
 
-  // Once the lane's copies have come. Bytes wait where their pack goes, and every fp8 value is one
-  // of T's.
+  // The same in far fewer instructions, where all 16 keys lie in a page from that slot on.
+  __device__ bool can_start_whole() const {
+    return !is_widened() && size_ == Width &&
+           (sizeof(Element) == 1 ? caches_.aligned && caches_.codes_in_packs : caches_.aligned);
+  }
+  __device__ void start_whole(Matrix to, unsigned page, unsigned slot, unsigned head) const {
+    constexpr int kLanes = kAcross<N>;
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      const Cache& cache = side == 0 ? caches_.keys : caches_.values;
+      const Element* from = static_cast<const Element*>(cache.data) + lane_index() % kLanes * N +
+                            cache.head_at(page, slot + lane_index() / kLanes, head);
+#pragma unroll
+      for (int rows = 0; rows < kKeys;
+           rows += kWarp / kLanes, from += kWarp / kLanes * cache.slot_step) {
+#pragma unroll
+        for (int pieces = 0; pieces < Width / N; pieces += kLanes)
+          start_copy(own_place<N>(to, side * kKeys + rows, pieces), from + pieces * N);
+      }
+    }
+  }
+
+  // Once the lane's copies have come. Codes that are widened wait where their pack goes, and every
+  // fp8 value is one of Element's.
   __device__ void finish(Matrix to) const {
-    if (!caches_.aligned || !caches_.is_quantized) return;
+    if constexpr (sizeof(Element) > 1) {
+      if (!caches_.aligned || !is_widened()) return;
+      constexpr int kInRow = Width / N / kAcross<N>;
 #pragma unroll 8
-    for (int i = 0; i < kPacks; ++i) {
-      constexpr int kInRow = kPacks / kAcross;
-      T* const place = own_place(to, i / kInRow * (kWarp / kAcross), i % kInRow * kAcross);
-      const auto codes = *reinterpret_cast<const Words<std::uint8_t, N>*>(place);
-      *reinterpret_cast<Words<T, N>*>(place) = Words<T, N>::round(
-          caches_.format.decode(__builtin_bit_cast(Array<std::uint32_t, N / 4>, codes)));
+      for (int i = 0; i < Width / N; ++i) {
+        Element* const place =
+            own_place<N>(to, i / kInRow * (kWarp / kAcross<N>), i % kInRow * kAcross<N>);
+        const auto codes = *reinterpret_cast<const Words<std::uint8_t, N>*>(place);
+        *reinterpret_cast<Words<Element, N>*>(place) = Words<Element, N>::round(
+            caches_.format.decode(__builtin_bit_cast(Array<std::uint32_t, N / 4>, codes)));
+      }
     }
   }
 
  private:
-  static constexpr int N = kPackSize<T>;
-  static constexpr int kPacks = Width / N;
+  static constexpr int N = kPackSize<Element>;
   static constexpr Size kMissing = INT64_MIN;
-  static constexpr int kAcross = 8;
+  // The lanes along a row, where each takes pieces of Count elements.
+  template <int Count>
+  static constexpr int kAcross = Width / Count < 8 ? Width / Count : 8;
 
-  __device__ static int own_row() { return lane_index() / kAcross; }
-  __device__ static int own_pack() { return lane_index() % kAcross; }
-  __device__ static T* own_place(Matrix to, int rows, int packs) {
-    return to.at(own_row(), own_pack() * N) + rows * Matrix::kPitch + packs * N;
+  __device__ bool is_widened() const { return sizeof(Element) > 1 && caches_.is_quantized; }
+
+  template <int Count>
+  __device__ static Element* own_place(Matrix to, int rows, int pieces) {
+    constexpr int kLine = kLineBytes / sizeof(Element);
+    const int col = pieces * Count;
+    return to.at(lane_index() / kAcross<Count> + rows % 8,
+                 lane_index() % kAcross<Count> * Count + col % kLine) +
+           rows / 8 * 8 * Matrix::kPitch + col / kLine * kLine;
   }
 
-  // A pack has that many bytes in the cache.
-  template <int Bytes>
+  // An element has that many Bytes in the cache.
+  template <int Count, int Bytes = sizeof(Element)>
   __device__ void start_copies(Matrix to, Size first, const Cache& own) const {
-    const Size address =
-        first == kMissing ? 0 : reinterpret_cast<Size>(own.data) + first * (Bytes / N);
+    constexpr int kLanes = kAcross<Count>;
+    const int own_piece = lane_index() % kLanes;
+    const Size address = first == kMissing ? 0 : reinterpret_cast<Size>(own.data) + first * Bytes;
 #pragma unroll
-    for (int rows = 0; rows < kWarp; rows += kWarp / kAcross) {
-      const Size start = __shfl_sync(kAllLanes, address, rows + own_row());
-      const char* const from = reinterpret_cast<const char*>(start) + own_pack() * Bytes;
+    for (int rows = 0; rows < kWarp; rows += kWarp / kLanes) {
+      const Size start = __shfl_sync(kAllLanes, address, rows + lane_index() / kLanes);
+      const char* const from = reinterpret_cast<const char*>(start) + own_piece * Count * Bytes;
 #pragma unroll
-      for (int packs = 0; packs < kPacks; packs += kAcross)
-        start_copy_of<Bytes>(own_place(to, rows, packs), from + packs * Bytes,
-                             start != 0 && (own_pack() + packs) * N < size_);
+      for (int pieces = 0; pieces < Width / Count; pieces += kLanes)
+        start_copy_of<Count * Bytes>(own_place<Count>(to, rows, pieces),
+                                     from + pieces * Count * Bytes,
+                                     start != 0 && (own_piece + pieces) * Count < size_);
     }
   }
 

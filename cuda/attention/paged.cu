@@ -1,4 +1,4 @@
-// The launcher of paged_attention. Its kernels are in decoding.cu.
+// The launcher of paged_attention. Its kernels are in decoding.cu and sm90/decoding.cu.
 //
 // Reference: reference/attention/gathered.hpp
 // Contract: contracts/ops/attention/paged.cpp

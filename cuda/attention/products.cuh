@@ -36,7 +36,7 @@ struct Factor<float> {
 };
 
 // A warp's own rows as left operands. They stay in registers where that takes few.
-template <class T, int Width, int Slabs, bool Held>
+template <class T, int Width, int Slabs, bool Held, int Unrolled = 4>
 class OwnRows {
  public:
   using Matrix = SharedMatrix<T, Width>;
@@ -51,8 +51,8 @@ class OwnRows {
   }
 
   // The dot products with the first Count rows of `others`.
-  template <int Count>
-  __device__ Panel<Slabs, Count> dot(Matrix others) const {
+  template <int Count, class Others>
+  __device__ Panel<Slabs, Count> dot(Others others) const {
     Panel<Slabs, Count> sums{};
 #pragma unroll kUnrolled
     for (int step = 0; step < kSteps; ++step) {
@@ -75,17 +75,18 @@ class OwnRows {
 
  private:
   static constexpr int kSteps = Width / Matrix::kDepth;
-  static constexpr int kUnrolled = Held ? kSteps : 4;
+  static constexpr int kUnrolled = Held ? kSteps : Unrolled;
 
   Matrix rows_;
   Array<Array<Fragment, kSteps>, Slabs> held_;
 };
 
 // sums += weights · rows, the weights being rounded to a half type on the way.
-template <class Half, int Width, int Slabs, int Blocks, int Terms>
+template <template <class, int> class Matrix, class Half, int Width, int Slabs, int Blocks,
+          int Terms>
 __device__ void add_weighted(Array<Array<Sums, Blocks>, Slabs>& sums,
                              const Array<Array<Sums, Terms>, Slabs>& weights,
-                             SharedMatrix<Half, Width> rows) {
+                             Matrix<Half, Width> rows) {
 #pragma unroll
   for (int step = 0; step < Terms / 2; ++step) {
     const auto left = generate<Slabs>([&](int slab) {
