@@ -1,28 +1,42 @@
 #pragma once
 
+#include <bit>
+
 #include "cuda/common/math.cuh"
 
 namespace kassay::cuda {
 
-// A Divisor for numbers below 2^31, in far fewer instructions.
+// A Divisor for numbers below 2^31: a quotient is one multiplication and one shift.
 class Divisor32 {
  public:
-  struct Result {
-    unsigned quotient, remainder;
+  template <class Index>
+  struct ResultAs {
+    Index quotient, remainder;
   };
+  using Result = ResultAs<unsigned>;
 
-  explicit Divisor32(Size divisor)
-      : divisor_(static_cast<unsigned>(divisor)), reciprocal_(UINT32_MAX / divisor_) {}
+  Divisor32() = default;
+  constexpr explicit Divisor32(Size divisor)
+      : divisor_(static_cast<int>(divisor)),
+        shift_(31 + std::bit_width(static_cast<std::uint64_t>(divisor - 1))),
+        multiplier_(ceil_div(Size{1} << shift_, divisor)) {}
 
-  __device__ Result divide(unsigned dividend) const {
-    const unsigned quotient = __umulhi(dividend, reciprocal_);
-    const unsigned remainder = dividend - quotient * divisor_;
-    if (remainder >= divisor_) return {quotient + 1, remainder - divisor_};
-    return {quotient, remainder};
+  [[nodiscard]] __host__ __device__ constexpr int value() const { return divisor_; }
+
+  [[nodiscard]] __device__ int quotient(unsigned dividend) const {
+    return static_cast<int>(std::uint64_t{multiplier_} * dividend >> shift_);
+  }
+
+  template <class Index = unsigned>
+  __device__ ResultAs<Index> divide(std::type_identity_t<Index> dividend) const {
+    const auto whole = static_cast<Index>(quotient(dividend));
+    return {whole, dividend - whole * divisor_};
   }
 
  private:
-  unsigned divisor_, reciprocal_;
+  int divisor_ = 0;
+  int shift_ = 0;
+  std::uint32_t multiplier_ = 0;
 };
 
 }  // namespace kassay::cuda

@@ -12,6 +12,7 @@ struct NormBackward {
   static constexpr int kMostThreads = 512;
   static constexpr int kPieceElements = kHeldElements;
   static constexpr bool kSumsColumns = true;
+  static constexpr bool kSuitsRing = true;
 
   View<const T> x, gamma, dy;
   View<const float> saved_mean, saved_rstd;
@@ -28,7 +29,13 @@ struct NormBackward {
     return (centres && saved_mean.data == nullptr) || saved_rstd.data == nullptr;
   }
 
-  __device__ RowOperands<T, 2, 1, 1, 2> operands() const {
+  // How many it makes of a row that is not split.
+  [[nodiscard]] int reductions() const {
+    return int{centres && saved_mean.data == nullptr} + int{saved_rstd.data == nullptr} +
+           int{dx.data != nullptr};
+  }
+
+  __host__ __device__ RowOperands<T, 2, 1, 1, 2> operands() const {
     return {.loaded = {&x, &dy},
             .stored = {&dx},
             .streamed = {&gamma},
@@ -39,7 +46,6 @@ struct NormBackward {
 
   template <class Row, class Sums>
   __device__ void operator()(const Row& row, Sums& dgamma, Sums& dbeta) const {
-    const auto times = [](float a, float b) { return a * b; };
     // Halves are prefetched, and dropping the rows that are done leaves L2 to the coming ones.
     constexpr Reuse kReuse = sizeof(T) == 2 && Row::kWrites ? Reuse::none : Reuse::possible;
     const auto values = row.template load<kReuse>(x);
@@ -58,14 +64,14 @@ struct NormBackward {
     const auto centred = each([=](float value) { return value - mean; }, values);
     if (!Row::kSplit && !saved_rstd) rstd = row_rstd(row, centred, eps);
     const auto z = row.keep(each([=](float value) { return value * rstd; }, centred));
-    dgamma.add(row, each(times, upstream, z));
+    dgamma.add(row, products(upstream, z));
     dbeta.add(row, upstream);
     if (!dx) return;
 
     const auto g = row.keep(
         each([offset = gamma_offset](float dy, float gain) { return dy * (gain + offset); },
              upstream, row.stream(gamma, 1.0F)));
-    const Floats<2> sums = row.totals(g, each(times, g, z));
+    const Floats<2> sums = row.totals(g, products(g, z));
     const float mean_g = centres ? sums[0] * inverse_cols : 0.0F;
     const float mean_gz = sums[1] * inverse_cols;
     row.store(dx,

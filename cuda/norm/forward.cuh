@@ -11,13 +11,14 @@ struct LayerNorm {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 512;
   static constexpr int kPieceElements = kUsualPieceElements<T>;
+  static constexpr bool kSuitsRing = sizeof(T) == 2;
 
   View<const T> x, gamma, beta;
   View<T> y;
   View<float> saved_mean, saved_rstd;
   float eps;
 
-  __device__ RowOperands<T, 1, 1, 2> operands() const {
+  __host__ __device__ RowOperands<T, 1, 1, 2> operands() const {
     return {.loaded = {&x}, .stored = {&y}, .streamed = {&gamma, &beta}, .fills = {1.0F, kNothing}};
   }
 

@@ -23,8 +23,7 @@ __device__ float rstd_from(const Row& row, float squares, float eps) {
 // From centred values, in a second pass over the registers: E[x²] − E[x]² would cancel.
 template <class Row, class Sequence>
 __device__ float row_rstd(const Row& row, const Sequence& centred, float eps) {
-  return rstd_from(row, row.totals(each([](float value) { return value * value; }, centred))[0],
-                   eps);
+  return rstd_from(row, row.totals(products(centred, centred))[0], eps);
 }
 
 // The mean, and the sum of squared deviations from it, of a row in pieces. Each piece gives its sum

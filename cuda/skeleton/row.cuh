@@ -32,6 +32,28 @@ __device__ auto each(Function function, const Sequences&... sequences) {
   };
 }
 
+template <class First, class Second>
+struct ProductPack {
+  First first;
+  Second second;
+  __device__ float operator[](int index) const { return first[index] * second[index]; }
+};
+
+// The sequence a·b, which a row may add up without rounding each product.
+template <class First, class Second>
+__device__ auto products(const First& a, const Second& b) {
+  return [=](auto k) { return ProductPack<decltype(a(k)), decltype(b(k))>{a(k), b(k)}; };
+}
+
+template <class Terms>
+__device__ float add_term(float sum, const Terms& terms, int index) {
+  return sum + terms[index];
+}
+template <class First, class Second>
+__device__ float add_term(float sum, const ProductPack<First, Second>& terms, int index) {
+  return fmaf(terms.first[index], terms.second[index], sum);
+}
+
 // What a Row is a part of, when it is all of it.
 struct WholeRow {
   static constexpr bool kSplit = false;

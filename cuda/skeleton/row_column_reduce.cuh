@@ -7,8 +7,7 @@
 //
 // The sums are in registers, or for rows up to twice as long in shared memory. Longer rows are
 // split: one launch leaves each piece's summary, and in the next a block keeps to one piece's
-// columns. On Hopper, rows of over 4096 columns go to sm90/rows.cuh while it can
-// hold them.
+// columns. On Hopper, most widths go to sm90/ring_rows.cuh or sm90/rows.cuh instead.
 //
 // Limit: occupancy is 25% at 8192 columns, and split rows are read twice from memory.
 #pragma once
@@ -283,6 +282,19 @@ struct Job {
   }
 };
 
+// The ring takes all but the widths that measured faster elsewhere. A short power of two fills
+// every lane in registers, while its rows would meet in the banks of shared memory.
+template <template <class> class Op, class T>
+bool try_on_hopper(const Job<Op<T>, T>& job) {
+  const Size cols = job.shape.cols;
+  if (cols >= 16 && cols <= 512 && std::has_single_bit<std::uint64_t>(cols)) return false;
+  const sm90::RowCall rows{job.shape, job.aligned, job.first, job.second, job.accumulate};
+  if (cols > kLongestBeforeClusters && cols % kPackSize<T> == 0 &&
+      sm90::try_rows<Op>(job.call, job.op, rows))
+    return true;
+  return sm90::try_ring<Op>(job.call, job.op, rows);
+}
+
 }  // namespace row_column_detail
 
 // As run_rows, with the two f32 outputs of the column sums; either may be absent. The op's
@@ -296,9 +308,7 @@ void run_rows_and_columns(Call& call, std::initializer_list<Tensor> packed, cons
     const Job<Op<T>, T> job{call,      Op<T>{fields...}, *packed.begin(),
                             first,     second,           in_whole_packs(packed, kPackBytes),
                             accumulate};
-    if (job.shape.cols > kLongestBeforeClusters && is_hopper() &&
-        sm90::try_rows<Op>(call, job.op, {job.shape, job.aligned, first, second, accumulate}))
-      return;
+    if (is_hopper() && try_on_hopper(job)) return;
     const RowPlan<Op<T>, T> plan(job.shape.cols, kBlockThreads);
     if (plan.packs != kStreamed) return job.in_registers(plan);
     if (!job.in_shared_memory()) job.in_pieces();

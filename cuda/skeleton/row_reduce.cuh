@@ -8,6 +8,7 @@
 //   kPieceElements  that a thread holds of a piece. With it, longer rows are split and not streamed
 //   kFixedPieces    if it is there, no other kernel may split a row in another way
 //   kSumsColumns    if it is there, the op is one of row_column_reduce.cuh
+//   kSuitsRing      if true, Hopper runs its odd widths on sm90/ring_rows.cuh
 //   kOnlyHeld       if it is there, the op is never given a longer row
 // An op that lists its operands, as row_listed.cuh says, also runs short rows off alignment on
 // row_tiles.cuh. If it has pieces too, Hopper runs its long rows on sm90/rows.cuh.
@@ -110,6 +111,12 @@ bool prefers_cluster(Size cols, bool is_held) {
   return cols > (cols % kPackSize<T> == 0 ? 8192 : 4096);
 }
 
+// Shorter rows do as well in tiles, and longer ones in a cluster.
+template <class T>
+bool prefers_ring(Size cols) {
+  return cols % kPackSize<T> != 0 && cols > 48 && cols < 8192;
+}
+
 // `packed` lists the operands that are read or written in packs; the first gives the shape.
 template <template <class> class Op, class... Fields>
 void run_rows(Call& call, std::initializer_list<Tensor> packed, const Fields&... fields) {
@@ -118,6 +125,10 @@ void run_rows(Call& call, std::initializer_list<Tensor> packed, const Fields&...
   with_storage(call, [&]<class T>() {
     const Op<T> op{fields...};
     const RowPlan<Op<T>, T> plan(shape.cols, kRowBlockThreads);
+    if constexpr (sm90::SuitsRing<Op<T>>) {
+      if (prefers_ring<T>(shape.cols) && is_hopper() && sm90::try_ring<Op>(call, op, {shape}))
+        return;
+    }
     if constexpr (ListsOperands<Op<T>>) {
       const bool is_held = plan.packs != kStreamed;
       // A row of one pack would leave half of a thread's work idle.

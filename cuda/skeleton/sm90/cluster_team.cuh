@@ -8,6 +8,17 @@ namespace kassay::cuda::sm90 {
 
 inline constexpr int kMostCluster = 16;
 
+// In two of Hopper's groups, of 16 and 18 multiprocessors, with `blocks` to each multiprocessor.
+inline unsigned clusters_under_way(unsigned cluster, unsigned blocks) {
+  return 16 * blocks / cluster + 18 * blocks / cluster;
+}
+
+// Proportional to the rows that they finish in a given time. Blocks that share a multiprocessor
+// hide each other's waits, and small clusters wait less.
+inline double cluster_rate(unsigned cluster, unsigned blocks) {
+  return clusters_under_way(cluster, blocks) * (1 - 0.15 / blocks) * (1 - 0.012 * cluster);
+}
+
 __device__ inline int cluster_index() {
   int index;
   asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
@@ -29,7 +40,8 @@ __device__ inline int thread_in_block() { return threadIdx.y * blockDim.x + thre
 class ClusterTeam {
  public:
   // The whole cluster makes it together, and then calls start() before anything else.
-  __device__ ClusterTeam() {
+  __device__ explicit ClusterTeam(bool is_needed = true) {
+    if (!is_needed) return;
     if (thread_in_block() < 2) mail().full[thread_in_block()].initialise(cluster_blocks());
     asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::
                      : "memory");

@@ -94,9 +94,8 @@ __global__ void __launch_bounds__(ClusterTuning<Op, T>::kMostThreads, 1)
   }
 }
 
-// All but the number of blocks, or nothing if a cluster cannot hold the row. It is the split that
-// has most rows under way in Hopper's groups of 16 or 18 multiprocessors. Blocks that share one
-// hide each other's waits, and small clusters wait less.
+// All but the number of blocks, or nothing if a cluster cannot hold the row. It is the split with
+// the best rate.
 template <class Op, class T>
 std::optional<Launch> plan_cluster(Size cols) {
   using Tuning = ClusterTuning<Op, T>;
@@ -111,8 +110,8 @@ std::optional<Launch> plan_cluster(Size cols) {
         static_cast<unsigned>(std::min<Size>(ceil_div(all, teams), kMostCluster + 1));
     if (cluster < 2 || cluster > kMostCluster) continue;
     const unsigned blocks = std::min<unsigned>(kMostTeams / teams, kMostBlocks);
-    const unsigned rows = 16 * blocks / cluster + 18 * blocks / cluster;
-    const double rate = rows * (1 - 0.15 / blocks) * (1 - 0.012 * cluster);
+    const unsigned rows = clusters_under_way(cluster, blocks);
+    const double rate = cluster_rate(cluster, blocks);
     // Without column sums, reading a row again from L2 is quicker than leaving so much idle.
     const double busy = static_cast<double>(rows * all) / ((16 + 18) * kMostTeams);
     if (rate <= best_rate || (!Tuning::kSumsColumns && cluster > kMostCluster / 2 && busy < 0.6))

@@ -1,4 +1,4 @@
-// The way into rows.cuh, for code that is compiled for any GPU.
+// The way into rows.cuh and ring_rows.cuh, for code that is compiled for any GPU.
 #pragma once
 
 #include <variant>
@@ -18,9 +18,14 @@ struct RowCall {
 template <template <class> class Op>
 using InAnyType = std::variant<Op<float>, Op<__half>, Op<__nv_bfloat16>>;
 
-// False if it leaves the call to the other kernels. The sm90/ folder of the op's family has the
-// instance.
+template <class Op>
+concept SuitsRing = requires { requires Op::kSuitsRing; };
+
+// Each is false if it leaves the call to the other kernels. The sm90/ folder of the op's family has
+// the instances.
 template <template <class> class Op>
 bool try_rows(Call& call, const InAnyType<Op>& op, const RowCall& rows);
+template <template <class> class Op>
+bool try_ring(Call& call, const InAnyType<Op>& op, const RowCall& rows);
 
 }  // namespace kassay::cuda::sm90
