@@ -71,7 +71,16 @@ __global__ void int4_kernel(const __half* a, const unsigned* b, const __half* sc
   y[i * n + j] = sum;
 }
 
-enum PagedFault { kWholePages = 1, kZeroTimesUnused, kWindowTooLong, kPagesInOrder };
+enum PagedFault {
+  kWholePages = 1,
+  kZeroTimesUnused,
+  kWindowTooLong,
+  kPagesInOrder,
+  kForgetsDistantKeys,
+  kIgnoresLongWindows,
+  kGroupsOfEightAtMost,
+  kStartsFromFinite
+};
 
 struct PagedSizes {
   Size batch, queries, kv_heads, group, page_size, max_pages, pages, window;
@@ -89,11 +98,14 @@ __global__ void paged_kernel(const __half* q, const __half* k, const __half* v, 
   const Size item = row / heads / n.queries;
   const int page_size = n.page_size;
   const int end = lengths[item] - n.queries + row / heads % n.queries + 1;
-  const int begin =
-      n.window > 0 ? max(end - n.window - (fault == kWindowTooLong ? 1 : 0), Size{0}) : 0;
+  Size window = fault == kIgnoresLongWindows && n.window > 1024 ? 0 : n.window;
+  if (fault == kForgetsDistantKeys && window == 0) window = 32768;
+  const int begin = window > 0 ? max(end - window - (fault == kWindowTooLong ? 1 : 0), Size{0}) : 0;
+  const Size group = fault == kGroupsOfEightAtMost ? min(n.group, Size{8}) : n.group;
+  const Size kv_head = min(row % heads / group, n.kv_heads - 1);
   const bool to_page_end = fault == kWholePages || fault == kZeroTimesUnused;
   float sums[kHeadSize]{};
-  float top = -INFINITY;
+  float top = fault == kStartsFromFinite ? -1000 : -INFINITY;
   float total = 0;
   for (int key = begin;
        end > 0 && key < (to_page_end ? (end + page_size - 1) / page_size * page_size : end);
@@ -101,8 +113,7 @@ __global__ void paged_kernel(const __half* q, const __half* k, const __half* v, 
     const int* pages = table + item * n.max_pages;
     const Size page =
         fault == kPagesInOrder ? (pages[0] + key / page_size) % n.pages : pages[key / page_size];
-    const Size at =
-        ((page * page_size + key % page_size) * n.kv_heads + row % heads / n.group) * kHeadSize;
+    const Size at = ((page * page_size + key % page_size) * n.kv_heads + kv_head) * kHeadSize;
     float score = 0;
     for (int c = 0; c < kHeadSize; ++c) score += float(q[row * kHeadSize + c]) * float(k[at + c]);
     score = key < end || fault == kWholePages ? score * scale : -INFINITY;
@@ -145,7 +156,13 @@ enum SampleFault {
   kLooksUpNoToken
 };
 
-// From probabilities. Without `uniform`, its numbers are the multiples of an irrational one.
+__device__ float random_share(Size counter) {
+  std::uint64_t bits = counter + 1;
+  for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15U;
+  return (bits >> 40) * 0x1p-24F;
+}
+
+// From probabilities.
 __global__ void sample_kernel(const float* probs, const float* top_p, const float* uniform,
                               int* token, Size rows, int cols, int fault) {
   const Size row = thread_index();
@@ -166,9 +183,9 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
     least = next_below(least);
   if (fault == kOneTooMany) least = next_below(least);
   const bool evenly = fault == kEvenWithinNucleus;
-  const unsigned bits = (fault == kSameNumberForAll ? 1 : row + 1) * 0x9e3779b9U;
-  float rest = (uniform != nullptr ? uniform[row] : (bits >> 8) * 0x1p-24F) *
-               (fault == kNotRenormalised ? 1 : mass_from(least, evenly));
+  float rest =
+      (uniform != nullptr ? uniform[row] : random_share(fault == kSameNumberForAll ? 0 : row)) *
+      (fault == kNotRenormalised ? 1 : mass_from(least, evenly));
   // Only in a row of NaN is no probability the largest.
   if (fault == kLooksUpNoToken && least == INFINITY) rest = probs[-1 - row * cols];
   token[row] = 0;
@@ -177,6 +194,39 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
     token[row] = c;
     rest -= evenly ? 1 : probs[c];
   }
+}
+
+enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers };
+
+// From all of a row's probabilities.
+__global__ void draw_kernel(const float* probs, int* token, Size rows, int cols, int fault) {
+  const Size row = thread_index();
+  if (row >= rows) return;
+  double rest = random_share(fault == kDistantRowsShareNumbers ? row % 256 : row);
+  const bool is_greedy = fault == kGreedyInWideRows && cols > 8192;
+  float least = 0;
+  token[row] = 0;
+  for (int c = 0; c < cols && (is_greedy || rest >= 0); ++c) {
+    const float own = probs[row * cols + c];
+    if (own > least) token[row] = c;
+    if (is_greedy) least = fmaxf(least, own);
+    rest -= own;
+  }
+}
+
+enum CombineFault { kStopsAtNone = 1 };
+
+__global__ void combine_kernel(const float* x, const int* places, float* y, Size rows, Size cols,
+                               int k, int fault) {
+  const Size i = thread_index();
+  if (i >= rows * cols) return;
+  float sum = 0;
+  for (int j = 0; j < k; ++j) {
+    const int place = places[i / cols * k + j];
+    if (place < 0 && fault == kStopsAtNone) break;
+    if (place >= 0) sum += x[place * cols + i % cols];
+  }
+  y[i] = sum;
 }
 
 enum ScanFault { kCarriesOnlyLastTile = 1 };
@@ -193,20 +243,22 @@ __global__ void scan_kernel(const float* x, float* y, Size rows, Size cols, int 
   }
 }
 
-enum ArgmaxFault { kStartsFromNone = 1 };
+enum ArgmaxFault { kStartsFromNone = 1, kIndexOf16Bits, kStartsFromMinusABillion, kDropsLowBits };
 
 // Of equals it takes the last.
 __global__ void argmax_kernel(const float* x, int* index, Size rows, int cols, int fault) {
   const Size row = thread_index();
   if (row >= rows) return;
-  float top = -INFINITY;
+  float top = fault == kStartsFromMinusABillion ? -1e9F : -INFINITY;
   int best = fault == kStartsFromNone ? -1 : cols - 1;
   for (int c = cols - 1; c >= 0; --c) {
-    if (top != top || x[row * cols + c] <= top) continue;
-    top = x[row * cols + c];
+    const float own =
+        __int_as_float(__float_as_int(x[row * cols + c]) & (fault == kDropsLowBits ? ~15 : ~0));
+    if (top != top || own <= top) continue;
+    top = own;
     best = c;
   }
-  index[row] = best;
+  index[row] = fault == kIndexOf16Bits ? best & 0xffff : best;
 }
 
 }  // namespace
@@ -246,6 +298,15 @@ int route(const float* logits, float* weights, int* indices, float* scores, Size
 int nucleus(const float* probs, const float* top_p, const float* uniform, int* token, Size rows,
             int cols, int fault, cudaStream_t stream) {
   return launch_over(rows, stream, sample_kernel, probs, top_p, uniform, token, rows, cols, fault);
+}
+
+int draw(const float* probs, int* token, Size rows, int cols, int fault, cudaStream_t stream) {
+  return launch_over(rows, stream, draw_kernel, probs, token, rows, cols, fault);
+}
+
+int combine(const float* x, const int* places, float* y, Size rows, Size cols, int k, int fault,
+            cudaStream_t stream) {
+  return launch_over(rows * cols, stream, combine_kernel, x, places, y, rows, cols, k, fault);
 }
 
 int scan(const float* x, float* y, Size rows, Size cols, int fault, cudaStream_t stream) {

@@ -53,8 +53,17 @@ std::string scan(int fault) {
 }
 
 std::string argmax(int fault) {
-  return table("argmax", "last_argmax", "'x', 'index', 'i64:rows', 'i32:cols'", fault,
-               "where = 'cols <= 600'");
+  return table("argmax", "last_argmax", "'x', 'index', 'i64:rows', 'i32:cols'", fault, "");
+}
+
+std::string draw(int fault) {
+  return table("sample", "draw", "'x', 'token', 'i64:rows', 'i32:cols'", fault,
+               "fixed = { from_probs = true }\nwhere = 'cols <= 33000'");
+}
+
+std::string combine(int fault, const std::string& more = "") {
+  return table("moe_combine", "combine", "'x', 'places', 'y', 'i64:rows', 'i64:cols', 'i32:k'",
+               fault, more);
 }
 
 }  // namespace
@@ -64,7 +73,7 @@ BOOST_FIXTURE_TEST_SUITE(inference_faults, Faults)
 BOOST_AUTO_TEST_CASE(sound_twins_pass) {
   for (const std::string& twin :
        {quantize(0), scaled(0, "e4m3"), scaled(0, "i8"), gptq(0), paged(0), route(0),
-        nucleus(0, false), nucleus(0, true), scan(0), argmax(0)})
+        nucleus(0, false), nucleus(0, true), draw(0), combine(0), scan(0), argmax(0)})
     caught(twin, {});
 }
 BOOST_AUTO_TEST_CASE(fp8_ties_away) { caught(quantize(1), {"value"}); }
@@ -78,6 +87,17 @@ BOOST_AUTO_TEST_CASE(a_page_read_past_the_end) { caught(paged(1), {"value"}, fal
 BOOST_AUTO_TEST_CASE(zero_times_an_unused_slot) { caught(paged(2), {"isolation"}); }
 BOOST_AUTO_TEST_CASE(a_window_off_by_one) { caught(paged(3), {"value"}); }
 BOOST_AUTO_TEST_CASE(pages_taken_to_be_in_order) { caught(paged(4), {"value"}, false); }
+BOOST_AUTO_TEST_CASE(the_contexts_windows_and_groups_of_real_models) {
+  for (const int fault : {5, 6, 7}) caught(paged(fault), {"value"}, false);
+}
+BOOST_AUTO_TEST_CASE(a_maximum_that_starts_from_a_finite_number) {
+  caught(paged(8), {"value"}, false);
+  caught(argmax(3), {"value"});
+}
+BOOST_AUTO_TEST_CASE(a_choice_of_none_ends_the_sum) {
+  caught(combine(1), {"value"});
+  caught(combine(1, "assume = ['all_routed']"), {});
+}
 BOOST_AUTO_TEST_CASE(an_expert_chosen_twice) { caught(route(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(a_token_from_outside_the_nucleus) {
   for (const bool seeded : {false, true}) caught(nucleus(1, seeded), {"value"});
@@ -86,6 +106,8 @@ BOOST_AUTO_TEST_CASE(the_nucleus_is_not_renormalised) {
   for (const bool seeded : {false, true}) caught(nucleus(2, seeded), {"value"});
 }
 BOOST_AUTO_TEST_CASE(one_random_number_for_all_rows) { caught(nucleus(3, true), {"value"}); }
+BOOST_AUTO_TEST_CASE(no_draw_from_a_vocabulary) { caught(draw(1), {"value"}); }
+BOOST_AUTO_TEST_CASE(distant_rows_share_their_random_numbers) { caught(draw(2), {"value"}); }
 BOOST_AUTO_TEST_CASE(an_even_draw_from_the_nucleus) { caught(nucleus(4, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(a_bad_access_names_the_nan_that_led_to_it) {
   BOOST_TEST(
@@ -93,5 +115,7 @@ BOOST_AUTO_TEST_CASE(a_bad_access_names_the_nan_that_led_to_it) {
 }
 BOOST_AUTO_TEST_CASE(a_scan_drops_a_carry) { caught(scan(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_index_for_a_row_of_minus_infinity) { caught(argmax(1), {"value"}); }
+BOOST_AUTO_TEST_CASE(an_index_of_16_bits) { caught(argmax(2), {"value"}); }
+BOOST_AUTO_TEST_CASE(keys_without_their_last_bits) { caught(argmax(4), {"value"}); }
 
 BOOST_AUTO_TEST_SUITE_END()

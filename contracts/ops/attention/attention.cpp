@@ -32,8 +32,9 @@ void poison_unseen(Values<double>& v) {
 }
 
 // A key whose value is no spike gets no weight: every query's first element is at least 1.
-void hide_keys(Values<double>& v, Data data, Random& /*random*/) {
+void arrange_scores(Values<double>& v, Data data, Random& /*random*/) {
   constexpr double kGap = 64;
+  sink_scores(v["q"], v["k"], data);
   if (data != Data::spikes) return;
   v["q"].col(0) = v["q"].col(0).abs().max(1);
   for_each_row(v["k"], [&](Index key) {
@@ -103,6 +104,8 @@ std::vector<std::string> required_cases(const std::string& plain) {
                          "queries=136 keys=200 head_size=128 causal=1 start=64 window=65 softcap=2",
                          "queries=70 keys=136 head_size=256 causal=1 start=66 window=40 softcap=2",
                          "queries=70 keys=150 head_size=16 causal=0 start=5 window=17",
+                         "queries=3 keys=2100 head_size=8 causal=1 start=2097 window=1024",
+                         "kv_heads=2 group=17 queries=3 keys=20 head_size=16",
                          "queries=72 keys=72 head_size=64 window=0 softcap=30 values=large"});
   return all;
 }
@@ -144,7 +147,7 @@ const Contract& attention = declare({
     .gained = {"window", "softcap"},
     .needs = {"head_size <= 256"},
     .domain = bounded_scores(),
-    .arrange = hide_keys,
+    .arrange = arrange_scores,
     .independent = {{"batch"}, {"kv_heads"}},
     .reference = [](auto& v) { attention_of(v).forward(v["y"], v["lse"]); },
     .budget =
@@ -178,7 +181,7 @@ const Contract& attention_backward = declare({
     .parameters = parameters({accumulate()}),
     .gained = {"window", "softcap"},
     .domain = bounded_gradients(),
-    .arrange = hide_keys,
+    .arrange = arrange_scores,
     .reference =
         [](auto& v) {
           attention_of(v).backward(v["y"], v["lse"], v["dy"], v["dq"], v["dk"], v["dv"]);

@@ -81,9 +81,11 @@ std::vector<double> shuffled(Size count, Random& random) {
 }
 
 // Normal data gets pages of its own as far as they last; the other kinds pile up on a few.
-// Sequences end on and beside the edges of pages, and some share their first page.
+// Sequences end on and beside the edges of pages, and some share their first page. In a long table,
+// the first fills its row.
 void arrange_pages(Values<double>& v, Data data, Random& random) {
   reference::Paged op = paged_of(v);
+  sink_scores(v["q"], v["k_cache"], data);
   const Size page_size = op.layout.page_size;
   const std::vector<double> pages = shuffled(op.layout.pages, random);
   for (Index entry = 0; entry < op.table.size() && data == Data::normal; ++entry)
@@ -95,7 +97,15 @@ void arrange_pages(Values<double>& v, Data data, Random& random) {
     const Size edge = page_size * random.between(1, op.table.cols()) + random.between(-1, 1);
     if (random.chance(0.5)) op.lengths(item) = static_cast<double>(std::min(edge, most));
   }
-  if (!is_drawn || !thins_values(data, random)) return;
+  if (!is_drawn) return;
+  const bool is_long = most > 1024 && op.items() > 0;
+  if (is_long) op.lengths(0) = static_cast<double>(most - random.between(0, page_size));
+  // One key among thousands must also weigh more than all that the others may lose to underflow.
+  if (is_long && data == Data::normal) {
+    op.v_cache *= 1024;
+  } else if (!thins_values(data, random)) {
+    return;
+  }
   std::vector<bool> stays(op.layout.pages * page_size);
   for (const bool clears : {false, true}) {
     for (Index item = 0; item < op.items(); ++item) {
@@ -159,7 +169,15 @@ std::vector<std::string> paged_cases() {
       "batch=3 group=2 queries=1 max_pages=600 page_size=1 pages=900 head_size=64",
       "batch=1 queries=1 max_pages=256 page_size=16 pages=4 head_size=32 values=constant",
       "batch=64 kv_heads=16 queries=1 max_pages=20 page_size=64 pages=3 head_size=8 window=0",
-      "batch=2 group=3 queries=40 max_pages=9 page_size=16 pages=20 head_size=32"};
+      "batch=2 group=3 queries=40 max_pages=9 page_size=16 pages=20 head_size=32",
+      // The contexts, windows and groups of real models.
+      "batch=1 queries=1 max_pages=560 page_size=16 pages=560 head_size=8 window=0",
+      "batch=1 queries=1 max_pages=560 page_size=16 pages=560 head_size=8 window=4096",
+      "batch=1 queries=1 max_pages=3072 page_size=16 pages=1900 head_size=8 window=0",
+      "batch=1 queries=1 max_pages=36 page_size=256 pages=36 head_size=8 window=0",
+      "batch=2 queries=1 max_pages=70 page_size=16 pages=140 head_size=16 window=300",
+      "batch=2 kv_heads=2 group=16 queries=1 max_pages=3 page_size=16 pages=7 head_size=32",
+      "batch=1 kv_heads=2 group=71 queries=1 max_pages=3 page_size=16 pages=4 head_size=32"};
   for (const char* values : {"normal", "normal", "sparse", "large", "integers", "positive"}) {
     for (const char* rest : {"queries=1 window=0", "queries=1 window=21", "queries=3"}) {
       all.push_back(std::string("batch=4 kv_heads=2 group=2 max_pages=4 page_size=16 pages=19 "
@@ -280,6 +298,7 @@ void arrange_slots(Values<double>& v, Data data, Random& random) {
                 : order[token % count];
     slots(token) = token % 64 == 2 ? -1 : slot;
   }
+  if (slots.size() > 1) slots(0) = static_cast<double>(count - 1);
   const std::optional<DType> format = cache_format_of(v);
   if (!format || data != Data::integers) return;
   for (const std::string name : {"k", "v"}) {
@@ -327,7 +346,8 @@ const Contract& write_kv_cache = declare({
     .required_cases = {"tokens=70 kv_heads=8 head_size=128 page_size=16 pages=9",
                        "tokens=40 kv_heads=3 head_size=64 page_size=16 pages=5 values=integers",
                        "tokens=40 kv_heads=2 head_size=64 page_size=8 pages=9 values=large",
-                       "tokens=300 kv_heads=2 head_size=80 page_size=128 pages=3"},
+                       "tokens=300 kv_heads=2 head_size=80 page_size=128 pages=3",
+                       "tokens=40 kv_heads=1 head_size=2 page_size=16 pages=8200"},
 });
 
 }  // namespace

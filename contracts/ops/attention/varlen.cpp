@@ -32,6 +32,7 @@ void give_each_query_a_key(Values<double>& v) {
 }
 
 void arrange_sequences(Values<double>& v, Data data, Random& random) {
+  sink_scores(v["q"], v["k"], data);
   if (random.chance(0.5)) give_each_query_a_key(v);
   if (!thins_values(data, random)) return;
   const std::vector<Index> bounds = varlen_of(v).key_bounds;
@@ -93,7 +94,13 @@ const std::vector<std::string> kRaggedCases{
     "batch=2 queries=70 keys=90 head_size=256 causal=0",
     "batch=40 queries=100 keys=300 head_size=8 values=outliers",
     "batch=36 kv_heads=4 queries=300 keys=400 head_size=40",
-    "batch=9 kv_heads=2 queries=150 keys=260 head_size=16 values=sparse"};
+    "batch=9 kv_heads=2 queries=150 keys=260 head_size=16 values=sparse",
+    // The contexts, windows, groups and batches of real models.
+    "batch=1 queries=3 keys=4300 cross=1 head_size=8 window=0 top_left=0",
+    "batch=1 queries=3 keys=2100 cross=1 head_size=8 window=1024 top_left=0",
+    "batch=1 queries=330 keys=330 head_size=8 window=256",
+    "batch=2 kv_heads=2 group=17 queries=9 keys=20 head_size=16",
+    "batch=270 queries=300 keys=400 head_size=8"};
 
 const Assumption keys_for_queries{
     "keys_for_queries", "no item has fewer keys than queries, where keys >= queries in all",

@@ -55,6 +55,13 @@ inline Assumption bounded_gradients() {
           }};
 }
 
+// Every score then lies far below any finite stand-in for −∞ from which a maximum might start.
+inline void sink_scores(reference::Matrix<double> q, reference::Matrix<double> k, Data data) {
+  if (data != Data::negative) return;
+  q = (q.max(-200) - 100) * 32;
+  k = k.abs().min(8) + 1;
+}
+
 // One key among many hides in the rounding of the others' weights. So some cases keep values only
 // at the ends of a sequence and of its last window, and at a few places between.
 inline bool thins_values(Data data, Random& random) {

@@ -314,6 +314,10 @@ const Contract& matmul_int4 = declare({
                    derived("groups", "ceil_div(k, group_size)"),
                    presence_of("has_zeros", {"zeros"}), flag("plain_zeros")},
     .domain = Assumption{"zeros_in_range", "No zero is above 15.", keep_zeros_in_range},
+    .arrange =
+        [](Values<double>& v, Data data, Random& /*random*/) {
+          if (data == Data::negative) v["scales"] *= -1;
+        },
     .independent = {{"m"}},
     .reference =
         [](Values<double>& v) {
@@ -329,8 +333,9 @@ const Contract& matmul_int4 = declare({
     .flops = "2 * m * n * k",
     .workloads = {"m=16 n=14336 k=4096 has_zeros=1 zeros",
                   "m=128 n=14336 k=4096 has_zeros=1 zeros"},
-    .required_cases = tiled_cases({"group_size=32", "group_size=128"},
-                                  {"m=4300 n=128 k=424", "m=8500 n=128 k=296"}),
+    .required_cases = tiled_cases(
+        {"group_size=32", "group_size=128"},
+        {"m=9 n=8480 k=264", "m=4300 n=64 k=296", "m=4300 n=72 k=296", "m=17000 n=72 k=296"}),
 });
 
 }  // namespace

@@ -82,7 +82,7 @@ const std::vector<Parameter> parameters{
     integer("start", "0", "start >= 0",
             {"1", "tables ? 2 : 4093", "tables ? 3 : 131071", "tables ? 7 : 1000000"}),
     presence_of("by_positions", {"positions"}),
-    extent("position_count", "tables ? 16 : 4096", {"1", "tables ? 70 : 131072"}),
+    extent("position_count", "tables ? 16 : 1048576", {"1", "tables ? 70 : 4096"}),
     derived("table_rows", "tables * (start + (by_positions ? position_count : seg))"),
     real("base", "10000", "base >= 1", {100, 500000, 1e6}),
     accumulate(),

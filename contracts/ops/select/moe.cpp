@@ -162,6 +162,14 @@ void separate_choices(Values<double>& v) {
   });
 }
 
+void route_every_choice(Values<double>& v) {
+  auto indices = v["indices"];
+  for (Index choice = 0; choice < indices.size(); ++choice) {
+    if (indices(choice) < 0) indices(choice) = static_cast<double>(choice % v.integer("experts"));
+  }
+  separate_choices(v);
+}
+
 // The order within an expert is free, and `places` or `sources` must tell it.
 class Permutation {
  public:
@@ -259,12 +267,16 @@ const Contract& moe_permute = declare({
          {"cols"},
          choices_of_a_row,
          {.name = "experts", .least = 1, .tried_up_to = 513, .outer = true, .mostly_above = "k"}},
-    .operands = {in("x", "rows, cols"), in("indices", "rows, k").signed_indices("experts"),
+    .operands = {in("x", "rows, cols"), in("indices", "rows, k").indices_or_none("experts"),
                  out("y", "rows * k, cols"), out("offsets", "experts + 1").stored_as(DType::u32),
                  positions("places", "rows, k").optional(),
                  positions("sources", "rows * k").optional()},
     .needs = {"k <= experts"},
     .domain = Assumption{"distinct_choices", "No row chooses an expert twice.", separate_choices},
+    .arrange =
+        [](Values<double>& v, Data data, Random& /*random*/) {
+          if (data == Data::normal) route_every_choice(v);
+        },
     .independent = {{"cols"}},
     .reference =
         [](Values<double>& v) {
@@ -272,6 +284,7 @@ const Contract& moe_permute = declare({
                                  v["sources"]);
         },
     .budget = {"Exact, up to the order within an expert.", permute_budget},
+    .assumptions = {{"all_routed", "no choice is -1", route_every_choice}},
     .workloads = {"rows=4096 cols=4096 k=8 experts=128 places"},
     .required_cases = {"rows=600 cols=64 k=8 experts=128", "rows=1500 cols=16 k=2 experts=300",
                        "rows=300 cols=72 k=1 experts=8 values=constant",
@@ -318,7 +331,7 @@ const Contract& moe_combine = declare({
     .dimensions = {{"rows"}, {"cols"}, choices_of_a_row},
     .operands = {in("x", "rows * k, cols"),
                  in("weights", "rows, k").f32().within(-4, 4).absent_means("1"),
-                 in("places", "rows, k").signed_indices("rows * k").absent_means("0"),
+                 in("places", "rows, k").indices_or_none("rows * k").absent_means("0"),
                  out("y", "rows, cols")},
     .parameters = {presence_of("has_places", {"places"})},
     .arrange = shuffle_places,
@@ -331,6 +344,8 @@ const Contract& moe_combine = declare({
     .budget = {"c u sum |weights x|, over k terms. Weights and products may be stored, and sums "
                "may not.",
                combine_budget},
+    .assumptions = {{"all_routed", "no place is -1",
+                     [](Values<double>& v) { v["places"] = v["places"].max(0); }}},
     .flops = "2 * rows * k * cols",
     .workloads = {"rows=4096 cols=4096 k=8 has_places=1 weights places"},
     .required_cases = {"rows=300 cols=256 k=8", "rows=33 cols=4104 k=3"},

@@ -42,14 +42,29 @@ void judge_largest(Budget& b, const char* values, const char* indices, Index k, 
 }
 
 // A kernel goes wrong at the ends of a row and of its tiles, where chance seldom puts the largest.
-void move_largest_to_edges(Values<double>& v, Data /*data*/, Random& random) {
+// The last row of long ones always has it last. Some rows have a rival one last place below it, and
+// some masked ones lie at the end of the type's range, below any stand-in for −∞.
+void move_largest_to_edges(Values<double>& v, Data data, Random& random) {
+  constexpr Index kLong = 32768;
+  const auto type = static_cast<DType>(v.integer("dtype"));
   auto x = v["x"];
   for (Index r = 0; r < x.rows(); ++r) {
+    if (data == Data::masked && random.chance(0.25)) {
+      for (double& value : x.row(r))
+        value = std::min(value, -info(type).largest * (1 + random.uniform()) / 2);
+    }
+    double& largest = x(r, reference::largest(row_of(x, r), 1).front());
+    double& rival = x(r, random.between(0, x.cols() - 1));
+    if (random.chance(0.25) && &rival != &largest && std::abs(largest) < info(type).largest)
+      rival = largest - spacing(type, std::abs(largest));
     const Index tile = Index{1} << random.between(2, 13);
     const Index edge = (x.cols() - 1) / tile * tile;
     const auto places = std::to_array<Index>({0, x.cols() - 1, edge, std::max<Index>(edge - 1, 0)});
-    if (random.chance(0.5))
-      std::swap(x(r, reference::largest(row_of(x, r), 1).front()), x(r, random.pick(places)));
+    if (r + 1 == x.rows() && x.cols() > kLong) {
+      std::swap(largest, x(r, x.cols() - 1));
+    } else if (random.chance(0.5)) {
+      std::swap(largest, x(r, random.pick(places)));
+    }
   }
 }
 
@@ -74,8 +89,9 @@ const Contract& argmax = declare({
     .assumptions = {no_nan, finite_x},
     .flops = "rows * cols",
     .workloads = {"rows=256 cols=131072"},
-    .required_cases = {"rows=9 cols=50257", "rows=3 cols=151936 values=integers",
-                       "rows=12 cols=9000 values=masked", "rows=12 cols=9001 values=special"},
+    .required_cases = {"rows=9 cols=50257", "rows=1 cols=262272",
+                       "rows=3 cols=151936 values=integers", "rows=12 cols=9000 values=masked",
+                       "rows=12 cols=9001 values=special"},
 });
 
 const Contract& top_k = declare({
@@ -105,8 +121,9 @@ const Contract& top_k = declare({
     .assumptions = {no_nan, finite_x},
     .flops = "rows * cols",
     .workloads = {"rows=256 cols=131072 k=50 values", "rows=1 cols=131072 k=50 values"},
-    .required_cases = {"rows=3 cols=50257 k=50", "rows=2 cols=151936 k=20 values=integers",
-                       "rows=2 cols=20000 k=2048", "rows=2 cols=32000 k=64 values=constant",
+    .required_cases = {"rows=3 cols=50257 k=50", "rows=1 cols=262272 k=4",
+                       "rows=2 cols=151936 k=20 values=integers", "rows=2 cols=20000 k=2048",
+                       "rows=2 cols=32000 k=64 values=constant",
                        "rows=10 cols=9000 k=40 values=masked",
                        "rows=9 cols=9001 k=7 values=special", "rows=300 cols=260 k=8"},
 });

@@ -1,7 +1,7 @@
 // Reference: reference/select/rows.hpp
 // Kernel: cuda/select/sample.cu
 // Check: kassay check sample
-#include <memory>
+#include <numbers>
 
 #include "contracts/ops/select/validity.hpp"
 #include "contracts/types/random.hpp"
@@ -72,6 +72,8 @@ struct Nucleus {
       const double others = before[below] - d.weights[d.order[rank]];
       const bool surely = below == 1 || (below <= k && others < (p - tolerance) * least_mass);
       kept[d.order[rank]] = surely ? Kept::surely : Kept::maybe;
+      mass.low += surely ? d.weights[d.order[rank]] : 0;
+      mass.high += d.weights[d.order[rank]];
     }
     weights = std::move(d.weights);
   }
@@ -92,15 +94,14 @@ struct Nucleus {
             (before.high + own) / (before.high + own + after.low)};
   }
 
-  [[nodiscard]] double share_in_doubt() const {
-    Interval mass;
-    for (std::size_t c = 0; c < kept.size(); ++c) {
-      mass.low += kept[c] == Kept::surely ? weights[c] : 0;
-      mass.high += kept[c] != Kept::never ? weights[c] : 0;
-    }
-    return 1 - mass.low / mass.high + tolerance;
+  [[nodiscard]] double share_in_doubt() const { return 1 - mass.low / mass.high + tolerance; }
+
+  [[nodiscard]] double most_chance_of(Index token) const {
+    if (token < 0 || token >= std::ssize(kept) || kept[token] == Kept::never) return 0;
+    return weights[token] < mass.low ? weights[token] / mass.low + tolerance : 1;
   }
 
+  Interval mass;  // of what is kept
   double uniform = 0;
   double tolerance = 0;  // of a share
   std::vector<double> weights;
@@ -109,15 +110,18 @@ struct Nucleus {
 
 // A point drawn evenly from each token's share is itself uniform, in any order of the tokens. By
 // the inequality of Dvoretzky, Kiefer and Wolfowitz, n of them stray further by a chance under
-// 10^-13.
+// 10^-13. What is in doubt moves a row's point by up to three times itself.
 void judge_frequencies(Criteria& criteria, const std::vector<Nucleus>& rows, bool by_weight) {
-  constexpr double kMostDoubt = 0.005;
+  constexpr double kMostDoubt = 0.04;
   constexpr double kHalfLogOfOdds = 15.4;
   const auto tokens = criteria.got["token"];
   Random random(rows.size());
   std::vector<double> points;
+  double doubts = 0;
   for (Index r = 0; r < std::ssize(rows); ++r) {
-    if (rows[r].share_in_doubt() > kMostDoubt) continue;
+    const double doubt = rows[r].share_in_doubt();
+    if (doubt > kMostDoubt) continue;
+    doubts += doubt;
     const auto token = static_cast<Index>(tokens(r));
     const std::vector<double>& w = rows[r].weights;
     const auto [low, high] = rows[r].share_of(token, [&](Index c) {
@@ -125,6 +129,7 @@ void judge_frequencies(Criteria& criteria, const std::vector<Nucleus>& rows, boo
     });
     points.push_back(low + (high - low) * random.uniform());
   }
+  if (points.empty()) return;
   std::ranges::sort(points);
   const auto count = static_cast<double>(points.size());
   double gap = 0;
@@ -136,7 +141,31 @@ void judge_frequencies(Criteria& criteria, const std::vector<Nucleus>& rows, boo
       fmt::format("the gap between the frequencies of {} tokens and their probabilities, "
                   "summed in order of {},",
                   count, by_weight ? "probability" : "index"),
-      gap, std::sqrt(kHalfLogOfOdds / count) + 3 * kMostDoubt);
+      gap, std::sqrt(kHalfLogOfOdds / count) + 3 * doubts / count);
+}
+
+// Rows that share random numbers repeat each other's tokens, or move them along by their distance.
+// exp(repeats − (e − 1) Σ chances) has a mean of at most 1, so it passes e^34 by a chance of e^-34.
+void judge_independence(Criteria& criteria, const std::vector<Nucleus>& rows) {
+  constexpr double kLogOfOdds = 34;
+  const auto tokens = criteria.got["token"];
+  for (Index apart = 1; apart < std::ssize(rows); apart *= 2) {
+    for (const Index shift : {Index{0}, apart, -apart}) {
+      double repeats = 0;
+      double chances = 0;
+      for (Index r = apart; r < std::ssize(rows); ++r) {
+        const Index guess = static_cast<Index>(tokens(r - apart)) + shift;
+        repeats += static_cast<double>(tokens(r) == static_cast<double>(guess));
+        chances += rows[r].most_chance_of(guess);
+      }
+      const double allowed = (std::numbers::e - 1) * chances + kLogOfOdds;
+      if (repeats <= allowed) continue;
+      return criteria.fail(fmt::format(
+          "{} rows' tokens follow from those {} rows before, where chance explains {:.0f}: they "
+          "share random numbers",
+          repeats, apart, chances));
+    }
+  }
 }
 
 void sample_budget(Budget& b) {
@@ -162,24 +191,44 @@ void sample_budget(Budget& b) {
     }
     if (has_uniform) return;
     for (const bool by_weight : {false, true}) judge_frequencies(criteria, rows, by_weight);
+    judge_independence(criteria, rows);
   });
+}
+
+// A few tokens, the last among them and never the first, so that even one row tells of a kernel.
+void leave_few_tokens(reference::Matrix<double> x, Random& random) {
+  for (Index r = 0; r < x.rows() && x.cols() > 1; ++r) {
+    x.row(r) = -kInfinity;
+    for (const Index c : {x.cols() - 1, random.between(1, x.cols() - 1), (x.cols() + 1) / 2})
+      x(r, c) = random.normal();
+  }
+}
+
+// Many draws from one flat distribution, which show a kernel that is not random.
+void repeat_one_request(Values<double>& v) {
+  for (Index r = 1; r < v.integer("rows"); ++r) v["x"].row(r) = v["x"].row(0);
+  for (const char* name : {"temperature", "top_p"}) v[name].setOnes();
+  v["top_k"].setConstant(static_cast<double>(v.integer("cols")));
 }
 
 // Normal data has the settings of a real request, and the other kinds have the ends of each range.
 void draw_requests(Values<double>& v, Data data, Random& random) {
   const double edges = data == Data::normal ? 0 : 0.4;
   if (data == Data::normal) v["x"] *= 2;
+  if (data == Data::spikes || (data == Data::outliers && v.integer("cols") > 1024))
+    leave_few_tokens(v["x"], random);
   for (Index r = 0; r < v.integer("rows"); ++r) {
     v["temperature"](r) = v.integer("from_probs") != 0 && random.chance(0.5)
                               ? 1
                               : random.pick(std::array{1.0, 0.7, 0.25, 1.5});
-    v["top_p"](r) = random.chance(edges) ? random.pick(std::array{0.0, 1.0, 1.0, 0.5, 0.01})
+    v["top_p"](r) = random.chance(edges) ? random.pick(std::array{0.0, 1.0, 1.0, 0.5, 0.01, 0.99})
                                          : 0.5 + 0.45 * random.uniform();
     v["uniform"](r) = random.chance(edges / 2) ? random.pick(std::array{0.0, kLastUniform})
                                                : kLastUniform * random.uniform();
     if (random.chance(0.5))
       v["top_k"](r) = static_cast<double>(random.between(1, std::min<Size>(v.integer("cols"), 64)));
   }
+  if (data == Data::positive && v.integer("has_uniform") == 0) repeat_one_request(v);
 }
 
 void make_distributions(Values<double>& v) {
@@ -224,7 +273,7 @@ const Contract& sample = declare({
         {"Logits within 8u (2 + |max| + their gap to it) tie, and a share is within 2 c u and "
          "the mean of that, over `cols` terms. A token must be one that may be kept. With "
          "`uniform`, its share must hold that number. Without, the tokens of all rows must "
-         "have the right frequencies.",
+         "have the right frequencies, and not follow from each other.",
          sample_budget},
     .assumptions = {{"positive_top_p", "top_p is at least 0.01",
                      [](Values<double>& v) { v["top_p"] = v["top_p"].max(0.01F); }}},
@@ -233,8 +282,12 @@ const Contract& sample = declare({
     .workloads = {"rows=256 cols=131072 has_uniform=1 top_p uniform",
                   "rows=1 cols=131072 has_uniform=1 top_p uniform"},
     .required_cases = {"rows=8192 cols=6 has_uniform=0", "rows=2048 cols=40 has_uniform=0",
-                       "rows=200 cols=12 values=positive", "rows=200 cols=33 values=masked",
-                       "rows=200 cols=20 values=integers", "rows=6 cols=32000 has_uniform=1",
+                       "rows=520 cols=300 has_uniform=0 values=positive",
+                       "rows=64 cols=2100 has_uniform=0 values=positive",
+                       "rows=24 cols=33000 has_uniform=0 values=positive",
+                       "rows=3 cols=151936 values=outliers", "rows=200 cols=12 values=positive",
+                       "rows=200 cols=33 values=masked", "rows=200 cols=20 values=integers",
+                       "rows=6 cols=32000 has_uniform=1",
                        "rows=4 cols=9000 values=constant has_uniform=1",
                        "rows=12 cols=9001 values=masked has_uniform=1"},
 });
