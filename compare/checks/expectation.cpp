@@ -61,9 +61,12 @@ Values<double> truth_of(const Case& subject) {
 
 std::string wrong_element(const std::string& output, const Stored& stored, Size index,
                           double wanted, double allowed, Size wrong) {
-  return fmt::format("{}{}: got {:.9g}, wanted {:.9g}, allowed ±{:.2g} ({} of {} elements wrong)",
-                     output, position(stored.shape, index), stored.value(index), wanted, allowed,
-                     wrong, element_count(stored.shape));
+  const std::string right = allowed >= Budget::kAnyNumber
+                                ? "a finite number"
+                                : fmt::format("{:.9g}, allowed ±{:.2g}", wanted, allowed);
+  return fmt::format("{}{}: got {:.9g}, wanted {} ({} of {} elements wrong)", output,
+                     position(stored.shape, index), stored.value(index), right, wrong,
+                     element_count(stored.shape));
 }
 
 double Wanted::used(Size index, double got) const {

@@ -97,6 +97,15 @@ Case assemble_case(const Candidate& candidate, DType dtype, const ByName<GivenTe
     types[name] = one.type;
   }
   Case subject{assemble_spec(candidate, dtype, shapes, types, settings)};
+  // Bytes of one quantised type mean nothing as another.
+  for (const auto& [name, type] : types) {
+    if (find_named(subject.contract->case_operands, name)->typed_by.empty() || !subject.has(name))
+      continue;
+    const DType wanted = subject.slots.at(name).type;
+    if (is_integer(type) ? is_integer(wanted) : info(type).bytes > 1 || type == wanted) continue;
+    throw InputError(fmt::format("{} holds {}, and must hold {}: save it in its true type", name,
+                                 is_integer(type) ? "integers" : name_of(type), name_of(wanted)));
+  }
   for (const Operand& operand : subject.contract->case_operands) {
     if (subject.has_values(operand))
       subject.tensors[operand.name] = converted(operand, given.at(operand.name).tensor, subject);

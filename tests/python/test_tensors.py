@@ -39,6 +39,23 @@ def test_a_quantised_checkpoint_gives_its_own_format(replay):
     assert replay("matmul_int4", "gptq.safetensors", "--map", "b=qweight")["cases"] == 1
 
 
+def test_bytes_of_another_quantised_type_are_refused(command):
+    save_file({"q": torch.ones(4, 32, dtype=torch.uint8), "scale": torch.ones(4)}, "q.safetensors")
+    refused = command("replay", "--op", "dequantize", "q.safetensors")
+    assert (refused.returncode, "q holds integers, and must" in refused.stderr) == (2, True)
+
+
+def test_a_cache_may_hold_nan_only_in_slots_that_no_item_has(replay, command):
+    tensors = {name: torch.randn(2, 4, 1, 8) for name in ("k_cache", "v_cache")}
+    tensors |= {"q": torch.randn(1, 1, 2, 8), "block_table": torch.tensor([[1, 0]])}
+    tensors["k_cache"][0, 2:] = tensors["v_cache"][0, 2:] = torch.nan
+    for length in (6, 7):
+        save_file(tensors | {"lengths": torch.tensor([length])}, f"{length}.safetensors")
+    assert replay("paged_attention", "6.safetensors")["status"] == "passed"
+    refused = command("replay", "--op", "paged_attention", "7.safetensors")
+    assert (refused.returncode, "k_cache[0, 2, 0, 0] is nan" in refused.stderr) == (2, True)
+
+
 def test_every_way_of_saving_gives_the_same_case(replay):
     np.savez("plain.npz", logits=LOGITS, target=TARGET.astype(np.uint32))
     wanted = replay("cross_entropy", "plain.npz")

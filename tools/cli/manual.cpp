@@ -110,9 +110,9 @@ std::vector<std::string> row_of(const Parameter& parameter) {
     case Parameter::Kind::real:
     case Parameter::Kind::integer: break;
   }
-  return {
-      parameter.name, "= " + parameter.fallback.text(),
-      parameter.domain.text() + (parameter.is_extent ? "; any such size, from the shapes" : "")};
+  return {parameter.name, "= " + parameter.fallback.text(),
+          (parameter.domain.names().empty() ? "any" : parameter.domain.text()) +
+              (parameter.is_extent ? "; any such size, from the shapes" : "")};
 }
 
 std::vector<std::string> row_of(const Dimension& dimension) {

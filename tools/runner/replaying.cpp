@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compare/case/case_file.hpp"
+#include "compare/case/evaluate.hpp"
 #include "compare/values/assemble.hpp"
 #include "compare/values/values.hpp"
 #include "contracts/types/error.hpp"
@@ -16,6 +17,28 @@
 
 namespace kassay {
 namespace {
+
+// What the op ignores may hold anything, as a cache from `torch.empty` does. `isolation` puts NaN
+// there again.
+void clear_ignored(Case& subject) {
+  const auto is_wild = [](double value) { return !(std::abs(value) <= 1e4); };
+  const auto holds_any = [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.values, is_wild);
+  };
+  if (!subject.contract->poison_ignored || std::ranges::none_of(subject.tensors, holds_any)) return;
+  Case marked = subject;
+  for (auto& [name, tensor] : marked.tensors)
+    std::ranges::replace_if(tensor.values, [](double value) { return std::isnan(value); }, 0);
+  Values<double> values = gather<double>(*marked.contract, marked);
+  marked.contract->poison_ignored(values);
+  for (auto& [name, tensor] : subject.tensors) {
+    const Tensor& marks = marked.tensors.at(name);
+    for (Size index = 0; index < tensor.size(); ++index) {
+      if (std::isnan(marks.values[index]) && is_wild(tensor.values[index]))
+        tensor.values[index] = 0;
+    }
+  }
+}
 
 // Real tensors get the budget for any data, and not the tighter one for normal draws.
 Data kind_of(const Case& subject) {
@@ -55,6 +78,7 @@ Report replay_tensors(Plan plan, const Observer& observer) {
     for (const DType dtype : candidate.dtypes) {
       try {
         Case subject = assemble_case(candidate, dtype, given.tensors, given.settings);
+        clear_ignored(subject);
         subject.data = kind_of(subject);
         if (const auto unsupported_reason = unsupported_saved(subject, candidate))
           throw InputError(*unsupported_reason);
