@@ -218,10 +218,10 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
   if (operand.range)
     range = {round_to(type, operand.range->low), round_to(type, operand.range->high)};
   const double longest = operand.longest ? as_real(operand.longest->evaluate(subject.settings)) : 0;
+  const bool checks_range = !candidate.is_bound() ||
+                            contains(candidate.claims, Check::index_safe) ||
+                            candidate.contract->operand(operand.name) == nullptr;
   if (operand.holds_integers()) {
-    const bool checks_range = !candidate.is_bound() ||
-                              contains(candidate.claims, Check::index_safe) ||
-                              candidate.contract->operand(operand.name) == nullptr;
     range = {checks_range || operand.may_be_none ? operand.least_integer() : 0,
              checks_range ? info(DType::u32).largest : longest};
     if (operand.content == Operand::Content::offsets && !checks_range &&
@@ -233,7 +233,13 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
     const auto outside = [&](double value) {
       return (value < range.low || value > range.high) && value != extra;
     };
-    if (std::ranges::any_of(values, outside)) return operand.name + " is out of range";
+    if (const auto stray = std::ranges::find_if(values, outside); stray != values.end()) {
+      return fmt::format("{}{} is {}, which is out of range{}", operand.name,
+                         position(subject.shape(operand.name), stray - values.begin()), *stray,
+                         operand.holds_integers() && !checks_range
+                             ? "; if the kernel takes that, claim index_safe"
+                             : "");
+    }
   }
   if (operand.content != Operand::Content::distinct_indices) return std::nullopt;
   std::set<double> seen;
@@ -243,6 +249,11 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
 }
 
 }  // namespace
+
+bool draws_inputs_alike(const CaseSpec& spec) {
+  return spec.data == Data::integers ||
+         (spec.contract->is_traced && Random(spec.seed).branch("alike").chance(0.25));
+}
 
 Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
   const Contract& contract = *spec.contract;
@@ -266,8 +277,7 @@ Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
                                : draw_scales(shape, spec.data, type, random);
       continue;
     }
-    const bool follows =
-        operand.name == leading || spec.data == Data::integers || random.chance(0.5);
+    const bool follows = operand.name == leading || draws_inputs_alike(spec) || random.chance(0.5);
     tensor =
         draw_reals(shape, follows ? spec.data : Data::normal, type, largest, operand.range, random);
     if (spec.data == Data::special && operand.any_value) plant_specials(tensor, type, random);
@@ -313,8 +323,11 @@ std::optional<std::string> unsupported_saved(const Case& subject, const Candidat
   for (const Condition& condition : conditions_on(candidate)) {
     Case edited = subject;
     impose(condition, edited);
-    if (encode_case(edited) != encode_case(subject))
-      return "it assumes " + condition.assumption->name;
+    if (encode_case(edited) == encode_case(subject)) continue;
+    const Assumption& broken = *condition.assumption;
+    return contains(candidate.assume, broken.name)
+               ? "it assumes " + broken.name
+               : fmt::format("the op's domain is \"{}\"", broken.words);
   }
   return std::nullopt;
 }

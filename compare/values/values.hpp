@@ -4,6 +4,9 @@
 
 namespace kassay {
 
+// Whether every input is sure to get the spec's kind of data, and not only the first.
+bool draws_inputs_alike(const CaseSpec& spec);
+
 // Draws a spec's values, within what the candidate assumes and can compute with.
 Case draw_values(const CaseSpec& spec, const Candidate& candidate);
 

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "compare/values/values.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/named_cases.hpp"
 
@@ -134,12 +135,29 @@ class CompactSuite {
     return &specs_.emplace_back(std::move(*spec));
   }
 
+  // So few cases would seldom have zeros, say, in two inputs at once.
+  void add_with_inputs_alike(Data data) {
+    const auto is_real = [](const Operand& operand) {
+      return operand.is_input() && !operand.holds_integers();
+    };
+    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
+    if (!contract_.is_traced || specs_.empty() || specs_.back().data != data ||
+        std::ranges::count_if(forward.operands, is_real) < 2)
+      return;
+    CaseSpec spec = specs_.back();
+    if (draws_inputs_alike(spec)) return;
+    while (!draws_inputs_alike(spec)) spec.seed += kTurns;
+    specs_.push_back(std::move(spec));
+  }
+
   void add_values() {
     const CaseConstraints base = sized({}, kBaseWork);
     for (std::uint64_t index = 0; const Data data : data_kinds(candidate_)) {
       turn_ = place_ == 0 ? index : index / 4;
       ++index;
       add(base, data);
+      if (place_ == 0 && data != Data::normal && data != Data::integers)
+        add_with_inputs_alike(data);
       // Each draw of these has one scale, of several.
       if (data != Data::small && data != Data::large && data != Data::masked) continue;
       --turn_;

@@ -200,6 +200,16 @@ def test_a_reference_on_quantised_weights_is_traced_in_their_type(packed):
     fails(linear, lambda x, w, scale: linear(x, w, scale.flip(0)), inputs, dtypes="bf16")
 
 
+def test_several_inputs_are_zero_at_once():
+    def step(m, g, v):
+        return m / ((v + g * g).sqrt() + 1e-8)
+
+    inputs = dict.fromkeys("mg", "n") | {"v": kassay.Operand("n", within=(0, 10))}
+    keys = {"dtypes": "bf16", "gradients": False}
+    for seed in range(3):
+        fails(step, lambda m, g, v: m * (v + g * g + 1e-12).rsqrt(), inputs, seed=seed, **keys)
+
+
 def test_a_validity_test_takes_the_place_of_a_comparison():
     def valid(x, y):
         return x.gather(1, y[:, None])[:, 0] >= x.median(1).values
