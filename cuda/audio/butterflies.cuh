@@ -1,6 +1,8 @@
 // Complex arithmetic, and the forward DFTs that one thread does in its registers.
 #pragma once
 
+#include <numbers>
+
 #include "cuda/common/pack.cuh"
 
 namespace kassay::cuda {
@@ -41,23 +43,34 @@ __device__ inline Complex root(float x, float most) {
   const bool second = most > 0.75F && x > 0.75F;
   const bool first = x > 0.25F;
   const Complex w = small_root(x - (second ? 1.0F : first ? 0.5F : 0.0F));
-  return second ? -1.0F * w : first ? times_minus_i(w) : w;
+  const Complex turned{first ? w.im : w.re, first ? -w.re : w.im};
+  return {second ? -w.re : turned.re, second ? -w.im : turned.im};
 }
 
-// cos(2πk/32), for k from −8 to 16.
-__device__ constexpr double cosine32(int k) {
-  constexpr double kQuarter[]{1.0,
-                              0.98078528040323043,
-                              0.92387953251128674,
-                              0.83146961230254524,
-                              0.70710678118654752,
-                              0.55557023301960222,
-                              0.38268343236508977,
-                              0.19509032201612827,
-                              0.0};
-  return k > 8 ? -kQuarter[16 - k] : kQuarter[k < 0 ? -k : k];
+// 1 / divisor in two parts, so that a multiple of it is rounded once.
+struct Fraction {
+  float high = 0, low = 0;
+
+  Fraction() = default;
+  constexpr explicit Fraction(double divisor) : high(1 / divisor), low(1 / divisor - high) {}
+  __device__ float times(float k) const { return fmaf(k, high, k * low); }
+};
+
+// cos(2πk/n) by Taylor's series, for the compiler to evaluate.
+__device__ constexpr double cosine(int k, int n) {
+  const double angle = 2 * std::numbers::pi * (k % n) / n;
+  double sum = 1;
+  for (int order = 48; order > 0; order -= 2) sum = 1 - sum * angle * angle / (order * (order - 1));
+  return sum;
 }
-__device__ constexpr double sine32(int k) { return cosine32(8 - k); }
+__device__ constexpr double sine(int k, int n) { return cosine(n - 4 * k, 4 * n); }
+
+// e^(−2πiK/N)
+template <int K, int N>
+__device__ Complex constant_root() {
+  constexpr Complex kRoot{static_cast<float>(cosine(K, N)), static_cast<float>(-sine(K, N))};
+  return kRoot;
+}
 
 template <int R>
 using Points = Array<Complex, R>;
@@ -76,8 +89,8 @@ __device__ Points<2> butterfly(Complex a, Complex b) {
     const Complex turned = K == 0 ? b : times_minus_i(b);
     return {{a + turned, a - turned}};
   } else {
-    constexpr float kCosine = cosine32(K);
-    constexpr float kTangent = sine32(K) / cosine32(K);
+    constexpr float kCosine = cosine(K, 32);
+    constexpr float kTangent = sine(K, 32) / cosine(K, 32);
     const Complex sheared = scaled_sum(kTangent, times_minus_i(b), b);
     return {{scaled_sum(kCosine, sheared, a), scaled_sum(-kCosine, sheared, a)}};
   }
@@ -91,32 +104,67 @@ __device__ inline Points<3> dft(const Points<3>& x) {
   return {{x[0] + sum, scaled_sum(kSine, across, along), scaled_sum(-kSine, across, along)}};
 }
 
-__device__ inline Points<5> dft(const Points<5>& x) {
-  // Of 2π/5 and 4π/5.
-  constexpr float kCosine1 = 0.30901699437494742;
-  constexpr float kCosine2 = -0.80901699437494742;
-  constexpr float kSine1 = 0.95105651629515357;
-  constexpr float kSine2 = 0.58778525229247313;
-  const Complex sum1 = x[1] + x[4];
-  const Complex sum2 = x[2] + x[3];
-  const Complex gap1 = times_minus_i(x[1] - x[4]);
-  const Complex gap2 = times_minus_i(x[2] - x[3]);
-  const Complex along1 = scaled_sum(kCosine2, sum2, scaled_sum(kCosine1, sum1, x[0]));
-  const Complex along2 = scaled_sum(kCosine1, sum2, scaled_sum(kCosine2, sum1, x[0]));
-  const Complex across1 = scaled_sum(kSine2, gap2, kSine1 * gap1);
-  const Complex across2 = scaled_sum(-kSine1, gap2, kSine2 * gap1);
-  return {{x[0] + (sum1 + sum2), along1 + across1, along2 + across2, along2 - across2,
-           along1 - across1}};
+// Points j and R − j meet conjugate roots, so their sum and their difference meet real factors.
+template <int R>
+__device__ Points<R> prime_dft(const Points<R>& x) {
+  constexpr int kPairs = R / 2;
+  const auto sums = generate<kPairs>([&](int j) { return x[j + 1] + x[R - 1 - j]; });
+  const auto gaps = generate<kPairs>([&](int j) { return times_minus_i(x[j + 1] - x[R - 1 - j]); });
+  Points<R> y;
+  Complex total = sums[0];
+  unrolled<kPairs>([&]<int K>() {
+    Complex along = x[0];
+    Complex across{};
+    unrolled<kPairs>([&]<int J>() {
+      const Complex w = constant_root<(J + 1) * (K + 1) % R, R>();
+      along = scaled_sum(w.re, sums[J], along);
+      across = J == 0 ? -w.im * gaps[J] : scaled_sum(-w.im, gaps[J], across);
+    });
+    y[K + 1] = along + across;
+    y[R - 1 - K] = along - across;
+    if (K > 0) total = total + sums[K];
+  });
+  y[0] = x[0] + total;
+  return y;
 }
 
-// R is a power of two, or has two coprime factors. Indices taken by their remainders then need no
-// twiddles between the two.
+// The least odd prime that divides n, or 1.
+__device__ constexpr int odd_prime_in(int n) {
+  for (int prime = 3; prime <= n; prime += 2) {
+    if (n % prime == 0) return prime;
+  }
+  return 1;
+}
+
+// The highest power of `prime` that divides n.
+__device__ constexpr int power_in(int n, int prime) {
+  return prime > 1 && n % prime == 0 ? prime * power_in(n / prime, prime) : 1;
+}
+
+// Unless R is the power of a prime, it has two coprime factors. Indices taken by their remainders
+// then need no twiddles between the two.
 template <int R>
 __device__ Points<R> dft(const Points<R>& x) {
+  constexpr int kPrime = odd_prime_in(R);
   if constexpr (R == 1) {
     return x;
-  } else if constexpr (R % 3 == 0 || R % 5 == 0) {
-    constexpr int P = R % 5 == 0 ? 5 : 3;
+  } else if constexpr (R == kPrime) {
+    return prime_dft(x);
+  } else if constexpr (kPrime > 1 && R == power_in(R, kPrime)) {
+    constexpr int P = kPrime;
+    constexpr int Q = R / P;
+    auto columns =
+        generate<Q>([&](int q) { return dft(generate<P>([&](int p) { return x[Q * p + q]; })); });
+    unrolled<R>([&]<int I>() {
+      constexpr int kTurns = (I / P) * (I % P);
+      Complex& point = columns[I / P][I % P];
+      if (kTurns > 0) point = point * constant_root<kTurns, R>();
+    });
+    const auto rows =
+        generate<P>([&](int p) { return dft(generate<Q>([&](int q) { return columns[q][p]; })); });
+    return generate<R>([&](int k) { return rows[k % P][k / P]; });
+  } else if constexpr (kPrime > 1) {
+    constexpr int P = power_in(R, kPrime);
     constexpr int Q = R / P;
     const auto columns = generate<Q>(
         [&](int q) { return dft(generate<P>([&](int p) { return x[(Q * p + P * q) % R]; })); });

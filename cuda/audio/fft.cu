@@ -1,6 +1,6 @@
-// One team of threads to a row, read and written once. Accesses are of single floats, a warp's side
-// by side, which any layout allows; each thread has 32 in flight. Lengths that
-// no block can take go to fft_any_length.cu.
+// For the lengths that the compiler plans: one team of threads to a row, read and written once.
+// Accesses are of single floats, a warp's side by side, which any layout allows; each thread has 32
+// in flight. Other lengths go to fft_any_length.cu.
 //
 // Reference: reference/audio/transforms.hpp
 // Contract: contracts/ops/audio/transforms.cpp
@@ -15,10 +15,6 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kLeastThreads = 128;
-// Below this, a butterfly's neighbours do not fill a sector.
-constexpr Size kLeastGeneral = 120;
-
-using General = SharedTransform<kAnyLength>;
 
 template <class Transform>
 __global__ void __maxnreg__(Transform::kRegisters)
@@ -29,6 +25,14 @@ __global__ void __maxnreg__(Transform::kRegisters)
   const bool live = row < rows;
   const auto from = x.row(row);
   transform.load([&](int k) { return live ? Complex{from.re[k], from.im[k]} : Complex{}; });
+  // Few blocks with rows this long fit, so memory would idle while they compute. Each thread has L2
+  // fetch one line of a later row.
+  if constexpr (Transform::kMostPoints > 4096) {
+    const Size later = row + kPointsAhead / transform.points();
+    const auto next = x.row(later);
+    if (later < rows)
+      prefetch((threadIdx.x % 2 == 0 ? next.re : next.im) + threadIdx.x / 2 * 2 * kPointsPerLane);
+  }
   transform.run();
   if (!live) return;
   const auto to = y.row(row);
@@ -36,47 +40,6 @@ __global__ void __maxnreg__(Transform::kRegisters)
     to.re[k] = z.re;
     to.im[k] = z.im;
   });
-}
-
-// For a length with no plan of its own, the first pass reads the row and the last writes it. That
-// halves the accesses to shared memory.
-__global__ void __maxnreg__(General::kRegisters)
-    general_kernel(const __grid_constant__ General::Plan plan, Size rows, Planes<const float> x,
-                   Planes<float> y) {
-  const General transform(plan);
-  const Size first = Size{blockIdx.x} * transform.teams();
-  transform.run_between(
-      [&]<int R>(int team, int k, int step) {
-        const auto from = x.row(min(first + team, rows - 1));
-        const float* const re = anchored(from.re + k);
-        const float* const im = anchored(from.im + k);
-        return generate<R>([&](int r) { return Complex{re[r * step], im[r * step]}; });
-      },
-      [&]<int R>(int team, int k, int step, const Points<R>& points) {
-        if (first + team >= rows) return;
-        const auto to = y.row(first + team);
-        float* const re = anchored(to.re + k);
-        float* const im = anchored(to.im + k);
-#pragma unroll
-        for (int r = 0; r < R; ++r) {
-          re[r * step] = points[r].re;
-          im[r * step] = points[r].im;
-        }
-      });
-}
-
-// A lane for each butterfly of the first pass, and as many rows as best fill the block's warps.
-Teams general_teams(const Passes& plan, Size rows) {
-  constexpr int kMostThreads = 160;
-  const int lanes = std::min(plan.passes[0].span.value, kMostLanes);
-  const auto fill = [&](int count) {
-    return static_cast<double>(count * lanes) / static_cast<double>(ceil_div(count * lanes, kWarp));
-  };
-  int best = 1;
-  for (int count = 2; count <= rows && count * lanes <= kMostThreads; ++count) {
-    if (fill(count) >= fill(best)) best = count;
-  }
-  return {lanes, best, plan.room_for(plan.points)};
 }
 
 void fft(const kassay_fft_args& args, Call& call) {
@@ -93,23 +56,18 @@ void fft(const kassay_fft_args& args, Call& call) {
     std::swap(x_re, x_im);
     std::swap(y_re, y_im);
   }
-  const auto in_passes = [&] { fft_in_passes(call, {x_re, x_im, y_re, y_im}); };
-  if (!is_transform_length(n)) return in_passes();
   with_transform<256, kLongestTransform, kLeastThreads, 400, 480>(n, [&]<class Transform>() {
-    const typename Transform::Plan plan(n);
-    Teams teams = plan.teams(rows);
-    auto* kernel = fft_kernel<Transform>;
-    if constexpr (!Transform::kFixed) {
-      if (n >= kLeastGeneral) {
-        kernel = general_kernel;
-        teams = general_teams(plan, rows);
+    if constexpr (Transform::kFixed) {
+      const typename Transform::Plan plan(n);
+      const Teams teams = plan.teams(rows);
+      const Launch shape = teams.launch(ceil_div(rows, teams.count));
+      if (std::cmp_less_equal(shape.shared_bytes, most_shared_bytes())) {
+        if (!call.ready()) return;
+        allow_shared(fft_kernel<Transform>, shape.shared_bytes);
+        return call.launch(fft_kernel<Transform>, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
       }
     }
-    const Launch shape = teams.launch(ceil_div(rows, teams.count));
-    if (std::cmp_greater(shape.shared_bytes, most_shared_bytes())) return in_passes();
-    if (!call.ready()) return;
-    allow_shared(kernel, shape.shared_bytes);
-    call.launch(kernel, shape, plan, rows, {x_re, x_im}, {y_re, y_im});
+    fft_of_any_length(call, {x_re, x_im, y_re, y_im});
   });
 }
 

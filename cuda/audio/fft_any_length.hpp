@@ -1,3 +1,4 @@
+// Forward transforms that are planned at run time. Each claims workspace, and ends validation.
 #pragma once
 
 #include "cuda/common/call.hpp"
@@ -10,7 +11,9 @@ struct FftOperands {
   Tensor x_re, x_im, y_re, y_im;
 };
 
-// The forward transform of any length. It claims workspace, and ends validation.
-void fft_in_passes(Call& call, const FftOperands& operands);
+void fft_of_any_length(Call& call, const FftOperands& operands);
+
+// What that does where a prime factor of the length is no radix.
+void fft_by_convolution(Call& call, const FftOperands& operands);
 
 }  // namespace kassay::cuda

@@ -4,28 +4,9 @@
 #include <algorithm>
 
 #include "cuda/audio/teams.cuh"
+#include "cuda/common/divisor32.cuh"
 
 namespace kassay::cuda {
-
-// Exact for dividends and divisors up to 2^15. By default, every quotient is 0.
-struct SmallDivisor {
-  int value = 1;
-  unsigned reciprocal = 0;
-
-  SmallDivisor() = default;
-  constexpr explicit SmallDivisor(int divisor)
-      : value(divisor), reciprocal(0x7fffffffU / divisor + 1) {}
-  __device__ int into(int dividend) const { return __umulhi(2 * dividend, reciprocal); }
-};
-
-// 1 / divisor in two parts, so that a multiple of it is rounded once.
-struct Fraction {
-  float high = 0, low = 0;
-
-  Fraction() = default;
-  constexpr explicit Fraction(double divisor) : high(1 / divisor), low(1 / divisor - high) {}
-  __device__ float times(float k) const { return fmaf(k, high, k * low); }
-};
 
 // High ones, so that lengths such as 400 and 480 take two passes.
 inline constexpr std::array kRadices{24, 20, 16, 15, 10, 8, 5, 4, 3, 2};
@@ -56,8 +37,8 @@ struct Radices {
 };
 
 struct Pass {
-  SmallDivisor radix;
-  SmallDivisor span;    // between the points of a butterfly
+  Divisor32 radix;
+  Divisor32 span;       // between the points of a butterfly
   int pitch = 0;        // the same in shared memory
   Fraction half_turns;  // of the pass's first root
 };
@@ -69,9 +50,8 @@ struct Passes {
   Pass passes[kMostPasses]{};
   // Neighbouring threads are a whole butterfly apart in the last pass, and a span of the first
   // apart when they read results. A spare point after each makes both strides odd, where they are
-  // not, and so spreads them over the banks.
-  SmallDivisor spares[2]{};
-  SmallDivisor last_butterflies;  // of a row
+  // not, and so spreads them over the banks. Each is kept as the spares to 2^31 points.
+  unsigned spares[2]{};
 
   constexpr explicit Passes(int n) : points(n), pair_half_turns(n) {
     Radices chosen;
@@ -87,21 +67,18 @@ struct Passes {
     // flight.
     const auto last = odd != end ? odd : radices.begin() + (count > 2 ? 1 : 0);
     std::rotate(last, last + 1, end);
-    last_butterflies = SmallDivisor(n / end[-1]);
-    if (odd == end) spares[0] = SmallDivisor(end[-1]);
-    if (room_for(n / radices[0]) % 2 == 0) spares[1] = SmallDivisor(n / radices[0]);
+    if (odd == end) spares[0] = ceil_div(Size{1} << 31, end[-1]);
+    if (room_for(n / radices[0]) % 2 == 0) spares[1] = ceil_div(Size{1} << 31, n / radices[0]);
     for (int index = 0; index < count; n /= radices[index++]) {
       const int span = n / radices[index];
-      passes[index] = {SmallDivisor(radices[index]), SmallDivisor(span), room_for(span),
+      passes[index] = {Divisor32(radices[index]), Divisor32(span), room_for(span),
                        Fraction(n / 2.0)};
     }
   }
 
   [[nodiscard]] constexpr int room_for(int length) const {
-    const auto added = [&](SmallDivisor every) {
-      return every.value > 1 ? length / every.value : 0;
-    };
-    return length + added(spares[0]) + added(spares[1]);
+    return static_cast<int>(length + (Size{length} * spares[0] >> 31) +
+                            (Size{length} * spares[1] >> 31));
   }
 
   [[nodiscard]] constexpr Teams teams(Size rows) const {

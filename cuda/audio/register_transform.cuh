@@ -108,10 +108,7 @@ class RegisterTransform {
   template <class Body>
   __device__ void for_each_root(Body body) const {
     const Complex first = small_root(lane_ * (1.0F / N));
-    unrolled<kHalf>([&]<int J>() {
-      constexpr Complex kStep{static_cast<float>(cosine32(J)), static_cast<float>(-sine32(J))};
-      body(J, J == 0 ? first : first * kStep);
-    });
+    unrolled<kHalf>([&]<int J>() { body(J, J == 0 ? first : first * constant_root<J, 32>()); });
   }
 
   // `Done` is the length of the transforms that the passes so far have completed.

@@ -66,45 +66,6 @@ class SharedTransform {
     }
   }
 
-  // load(), run() and store() in one, for two passes or more, and with the same bits. The first
-  // pass takes its points from get(team, k, step), and the last hands them to put(team, k, step,
-  // points). Both move the points k, k + step, ... of one butterfly.
-  template <class Get, class Put>
-  __device__ void run_between(Get get, Put put) const {
-    const int thread = threadIdx.y * lanes() + threadIdx.x;
-    const int threads = teams() * lanes();
-    with_radix(plan_.passes[0], [&]<int R>(const Pass& pass) {
-      const int span = pass.span.value;
-#pragma unroll 1
-      for (int b = thread; b < teams() * span; b += threads) {
-        const int team = pass.span.into(b);
-        const int k = b - team * span;
-        const Points<R> x = twiddled(dft(get.template operator()<R>(team, k, span)),
-                                     powers_of_root<R>(pass.half_turns.times(k)));
-        Complex* first = shared_points() + position(team * points() + k);
-#pragma unroll
-        for (int r = 0; r < R; ++r) first[r * pass.pitch] = x[r];
-      }
-    });
-    __syncthreads();
-#pragma unroll 1
-    for (int index = 1; index + 1 < plan_.count; ++index) {
-      with_radix(plan_.passes[index], [&]<int R>(const Pass& pass) { run_pass<R>(pass); });
-      __syncthreads();
-    }
-    with_radix(plan_.passes[plan_.count - 1], [&]<int R>(const Pass&) {
-      const int step = plan_.last_butterflies.value;
-#pragma unroll 1
-      for (int b = thread; b < teams() * step; b += threads) {
-        const int team = plan_.last_butterflies.into(b);
-        const int k = b - team * step;
-        const Complex* first =
-            shared_points() + position(team * points()) + offsets_of<1>({{k}})[0];
-        put(team, k, step, dft(generate<R>([&](int r) { return first[r]; })));
-      }
-    });
-  }
-
   template <class Take>
   __device__ void store(Take take) const {
     constexpr int kBatch = kFixed ? kEach : 4;
@@ -150,7 +111,7 @@ class SharedTransform {
   static constexpr int kCount = kPasses.count;
   static constexpr int kUnrolled = kFixed ? kPointsPerLane : 1;
   template <int I>
-  static constexpr int kRadixOfPass = kPasses.passes[I].radix.value;
+  static constexpr int kRadixOfPass = kPasses.passes[I].radix.value();
   static constexpr int kRadixCount = kRadices.size();
   template <int I>
   static constexpr int kRadix = kRadices[I];
@@ -167,7 +128,7 @@ class SharedTransform {
   }
 
   __device__ int position(int index) const {
-    return index + plan_.spares[0].into(index) + plan_.spares[1].into(index);
+    return index + __umulhi(2 * index, plan_.spares[0]) + __umulhi(2 * index, plan_.spares[1]);
   }
 
   __device__ Complex pair_root(int k) const { return root(plan_.pair_half_turns.times(k), 0.5F); }
@@ -190,7 +151,7 @@ class SharedTransform {
   template <class Body>
   __device__ static void with_radix(const Pass& pass, Body body) {
     unrolled<kRadixCount>([&]<int I>() {
-      if (pass.radix.value == kRadix<I>) body.template operator()<kRadix<I>>(pass);
+      if (pass.radix.value() == kRadix<I>) body.template operator()<kRadix<I>>(pass);
     });
   }
 
@@ -204,8 +165,8 @@ class SharedTransform {
       const Pass& pass = plan_.passes[index];
 #pragma unroll
       for (int j = 0; j < Count; ++j) {
-        const int higher = pass.radix.into(rest[j]);
-        offset[j] += (rest[j] - higher * pass.radix.value) * pass.pitch;
+        const int higher = pass.radix.quotient(rest[j]);
+        offset[j] += (rest[j] - higher * pass.radix.value()) * pass.pitch;
         rest[j] = higher;
       }
     }
@@ -221,12 +182,12 @@ class SharedTransform {
 
   template <int R>
   __device__ void run_pass(const Pass& pass) const {
-    const int span = pass.span.value;
+    const int span = pass.span.value();
     const int pitch = pass.pitch;
     const int butterflies = teams() * points() / R;
 #pragma unroll 1
     for (int b = threadIdx.y * lanes() + threadIdx.x; b < butterflies; b += teams() * lanes()) {
-      const int group = pass.span.into(b);
+      const int group = pass.span.quotient(b);
       const int k = b - group * span;
       Complex* first = shared_points() + position(group * span * R + k);
       Points<R> x = dft(generate<R>([&](int r) { return first[r * pitch]; }));

@@ -7,6 +7,8 @@ namespace kassay::cuda {
 
 inline constexpr int kLongestTransform = 16384;
 inline constexpr int kPointsPerLane = 16;
+// How far ahead an fft has L2 fetch its input: 6 MiB. Twice that measured slower.
+inline constexpr int kPointsAhead = 6 << 17;
 
 __device__ inline Complex* shared_points() {
   extern __shared__ float4 memory[];

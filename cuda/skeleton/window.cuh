@@ -10,31 +10,15 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <string>
 
+#include "cuda/common/divisor32.cuh"
 #include "cuda/skeleton/bits.cuh"
 
 namespace kassay::cuda {
 
 inline constexpr int kWindowThreads = 256;
 inline constexpr int kPlanes = 8;
-
-// Exact division of numbers from 0 to 2^31 - 1, by a multiplication and a shift.
-class SmallDivisor {
- public:
-  explicit SmallDivisor(Size divisor)
-      : shift_(31 + std::bit_width(static_cast<std::uint64_t>(divisor - 1))),
-        multiplier_(ceil_div(Size{1} << shift_, divisor)) {}
-
-  __device__ int divide(int dividend) const {
-    return static_cast<int>(std::uint64_t{multiplier_} * static_cast<unsigned>(dividend) >> shift_);
-  }
-
- private:
-  int shift_;
-  std::uint32_t multiplier_;
-};
 
 struct Span {
   int begin, end;
@@ -70,25 +54,25 @@ struct Slide {
   // The positions of a window's taps that lie in the image, `dilation` apart.
   __device__ Span taps_of(int window) const {
     const int start = first(window);
-    const int skipped = per_dilation.divide(max(-start, 0) + dilation - 1);
+    const int skipped = per_dilation.quotient(max(-start, 0) + dilation - 1);
     return {start + skipped * dilation, min(start + reach + 1, size)};
   }
 
   // The windows that reach over a position.
   __device__ Span windows_over(int position) const {
-    return {per_stride.divide(max(position + padding - reach, 0) + stride - 1),
-            min(per_stride.divide(position + padding) + 1, out)};
+    return {per_stride.quotient(max(position + padding - reach, 0) + stride - 1),
+            min(per_stride.quotient(position + padding) + 1, out)};
   }
 
   // Which tap of such a window lies on the position; -1 if dilation steps over it.
   __device__ int tap_on(int window, int position) const {
-    const int tap = per_dilation.divide(position - first(window));
+    const int tap = per_dilation.quotient(position - first(window));
     return first(window) + tap * dilation == position ? tap : -1;
   }
 
   int size, out, kernel, stride, padding, dilation;
   int reach;  // from a window's first tap to its last
-  SmallDivisor per_stride, per_dilation;
+  Divisor32 per_stride, per_dilation;
 };
 
 struct Windows {
@@ -131,14 +115,14 @@ template <int Planes>
 struct Spots {
   Size first_plane, planes;
   int count, rows, cols;
-  SmallDivisor per_row, per_group;
+  Divisor32 per_row, per_group;
 
   __device__ Spot own() const { return (*this)[blockIdx.x * blockDim.x + threadIdx.x]; }
 
   __device__ Spot operator[](unsigned index) const {
     const bool live = index < count;
-    const int line = per_row.divide(index);
-    const int group = per_group.divide(line);
+    const int line = per_row.quotient(index);
+    const int group = per_group.quotient(line);
     const Size plane = first_plane + Size{group} * Planes;
     return {plane,
             !live         ? 0
@@ -164,7 +148,7 @@ void launch_spots(const Call& call, void (*kernel)(Spots<Planes>, Parameters...)
     const Size count = std::min(most_groups, ceil_div(grid.planes - first, Planes)) * spots;
     call.launch(kernel, {ceil_div(count, grid.threads), static_cast<unsigned>(grid.threads)},
                 {first, grid.planes, static_cast<int>(count), static_cast<int>(grid.rows),
-                 static_cast<int>(grid.cols), SmallDivisor(grid.cols), SmallDivisor(grid.rows)},
+                 static_cast<int>(grid.cols), Divisor32(grid.cols), Divisor32(grid.rows)},
                 arguments...);
   }
 }

@@ -161,7 +161,10 @@ const Contract& fft = declare({
     .workloads = {"rows=32768 n=1024", "rows=8192 n=4096", "rows=65536 n=480"},
     .required_cases = {"rows=1100 n=1024", "rows=37 n=400", "rows=37 n=480 values=sparse",
                        "rows=5 n=4096 values=sparse", "rows=5 n=4096 values=constant",
-                       "rows=2 n=16000 values=sparse", "rows=2 n=13122", "rows=1 n=15625"},
+                       "rows=2 n=16000 values=sparse", "rows=2 n=13122", "rows=1 n=15625",
+                       "rows=3 n=343", "rows=3 n=1331", "rows=3 n=2197", "rows=2 n=2744",
+                       "rows=1 n=19683", "rows=2 n=30000", "rows=2 n=16411", "rows=1120 n=720",
+                       "rows=98 n=8192"},
 });
 
 const std::vector<Dimension> short_time{kItems, {"frames"}, transform_length(2, "even, ")};
