@@ -1,21 +1,26 @@
-// gemm: a block for each tile of c. Where the tiles would leave much of the GPU idle in their last
-// wave, each is cut into slices of k. A slice goes on from the sums that the one before left in
-// the workspace, so the order of the terms, and with it every bit, stays the same.
+// gemm: a block for each large tile of c, unless the tiles of fitted_gemm.cu would be faster.
 //
-// A narrow product with a long sum may have too few tiles for that. Its slices each start from
-// zero, and are added in order. They depend on n and k alone, so a row has the same bits whether
-// blocks take them side by side or one after the other.
+// With few rows, a long sum has too few tiles to fill the GPU. So it is cut into slices, which each
+// start from zero and are added in order. They depend on n and k alone, so a row has the same bits
+// whether blocks take them side by side or one after the other.
+//
+// Where the tiles would leave much of the GPU idle in their last wave, each slice is cut into
+// parts. A part goes on from the sums that the one before left in the workspace, so the order of
+// the terms, and with it every bit, stays the same.
 //
 // Reference: reference/linalg/gemm.hpp
 // Contract: contracts/ops/linalg/gemm.cpp
 // Check: kassay check gemm
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <utility>
 
 #include "cuda/common/dataflow.cuh"
 #include "cuda/common/real_setting.hpp"
-#include "cuda/linalg/matrix.hpp"
+#include "cuda/common/view.cuh"
+#include "cuda/linalg/fitted_tile.cuh"
+#include "cuda/linalg/gemm_parts.cuh"
 #include "cuda/linalg/tile_product.cuh"
 #include "kassay/kernels/linalg.h"
 
@@ -23,29 +28,22 @@ namespace kassay::cuda {
 namespace {
 
 using Large = Tiling<128, 128, 16, 8, 16, 3>;
-using Medium = Tiling<64, 64, 8, 4, 16, 3>;
-using Small = Tiling<32, 32, 4, 4, 16, 4>;
 constexpr int kLargeOnMultiprocessor = 2;  // blocks, as their registers allow
 
-// A tiling needs about a tile for each multiprocessor to beat the next smaller one.
-constexpr Size kFewestTiles = 100;
-// Tiles are taken in bands of this many rows, so that those in flight share their factors in L2.
-constexpr int kBand = 16;
-constexpr int kMostSlices = 8;
-constexpr int kAddingThreads = 64;
-// What it costs to hand sums on, in steps of k.
-constexpr Size kHandOverCost = 32;
+constexpr int kMostParts = 8;  // of a whole sum
+constexpr Size kTileFloats = Large::kM * Large::kN;
 
-struct Slices {
-  Size count = 1;
-  Size length = 0;
-  bool apart = false;  // each starts from zero
-  float* sums = nullptr;
-  Counter* counters = nullptr;  // for each tile its finished slices, and then the tickets
-};
+// How blocks share a large tile: one for each part of each slice.
+struct Relay {
+  Slices slices;
+  bool side_by_side = false;  // each slice leaves its own sums, for a second launch to add
+  unsigned parts = 1;
+  Size part_length = slices.length;
+  float* of_slices = nullptr;
+  float* of_parts = nullptr;
+  Counter* counters = nullptr;  // for each tile its finished blocks, and then the tickets
 
-struct Corner {
-  Size row, col;
+  [[nodiscard]] __host__ __device__ Size turns() const { return slices.count * parts; }
 };
 
 // Each warp passes its sums through shared memory, 16 rows at a time, so that c and e are
@@ -57,6 +55,8 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, C
   constexpr int kBatch = 8;  // rows whose loads are in flight together
   float* const own = shared + threadIdx.x / kWarp * kRows * Tile::kWarpN;
   const int lane = threadIdx.x % kWarp;
+  const bool is_plain = p.beta == 0 && p.e.data == nullptr && !p.lower && corner.row == owned.row &&
+                        corner.col == owned.col;
 #pragma unroll
   for (int group = 0; group < Tile::kThreadM / 4; ++group) {
     __syncwarp();
@@ -69,6 +69,17 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, C
       }
     }
     __syncwarp();
+    if (is_plain) {
+      float* c = p.c.data + (corner.row + Tile::warp_row() + group * kRows) * p.c.stride +
+                 corner.col + Tile::warp_col() + lane;
+#pragma unroll 4
+      for (int row = 0; row < kRows; ++row, c = anchored(c + p.c.stride)) {
+#pragma unroll
+        for (int col = 0; col < Tile::kWarpN; col += kWarp)
+          c[col] = result_of(p, own[row * Tile::kWarpN + col + (lane ^ 1)], 1, 0);
+      }
+      continue;
+    }
 #pragma unroll 1
     for (int part = 0; part < kRows / kBatch * Tile::kWarpN / kWarp; ++part) {
       const int own_row = part % (kRows / kBatch) * kBatch;
@@ -87,8 +98,7 @@ __device__ void finish_tile(const typename Tile::Sums& sums, const Product& p, C
         const bool live = i >= begin && i < end;
         const float factor = live && p.e.data != nullptr ? e[i * p.e.stride] : 1.0F;
         const float old = live && p.beta != 0 ? c[i * p.c.stride] : 0.0F;
-        results[i] =
-            fmaf(p.beta, old, p.alpha * own[(own_row + i) * Tile::kWarpN + (own_col ^ 1)] * factor);
+        results[i] = result_of(p, own[(own_row + i) * Tile::kWarpN + (own_col ^ 1)], factor, old);
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
@@ -108,132 +118,81 @@ __device__ void for_each_pack(typename Tile::Sums& sums, float* tile, Visit visi
   }
 }
 
-// The corner of a tile, counting down the columns of each band.
-template <class Tile>
-__device__ Corner corner_of(const Product& p, unsigned tile) {
-  const unsigned tile_cols = ceil_div(p.n, Tile::kN);
-  const unsigned band = tile / tile_cols / kBand * kBand;
-  const unsigned height = min(ceil_div(p.m, Tile::kM) - band, Size{kBand});
-  const unsigned within = tile - band * tile_cols;
-  return {Size{band + within % height} * Tile::kM, Size{within / height} * Tile::kN};
-}
+// One block's work. A tile at an edge moves inwards until it is whole, and writes only the part
+// that is its own.
+struct Task {
+  unsigned tile, turn, slice, part;
+  Corner owned, corner;
 
-// With room for their sums, each slice has a block of its own. With `InTurn`, one takes them all.
-template <class Tile, bool InTurn>
-__global__ void __launch_bounds__(Tile::kThreads)
-    any_kernel(Product p, Factor a, Factor b, unsigned tiles, Slices slices) {
-  __shared__ __align__(16) float shared[Tile::kSharedFloats];
-  const Corner corner = corner_of<Tile>(p, blockIdx.x % tiles);
-  if (p.lower && corner.col >= corner.row + Tile::kM) return;
-  const auto add_slice = [&](typename Tile::Sums& sums, Size slice) {
-    add_tile_product<Tile, AnyCopier<Tile, Tile::kM>, AnyCopier<Tile, Tile::kN>>(
-        sums, a, {corner.row, p.m - corner.row}, b, {corner.col, p.n - corner.col},
-        slice * slices.length, min((slice + 1) * slices.length, p.k), shared);
-  };
-  typename Tile::Sums sums = {};
-  if constexpr (InTurn) {
-    for (Size slice = 0; slice < slices.count; ++slice) {
-      typename Tile::Sums own = {};
-      add_slice(own, slice);
-#pragma unroll
-      for (int index = 0; index < Tile::kThreadM * Tile::kThreadN; ++index)
-        sums[index / Tile::kThreadN][index % Tile::kThreadN] +=
-            own[index / Tile::kThreadN][index % Tile::kThreadN];
-    }
-  } else {
-    const Size slice = blockIdx.x / tiles;
-    add_slice(sums, slice);
-    if (slices.sums != nullptr)
-      p = {.m = p.m, .n = p.n, .c = {slices.sums + slice * p.m * p.n, p.n}, .lower = p.lower};
-  }
-  finish_tile<Tile>(sums, p, corner, corner, shared);
-}
+  __device__ Task(const Product& p, unsigned tiles, const Relay& relay, unsigned index)
+      : tile(index % tiles),
+        turn(index / tiles),
+        slice(turn / relay.parts),
+        part(turn % relay.parts),
+        owned(corner_of(p, tile, Large::kM, Large::kN)),
+        corner{min(owned.row, p.m - Large::kM), min(owned.col, p.n - Large::kN)} {}
 
-// A thread adds the slices of one element.
-__global__ void __launch_bounds__(kAddingThreads) add_slices_kernel(Product p, Slices slices) {
-  constexpr int kInFlight = 32;
-  const Size element = Size{blockIdx.x} * kAddingThreads + threadIdx.x;
-  const Size row = element / p.n;
-  const Size col = element - row * p.n;
-  if (row >= p.m || (p.lower && col > row)) return;
-  float* const c = p.c.data + row * p.c.stride + col;
-  const float factor = p.e.data != nullptr ? p.e.data[row * p.e.stride + col] : 1.0F;
-  const float old = p.beta != 0 ? *c : 0.0F;
-  float sum = 0.0F;
-  const float* next = slices.sums + element;
-  for (int left = static_cast<int>(slices.count); left > 0; left -= kInFlight) {
-    float terms[kInFlight];
-#pragma unroll
-    for (int k = 0; k < kInFlight; ++k, next += p.m * p.n) terms[k] = k < left ? *next : 0.0F;
-#pragma unroll
-    for (const float term : terms) sum += term;
-  }
-  *c = fmaf(p.beta, old, p.alpha * sum * factor);
-}
-
-// A tile at an edge moves inwards until it is whole, and writes only the part that is its own.
-template <Order kOrderA, Order kOrderB>
-__global__ void __launch_bounds__(Large::kThreads, kLargeOnMultiprocessor)
-    large_kernel(Product p, Factor a, Factor b, unsigned tiles, Slices slices) {
-  extern __shared__ __align__(16) float stages[];
-  const unsigned task = slices.count > 1 ? take_ticket(slices.counters + tiles) : blockIdx.x;
-  const unsigned slice = task / tiles;
-  const unsigned tile = task % tiles;
-  const Corner owned = corner_of<Large>(p, tile);
-  if (p.lower && owned.col >= owned.row + Large::kM) return;
-  const Corner corner{min(owned.row, p.m - Large::kM), min(owned.col, p.n - Large::kN)};
-
-  Large::Sums sums = {};
-  float* const handed = slices.sums + Size{tile} * Large::kM * Large::kN;
-  const auto await_slice_before = [&] {
-    if (threadIdx.x == 0) await_past(slices.counters + tile, slice - 1);
+  __device__ void await_turn(const Relay& relay) const {
+    if (threadIdx.x == 0) await_past(relay.counters + tile, turn - 1);
     __syncthreads();
-  };
-  if (slice > 0 && !slices.apart) {
-    await_slice_before();
-    for_each_pack<Large>(sums, handed, [](float* own, float* kept) { load_crossed(own, kept); });
   }
-  const Size begin = slice * slices.length;
-  add_tile_product<Large, WholeCopier<Large, Large::kM, kOrderA>,
-                   WholeCopier<Large, Large::kN, kOrderB>>(sums, a, {corner.row, Large::kM}, b,
-                                                           {corner.col, Large::kN}, begin,
-                                                           min(begin + slices.length, p.k), stages);
-  if (slices.apart) {
-    if (slice > 0) await_slice_before();
-    for_each_pack<Large>(sums, handed, [&](float* own, float* kept) {
-      float before[4] = {};
-      if (slice > 0) load_crossed(before, kept);
+};
+
+// Adds the slices before to the sums at the end of a slice. False if they are then for a later
+// block.
+__device__ __forceinline__ bool ends_relay(Large::Sums& sums, const Relay& relay,
+                                           const Task& task) {
+  const bool ends_slice = task.part + 1 == relay.parts;
+  float* const handed = (ends_slice ? relay.of_slices : relay.of_parts) + task.tile * kTileFloats;
+  // Even a part that starts from zero waits, since the one before may still read of_parts.
+  if (task.part == 0 && task.slice > 0) task.await_turn(relay);
+  if (ends_slice && task.slice > 0) {
+    for_each_pack<Large>(sums, handed, [](float* own, float* kept) {
+      float before[4];
+      load_crossed(before, kept);
 #pragma unroll
       for (int i = 0; i < 4; ++i) own[i] += before[i];
     });
   }
-  if (slice + 1 < slices.count) {
-    for_each_pack<Large>(sums, handed, [](float* own, float* kept) { store_crossed(kept, own); });
-    publish(slices.counters + tile, slice + 1);
+  if (task.turn + 1 == relay.turns()) return true;
+  for_each_pack<Large>(sums, handed, [](float* own, float* kept) { store_crossed(kept, own); });
+  publish(relay.counters + task.tile, task.turn + 1);
+  return false;
+}
+
+template <Order kOrderA, Order kOrderB>
+__global__ void __launch_bounds__(Large::kThreads, kLargeOnMultiprocessor)
+    large_kernel(Product p, Factor a, Factor b, unsigned tiles, Relay relay) {
+  extern __shared__ __align__(16) float stages[];
+  unsigned index = relay.counters != nullptr ? take_ticket(relay.counters + tiles) : blockIdx.x;
+  Task task(p, tiles, relay, index);
+  if (p.lower && task.owned.col >= task.owned.row + Large::kM) return;
+
+  Large::Sums sums = {};
+  if (task.part > 0) {
+    task.await_turn(relay);
+    for_each_pack<Large>(sums, relay.of_parts + task.tile * kTileFloats,
+                         [](float* own, float* kept) { load_crossed(own, kept); });
+  }
+  const Size slice_begin = task.slice * relay.slices.length;
+  const Size slice_end = min(slice_begin + relay.slices.length, p.k);
+  const Size begin = min(slice_begin + task.part * relay.part_length, slice_end);
+  add_tile_product<Large, WholeCopier<Large, Large::kM, kOrderA>,
+                   WholeCopier<Large, Large::kN, kOrderB>>(
+      sums, a, {task.corner.row, Large::kM}, b, {task.corner.col, Large::kN}, begin,
+      min(begin + relay.part_length, slice_end), stages);
+  // Worked out again, which leaves the loop all the registers.
+  asm volatile("" : "+r"(index));
+  task = Task(p, tiles, relay, index);
+  if (relay.side_by_side) {
+    p = slice_of(p, relay.of_slices, task.slice);
+  } else if (!ends_relay(sums, relay, task)) {
     return;
   }
-  finish_tile<Large>(sums, p, corner, owned, stages);
+  finish_tile<Large>(sums, p, task.corner, task.owned, stages);
 }
 
-template <class Tile>
-Size tile_count(const Product& p) {
-  return ceil_div(p.m, Tile::kM) * ceil_div(p.n, Tile::kN);
-}
-
-// Whether there are enough tiles, and the next smaller ones would not waste far less on the edges.
-template <class Tile, class Smaller>
-bool suits(const Product& p) {
-  return tile_count<Tile>(p) >= kFewestTiles && tile_count<Smaller>(p) > 3 * tile_count<Tile>(p);
-}
-
-// With few tiles, the last wave decides: a large tile takes about as long as 10/3 medium ones.
-bool is_large(const Product& p) {
-  if (!suits<Large, Medium>(p) || p.m < Large::kM || p.n < Large::kN) return false;
-  const Size multiprocessors = multiprocessor_count();
-  const Size waves = ceil_div(tile_count<Large>(p), multiprocessors);
-  return waves > kLargeOnMultiprocessor ||
-         10 * waves <= 3 * ceil_div(tile_count<Medium>(p), multiprocessors);
-}
+Size tile_count(const Product& p) { return ceil_div(p.m, Large::kM) * ceil_div(p.n, Large::kN); }
 
 // Both factors are copied in packs or neither is, which saves kernels.
 std::pair<Factor, Factor> factors_of(const Product& p) {
@@ -255,69 +214,73 @@ auto large_kernel_for(const Product& p) {
   return p.trans_b ? large_kernel<kAcross, kAcross> : large_kernel<kAcross, kAlong>;
 }
 
-template <class Tile, bool InTurn = false>
-void launch_any(const Call& call, const Product& p, const Slices& slices) {
-  const auto [a, b] = factors_of(p);
-  const Size tiles = tile_count<Tile>(p);
-  call.launch(any_kernel<Tile, InTurn>, {tiles * (InTurn ? 1 : slices.count), Tile::kThreads}, p, a,
-              b, static_cast<unsigned>(tiles), slices);
-}
-
-void launch_large(const Call& call, const Product& p, const Slices& slices) {
+void launch_large(const Call& call, const Product& p, const Relay& relay) {
+  const Slices& slices = relay.slices;
   const auto [a, b] = factors_of(p);
   const auto kernel = a.order == Order::x_contiguous || b.order == Order::x_contiguous
                           ? large_kernel_for<Order::x_contiguous>(p)
                           : large_kernel_for<Order::x_in_aligned_packs>(p);
   constexpr std::size_t kBytes = Large::kSharedFloats * sizeof(float);
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes);
-  const Size tiles = tile_count<Large>(p);
-  if (slices.count > 1) clear_counters(call, slices.counters, tiles + 1);
-  call.launch(kernel, {tiles * slices.count, Large::kThreads, 1, kBytes}, p, a, b,
-              static_cast<unsigned>(tiles), slices);
+  const Size tiles = tile_count(p);
+  if (relay.counters != nullptr) clear_counters(call, relay.counters, tiles + 1);
+  call.launch(kernel, {tiles * relay.turns(), Large::kThreads, 1, kBytes}, p, a, b,
+              static_cast<unsigned>(tiles), relay);
+  if (relay.side_by_side) add_slices(call, p, relay.of_slices, slices.count);
 }
 
-// The number of slices with which the last wave ends soonest.
-Slices plan_slices(const Product& p) {
-  const Size tiles = tile_count<Large>(p);
-  const Size resident = multiprocessor_count() * kLargeOnMultiprocessor;
-  const auto time = [&](const Slices& slices) {
-    return ceil_div(tiles * slices.count, resident) * (slices.length + kHandOverCost);
-  };
-  Slices best{1, p.k};
-  // With fewer tiles, a slice would only wait for the one before.
-  if (p.lower || tiles <= resident || p.k == 0) return best;
-  for (int count = 2; count <= kMostSlices; ++count) {
-    const Size length = ceil_div(ceil_div(p.k, count), Large::kDepth) * Large::kDepth;
-    const Slices other{ceil_div(p.k, length), length};
+// Enough slices for one row of c to fill the GPU, unless they would be too short. The usual shapes
+// fill it most evenly with a power of two.
+Slices slices_of(const Product& p) {
+  constexpr Size kShortSum = 1024;
+  constexpr Size kMost = 256;
+  constexpr Size kColumnsToFill = 65536;
+  if (p.k <= kShortSum || p.n == 0) return {1, p.k};
+  // The wider the product, the more its speed with many rows counts.
+  const Size least = p.n < Large::kN ? 192 : p.n <= 512 ? 384 : 768;
+  const auto count = static_cast<Size>(
+      std::bit_floor<std::uint64_t>(std::min({p.k / least, ceil_div(kColumnsToFill, p.n), kMost})));
+  if (count == 1) return {1, p.k};
+  const Size length = ceil_div(p.k, count * kMostFittedDepth) * kMostFittedDepth;
+  return {ceil_div(p.k, length), length};
+}
+
+Size resident_blocks() {
+  return std::max<Size>(multiprocessor_count(), 1) * kLargeOnMultiprocessor;
+}
+
+// An estimate in ns, as on an H200. A block takes nearly as long alone as beside another.
+double time_of(const Product& p, const Relay& relay, Size resident) {
+  constexpr double kStep = 160;
+  constexpr double kBlock = 5000;  // to start, and to hand its sums on
+  constexpr double kWait = 2000;   // for a slice that runs at the same time
+  if (p.m < Large::kM || p.n < Large::kN) return kInfinity;
+  const Size blocks = tile_count(p) * relay.turns();
+  const Size steps = ceil_div(relay.part_length, Large::kDepth) * Large::kDepth;
+  const Size waits = (std::min(blocks, resident) - 1) / tile_count(p);
+  return ceil_div(blocks, resident) * (kStep * steps + kBlock) +
+         (relay.side_by_side ? time_to_add(p, relay.slices.count) : kWait * waits);
+}
+
+// The relay with which the last wave ends soonest.
+Relay plan_relay(const Product& p, const Slices& slices) {
+  const Size resident = resident_blocks();
+  Relay best{slices};
+  const auto consider = [&](const Relay& other) {
     // It must gain enough to be worth the workspace.
-    if (time(other) < time(best) - time(best) / 50) best = other;
+    if (1.02 * time_of(p, other, resident) < time_of(p, best, resident)) best = other;
+  };
+  // With fewer tiles, a part would only wait for the one before.
+  if (tile_count(p) <= resident) {
+    if (slices.count > 1) consider({.slices = slices, .side_by_side = true});
+  } else if (!p.lower) {
+    for (unsigned parts = 2; parts * slices.count <= kMostParts; ++parts)
+      consider(
+          {.slices = slices,
+           .parts = parts,
+           .part_length = ceil_div(slices.length, Size{parts} * Large::kDepth) * Large::kDepth});
   }
   return best;
-}
-
-// One slice unless the product is narrow and its sum long.
-Slices slices_apart(const Product& p) {
-  constexpr Size kWidest = 512;
-  constexpr Size kMost = 128;
-  // The wider the product, the more it costs to hand its sums on.
-  const Size least = 2 * Large::kN * ceil_div(p.n, Large::kN);
-  if (p.n == 0 || p.n > kWidest || p.k < 4 * least) return {1, p.k};
-  const Size length = std::max(least, ceil_div(p.k, kMost * Large::kDepth) * Large::kDepth);
-  return {ceil_div(p.k, length), length, true};
-}
-
-void multiply_in_any_tiles(Call& call, const Product& p, Slices slices) {
-  constexpr Size kTilesToFill = 512;
-  if (tile_count<Medium>(p) >= kTilesToFill) {
-    if (call.ready()) launch_any<Medium, true>(call, p, slices);
-    return;
-  }
-  slices.sums = call.scratch(slices.count * p.m * p.n);
-  if (!call.ready()) return;
-  const bool is_medium = tile_count<Medium>(p) * slices.count >= kTilesToFill &&
-                         tile_count<Small>(p) > 3 * tile_count<Medium>(p);
-  (is_medium ? launch_any<Medium> : launch_any<Small>)(call, p, slices);
-  call.launch(add_slices_kernel, {ceil_div(p.m * p.n, kAddingThreads), kAddingThreads}, p, slices);
 }
 
 void gemm(const kassay_gemm_args& args, Call& call) {
@@ -336,25 +299,31 @@ void gemm(const kassay_gemm_args& args, Call& call) {
   p.alpha = real_setting("alpha", args.alpha, kLowest);
   p.beta = real_setting("beta", args.beta, kLowest);
 
-  Slices slices = slices_apart(p);
-  if (slices.apart && !is_large(p)) return multiply_in_any_tiles(call, p, slices);
-  if (!slices.apart && is_large(p)) slices = plan_slices(p);
-  if (slices.count == 1) {
-    if (call.ready()) run_product(call, p);
+  const Slices slices = slices_of(p);
+  Relay relay = plan_relay(p, slices);
+  const FittedPlan fitted = plan_fitted(p, slices);
+  if (fitted.time <= time_of(p, relay, resident_blocks())) {
+    float* const sums = call.scratch(fitted.side_by_side ? slices.count * p.m * p.n : 0);
+    if (call.ready()) launch_fitted(call, p, slices, fitted, sums);
     return;
   }
-  const Size tiles = tile_count<Large>(p);
-  slices.sums = call.scratch(tiles * Large::kM * Large::kN);
-  slices.counters = scratch_counters(call, tiles + 1);
-  if (call.ready()) launch_large(call, p, slices);
+  if (relay.side_by_side) {
+    relay.of_slices = call.scratch(slices.count * p.m * p.n);
+  } else if (relay.turns() > 1) {
+    relay.of_slices = call.scratch(slices.count > 1 ? tile_count(p) * kTileFloats : 0);
+    relay.of_parts = call.scratch(relay.parts > 1 ? tile_count(p) * kTileFloats : 0);
+    relay.counters = scratch_counters(call, tile_count(p) + 1);
+  }
+  if (call.ready()) launch_large(call, p, relay);
 }
 
 }  // namespace
 
 void run_product(const Call& call, const Product& p) {
-  if (is_large(p)) return launch_large(call, p, {1, p.k});
-  if (suits<Medium, Small>(p)) return launch_any<Medium>(call, p, {1, p.k});
-  launch_any<Small>(call, p, {1, p.k});
+  const Slices whole{1, p.k};
+  const FittedPlan fitted = plan_fitted(p, whole);
+  if (time_of(p, {whole}, resident_blocks()) < fitted.time) return launch_large(call, p, {whole});
+  launch_fitted(call, p, whole, fitted, nullptr);
 }
 
 }  // namespace kassay::cuda

@@ -53,6 +53,14 @@ __device__ void copy_if(bool wanted, unsigned to, const float* from) {
   }
 }
 
+// Copies one float if it is `live`, and otherwise writes a zero.
+__device__ inline void copy_or_zero(bool live, unsigned to, const float* from) {
+  asm volatile(
+      "{.reg .pred p; setp.eq.s32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, p;}" ::"r"(to),
+      "l"(from), "r"(int{live})
+      : "memory");
+}
+
 // A thread's place in a factor, from stage to stage.
 struct Cursor {
   const float* from;
@@ -143,35 +151,6 @@ class WholeCopier {
 
   Cursor at_;
   Size to_next_line_, to_next_stage_;  // in bytes
-};
-
-// For any tile of any factor.
-template <class Tile, int X>
-class AnyCopier {
- public:
-  __device__ AnyCopier(const Factor& factor, TileSpan span, Size k, float* staged)
-      : order_(factor.order) {
-    in_order([&](auto copies) { at_ = copies.start(factor, span, k, staged); });
-  }
-
-  __device__ void copy_stage(unsigned stage, int live_k) {
-    in_order([&](auto copies) { copies.copy_ragged(at_, stage, live_k); });
-  }
-
-  __device__ void copy_part(unsigned stage, int part, int /*parts*/, bool wanted) {
-    if (part == 0 && wanted) copy_stage(stage, Tile::kDepth);
-  }
-
- private:
-  template <class Body>
-  __device__ void in_order(Body body) const {
-    if (order_ == Order::k_contiguous) return body(Pattern<Tile, X, Order::k_contiguous>{});
-    if (order_ == Order::x_contiguous) return body(Pattern<Tile, X, Order::x_contiguous>{});
-    body(Pattern<Tile, X, Order::x_in_aligned_packs>{});
-  }
-
-  Order order_;
-  Cursor at_;
 };
 
 }  // namespace kassay::cuda

@@ -139,21 +139,43 @@ BOOST_AUTO_TEST_CASE(ragged_products_with_the_hadamard_epilogue) {
   }
 }
 
-// 225 tiles are a little over one wave of the emulator's 108 multiprocessors.
-BOOST_AUTO_TEST_CASE(slices_of_k_keep_the_order_of_the_terms) {
-  constexpr Size kSide = 1900, kDepth = 150;
-  const std::vector<float> a = uniform(kSide, kDepth).floats(), b = uniform(kDepth, kSide).floats();
-  const Floats left({kSide, kDepth}, a), right({kDepth, kSide}, b), c({kSide, kSide});
-  BOOST_REQUIRE(RUN(gemm, product_of(left, right, c)) > 0);
-  const std::vector<float> got = c.read();
-  Size wrong = 0;
-  for (Size index = 0; index < kSide * kSide; index += 37) {
-    float sum = 0;
-    for (Size k = 0; k < kDepth; ++k)
-      sum = std::fma(a[index / kSide * kDepth + k], b[k * kSide + index % kSide], sum);
-    wrong += got[index] != sum ? 1 : 0;
+// The shapes are those at which the emulator's 108 multiprocessors take large tiles: first in each
+// order of the factors, then in parts, in slices in turn, and in slices side by side.
+BOOST_AUTO_TEST_CASE(large_tiles_keep_the_order_of_the_terms) {
+  struct Case {
+    Size m, n, k, slice;
+    int flags = 0;
+    bool takes_workspace = false;
+  };
+  for (const auto& [m, n, k, slice, flags, takes_workspace] : {Case{1796, 1792, 48, 48, 0},
+                                                               {1796, 1792, 48, 48, 2},
+                                                               {1796, 1792, 48, 48, 3},
+                                                               {1793, 1791, 47, 47, 1},
+                                                               {1793, 1791, 47, 47, 2},
+                                                               {1793, 1791, 47, 47, 3},
+                                                               {2301, 2301, 159, 159, 0, true},
+                                                               {3450, 511, 1151, 576, 0, true},
+                                                               {767, 511, 3327, 448, 0, true}}) {
+    const Host a = uniform(m, k), b = uniform(k, n);
+    const Floats left = upload(flags / 2 != 0 ? transposed(a) : a);
+    const Floats right = upload(flags % 2 != 0 ? transposed(b) : b), c({m, n});
+    kassay_gemm_args args = product_of(left, right, c);
+    args.trans_a = flags / 2, args.trans_b = flags % 2;
+    BOOST_TEST((RUN(gemm, args) > 0) == takes_workspace);
+    const std::vector<float> got = c.read(), rows = a.floats(), cols = b.floats();
+    Size wrong = 0;
+    for (Size index = 0; index < m * n; index += 101) {
+      float total = 0;
+      for (Size begin = 0; begin < k; begin += slice) {
+        float sum = 0;
+        for (Size term = begin; term < std::min(begin + slice, k); ++term)
+          sum = std::fma(rows[index / n * k + term], cols[term * n + index % n], sum);
+        total += sum;
+      }
+      wrong += got[index] != total ? 1 : 0;
+    }
+    BOOST_TEST(wrong == 0, m << " x " << n << " x " << k << ", flags " << flags);
   }
-  BOOST_TEST(wrong == 0);
 }
 
 BOOST_AUTO_TEST_CASE(forty_pairs_of_a_graded_spectrum) {
