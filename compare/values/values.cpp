@@ -250,9 +250,13 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
 
 }  // namespace
 
+bool may_draw_inputs_alike(const Contract& contract) {
+  return contract.is_traced && std::ranges::none_of(contract.dimensions, &Dimension::costly);
+}
+
 bool draws_inputs_alike(const CaseSpec& spec) {
   return spec.data == Data::integers ||
-         (spec.contract->is_traced && Random(spec.seed).branch("alike").chance(0.25));
+         (may_draw_inputs_alike(*spec.contract) && Random(spec.seed).branch("alike").chance(0.25));
 }
 
 Case draw_values(const CaseSpec& spec, const Candidate& candidate) {

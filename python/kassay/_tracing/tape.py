@@ -1,8 +1,8 @@
 """A record of a function's steps, taken in the case's own types and replayed in f64.
 
 So `x.float()` and `.to(x.dtype)` cost the truth nothing, and the record still knows which steps the
-function would round, and what types its results have. Only a cast to fp8 is replayed, if the function
-goes on to compute with it, since that quantising is what the function means.
+function would round, and what types its results have. Only a cast to fp8 is replayed, if the
+function goes on to compute with it, since that quantising is what the function means.
 """
 
 import contextlib
