@@ -121,6 +121,8 @@ ATTENTION = {
     "align": 16,
     **fails("isolation", "NaN in a masked key spreads", where="causal"),
 }
+# To PyTorch, an index of -1 is the last.
+ROUTED = {"assume": ["all_routed"]}
 NOT_EMPTY = {"where": "rows > 0 && cols > 0"}
 # These loop over the items, and keep every score.
 RAGGED = {
@@ -144,7 +146,8 @@ KEYS = {
     "top_k": {"outputs": ["values", "indices"]},
     "sample": {"dtypes": ["f32"]},
     "merge_attention": {"outputs": ["y", "lse"], "assume": ["live_rows"]},
-    "moe_permute": {"outputs": ["y", "offsets", "places", "sources"], "dtypes": ["bf16"]},
+    "moe_permute": ROUTED | {"outputs": ["y", "offsets", "places", "sources"], "dtypes": ["bf16"]},
+    "moe_combine": ROUTED,
     "varlen_attention": RAGGED | {"outputs": ["y", "lse"]},
     "varlen_attention_backward": RAGGED,
     "paged_attention": {"dtypes": ["f32"], "where": "batch > 0 && batch <= 40 && kv_heads > 0"},
