@@ -139,6 +139,11 @@ const Contract& gemm = declare({
                        "m=581 n=583 k=35 trans_a=1 trans_b=0 lower=0",
                        "m=1160 n=1164 k=44 trans_a=0 trans_b=0 lower=0 beta=1",
                        "m=1164 n=1157 k=37 trans_a=1 trans_b=1 lower=1 values=integers",
+                       "m=1156 n=1160 k=33 trans_a=1 trans_b=0 lower=0",
+                       "m=1157 n=1159 k=48 trans_a=0 trans_b=1 lower=1",
+                       "m=1157 n=1159 k=33 trans_a=0 trans_b=0 lower=1",
+                       "m=1159 n=1157 k=33 trans_a=1 trans_b=0 lower=1",
+                       "m=1153 n=1153 k=33 trans_a=1 trans_b=1 lower=1",
                        "m=1793 n=1791 k=47 trans_a=0 trans_b=0 lower=1 beta=1",
                        "m=2000 n=20 k=1100 trans_a=0 trans_b=1 lower=0"},
 });
