@@ -14,7 +14,6 @@ constexpr int kThreads = 256;
 // The tile for any alignment: columns of the source, and bytes of a row of the destination.
 constexpr int kTileCols = 64;
 constexpr int kTileBytes = 256;
-constexpr int kSectorBytes = 32;
 // Along a shorter axis most of a tile would be idle.
 constexpr Size kLeastTransposed = 8;
 

@@ -7,6 +7,8 @@
 
 namespace kassay::cuda {
 
+inline constexpr int kSectorBytes = 32;
+
 // An axis of a copy, with its strides in the source and in the destination.
 struct Axis {
   Size size = 1;

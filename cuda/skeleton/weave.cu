@@ -13,7 +13,6 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kSectorBytes = 32;
 // Of a run of the destination, side by side: two sectors.
 constexpr int kLanes = 4;
 
