@@ -25,7 +25,7 @@ __device__ __forceinline__ void for_each_job(unsigned count, std::uint32_t* coun
 // A job may come with tiles, which its release frees. The job itself can be read until the second
 // one after it is released.
 template <class Job, int Stages>
-class JobRing : public Ring<Stages> {
+class JobRing : public Ring<Stages, ReadBy::kThreads> {
  public:
   __device__ Barrier& post_with_tiles(unsigned number, const Job& job) {
     Barrier& full = this->acquire(number);
@@ -38,10 +38,6 @@ class JobRing : public Ring<Stages> {
   }
 
   __device__ const Job& operator[](unsigned number) const { return jobs_[number % kKept]; }
-  __device__ void release(unsigned number) {
-    __syncwarp();
-    Ring<Stages>::release(number);
-  }
 
  private:
   static constexpr int kKept = 4;

@@ -40,14 +40,18 @@ class Barrier {
   std::uint64_t state_;
 };
 
-template <int Stages>
+// Who reads a ring's buffers. Where threads do, each lane releases for itself: compute-sanitizer
+// reports a race with the next fill if one lane arrives for a warp, even after __syncwarp().
+enum class ReadBy { kTensorCores, kThreads };
+
+template <int Stages, ReadBy Readers = ReadBy::kTensorCores>
 class Ring {
  public:
   // By one thread, before publish_rings(). `all_mapped` is as for fill().
   __device__ void initialise(int releasing_warps, bool all_mapped = true) {
     for (int stage = 0; stage < Stages; ++stage) {
       full_[stage].initialise(all_mapped ? 1 : kWarp);
-      empty_[stage].initialise(releasing_warps);
+      empty_[stage].initialise(releasing_warps * (kEveryLane ? kWarp : 1));
     }
   }
 
@@ -60,15 +64,18 @@ class Ring {
 
   __device__ void wait(unsigned step) { full_[step % Stages].wait(step / Stages % 2); }
   __device__ void release(unsigned step) {
-    if (is_elected()) empty_[step % Stages].arrive();
+    if (kEveryLane || is_elected()) empty_[step % Stages].arrive();
   }
   // Where each block of a cluster fills a part of the buffer in all of them.
   __device__ void release(unsigned step, unsigned cluster) {
+    static_assert(!kEveryLane);
     if (cluster == 1) return release(step);
     if (lane_index() < cluster) empty_[step % Stages].arrive_in(lane_index());
   }
 
  private:
+  static constexpr bool kEveryLane = Readers == ReadBy::kThreads;
+
   Barrier full_[Stages];
   Barrier empty_[Stages];
 };

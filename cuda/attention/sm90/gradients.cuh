@@ -31,7 +31,7 @@ struct GradientTiling : Roles<2, 240> {
     StoreBuffers<kBuffers> buffers[GradientTiling::kWarps];
     alignas(16) QueryTerms terms[OfKeys ? Stages : OwnStages][OfKeys ? Passing : Rows];
     JobRing<Job, OwnStages> jobs;
-    Ring<Stages> ring;
+    Ring<Stages, OfKeys ? ReadBy::kThreads : ReadBy::kTensorCores> ring;
   };
 };
 
@@ -165,8 +165,6 @@ __device__ __forceinline__ void consume(const Backward& p, typename Shape::Share
       cap ? differentiate(true) : differentiate(false);
       if constexpr (SumsB) weights = as_weights<T>(scores);
       if constexpr (SumsA) ds = as_weights<T>(dp);
-      // All lanes have read their terms.
-      __syncwarp();
 
       if (Shape::kOverlaps) turns.take();
       if constexpr (SumsB) start_weighted<T>(db, weights, shared.d[stage], true);

@@ -62,7 +62,7 @@ struct Int4Tiling : Roles<Consumers, Registers> {
       float2 sums[kCanPair ? kLaneTokens : 1][Consumers * kGroupThreads];
     };
     float4 earlier[std::max((kBlocks - kHeld) * Consumers * kGroupThreads, 1)];
-    Ring<Stages> ring;
+    Ring<Stages, ReadBy::kThreads> ring;
   };
 
   static Size tiles(const ProductOperands& o) {
@@ -164,13 +164,9 @@ __device__ __forceinline__ void multiply(const Packed& p, typename Shape::Shared
     }
     return packed;
   };
-  const auto release = [&](unsigned used) {
-    __syncwarp();
-    shared.ring.release(used);
-  };
   const auto finish = [&] {
     wait_for_groups<0>(sums);
-    release(last_step);
+    shared.ring.release(last_step);
     step = last_step + 1;
   };
 
@@ -206,7 +202,7 @@ __device__ __forceinline__ void multiply(const Packed& p, typename Shape::Shared
           },
           weights);
       wait_for_groups<1>();
-      if (run + 1 == Shape::kBatch && step != first_step) release(step - 1);
+      if (run + 1 == Shape::kBatch && step != first_step) shared.ring.release(step - 1);
       // The rest of a very short sum is padding.
       if (Span == kRunTerms && run + 1 < Shape::kRuns && (run + 1) * kRunTerms >= p.k)
         return finish();
