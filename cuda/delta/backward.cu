@@ -6,6 +6,9 @@
 //   3. With those, spans of 64 steps are independent: backward_spans.cu.
 //   4. The value heads' shares of dq and dk are summed, and go through the norm's backward.
 //
+// Hopper has two stages, sm90/scan.cu and sm90/spans.cu, which do the first and the last in
+// passing.
+//
 // Reference: reference/delta/backward.hpp
 // Contract: contracts/ops/delta/delta_rule.cpp
 // Check: kassay check delta_rule_chunked_backward
@@ -13,6 +16,7 @@
 #include "cuda/common/any_layout.cuh"
 #include "cuda/common/team.cuh"
 #include "cuda/delta/backward.cuh"
+#include "cuda/delta/sm90/launchers.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -101,7 +105,6 @@ void claim_workspace(Call& call, DeltaBackward& p) {
   f.shape.l2norm = false;
   for (Tensor* x : {&p.changes, &p.dchanges}) *x = claim(call, f.v.rows, f.v.cols, kPack, 2);
   for (Tensor* x : {&p.dqueries, &p.dkeys}) *x = claim(call, f.v.rows, f.k.cols, 4, 4);
-  p.slots = f.shape.batch > 0 ? f.g.rows / kSpan + f.shape.batch : 0;
   for (SavedStates* saved : {&p.states, &p.dstates}) {
     const auto down = static_cast<int>(ceil_div(f.v.cols, 16));
     const auto across = static_cast<int>(ceil_div(f.k.cols, 16));
@@ -128,6 +131,22 @@ void run_stages(const Call& call, const DeltaProblem& given, const DeltaBackward
     call.launch(sum_shares_kernel<T>, rows, given.k, p.dkeys, dk, shape, given.k.rows, group);
 }
 
+void run_on_hopper(Call& call, const DeltaBackward& p, const Tensor& dq, const Tensor& dk) {
+  const DeltaProblem& f = p.forward;
+  const Size state_rows = p.slots * f.shape.value_heads * f.v.cols;
+  const int width = sm90::padded_width(f.shape);
+  const sm90::Scanned scanned{.residuals = claim(call, f.v.rows, f.v.cols, kPack, 2),
+                              .dchanges = claim(call, f.v.rows, f.v.cols, kPack, 2),
+                              .states = claim(call, state_rows, width, kPack, 2),
+                              .dstates = claim(call, state_rows, width, kPack, 2)};
+  if (!call.ready()) return;
+
+  tidy_offsets(call, f);
+  sm90::scan_both_ways(call, p, scanned);
+  for (const Tensor& gradient : {dq, dk, p.dv, p.dg, p.dbeta}) clear_unowned(call, f, gradient);
+  sm90::differentiate_spans(call, p, scanned, dq, dk);
+}
+
 void delta_rule_chunked_backward(const kassay_delta_rule_chunked_backward_args& args, Call& call) {
   constexpr Rule kOptional{.optional = true};
   constexpr Rule kSecond{.type = Type::second, .optional = true};
@@ -148,6 +167,8 @@ void delta_rule_chunked_backward(const kassay_delta_rule_chunked_backward_args& 
       .dinitial_state = call.output("dinitial_state", args.dinitial_state, states, kSecond)};
   const Tensor dq = call.output("dq", args.dq, keys, kOptional);
   const Tensor dk = call.output("dk", args.dk, keys, kOptional);
+  p.slots = shape.batch > 0 ? given.g.rows / kSpan + shape.batch : 0;
+  if (sm90::suits(shape)) return run_on_hopper(call, p, dq, dk);
   claim_workspace(call, p);
   if (!call.ready()) return;
 

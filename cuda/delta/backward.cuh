@@ -25,6 +25,42 @@ struct SavedStates {
   }
 };
 
+struct SpanTokens {
+  Size first;
+  int count;  // 0 in a slot that no span takes
+};
+
+__device__ inline SpanTokens tokens_of_slot(const DeltaShape& shape, Size slot) {
+  Size item = 0;
+  for (Size high = shape.batch; high - item > 1;) {
+    const Size middle = (item + high) / 2;
+    (SavedStates::first_slot(shape, middle) <= slot ? item : high) = middle;
+  }
+  const Size span = slot - SavedStates::first_slot(shape, item);
+  const Size first = shape.start_of(item) + span * kSpan;
+  return {first, span < 0 ? 0 : pack_count<kSpan>(shape.start_of(item + 1) - first)};
+}
+
+// Adds to the dot products of rows g and g + 8, of which each lane of the group has a part.
+template <class T>
+__device__ void add_dots(Floats<2>& dots, const Fragment& a, const Square& b) {
+  const Floats<8> wide = widened<T>(a);
+  for_each_entry([&](int block, int index, int, int) {
+    dots[index / 2] = fmaf(wide[4 * block + index], b[block][index], dots[index / 2]);
+  });
+}
+
+template <class T>
+__device__ void add_dots(Floats<2>& dots, const Fragment& a, const Fragment& b) {
+  add_dots<T>(dots, a, __builtin_bit_cast(Square, widened<T>(b)));
+}
+
+__device__ inline float sum_of_lanes(float value, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2)
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  return value;
+}
+
 struct DeltaBackward {
   DeltaProblem forward;  // with q and k normalised
   Tensor dy, dfinal_state, dv, dg, dbeta, dinitial_state;

@@ -1,9 +1,15 @@
 // The gradients of q, k and the gates within one span, for one value head. With S the state at its
 // start, D the state's gradient at its end, U the changes and X their gradients:
 //
-//   reads[t, s] = d[t, s] scale dy[t]·U[s] for s ≤ t      recalls[t, s] = d[t, s] X[t]·U[s] for s <
-//   t dQ       = d scale dY Sᵀ + reads K recalled = d X Sᵀ + recalls K written  = d[63, ·] U Dᵀ +
-//   readsᵀ Q − (β recalls)ᵀ K dK = written − β recalled      dβ = X·v − k·recalled
+//   reads[t, s]   = d[t, s] scale dy[t]·U[s] for s ≤ t
+//   recalls[t, s] = d[t, s] X[t]·U[s] for s < t
+//
+//   dQ       = d scale dY Sᵀ + reads K
+//   recalled = d X Sᵀ + recalls K
+//   written  = d[63, ·] U Dᵀ + readsᵀ Q − (β recalls)ᵀ K
+//
+//   dK = written − β recalled
+//   dβ = X·v − k·recalled
 //
 // dg[t] sums every path that crosses step t: from S to D, from each earlier step to D, and into
 // each step from t on, less those that also leave from there. A warp has 16 steps, and
@@ -55,26 +61,6 @@ __device__ void for_each_square(int count, Visit visit) {
   for (int i = 0; i < kWarps; ++i) {
     if (i < count) visit(i);
   }
-}
-
-// Adds to the dot products of rows g and g + 8, of which each lane of the group has a part.
-template <class T>
-__device__ void add_dots(Floats<2>& dots, const Fragment& a, const Square& b) {
-  const Floats<8> wide = widened<T>(a);
-  for_each_entry([&](int block, int index, int, int) {
-    dots[index / 2] = fmaf(wide[4 * block + index], b[block][index], dots[index / 2]);
-  });
-}
-
-template <class T>
-__device__ void add_dots(Floats<2>& dots, const Fragment& a, const Fragment& b) {
-  add_dots<T>(dots, a, __builtin_bit_cast(Square, widened<T>(b)));
-}
-
-__device__ float sum_of_lanes(float value, int lanes) {
-  for (int distance = 1; distance < lanes; distance *= 2)
-    value += __shfl_xor_sync(kAllLanes, value, distance);
-  return value;
 }
 
 template <class T>
@@ -318,16 +304,8 @@ __global__ void __launch_bounds__(kThreads, 3)
     spans_kernel(Operands<T> x, DeltaShape shape, bool aligned) {
   __shared__ Shared<T> shared;
   const auto [slot, value_head] = shape.by_value_heads.divide(blockIdx.x);
-  Size item = 0;
-  for (Size high = shape.batch; high - item > 1;) {
-    const Size middle = (item + high) / 2;
-    (SavedStates::first_slot(shape, middle) <= slot ? item : high) = middle;
-  }
-  const Size span = slot - SavedStates::first_slot(shape, item);
-  const Size token = shape.start_of(item) + span * kSpan;
-  const Size steps = min(shape.start_of(item + 1) - token, Size{kSpan});
-  if (span >= 0 && steps > 0)
-    Span<T>(x, shape, shared, slot, value_head, token, static_cast<int>(steps), aligned).run();
+  const auto [token, steps] = tokens_of_slot(shape, slot);
+  if (steps > 0) Span<T>(x, shape, shared, slot, value_head, token, steps, aligned).run();
 }
 
 template <class T>

@@ -98,22 +98,26 @@ struct Chunk {
   float decay;
 };
 
-// The normalisers of rows g and g + 8.
-template <class T, int Width>
-__device__ Floats<2> normalisers(SharedMatrix<T, Width> rows, const DeltaShape& shape) {
-  if (!shape.l2norm) return {{1, 1}};
-  Square squares{};
-#pragma unroll
-  for (int col = 0; col < Width; col += 16) {
-    const Fragment f = rows.left(0, col);
-    add_product<T>(squares, f, as_transposed_right(f));
-  }
+// The normalisers of rows g and g + 8, from the products of 16 rows with each other.
+__device__ inline Floats<2> normalisers_from(const Square& products, const DeltaShape& shape) {
   // The diagonal is with the lane of each group whose columns include g.
   const int g = lane_group();
   return generate<2>([&](int half) {
-    const float own = g % 2 == 0 ? squares[half][2 * half] : squares[half][2 * half + 1];
+    const float own = g % 2 == 0 ? products[half][2 * half] : products[half][2 * half + 1];
     return shape.normaliser(__shfl_sync(kAllLanes, own, 4 * g + g / 2));
   });
+}
+
+template <class T, int Width>
+__device__ Floats<2> normalisers(SharedMatrix<T, Width> rows, const DeltaShape& shape) {
+  if (!shape.l2norm) return {{1, 1}};
+  Square products{};
+#pragma unroll
+  for (int col = 0; col < Width; col += 16) {
+    const Fragment f = rows.left(0, col);
+    add_product<T>(products, f, as_transposed_right(f));
+  }
+  return normalisers_from(products, shape);
 }
 
 // Lane s solves for column s, by forward substitution.

@@ -9,13 +9,15 @@
 // The inverse and P do not depend on the state, so each warp of a block works them out for one
 // chunk. Then each takes its own 16 columns of the state through all those chunks. It holds them
 // transposed, as f32 sums, so that every result is the left operand of the next product where it
-// lies, and warps exchange nothing. Chunks count from the sequence's start.
+// lies, and warps exchange nothing. Chunks count from the sequence's start. Hopper has
+// sm90/scan.cu.
 //
 // Reference: reference/delta/delta_rule.hpp
 // Contract: contracts/ops/delta/delta_rule.cpp
 // Check: kassay check delta_rule_chunked
 
 #include "cuda/delta/chunk.cuh"
+#include "cuda/delta/sm90/launchers.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -53,6 +55,7 @@ __global__ void __launch_bounds__(Shape::kWarps* kWarp)
 void delta_rule_chunked(const kassay_delta_rule_chunked_args& args, Call& call) {
   const std::optional<DeltaProblem> p = prepare(args, call, true);
   if (!p) return;
+  if (sm90::suits(p->shape)) return sm90::scan_forward(call, *p);
   with_tiling(call, p->shape.key_size, [&]<class T, class Shape>() {
     const Size parts = ceil_div(p->shape.value_size, Shape::kColumns);
     launch_with_shared<Shape::kWarps * sizeof(Chunk<T, Shape>)>(

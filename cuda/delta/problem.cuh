@@ -45,6 +45,7 @@ struct DeltaShape {
   Size batch, steps, heads, value_heads;
   Divisor by_value_heads, by_group;
   int key_size, value_size;
+  bool is_ragged;
   const std::uint32_t* offsets;  // in order and in range, or null
   float scale;
   bool l2norm;
@@ -55,8 +56,8 @@ struct DeltaShape {
     return offsets != nullptr ? offsets[item] : item * steps;
   }
 
-  __device__ Track track(unsigned parts) const {
-    const Size state = blockIdx.x / parts;
+  __device__ Track track(unsigned parts, unsigned index = blockIdx.x) const {
+    const Size state = index / parts;
     const auto [item, value_head] = by_value_heads.divide(state);
     return {.item = item,
             .head = by_group.divide(value_head).quotient,
@@ -64,7 +65,7 @@ struct DeltaShape {
             .state_row = state * key_size,
             .first = start_of(item),
             .end = start_of(item + 1),
-            .part = static_cast<int>(blockIdx.x % parts)};
+            .part = static_cast<int>(index % parts)};
   }
 
   // What a query or a key is multiplied by.
