@@ -120,18 +120,30 @@ __device__ Floats<2> normalisers(SharedMatrix<T, Width> rows, const DeltaShape& 
   return normalisers_from(products, shape);
 }
 
-// Lane s solves for column s, by forward substitution.
+// Column s of the inverse of I + L, by forward substitution. Each element is rounded before later
+// ones use it, so that they make up for its error. Otherwise, where steps are alike, all the rows
+// would err alike, and an output would have the sum of those errors.
+template <class T, class Negated>
+__device__ Floats<kChunk> column_of_inverse(int s, Negated negated_lower) {
+  Floats<kChunk> column;
+#pragma unroll
+  for (int t = 0; t < kChunk; ++t) {
+    float sum = t == s ? 1.0F : 0.0F;
+#pragma unroll
+    for (int r = 0; r < t; ++r) sum = fmaf(negated_lower(t, r), column[r], sum);
+    // As a pair, which is the quicker conversion, and in bf16 already the f32.
+    const std::uint32_t pair = rounded_pair<T>(0, sum);
+    column[t] = std::is_same_v<T, __half> ? widened<T>({{pair}})[1] : __uint_as_float(pair);
+  }
+  return column;
+}
+
+// Lane s solves for column s.
 template <class T, class Shape>
 __device__ void invert(Chunk<T, Shape>& chunk) {
   const int s = lane_index();
   if (s >= kChunk) return;
-  Floats<kChunk> column;
-#pragma unroll
-  for (int t = 0; t < kChunk; ++t) {
-    column[t] = t == s ? 1.0F : 0.0F;
-#pragma unroll
-    for (int r = 0; r < t; ++r) column[t] = fmaf(-chunk.lower[t][r], column[r], column[t]);
-  }
+  const auto column = column_of_inverse<T>(s, [&](int t, int r) { return -chunk.lower[t][r]; });
 #pragma unroll
   for (int t = 0; t < kChunk; t += 8)
     *reinterpret_cast<Words<T, 8>*>(chunk.inverse.matrix().at(s, t)) =
@@ -303,21 +315,27 @@ __device__ void store_outputs(T* first, Size stride, int steps, int cols, bool a
   }
 }
 
-// Calls move(element in memory, element in registers) for those that the lane holds.
+// Calls move(element in memory, element in registers) for those that the lane holds. The loop takes
+// 64 keys at a time and rotates the registers, as unrolling it would be most of the kernel.
 template <int Squares, class Move>
 __device__ void move_state(const AnyView& memory, Array<Square, Squares>& state,
                            const DeltaShape& shape, const Track& track, int first_column,
                            Move move) {
+  constexpr int kAtOnce = Squares < 4 ? Squares : 4;
   if (!memory) return;
-  memory.visit(track.state_row, first_column, [&](auto* first) {
+#pragma unroll 1
+  for (int key = 0; key < 16 * Squares; key += 16 * kAtOnce) {
+    memory.visit(track.state_row + key, first_column, [&](auto* first) {
 #pragma unroll
-    for (int i = 0; i < Squares; ++i) {
-      for_each_entry([&](int block, int index, int col, int row) {
-        if (16 * i + row < shape.key_size && first_column + col < shape.value_size)
-          move(first[(16 * i + row) * memory.stride + col], state[i][block][index]);
-      });
-    }
-  });
+      for (int i = 0; i < kAtOnce; ++i) {
+        for_each_entry([&](int block, int index, int col, int row) {
+          if (16 * i + row < shape.key_size - key && first_column + col < shape.value_size)
+            move(first[(16 * i + row) * memory.stride + col], state[i][block][index]);
+        });
+      }
+    });
+    state = generate<Squares>([&](int i) { return state[(i + kAtOnce) % Squares]; });
+  }
 }
 
 }  // namespace kassay::cuda

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(Shape::kWarps* kWarp)
 void delta_rule_chunked(const kassay_delta_rule_chunked_args& args, Call& call) {
   const std::optional<DeltaProblem> p = prepare(args, call, true);
   if (!p) return;
-  if (sm90::suits(p->shape)) return sm90::scan_forward(call, *p);
+  if (sm90::suits_forward(*p)) return sm90::scan_forward(call, *p);
   with_tiling(call, p->shape.key_size, [&]<class T, class Shape>() {
     const Size parts = ceil_div(p->shape.value_size, Shape::kColumns);
     launch_with_shared<Shape::kWarps * sizeof(Chunk<T, Shape>)>(

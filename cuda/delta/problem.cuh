@@ -56,8 +56,8 @@ struct DeltaShape {
     return offsets != nullptr ? offsets[item] : item * steps;
   }
 
-  __device__ Track track(unsigned parts, unsigned index = blockIdx.x) const {
-    const Size state = index / parts;
+  __device__ Track track(unsigned parts) const {
+    const Size state = blockIdx.x / parts;
     const auto [item, value_head] = by_value_heads.divide(state);
     return {.item = item,
             .head = by_group.divide(value_head).quotient,
@@ -65,7 +65,7 @@ struct DeltaShape {
             .state_row = state * key_size,
             .first = start_of(item),
             .end = start_of(item + 1),
-            .part = static_cast<int>(index % parts)};
+            .part = static_cast<int>(blockIdx.x % parts)};
   }
 
   // What a query or a key is multiplied by.

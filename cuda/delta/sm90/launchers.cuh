@@ -6,11 +6,19 @@
 namespace kassay::cuda::sm90 {
 
 // These kernels round otherwise than those for sm_80, so the choice cannot depend on a layout or on
-// the batch. Small heads and short sequences would leave their tiles mostly empty.
-inline bool suits(const DeltaShape& shape) {
+// the batch: no card has the memory for 2^30 rows of such heads. Small heads and short sequences
+// would leave the tiles mostly empty.
+inline bool suits(const DeltaProblem& p, Size least_steps = 33) {
+  const DeltaShape& shape = p.shape;
   const auto fits = [](int size) { return size > 32 && size % 8 == 0; };
   return fits(shape.key_size) && shape.key_size <= 128 && fits(shape.value_size) &&
-         (shape.is_ragged || shape.steps > 32) && is_hopper();
+         shape.value_heads > 0 && p.v.rows < Size{1} << 30 &&
+         (shape.is_ragged || shape.steps >= least_steps) && is_hopper();
+}
+
+// With narrow keys, the forward for sm_80 has enough blocks at once to win on more lengths.
+inline bool suits_forward(const DeltaProblem& p) {
+  return p.shape.key_size <= 64 ? suits(p, 256) : suits(p);
 }
 
 // Keys are padded to this with zeros.

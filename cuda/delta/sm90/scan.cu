@@ -8,9 +8,9 @@
 // The backward runs that for Z alone, and in the same launch takes the state's gradient back as
 // ../backward_scans.cu does, with that file's L and P.
 //
-// Two warpgroups prepare chunks in turn, and two scan them, each with 64 columns of the state. So
-// nothing but the operands goes through memory. Blocks stay for several jobs, and the preparers run
-// on into the next one.
+// One or two warpgroups scan, each with 64 columns of the state, and the others prepare chunks for
+// them in turn. So nothing but the operands goes through memory. Blocks stay for several jobs, and
+// the preparers run on into the next one.
 //
 // Check: kassay check delta_rule_chunked delta_rule_chunked_backward
 
@@ -22,7 +22,7 @@
 namespace kassay::cuda::sm90 {
 namespace {
 
-constexpr int kThreads = (kScanners + kPreparers) * kGroupThreads;
+constexpr int kThreads = kScanGroups * kGroupThreads;
 // The only split at which ptxas 13.0 leaves the products asynchronous.
 constexpr int kScannerRegisters = 176;
 constexpr int kPreparerRegisters = 256 - kScannerRegisters;
@@ -30,7 +30,7 @@ constexpr int kPreparerRegisters = 256 - kScannerRegisters;
 template <class T, int Width>
 __global__ void __launch_bounds__(kThreads, 1) scan_kernel(const __grid_constant__ Scans<T> p) {
   auto& shared = shared_as<ScanShared<Width>>();
-  if (threadIdx.x < kScanStages) {
+  if (threadIdx.x < shared.kStages) {
     shared.loaded[threadIdx.x].initialise(1);
     shared.ready[threadIdx.x].initialise(kGroupThreads + (p.all_mapped ? 1 : 0));
     shared.free[threadIdx.x].initialise(p.scanners * kGroupThreads);
@@ -45,12 +45,12 @@ __global__ void __launch_bounds__(kThreads, 1) scan_kernel(const __grid_constant
 
   const int group = warp_index() / unsigned{kGroupWarps};
   const int warp = warp_index() % unsigned{kGroupWarps};
-  if (group >= kScanners) {
+  if (group >= p.scanners) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kPreparerRegisters));
-    Preparer<T, Width>(p, shared, group - kScanners, warp).run();
+    Preparer<T, Width>(p, shared, group, warp).run();
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kScannerRegisters));
-    if (group < p.scanners) Scanner<T, Width>(p, shared, group, warp).run();
+    Scanner<T, Width>(p, shared, group, warp).run();
   }
 }
 
@@ -66,11 +66,13 @@ void launch_passes(const Call& call, const DeltaProblem& f, const Pass& first, c
   const Size boxes = ceil_div(shape.value_size, kBoxColumns);
   // A scanner is faster alone, which pays while there are multiprocessors to spare.
   const int scanners =
-      boxes == 1 || count * states * boxes <= multiprocessor_count() ? 1 : kScanners;
+      boxes == 1 || count * states * boxes <= multiprocessor_count() ? 1 : kMostScanners;
   const Size parts = ceil_div(boxes, scanners);
   const Size jobs = count * states * parts;
-  // Where lengths differ, the card deals the jobs more evenly than fixed shares would.
-  const Size blocks = shape.is_ragged ? jobs : std::min(jobs, multiprocessor_count());
+  // Where lengths differ, the card deals the jobs more evenly than fixed shares would. But a new
+  // block idles for the time of two or three chunks.
+  const bool is_dealt = shape.is_ragged && shape.steps > 8 * kSpan * shape.batch;
+  const Size blocks = is_dealt ? jobs : std::min(jobs, multiprocessor_count());
   const Boxes q = of_steps(f.q, shape.heads);
   const Boxes k = of_steps(f.k, shape.heads);
   with_width(call, shape, [&]<class T, int Width>() {
@@ -81,7 +83,9 @@ void launch_passes(const Call& call, const DeltaProblem& f, const Pass& first, c
         .x = DeltaOperands<T>(f),
         .shape = shape,
         .scanners = scanners,
-        .parts = static_cast<unsigned>(parts),
+        .by_parts = Divisor32(parts),
+        .by_value_heads = Divisor32(shape.value_heads),
+        .by_group = Divisor32(shape.value_heads / shape.heads),
         .jobs_of_pass = static_cast<unsigned>(states * parts),
         .jobs = static_cast<unsigned>(setting("batch × heads", jobs, 0, INT32_MAX)),
         .all_mapped = q.is_mapped && k.is_mapped && first.in.is_mapped && second.in.is_mapped};

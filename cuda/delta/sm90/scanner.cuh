@@ -19,11 +19,11 @@ class Scanner {
       state_ = {};
       move_state<true>(job, job.pass.first_state);
       if (job.pass.yield == Yield::outputs) {
-        for (int turn = 0; turn < job.chunks; ++turn, ++step_) advance<true>(job, turn);
+        for (int turn = 0; turn < job.chunks(); ++turn, ++step_) advance<true>(job, turn);
       } else if (job.pass.yield == Yield::residuals) {
-        for (int turn = 0; turn < job.chunks; ++turn, ++step_) advance<false>(job, turn);
+        for (int turn = 0; turn < job.chunks(); ++turn, ++step_) advance<false>(job, turn);
       } else {
-        for (int turn = 0; turn < job.chunks; ++turn, ++step_) retreat(job, turn);
+        for (int turn = 0; turn < job.chunks(); ++turn, ++step_) retreat(job, turn);
       }
       move_state<false>(job, job.pass.last_state);
     }
@@ -51,18 +51,18 @@ class Scanner {
     RoundedSteps errors = generate<kSquares>([&](int i) {
       const Floats<8> values = own_values(tiles, i);
       return round_square(i, [&](int block, int index) {
-        return fmaf(factors.recall.of_columns(block)[index], recalled[block][index],
-                    values[block % 2 * 4 + index]);
+        return fmaf(factors.by[ChunkFactors::kRecall].of_columns(block)[index],
+                    recalled[block][index], values[block % 2 * 4 + index]);
       });
     });
 
     Steps residuals;
     start<kDown>(residuals, errors, tiles.inverse, false);
-    if constexpr (GivesOutputs) multiply(out, factors.read);
+    if constexpr (GivesOutputs) multiply(out, factors.by[ChunkFactors::kRead]);
     decay(factors.decay);
     wait_for_groups<0>(residuals, errors);
     RoundedSteps result = rounded_squares<T>(residuals);
-    multiply(residuals, factors.tail);
+    multiply(residuals, factors.by[ChunkFactors::kTail]);
     RoundedSteps lasting = rounded_squares<T>(residuals);
 
     if constexpr (GivesOutputs) start<kAlong>(out, result, tiles.p, true);
@@ -99,13 +99,13 @@ class Scanner {
     RoundedSteps reads = generate<kSquares>([&](int i) {
       const Floats<8> dy = own_values(tiles, i);
       return round_square(i, [&](int block, int index) {
-        return factors.read.of_columns(block)[index] * dy[block % 2 * 4 + index];
+        return factors.by[ChunkFactors::kRead].of_columns(block)[index] * dy[block % 2 * 4 + index];
       });
     });
     wait_for_groups<0>(direct);
     RoundedSteps uncorrected = generate<kSquares>([&](int i) {
       return round_square(i, [&](int block, int index) {
-        return fmaf(factors.tail.of_columns(block)[index], lasting[block][index],
+        return fmaf(factors.by[ChunkFactors::kTail].of_columns(block)[index], lasting[block][index],
                     p_.shape.scale * direct[block][index]);
       });
     });
@@ -115,7 +115,7 @@ class Scanner {
     decay(factors.decay);
     wait_for_groups<0>(dchanges, uncorrected);
     const RoundedSteps result = rounded_squares<T>(dchanges);
-    multiply(dchanges, factors.recall);
+    multiply(dchanges, factors.by[ChunkFactors::kRecall]);
     RoundedSteps recalls = rounded_squares<T>(dchanges);
     start_group(
         [&] {
@@ -154,14 +154,14 @@ class Scanner {
   __device__ __forceinline__ void recall_and_save(Steps& recalled, const ChunkTiles<Width>& tiles,
                                                   const ScanJob& job, int turn) {
     RoundedState state = rounded_squares<T>(state_);
-    save(job, turn, state);
     start<kAlong>(recalled, state, tiles.k, false);
+    save(job, turn, state);
     wait_for_groups<0>(recalled, state);
   }
 
   __device__ int take_stage() const {
-    const int stage = step_ % kScanStages;
-    shared_.ready[stage].wait(step_ / kScanStages % 2);
+    const int stage = step_ % ScanShared<Width>::kStages;
+    shared_.ready[stage].wait(step_ / ScanShared<Width>::kStages % 2);
     return stage;
   }
 
@@ -204,7 +204,7 @@ class Scanner {
   }
 
   __device__ int first_column(const ScanJob& job) const {
-    return (job.track.part * p_.scanners + index_) * kBoxColumns;
+    return job.column + index_ * kBoxColumns;
   }
   __device__ int own_column(const ScanJob& job) const { return first_column(job) + 16 * warp_; }
 
@@ -216,17 +216,25 @@ class Scanner {
     if (!memory || columns <= 0) return;
 #pragma unroll 1
     for (int key = 0; key < Width; key += 32) {
-      const Size row = job.track.state_row + key + 2 * lane_place();
+      const Size row =
+          (Size{job.item} * p_.shape.value_heads + job.value_head) * p_.shape.key_size + key +
+          2 * lane_place();
       memory.visit(row, own_column(job) + lane_group(), [&]<class S>(S* first) {
-        for_each_sum<1, 32>([&](int, int half, int block, int index) {
-          const bool exists = key + 8 * block < p_.shape.key_size && 8 * half < columns;
-          S* const stored = first + (8 * block + index % 2) * memory.stride + 8 * half;
-          if constexpr (Loads) {
-            state_[block][index] = static_cast<float>(exists ? *stored : S{});
-          } else if (exists) {
-            *stored = static_cast<S>(state_[block][index]);
+#pragma unroll
+        for (int block = 0; block < 4; ++block, first += 8 * memory.stride) {
+          first = anchored(first);
+          S* const rows[2] = {first, anchored(first + memory.stride)};
+#pragma unroll
+          for (int index = 0; index < 4; ++index) {
+            const int col = index / 2 * 8;
+            const bool exists = key + 8 * block < p_.shape.key_size && col < columns;
+            if constexpr (Loads) {
+              state_[block][index] = static_cast<float>(exists ? rows[index % 2][col] : S{});
+            } else if (const auto value = static_cast<S>(state_[block][index]); exists) {
+              rows[index % 2][col] = value;
+            }
           }
-        });
+        }
       });
       state_ = generate<Width / 8>([&](int block) { return state_[(block + 4) % (Width / 8)]; });
     }
@@ -235,8 +243,8 @@ class Scanner {
   __device__ __forceinline__ void save(const ScanJob& job, int turn,
                                        const RoundedState& state) const {
     const DeltaShape& shape = p_.shape;
-    const Size slot = job.track.first / kSpan + job.track.item + job.chunk_at(turn);
-    const Size row = (slot * shape.value_heads + job.track.value_head) * shape.value_size +
+    const Size slot = job.first / kSpan + job.item + job.chunk_at(turn);
+    const Size row = (slot * shape.value_heads + job.value_head) * shape.value_size +
                      own_column(job) + lane_group();
     auto* to = static_cast<uint4*>(job.pass.saved_states) + row * (Width / 8) + lane_place();
 #pragma unroll
@@ -269,7 +277,7 @@ class Scanner {
 
     const Boxes& to = job.pass.out;
     const SpanTokens tokens = job.tokens_at(turn);
-    const Window window{tokens.first * to.step + job.track.value_head, tokens.count};
+    const Window window = rows_of(tokens, p_.shape.value_heads, job.value_head);
     const int byte = 2 * first_column(job);
     if (!to.is_mapped) {
       scatter(buffer, to, window, byte);

@@ -15,15 +15,28 @@ inline constexpr int kSquares = kSpan / 16;
 template <int Cols = kBoxColumns>
 using StepTile = Tile<kSpan, 2 * Cols>;
 
+// Otherwise the compiler works out all that follows from the value ahead of every loop, and spills
+// it.
+__device__ inline int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// One head's rows of an operand. suits() keeps their numbers within 32 bits.
+__device__ inline Window rows_of(SpanTokens tokens, Size heads, int head) {
+  return {static_cast<int>(tokens.first) * static_cast<int>(heads) + head, tokens.count};
+}
+
 template <int Bytes>
 __device__ char* element_of(Tile<kSpan, Bytes>& tile, int row, int col) {
+  __builtin_assume(row >= 0 && col >= 0);
   return tile.box(0, col / kBoxColumns) + swizzled(row, col % kBoxColumns * 2);
 }
 
 // The row that a lane names to move the square at (row, col), or its transpose, as a left operand.
 template <bool Transposed, int Bytes>
 __device__ std::uint32_t row_of_square(Tile<kSpan, Bytes>& tile, int row, int col) {
-  const int lane = lane_index();
+  const unsigned lane = opaque(lane_index());
   const int down = Transposed ? lane % 8 + lane / 16 * 8 : lane % 16;
   const int across = Transposed ? lane / 8 % 2 : lane / 16;
   return shared_address(tile.box(row, col / kBoxColumns)) +
