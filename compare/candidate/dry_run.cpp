@@ -1,15 +1,27 @@
 #include "compare/candidate/dry_run.hpp"
 
-namespace kassay {
+#include <array>
+#include <cstring>
 
-Dispatch dry_run(const LoadedCandidate& loaded, const CaseSpec& spec) {
+namespace kassay {
+namespace {
+
+// The padding in a kernel's parameters is whatever the stack held, so two calls that launch the
+// same would differ by the calls before them.
+[[gnu::noinline]] void clear_stack() {
+  std::array<std::byte, 16384> unused;
+  explicit_bzero(unused.data(), unused.size());
+}
+
+}  // namespace
+
+Dispatch DryRuns::operator()(const CaseSpec& spec) const {
   // Each operand gets addresses of its own, further apart than any case is long.
   constexpr std::size_t kApart = std::size_t{1} << 32U;
-  const DeviceMemory memory = loaded.device.allocate(1);
-  std::byte* next = memory.get();
+  std::byte* next = memory_.get();
   Invocation invocation{.spec = &spec, .workspace = next};
   for (const Operand* operand : spec.present()) {
-    if (!loaded.candidate.receives(*operand)) continue;
+    if (!loaded_.candidate.receives(*operand)) continue;
     const std::string& name = operand->name;
     const Slot& slot = spec.slots.at(name);
     next += kApart;
@@ -18,10 +30,16 @@ Dispatch dry_run(const LoadedCandidate& loaded, const CaseSpec& spec) {
                                                 slot.type, spec.shape(name), spec.strides(name)}
                                     : invocation.operands.at(slot.over);
   }
-  invocation.workspace_bytes = loaded.launcher.workspace_bytes(invocation);
+  invocation.workspace_bytes = loaded_.launcher.workspace_bytes(invocation);
   const emulator::Watch watch{
-      .operands = {{.address = reinterpret_cast<std::uint64_t>(memory.get())}}, .dry_run = true};
-  Execution execution = loaded.device.execute(loaded.launcher.bind(invocation), watch, false);
+      .operands = {{.address = reinterpret_cast<std::uint64_t>(memory_.get())}}, .dry_run = true};
+  const Enqueue enqueue = loaded_.launcher.bind(invocation);
+  Execution execution = loaded_.device.execute(
+      [&](void* stream) {
+        clear_stack();
+        return enqueue(stream);
+      },
+      watch, false);
   return {std::move(execution.observed.launches), !execution.succeeded()};
 }
 

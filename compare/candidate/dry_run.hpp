@@ -11,6 +11,17 @@ struct Dispatch {
   bool failed = false;
 };
 
-Dispatch dry_run(const LoadedCandidate& loaded, const CaseSpec& spec);
+// Operands get the same addresses in every call, whatever was allocated in between.
+class DryRuns {
+ public:
+  explicit DryRuns(const LoadedCandidate& loaded)
+      : loaded_(loaded), memory_(loaded.device.allocate(1)) {}
+
+  Dispatch operator()(const CaseSpec& spec) const;
+
+ private:
+  LoadedCandidate loaded_;
+  DeviceMemory memory_;
+};
 
 }  // namespace kassay

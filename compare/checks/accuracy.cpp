@@ -19,11 +19,10 @@ std::uint64_t hash(const Range& range, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+// One more than log2, rounded up, which is in the exponent of the next lower double.
 std::size_t bin_of(double ulps) {
-  constexpr double kLastEdge = 1U << (Accuracy::kBins - 3);
-  if (ulps <= 0.5) return 0;
-  if (ulps > kLastEdge) return Accuracy::kBins - 1;
-  return 1 + std::bit_width(static_cast<unsigned>(std::ceil(ulps)) - 1);
+  const std::int64_t exponent = (std::bit_cast<std::int64_t>(ulps) - 1) >> 52U;
+  return std::clamp<std::int64_t>(exponent - 1021, 0, Accuracy::kBins - 1);
 }
 
 }  // namespace
@@ -89,22 +88,30 @@ Size band_of(const CaseSpec& spec) {
 }
 
 void AccuracyMeter::add(const std::string& output, const Stored& stored, const Wanted& wanted) {
-  if (is_integer(stored.type)) return;
-  Storage<double> got(wanted.values.size());
-  decode(stored.type, stored.bytes.data(), got);
+  constexpr Size kRun = 1024;
+  if (is_integer(stored.type) || measures_ == Measures::sharpness) return;
   const double largest = info(stored.type).largest;
-  Norms& norms = norms_[output];
+  const Spacing spacing_at(stored.type);
+  Norms norms = norms_[output];
+  double worst = accuracy_.worst_ulps;
+  std::array<double, kRun> got{};
   for (Size index = 0; index < wanted.values.size(); ++index) {
+    if (index % kRun == 0) {
+      decode(stored.type, stored.element(index).data(),
+             std::span(got).first(std::min(kRun, wanted.values.size() - index)));
+    }
     const double want = wanted.values.values[index];
-    const double error = std::abs(got[index] - want);
+    const double error = std::abs(got[index % kRun] - want);
     if (!std::isfinite(error) || wanted.allowed.values[index] > largest) continue;
-    const double unit = spacing(stored.type, std::abs(want));
+    const double unit = spacing_at(std::abs(want));
     const double ulps = error / unit;
-    accuracy_.worst_ulps = std::max(accuracy_.worst_ulps, ulps);
+    worst = std::max(worst, ulps);
     ++accuracy_.histogram[bin_of(ulps)];
     norms.errors += error * error;
     norms.units += unit * unit;
   }
+  norms_[output] = norms;
+  accuracy_.worst_ulps = worst;
 }
 
 void AccuracyMeter::add(const CaseSpec& spec, std::optional<double> sharpness) {

@@ -64,6 +64,10 @@ struct Wanted;
 // Measures one case, whose outputs may come in parts.
 class AccuracyMeter {
  public:
+  enum class Measures { all, sharpness };
+
+  explicit AccuracyMeter(Measures measures = Measures::all) : measures_(measures) {}
+
   void add(const std::string& output, const Stored& stored, const Wanted& wanted);
   void add(const CaseSpec& spec, std::optional<double> sharpness);
   [[nodiscard]] Sharpness sharpness() const { return accuracy_.sharpness; }
@@ -78,6 +82,7 @@ class AccuracyMeter {
     double units = 0;
   };
 
+  Measures measures_;
   Accuracy accuracy_;
   ByName<Norms> norms_;
 };

@@ -34,7 +34,7 @@ void follow_up(const LoadedCandidate& loaded, const CaseSpec& spec, Verdict& ver
   };
   const auto attempt = [&](const Case& subject) {
     CaseRun case_run(loaded, subject);
-    AccuracyMeter meter;
+    AccuracyMeter meter(AccuracyMeter::Measures::sharpness);
     const Verdict& other = case_run.verdict;
     if (!judge_first_run(case_run, &meter) || !other.symptoms().empty()) {
       case_run.verdict.hints = hints_from_values(case_run);

@@ -18,7 +18,7 @@ std::set<std::string> launched_by(const LoadedCandidate& loaded, const CaseSpec&
       kernels.insert(ran.kernel);
     return kernels;
   }
-  for (const emulator::ListedLaunch& launch : dry_run(loaded, spec).launches)
+  for (const emulator::ListedLaunch& launch : DryRuns(loaded)(spec).launches)
     kernels.insert(launch.kernel);
   return kernels;
 }

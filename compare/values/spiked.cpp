@@ -47,6 +47,13 @@ bool has_long_sum(const CaseSpec& spec) {
          });
 }
 
+std::vector<std::string> spiked_inputs(const CaseSpec& spec) {
+  std::vector<std::string> names;
+  for (const Sum& sum : sums_of(*spec.contract, spec.settings))
+    std::ranges::copy(sum.of, std::back_inserter(names));
+  return names;
+}
+
 void plant_spikes(Case& subject) {
   const std::vector<Sum> sums = sums_of(*subject.contract, subject.settings);
   // An input is sparse along every sum that it is in. One that shares a sum follows it, or their

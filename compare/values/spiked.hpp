@@ -8,7 +8,10 @@ namespace kassay {
 // Whether a sum of the case is so long that a lost term could hide in it.
 bool has_long_sum(const CaseSpec& spec);
 
-// Overwrites the inputs of the op's sums. The spikes lie first, last, on both sides of a tile's
+// The inputs of the op's sums.
+std::vector<std::string> spiked_inputs(const CaseSpec& spec);
+
+// Overwrites those. The spikes lie first, last, on both sides of a tile's
 // edge and at random, in other places for each sum.
 void plant_spikes(Case& subject);
 

@@ -66,6 +66,16 @@ double beyond_range(const DTypeInfo& format) {
   }
 }
 
+// For a real type that is narrower than f64. It has no branch, so that loops of it are vectorised.
+double round_real(double value, Spacing spacing_at, double largest, double beyond) {
+  const double size = std::min(std::abs(value), 2 * largest);
+  // Beside `shift`, doubles are spaced as the type is at `value`, so the addition does the
+  // rounding.
+  const double shift = spacing_at(size) * 0x1p52;
+  const double rounded = (size + shift) - shift;
+  return std::copysign(rounded > largest ? beyond : rounded, value);
+}
+
 }  // namespace
 
 DType parse_dtype(std::string_view name) { return parse_among(name, false); }
@@ -90,26 +100,27 @@ double round_to(DType type, double value) {
   }
   if (std::isnan(value)) return format.has_nan ? value : 0;
   if (type == DType::f64 || (std::isinf(value) && format.has_infinity)) return value;
-  if (std::abs(value) >= 2 * format.largest) return std::copysign(beyond_range(format), value);
-  // Beside `shift`, doubles are spaced as the type is at `value`, so the addition does the
-  // rounding.
-  const double shift = spacing(type, value) * 0x1p52;
-  const double rounded = (std::abs(value) + shift) - shift;
-  return std::copysign(rounded > format.largest ? beyond_range(format) : rounded, value);
+  return round_real(value, Spacing(type), format.largest, beyond_range(format));
 }
 
-[[gnu::flatten]] void round_each(DType type, std::span<double> values) {
-  // With the type as a constant, little is left of round_to.
-  const auto round_all = [&](auto fixed) {
-    for (double& value : values) value = round_to(fixed, value);
-  };
-  if (type == DType::f32) return round_all(std::integral_constant<DType, DType::f32>());
-  if (type == DType::f16) return round_all(std::integral_constant<DType, DType::f16>());
-  if (type == DType::bf16) return round_all(std::integral_constant<DType, DType::bf16>());
-  round_all(type);
+// These three see every element of a case, several times.
+[[gnu::flatten, gnu::target_clones("avx2", "default")]] void round_each(DType type,
+                                                                        std::span<double> values) {
+  if (type == DType::f32) {
+    for (double& value : values) value = static_cast<float>(value);
+  } else if (type == DType::f16 || type == DType::bf16) {
+    const Spacing spacing_at(type);
+    const double largest = info(type).largest;
+    for (double& value : values)
+      value = round_real(value, spacing_at, largest, std::numeric_limits<double>::infinity());
+  } else {
+    for (double& value : values) value = round_to(type, value);
+  }
 }
 
-void encode(DType type, std::span<const double> values, std::byte* to) {
+[[gnu::flatten, gnu::target_clones("avx2", "default")]] void encode(DType type,
+                                                                    std::span<const double> values,
+                                                                    std::byte* to) {
   with_stored_type(type, [&]<class Stored>(Stored) {
     for (const double value : values) {
       const auto stored = static_cast<Stored>(value);
@@ -119,7 +130,9 @@ void encode(DType type, std::span<const double> values, std::byte* to) {
   });
 }
 
-void decode(DType type, const std::byte* from, std::span<double> values) {
+[[gnu::flatten, gnu::target_clones("avx2", "default")]] void decode(DType type,
+                                                                    const std::byte* from,
+                                                                    std::span<double> values) {
   with_stored_type(type, [&]<class Stored>(Stored stored) {
     for (double& value : values) {
       std::memcpy(&stored, from, sizeof stored);

@@ -89,16 +89,28 @@ std::vector<DType> storage_types();
 DType parse_dtype(std::string_view name);
 DType parse_storage_type(std::string_view name);
 
-// The distance between the type's values around `magnitude`; 0 for an integer type.
-inline double spacing(DType type, double magnitude) {
-  constexpr std::uint64_t kExponent = 0x7ff0000000000000U;
-  const DTypeInfo& format = info(type);
-  if (format.digits == 0) return 0;
-  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
-  const auto epsilon =
-      std::bit_cast<double>(static_cast<std::uint64_t>(1024 - format.digits) << 52U);
-  return std::max(binade, format.least_normal) * epsilon;
-}
+// The distance between a type's values around a magnitude; 0 for an integer type.
+class Spacing {
+ public:
+  explicit Spacing(DType type)
+      : least_normal_(info(type).least_normal),
+        epsilon_(is_integer(type)
+                     ? 0
+                     : std::bit_cast<double>(static_cast<std::uint64_t>(1024 - info(type).digits)
+                                             << 52U)) {}
+
+  double operator()(double magnitude) const {
+    constexpr std::uint64_t kExponent = 0x7ff0000000000000U;
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponent);
+    return epsilon_ == 0 ? 0 : std::max(binade, least_normal_) * epsilon_;
+  }
+
+ private:
+  double least_normal_;
+  double epsilon_;
+};
+
+inline double spacing(DType type, double magnitude) { return Spacing(type)(magnitude); }
 
 // To nearest, ties to even.
 double round_to(DType type, double value);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kassay {
@@ -13,8 +14,20 @@ namespace kassay {
 using Size = std::int64_t;
 using Shape = std::vector<Size>;
 
+// The order of std::string. Names are short and mostly differ at once, so a call to memcmp would be
+// most of a lookup, which budgets make for every row.
+struct NameOrder {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name
+
+  bool operator()(std::string_view left, std::string_view right) const {
+    const auto [here, there] = std::ranges::mismatch(left, right);
+    return there != right.end() &&
+           (here == left.end() || std::char_traits<char>::lt(*here, *there));
+  }
+};
+
 template <class Value>
-using ByName = std::map<std::string, Value, std::less<>>;
+using ByName = std::map<std::string, Value, NameOrder>;
 
 // Left uninitialised, so that a large one is first touched by the threads that fill it.
 template <class Element>

@@ -54,6 +54,16 @@ BOOST_AUTO_TEST_CASE(code_that_is_alike_runs_once) {
   BOOST_TEST(outcome.report["environment"]["device_name"] == "kassay PTX emulator");
 }
 
+// Its kernels' parameters have padding, and only its long rows take another path.
+BOOST_AUTO_TEST_CASE(padding_in_parameters_is_no_difference) {
+  const Outcome outcome = reported("check layer_norm --dtype f32 --device emulator");
+  const std::string text = outcome.out + outcome.errors;
+  const std::string words = "h100, where ";
+  BOOST_REQUIRE(has(text, words));
+  const int again = std::stoi(text.substr(text.find(words) + words.size()));
+  BOOST_TEST(3 * again < outcome.result("value")["cases"].get<int>());
+}
+
 BOOST_AUTO_TEST_CASE(code_for_hopper_alone_runs_as_an_h100) {
   const Outcome outcome = check(HOPPER_BRANCH, 3);
   BOOST_TEST(outcome.exit_code == 1);

@@ -33,7 +33,7 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
   bool was_asked = false;
   Watchdog::label_thread(count);
   try {
-    const LoadedCandidate loaded = context.load(candidate);
+    const DryRuns dry_run(context.load(candidate));
     const DryRun dry = [&](const CaseSpec& spec) -> Dispatch {
       Watchdog::label_thread(++count);
       if (task.skips_known && candidate.expects(Check::status, spec)) return {.failed = true};
@@ -42,7 +42,7 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
         throw Fatal{};
       }
       try {
-        Dispatch dispatch = dry_run(loaded, spec);
+        Dispatch dispatch = dry_run(spec);
         was_asked = was_asked || KASSAY_CUDA(context.cuda(), kassay_emulator_was_asked)();
         return dispatch;
       } catch (const InputError&) {

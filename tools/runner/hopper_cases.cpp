@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "compare/candidate/dry_run.hpp"
+#include "compare/checks/judge.hpp"
 #include "compare/device/cuda_device.hpp"
 #include "compare/workers/processes.hpp"
 #include "fuzz/generate/suite.hpp"
@@ -17,14 +18,15 @@ using Specs = std::vector<std::vector<CaseSpec>>;
 // A number for what each case launches.
 json launch_digests(const Candidate& candidate, const std::vector<CaseSpec>& specs,
                     WorkerContext& context) {
-  const LoadedCandidate loaded = context.load(candidate);
+  const DryRuns dry_run(context.load(candidate));
   const auto digest_of = KASSAY_CUDA(context.cuda(), kassay_emulator_digest);
   json digests = json::array();
   for (const CaseSpec& spec : specs) {
     json all;
     try {
-      if (!candidate.expects(Check::status, spec)) {
-        all.push_back(dry_run(loaded, spec).failed);
+      for (const auto& launched : {std::optional(spec), other_layout(candidate, spec)}) {
+        if (!launched || candidate.expects(Check::status, *launched)) continue;
+        all.push_back(dry_run(*launched).failed);
         all.push_back(digest_of());
       }
     } catch (const InputError& error) {

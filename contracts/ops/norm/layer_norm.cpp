@@ -11,41 +11,47 @@ namespace {
 using reference::Index;
 using Row = Normalised::Row;
 
-double mean_magnitude(const Budget& b, Index r) {
-  const auto x = b.truth["x"];
-  return x.row(r).abs().sum() / x.cols();
-}
+struct RowMean {
+  double magnitude = 0;
+  double error = 0;
+};
 
-double mean_error(const Budget& b, Index r) {
-  const Size cols = b.truth.integer("cols");
-  const double magnitude = mean_magnitude(b, r);
-  return b.sum_error(cols, magnitude) + running_error(b, cols) * magnitude +
-         merging_error(b, b.truth["x"].row(r));
+RowMean row_mean(const Budget& b, Index r) {
+  const auto x = b.truth["x"];
+  const double magnitude = x.row(r).abs().sum() / x.cols();
+  return {magnitude, b.sum_error(x.cols(), magnitude) + running_error(b, x.cols()) * magnitude +
+                         merging_error(b, x.row(r))};
 }
 
 // A row's z = (x − mean)·rstd.
-Normalised normalised(const Budget& b, Index r) {
+Normalised normalised(const Budget& b, Index r, const RowMean& mean) {
   const auto x = b.truth["x"];
-  const double rstd = b.truth["rstd"](r);
+  Normalised n{.rstd = b.truth["rstd"](r)};
   // The mean's error shifts every z by δ, and enters the variance squared. Running updates of the
   // variance (Welford's) also round at the size of the mean: the term in 4K.
-  const double delta = mean_error(b, r) * rstd;
-  const double rho = (b.c(x.cols()) + 4 * mean_magnitude(b, r) * rstd) * b.u + delta * delta / 2 +
-                     running_error(b, x.cols());
-  const Row z = ((x.row(r) - b.truth["mean"](r)) * rstd).abs();
-  return {rstd, rho, z, delta + z * rho + b.tiny};
+  const double delta = mean.error * n.rstd;
+  n.rho = (b.c(x.cols()) + 4 * mean.magnitude * n.rstd) * b.u + delta * delta / 2 +
+          running_error(b, x.cols());
+  n.z = ((x.row(r) - b.truth["mean"](r)) * n.rstd).abs();
+  n.z_error = delta + n.z * n.rho + b.tiny;
+  return n;
 }
+
+Normalised normalised(const Budget& b, Index r) { return normalised(b, r, row_mean(b, r)); }
 
 void layer_norm_forward_budget(Budget& b) {
   const Row gamma = b.truth["gamma"].abs();
   const Row beta = b.truth["beta"].abs();
-  for_each_row(b.truth["x"], [&](Index r) {
-    const Normalised n = normalised(b, r);
-    b.bounds["y"].row(r) = n.scaled_error(b, gamma, beta);
+  auto y = b.bounds["y"];
+  auto means = b.bounds["mean"];
+  auto rstds = b.bounds["rstd"];
+  for_each_row(y, [&](Index r) {
+    const RowMean mean = row_mean(b, r);
+    const Normalised n = normalised(b, r, mean);
+    y.row(r) = n.scaled_error(b, gamma, beta);
     // An empty row has no statistics.
-    const Index cols = gamma.size();
-    b.bounds["mean"](r) = cols == 0 ? kInfinity : mean_error(b, r);
-    b.bounds["rstd"](r) = cols == 0 ? kInfinity : n.rho * n.rstd;
+    means(r) = y.cols() == 0 ? kInfinity : mean.error;
+    rstds(r) = y.cols() == 0 ? kInfinity : n.rho * n.rstd;
   });
 }
 
