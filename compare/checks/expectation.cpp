@@ -37,6 +37,10 @@ Worst find_worst(const std::string& name, const Stored& stored, const Wanted& wa
     decode(stored.type, stored.element(first).data(), got);
     Worst own;
     for (Size index = first; index < first + count; ++index) {
+      // Most elements are plainly no worse than an earlier one.
+      const double error = std::abs(got[index - first] - wanted.values.values[index]);
+      if (error < std::min(own.used, 1.0) * wanted.allowed.values[index] && !wanted.bit_exact)
+        continue;
       if (selection && !selection(name, index)) continue;
       const double used = wanted.used(index, got[index - first]);
       own.include({used, index, used > 1 ? 1 : 0});
@@ -102,6 +106,7 @@ Expectation::Expectation(const Case& subject, const Precision& precision, bool l
   contract.budget.apply(budget);
   budget.allow_accumulation();
   steps_average_out_ = budget.steps_average_out();
+  seed_ = budget.seed();
   criteria_ = budget.take_criteria();
   if (!criteria_.empty()) settings_ = subject.settings;
 
@@ -115,7 +120,7 @@ Expectation::Expectation(const Case& subject, const Precision& precision, bool l
               std::min(info(type).largest, precision.largest),
               std::max(spacing(type, 0), info(DType::f32).least_normal),
               budget.is_bit_exact(operand->name)};
-    for_each_index(wanted.values.size(), [&](Size index) {
+    for_each_index(wanted.values.size(), [&, spacing_at = Spacing(type)](Size index) {
       double& want = wanted.values.values[index];
       double& allowed = wanted.allowed.values[index];
       const bool unspecified = allowed == kInfinity && !std::isinf(want);
@@ -127,7 +132,7 @@ Expectation::Expectation(const Case& subject, const Precision& precision, bool l
       if (wanted.bit_exact) {
         want = round_to(type, want);
       } else if (std::isfinite(want)) {
-        allowed += spacing(type, std::abs(want) + allowed) / 2;
+        allowed += spacing_at(std::abs(want) + allowed) / 2;
       }
     });
   }
@@ -183,7 +188,8 @@ std::optional<double> Expectation::sharpness() const {
     for (Size index = 0; index < wanted.values.size(); ++index) {
       const double size = std::abs(wanted.values.values[index]);
       const double allowed = wanted.allowed.values[index];
-      if (size > wanted.underflow && size < wanted.overflow && allowed < Budget::kAnyNumber)
+      if (allowed < least * size && size > wanted.underflow && size < wanted.overflow &&
+          allowed < Budget::kAnyNumber)
         least = std::min(least, allowed / size);
     }
     if (least < kInfinity) bluntest = std::max(bluntest.value_or(0), least);

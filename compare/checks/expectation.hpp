@@ -45,6 +45,8 @@ class Expectation {
   // if no element has a bound of its own and a result that is not zero.
   [[nodiscard]] std::optional<double> sharpness() const;
   [[nodiscard]] bool steps_average_out() const { return steps_average_out_; }
+  // The parameter that must change the results, if any.
+  [[nodiscard]] const std::string& seed() const { return seed_; }
 
  private:
   // `fill` gives each output its values.
@@ -55,6 +57,7 @@ class Expectation {
   Scope settings_;
   std::vector<Criterion> criteria_;
   bool steps_average_out_ = true;
+  std::string seed_;
 };
 
 // A budget that is sampled may be too narrow by chance, so a run fails only by a thorough one.

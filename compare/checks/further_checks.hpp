@@ -7,6 +7,7 @@ namespace kassay {
 
 // Each does nothing where it does not apply.
 void check_second_call(CaseRun& case_run);
+void check_other_seed(CaseRun& case_run);
 void check_fills(CaseRun& case_run);
 void check_stream(CaseRun& case_run);
 void check_isolation(CaseRun& case_run);
@@ -45,6 +46,7 @@ inline constexpr auto kFurtherChecks = [] {
       {Check::isolation, check_isolation, sampled},
       {Check::gradient, check_gradient},
       {Check::value, check_second_call, a_quarter},
+      {Check::value, check_other_seed, thorough},
       {Check::layout_invariant, check_layout_invariant},
       {Check::graph_safe, check_graph_safe, sampled},
       {Check::reentrant, check_reentrant, a_quarter},

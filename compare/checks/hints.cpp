@@ -68,9 +68,10 @@ Hint hint_for(const Assumption& assumption) {
 
 void add_arithmetic_hints(CaseRun& case_run, std::vector<Hint>& hints) {
   const Case& subject = case_run.subject;
-  // Every element is in budget, so no wider budget explains it.
-  if (const Outcome& value = case_run.verdict.outcomes.at(Check::value); value.cause == kBiased) {
-    if (value.message.find("too near zero") != std::string::npos)
+  // Where every element is in budget, no wider budget explains it.
+  if (meets(case_run.expectation(), case_run.first)) {
+    const Outcome& value = case_run.verdict.outcomes.at(Check::value);
+    if (value.cause == kBiased && value.message.find("too near zero") != std::string::npos)
       hints.push_back({Hint::Kind::diagnosis, kTruncates});
     return;
   }

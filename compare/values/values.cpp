@@ -138,9 +138,9 @@ Tensor draw_reals(const Shape& shape, Data data, DType type, double largest,
   in_parallel(tensor.size(), [&](Size first, Size count) {
     const std::span<double> run = std::span(tensor.values).subspan(first, count);
     draw.fill(random.branch(first), run);
-    for (double& value : run) {
-      value = std::clamp(gain * value, -largest, largest);
-      if (range) value = into(*range, value);
+    for (double& value : run) value = std::min(std::max(gain * value, -largest), largest);
+    if (range) {
+      for (double& value : run) value = into(*range, value);
     }
     round_each(type, run);
   });
@@ -250,13 +250,9 @@ std::optional<std::string> unsupported_values(const Case& subject, const Operand
 
 }  // namespace
 
-bool may_draw_inputs_alike(const Contract& contract) {
-  return contract.is_traced && std::ranges::none_of(contract.dimensions, &Dimension::costly);
-}
-
 bool draws_inputs_alike(const CaseSpec& spec) {
   return spec.data == Data::integers ||
-         (may_draw_inputs_alike(*spec.contract) && Random(spec.seed).branch("alike").chance(0.25));
+         (spec.contract->is_traced && Random(spec.seed).branch("alike").chance(0.25));
 }
 
 Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
@@ -265,6 +261,8 @@ Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
   // The forward's first input always has the spec's kind of data, and the others half the time.
   const std::string& leading =
       (contract.forward != nullptr ? contract.forward : &contract)->operands.front().name;
+  std::vector<std::string> spiked;
+  if (spec.data == Data::spikes) spiked = spiked_inputs(spec);
   Case result{spec};
   for (const Operand& operand : contract.case_operands) {
     if (!spec.has_values(operand) || operand.role == Operand::Role::saved) continue;
@@ -281,6 +279,10 @@ Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
                                : draw_scales(shape, spec.data, type, random);
       continue;
     }
+    if (contains(spiked, operand.name)) {
+      tensor = Tensor(shape);
+      continue;
+    }
     const bool follows = operand.name == leading || draws_inputs_alike(spec) || random.chance(0.5);
     tensor =
         draw_reals(shape, follows ? spec.data : Data::normal, type, largest, operand.range, random);
@@ -293,8 +295,10 @@ Case draw_values(const CaseSpec& spec, const Candidate& candidate) {
   if (spec.data == Data::spikes) plant_spikes(result);
   if (contract.arrange) {
     Random random = Random(spec.seed).branch("arrange");
-    edit_inputs(contract, result,
-                [&](Values<double>& values) { contract.arrange(values, spec.data, random); });
+    edit_inputs(contract, result, [&](Values<double>& values) {
+      values.limit_inputs(largest);
+      contract.arrange(values, spec.data, random);
+    });
   }
   for (const Condition& condition : conditions_on(candidate)) impose(condition, result);
   derive_inputs(result);

@@ -6,9 +6,6 @@ namespace kassay {
 
 // Whether every input is sure to get the spec's kind of data, and not only the first.
 bool draws_inputs_alike(const CaseSpec& spec);
-// Whether some seeds do that. Not along a sequence, whose budget does not know the conditioning of
-// a chunked solve on nearly parallel keys.
-bool may_draw_inputs_alike(const Contract& contract);
 
 // Draws a spec's values, within what the candidate assumes and can compute with.
 Case draw_values(const CaseSpec& spec, const Candidate& candidate);

@@ -99,12 +99,17 @@ class Budget {
   // Bounds that are set afterwards still hold. It does not go with `accumulate`.
   void judge_together(std::initializer_list<const char*> outputs, Criterion criterion);
 
+  // Says that a sound kernel all but never gives the same results at two values of this integer
+  // parameter, from which it draws random numbers.
+  void varies_with(const std::string& parameter) { seed_ = parameter; }
+
   // For the harness: adds the error of accumulating to the bounds.
   void allow_accumulation();
   [[nodiscard]] bool is_bit_exact(const std::string& output) const {
     return bit_exact_.contains(output) && !olds_.contains(output);
   }
   [[nodiscard]] bool steps_average_out() const { return averages_out_; }
+  [[nodiscard]] const std::string& seed() const { return seed_; }
   [[nodiscard]] std::vector<Criterion> take_criteria() { return std::move(criteria_); }
 
  private:
@@ -127,6 +132,7 @@ class Budget {
   std::optional<Values<double>> magnitudes_;
   ByName<double> old_value_factors_;
   std::set<std::string> bit_exact_;
+  std::string seed_;
   std::vector<Criterion> criteria_;
 };
 

@@ -1,6 +1,7 @@
 // The tensors and numbers of one case, by name, as a reference sees them.
 #pragma once
 
+#include <limits>
 #include <string_view>
 
 #include "contracts/types/expression.hpp"
@@ -43,6 +44,9 @@ class Values {
     return static_cast<Real>(is_exact_ ? value : static_cast<float>(value));
   }
   void keep_parameters_exact() { is_exact_ = true; }
+  // Whether inputs may be arranged to be that large. In f16 arithmetic, products soon overflow.
+  [[nodiscard]] bool may_reach(double magnitude) const { return magnitude <= largest_input_; }
+  void limit_inputs(double largest) { largest_input_ = largest; }
 
   [[nodiscard]] const Scope& scope() const { return scope_; }
   [[nodiscard]] TensorOf<Real>& tensor(const std::string& name) const { return *tensors_.at(name); }
@@ -55,6 +59,7 @@ class Values {
  private:
   Scope scope_;
   bool is_exact_ = false;
+  double largest_input_ = std::numeric_limits<double>::infinity();
   ByName<TensorOf<Real>*> tensors_;
   ByName<TensorOf<Real>> owned_;
 };

@@ -141,7 +141,7 @@ class CompactSuite {
       return operand.is_input() && !operand.holds_integers();
     };
     const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
-    if (!may_draw_inputs_alike(contract_) || specs_.empty() || specs_.back().data != data ||
+    if (!contract_.is_traced || specs_.empty() || specs_.back().data != data ||
         std::ranges::count_if(forward.operands, is_real) < 2)
       return;
     CaseSpec spec = specs_.back();

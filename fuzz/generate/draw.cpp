@@ -209,7 +209,8 @@ std::optional<CaseSpec> fit(const Candidate& candidate, const CaseConstraints& c
                             const Random& random) {
   const auto attempt = [&](const CaseSpec& sizes) -> std::optional<CaseSpec> {
     CaseSpec spec = complete(candidate, constraints, sizes, random);
-    if (spec.flaw() || spec.work() > kMostForcedWork || candidate.unsupported_reason(spec))
+    if (spec.flaw() || spec.work() > constraints.most_forced_work ||
+        candidate.unsupported_reason(spec))
       return std::nullopt;
     return spec;
   };

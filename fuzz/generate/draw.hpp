@@ -8,6 +8,8 @@ namespace kassay {
 
 // How large a case may grow to meet `fixed` and `where`.
 inline constexpr Size kMostForcedWork = Size{1} << 22U;
+// The same for a case that the contract requires, such as a long context with a model's own heads.
+inline constexpr Size kMostRequiredWork = Size{1} << 24U;
 // Of a user's workload, or a case for a path that the launcher takes on nothing smaller.
 inline constexpr Size kMostWorkOfAny = Size{1} << 26U;
 
@@ -25,6 +27,7 @@ struct CaseConstraints {
   bool busy = false;
   bool bare = false;  // optional inputs are absent, so a kernel recomputes what they would tell it
   bool aligned = false;  // open sizes are whole vectors where they can be, and operands are packed
+  Size most_forced_work = kMostForcedWork;
 };
 
 // With each optional operand present and each flag set, or with no optional input and no flag.

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/combinations.hpp"
@@ -261,7 +262,8 @@ std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64
   if (candidate.contract->required_cases.empty())
     wanted.push_back(bulk(*candidate.contract, dtype));
   for (const std::string& settings : candidate.contract->required_cases)
-    wanted.push_back(required_case(*candidate.contract, settings));
+    wanted.emplace_back(required_case(*candidate.contract, settings)).most_forced_work =
+        kMostRequiredWork;
   add_small_workloads(*candidate.contract, wanted, random);
 
   const auto& dimensions = candidate.contract->dimensions;
@@ -286,6 +288,17 @@ std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64
       specs.push_back(*spec);
   }
   return specs;
+}
+
+std::size_t count_oversized_cases(const Candidate& candidate) {
+  if (candidate.has_costly_cases() || candidate.dtypes.empty()) return 0;
+  return std::ranges::count_if(
+      candidate.contract->required_cases, [&](const std::string& settings) {
+        CaseConstraints constraints = required_case(*candidate.contract, settings);
+        constraints.most_forced_work = std::numeric_limits<Size>::max();
+        const auto spec = draw_spec(candidate, candidate.dtypes.front(), constraints, Random(0));
+        return spec && spec->work() > kMostRequiredWork;
+      });
 }
 
 std::optional<CaseSpec> random_spec(const Candidate& candidate, std::uint64_t seed,

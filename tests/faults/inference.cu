@@ -196,13 +196,15 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
   }
 }
 
-enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers };
+enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers, kIgnoresSeed };
 
 // From all of a row's probabilities.
-__global__ void draw_kernel(const float* probs, int* token, Size rows, int cols, int fault) {
+__global__ void draw_kernel(const float* probs, int* token, Size rows, int cols, Size seed,
+                            int fault) {
   const Size row = thread_index();
   if (row >= rows) return;
-  double rest = random_share(fault == kDistantRowsShareNumbers ? row % 256 : row);
+  double rest = random_share((fault == kIgnoresSeed ? 0 : seed << 32) +
+                             (fault == kDistantRowsShareNumbers ? row % 256 : row));
   const bool is_greedy = fault == kGreedyInWideRows && cols > 8192;
   float least = 0;
   token[row] = 0;
@@ -300,8 +302,9 @@ int nucleus(const float* probs, const float* top_p, const float* uniform, int* t
   return launch_over(rows, stream, sample_kernel, probs, top_p, uniform, token, rows, cols, fault);
 }
 
-int draw(const float* probs, int* token, Size rows, int cols, int fault, cudaStream_t stream) {
-  return launch_over(rows, stream, draw_kernel, probs, token, rows, cols, fault);
+int draw(const float* probs, int* token, Size rows, int cols, Size seed, int fault,
+         cudaStream_t stream) {
+  return launch_over(rows, stream, draw_kernel, probs, token, rows, cols, seed, fault);
 }
 
 int combine(const float* x, const int* places, float* y, Size rows, Size cols, int k, int fault,

@@ -57,7 +57,7 @@ std::string argmax(int fault) {
 }
 
 std::string draw(int fault) {
-  return table("sample", "draw", "'x', 'token', 'i64:rows', 'i32:cols'", fault,
+  return table("sample", "draw", "'x', 'token', 'i64:rows', 'i32:cols', 'i64:seed'", fault,
                "fixed = { from_probs = true }\nwhere = 'cols <= 33000'");
 }
 
@@ -108,10 +108,27 @@ BOOST_AUTO_TEST_CASE(the_nucleus_is_not_renormalised) {
 BOOST_AUTO_TEST_CASE(one_random_number_for_all_rows) { caught(nucleus(3, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_draw_from_a_vocabulary) { caught(draw(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(distant_rows_share_their_random_numbers) { caught(draw(2), {"value"}); }
+BOOST_AUTO_TEST_CASE(a_seed_is_ignored) {
+  const Outcome outcome = check_fault(draw(3));
+  BOOST_TEST(outcome.exit_code == 1);
+  BOOST_TEST(has(outcome.out, "every result is the same"), outcome.out);
+  BOOST_TEST(!has(outcome.out, "would explain it"), outcome.out);
+}
 BOOST_AUTO_TEST_CASE(an_even_draw_from_the_nucleus) { caught(nucleus(4, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(a_bad_access_names_the_nan_that_led_to_it) {
   BOOST_TEST(
       has(check_fault(nucleus(5, false), "").out, "with NaN in the other rows, 4-byte load"));
+}
+BOOST_AUTO_TEST_CASE(cases_that_fixed_sizes_make_too_large_are_counted) {
+  const auto with = [&](const std::string& keys) {
+    return check_fault(
+               table("argmax", "last_argmax", "'x', 'index', 'i64:rows', 'i32:cols'", 0, keys))
+        .out;
+  };
+  BOOST_TEST(has(with("fixed = { rows = 4096 }\nwhere = 'cols < 4 || cols > 5000'"),
+                 "longest cases did not run"));
+  BOOST_TEST(
+      !has(with("fixed = { rows = 4096 }\nwhere = 'cols < 4'"), "longest cases did not run"));
 }
 BOOST_AUTO_TEST_CASE(a_scan_drops_a_carry) { caught(scan(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_index_for_a_row_of_minus_infinity) { caught(argmax(1), {"value"}); }

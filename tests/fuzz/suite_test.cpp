@@ -41,6 +41,28 @@ BOOST_AUTO_TEST_CASE(sizes_take_in_the_edges) {
   BOOST_TEST(std::ranges::includes(sizes(specs, "rows"), std::set<Size>{0, 1, 65537}));
 }
 
+BOOST_AUTO_TEST_CASE(a_models_own_heads_still_get_long_contexts) {
+  Candidate candidate = cpu_candidate(find_contract("paged_attention"));
+  candidate.fixed = {{"head_size", Size{128}}, {"kv_heads", Size{8}}};
+  BOOST_TEST(sizes(suite(candidate, DType::f16, 0), "max_pages").contains(560));
+}
+
+BOOST_AUTO_TEST_CASE(attention_in_f16_arithmetic_gets_only_small_values) {
+  for (const char* op : {"attention", "varlen_attention", "paged_attention"}) {
+    Candidate candidate = cpu_candidate(find_contract(op));
+    candidate.compute = Compute::f16;
+    double largest = 0;
+    for (const CaseSpec& spec : suite(candidate, DType::f16, 0)) {
+      for (const auto& [name, tensor] : draw_values(spec, candidate).tensors) {
+        if (spec.slots.at(name).type != DType::f16) continue;
+        for (const double value : tensor.values)
+          largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+      }
+    }
+    BOOST_TEST(largest == 8, op << ": " << largest);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(every_op_meets_each_option_both_ways) {
   for (const Contract* contract : catalogue()) {
     const std::vector<CaseSpec> specs =

@@ -14,6 +14,7 @@ class Campaign {
   explicit Campaign(const Session& session);
 
   Tally& tally(std::size_t candidate) { return tallies_.at(candidate); }
+  CoverageLog& coverage() { return coverage_; }
 
   void add(std::size_t candidate, const CaseRecord& about) { jobs_.push_back({candidate, about}); }
   // Gives a saved case to each candidate that can take it. Returns the reasons if none can.

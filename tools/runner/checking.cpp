@@ -88,6 +88,13 @@ void judge_suite(const Session& session, Campaign& campaign,
       }
       for (const CaseSpec& spec : followed[index].specs)
         campaign.add(index, {.spec = spec, .order = ++order, .is_extra = true});
+      if (const std::size_t count = count_oversized_cases(candidate); count > 0) {
+        campaign.coverage().note_out_of_scope(
+            index,
+            fmt::format("{} of the op's longest cases did not run, since the binding's sizes "
+                        "take them past 2^24 elements",
+                        count));
+      }
       add_known_cases(campaign, index, candidate);
     });
   }

@@ -14,6 +14,9 @@ class CoverageLog {
   void note_large(std::size_t candidate, const LargeCases& large) {
     entries_.at(candidate).coverage.large = large;
   }
+  void note_out_of_scope(std::size_t candidate, const std::string& words) {
+    entries_.at(candidate).coverage.out_of_scope.push_back(words);
+  }
   // One for each candidate. The emulator is asked about the kernels that never ran.
   [[nodiscard]] std::vector<Coverage> finish(const WorkerOptions& options) const;
 

@@ -34,7 +34,7 @@ void poison_unseen(Values<double>& v) {
 // A key whose value is no spike gets no weight: every query's first element is at least 1.
 void arrange_scores(Values<double>& v, Data data, Random& /*random*/) {
   constexpr double kGap = 64;
-  sink_scores(v["q"], v["k"], data);
+  sink_scores(v, "k", data);
   if (data != Data::spikes) return;
   v["q"].col(0) = v["q"].col(0).abs().max(1);
   for_each_row(v["k"], [&](Index key) {

@@ -85,7 +85,7 @@ std::vector<double> shuffled(Size count, Random& random) {
 // the first fills its row.
 void arrange_pages(Values<double>& v, Data data, Random& random) {
   reference::Paged op = paged_of(v);
-  sink_scores(v["q"], v["k_cache"], data);
+  sink_scores(v, "k_cache", data);
   const Size page_size = op.layout.page_size;
   const std::vector<double> pages = shuffled(op.layout.pages, random);
   for (Index entry = 0; entry < op.table.size() && data == Data::normal; ++entry)
@@ -102,7 +102,7 @@ void arrange_pages(Values<double>& v, Data data, Random& random) {
   if (is_long) op.lengths(0) = static_cast<double>(most - random.between(0, page_size));
   // One key among thousands must also weigh more than all that the others may lose to underflow.
   if (is_long && data == Data::normal) {
-    op.v_cache *= 1024;
+    if (v.may_reach(1024)) op.v_cache *= 1024;
   } else if (!thins_values(data, random)) {
     return;
   }

@@ -32,7 +32,7 @@ void give_each_query_a_key(Values<double>& v) {
 }
 
 void arrange_sequences(Values<double>& v, Data data, Random& random) {
-  sink_scores(v["q"], v["k"], data);
+  sink_scores(v, "k", data);
   if (random.chance(0.5)) give_each_query_a_key(v);
   if (!thins_values(data, random)) return;
   const std::vector<Index> bounds = varlen_of(v).key_bounds;

@@ -56,10 +56,10 @@ inline Assumption bounded_gradients() {
 }
 
 // Every score then lies far below any finite stand-in for −∞ from which a maximum might start.
-inline void sink_scores(reference::Matrix<double> q, reference::Matrix<double> k, Data data) {
-  if (data != Data::negative) return;
-  q = (q.max(-200) - 100) * 32;
-  k = k.abs().min(8) + 1;
+inline void sink_scores(const Values<double>& v, const std::string& keys, Data data) {
+  if (data != Data::negative || !v.may_reach((200 + 100) * 32)) return;
+  v["q"] = (v["q"].max(-200) - 100) * 32;
+  v[keys] = v[keys].abs().min(8) + 1;
 }
 
 // One key among many hides in the rounding of the others' weights. So some cases keep values only

@@ -168,9 +168,20 @@ void judge_independence(Criteria& criteria, const std::vector<Nucleus>& rows) {
   }
 }
 
+// Whether two draws of every row agree by a chance under 10^-13.
+bool never_repeats(const std::vector<Nucleus>& rows) {
+  double log_chance = 0;
+  for (const Nucleus& row : rows) {
+    const Index likeliest = std::ranges::max_element(row.weights) - row.weights.begin();
+    log_chance += std::log(std::min(row.most_chance_of(likeliest), 1.0));
+  }
+  return std::isfinite(log_chance) && log_chance < -30;
+}
+
 void sample_budget(Budget& b) {
   std::vector<Nucleus> nuclei(b.truth.integer("rows"));
   for_each_row(b.truth["x"], [&](Index r) { nuclei[r] = Nucleus(b, r); });
+  if (b.truth.integer("has_uniform") == 0 && never_repeats(nuclei)) b.varies_with("seed");
   b.judge_together({"token"}, [rows = std::move(nuclei)](Criteria& criteria) {
     const bool has_uniform = criteria.got.integer("has_uniform") != 0;
     for (Index r = 0; r < std::ssize(rows); ++r) {
@@ -273,7 +284,7 @@ const Contract& sample = declare({
         {"Logits within 8u (2 + |max| + their gap to it) tie, and a share is within 2 c u and "
          "the mean of that, over `cols` terms. A token must be one that may be kept. With "
          "`uniform`, its share must hold that number. Without, the tokens of all rows must "
-         "have the right frequencies, and not follow from each other.",
+         "have the right frequencies, not follow from each other, and change with the seed.",
          sample_budget},
     .assumptions = {{"positive_top_p", "top_p is at least 0.01",
                      [](Values<double>& v) { v["top_p"] = v["top_p"].max(0.01F); }}},

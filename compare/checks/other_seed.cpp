@@ -1,0 +1,25 @@
+// The part of `value` for a kernel that draws its own random numbers: another seed gives others.
+#include <fmt/format.h>
+
+#include "compare/checks/further_checks.hpp"
+
+namespace kassay {
+
+void check_other_seed(CaseRun& case_run) {
+  if (!case_run.verdict.passed(Check::value) || !case_run.verdict.symptoms().empty() ||
+      !case_run.loaded.device.usable())
+    return;
+  const std::string& name = case_run.expectation().seed();
+  if (name.empty()) return;
+  Case other = case_run.subject;
+  other.settings[name] = other.integer(name) ^ 1;
+  if (other.flaw() || case_run.loaded.candidate.unsupported_reason(other)) return;
+  DeviceBuffers buffers(case_run.loaded, other);
+  const std::optional<Run> run = case_run.rerun(Check::value, buffers);
+  if (!run || first_difference(*run, case_run.first)) return;
+  case_run.verdict.fail(
+      Check::value, fmt::format("with {}={}, every result is the same", name, other.integer(name)),
+      {}, "ignores its seed");
+}
+
+}  // namespace kassay
