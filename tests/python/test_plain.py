@@ -133,6 +133,17 @@ def test_a_reference_may_index_by_a_count_that_rounding_could_empty():
     assert "FAIL value" in fails(sparsemax, lambda x: sparsemax(x, 1.25), dtypes="bf16")
 
 
+def test_a_reference_that_raises_under_any_noise_is_a_gap():
+    def brittle(x):
+        return x.gather(1, (2 * x != x + x).long() << 20).exp()
+
+    def kernel(x):
+        return x[:, :1].exp().expand_as(x).clone()
+
+    result = check(brittle, kernel, dtypes="f32", gradients=False, raises=False)
+    assert result.report["verdict"]["exit_code"] == 3, result.text
+
+
 @pytest.mark.parametrize("scales_back", [False, True])
 def test_quantising_to_fp8_may_go_either_way_only_at_a_tie(scales_back):
     def quantising(divided):

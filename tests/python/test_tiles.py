@@ -93,6 +93,25 @@ def test_a_state_lasts_for_three_tiles(keeps_state, sign):
     assert judged(recurrence, in_chunks, inputs, dtypes="f32", **keys) == (not keeps_state, True)
 
 
+def test_a_chunked_solve_may_cancel_what_it_has_rounded():
+    def by_tokens(q, k, v):
+        state, results = 0, []
+        keys = functional.normalize(k.float(), dim=1)
+        for query, key, value in zip(q.float(), keys[..., None], v.float(), strict=True):
+            state = state + key * (value - (state * key).sum(0))
+            results.append(query @ state)
+        return torch.stack(results).to(v.dtype)
+
+    def in_one_chunk(q, k, v):
+        keys = functional.normalize(k.float(), dim=1).to(k.dtype)
+        system = (keys.float() @ keys.float().T).tril(-1) + torch.eye(len(k))
+        return (q @ keys.T).tril() @ (torch.linalg.inv(system).to(v.dtype) @ v)
+
+    inputs = dict.fromkeys("qkv", "tokens, size")
+    keys = {"fixed": {"tokens": 64, "size": 32}, "gradients": True}
+    assert judged(by_tokens, in_one_chunk, inputs, **keys) == (0, True)
+
+
 @pytest.mark.parametrize("floor", [-torch.inf, -10])
 def test_a_loop_over_rows_keeps_its_sharp_budget(floor):
     def by_rows(x):

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from kassay._arrays import Array
+from kassay._tracing.feedback import cancelled_sums
 from kassay._tracing.shifts import shifted_sums
 from kassay._tracing.steps import NEAR_ONE, PRODUCTS, RUNNING_SUMS, SELECTIONS, Kind
 from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
@@ -27,6 +28,9 @@ _ARITHMETIC_UNITS, _FUNCTION_UNITS = 2, 4
 _FAST_UNIT = 2.0**-12
 # A step that is flushed to zero may then be scaled by two inputs of 10^4.
 _FLOOR = _F32.tiny * 2.0**30
+# Where no replay ends. An infinite bound would say that the op leaves the element open, and not
+# that it could not be judged.
+_UNKNOWN = 1e100
 _LONGEST_RANDOM_WALK = 16384
 _TABLE = 1 << 16
 # Values that agree in so many bits of their fraction get the same noise when they are stored.
@@ -77,6 +81,7 @@ class _Loss:
     fine: float = 0  # relative, in f32
     coarse: float = 0  # relative, where it is stored
     absolute: Array = None
+    together: Array = None  # with one sign for all elements, as when their coefficient is rounded
     of_logarithm: Array = None
     least: float = 0  # what a narrow type's underflow loses, if it comes to that
     flushes: bool = False
@@ -131,6 +136,8 @@ class _Noise:
             values *= self._from(_factors(loss.fine), values)
         if loss.absolute is not None:
             values += loss.absolute * self._from(_signs(), values)
+        if loss.together is not None:
+            values += loss.together * _signs()[self._draw() % _TABLE]
         if loss.of_logarithm is not None:
             values *= np.exp(loss.of_logarithm * self._from(_signs(), values))
         if loss.flushes:
@@ -259,6 +266,10 @@ class _Noise:
             loss.largest = 0 if highest <= largest else largest
         return result
 
+    def allow_chunked_feedback(self, inputs: Mapping[str, torch.Tensor]) -> None:
+        for step, sums in cancelled_sums(self.tape, inputs).items():
+            self.losses[step][0].together = (self.coarse or self.fine) * _reals(sums)
+
     def disturb(self, step: Step, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if self.coarse and step.name in SELECTIONS and self._is_computed(step, arguments[0]):
             # Values that are stored alike tie, and either may be chosen.
@@ -334,6 +345,8 @@ def budget(
         count, factor = (48, 3.0) if how.thorough else (6, 4.0)
     with np.errstate(all="ignore"):
         results = tape.replay(tape.start(inputs), noise.measure)
+        if liberties.reorders:
+            noise.allow_chunked_feedback(inputs)
         truth = {name: one.numpy() for name, one in results.items()}
         moving = [
             name
@@ -361,8 +374,10 @@ def budget(
                 most[name] = np.maximum(most[name], error)
             for name, answers in seen.items():
                 answers.append(sample[name])
-        # With no sample these are NaN, and the case then judges nothing.
-        spreads = {name: np.sqrt(one / taken) for name, one in squares.items()}
+        spreads = {
+            name: np.sqrt(one / taken) if taken else np.full(one.shape, _UNKNOWN)
+            for name, one in squares.items()
+        }
         if liberties.reorders:
             _pool(tape, spreads, inputs)
         bounds = {name: np.full(one.shape, _FLOOR) for name, one in truth.items()}
