@@ -76,6 +76,12 @@ __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+// Between a kernel and one that is launched early.
+__device__ inline void wait_for_last_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+__device__ inline void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
 // The block's shared memory, which is all dynamic. A swizzle needs that alignment.
 template <class Layout>
 __device__ Layout& shared_as() {

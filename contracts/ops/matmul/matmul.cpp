@@ -109,6 +109,10 @@ std::vector<std::string> with_full_cards(std::vector<std::string> all) {
     // Sums that underflow, to a zero of either sign.
     all.push_back(std::string("m=8 n=8 k=128 values=subnormal ") + layout);
   }
+  // Linear layers have tiles of many widths.
+  for (const char* sizes : {"m=66 n=104", "m=66 n=168", "m=66 n=200", "m=66 n=232", "m=8 n=40"})
+    all.push_back(std::string(sizes) + " batch=67 k=72 trans_a=0 trans_b=1");
+  all.emplace_back("m=66 n=104 batch=67 k=72 trans_a=0 trans_b=0");
   return all;
 }
 
@@ -163,6 +167,14 @@ void gather_in_one_group(Values<double>& v, Data data, Random& random) {
   v["offsets"].rightCols(random.between(1, groups)) = static_cast<double>(v.integer("m"));
 }
 
+std::vector<std::string> grouped_cases() {
+  std::vector<std::string> all = tiled_cases(
+      {"groups=2 trans_b=0", "groups=9 trans_b=1", "groups=3 trans_b=1"}, {"m=8600 n=200 k=136"});
+  // More large tiles than a card takes at once, for blocks that draw them.
+  all.emplace_back("groups=30 m=4400 n=520 k=8 trans_b=0");
+  return all;
+}
+
 const Contract& grouped_matmul = declare({
     .name = "grouped_matmul",
     .family = "matmul",
@@ -186,8 +198,7 @@ const Contract& grouped_matmul = declare({
     .flops = "2 * m * n * k",
     .workloads = {"groups=32 m=8192 n=1536 k=2048 trans_b=1",
                   "groups=32 m=128 n=1536 k=2048 trans_b=1"},
-    .required_cases = tiled_cases(
-        {"groups=2 trans_b=0", "groups=9 trans_b=1", "groups=3 trans_b=1"}, {"m=8600 n=200 k=136"}),
+    .required_cases = grouped_cases(),
 });
 
 // `a` and `b` stand for the operands of those names.
@@ -335,7 +346,8 @@ const Contract& matmul_int4 = declare({
                   "m=128 n=14336 k=4096 has_zeros=1 zeros"},
     .required_cases = tiled_cases(
         {"group_size=32", "group_size=128"},
-        {"m=9 n=8480 k=264", "m=4300 n=64 k=296", "m=4300 n=72 k=296", "m=17000 n=72 k=296"}),
+        {"m=5 n=8480 k=264", "m=9 n=8480 k=264", "m=1100 n=64 k=296", "m=4300 n=64 k=296",
+         "m=4300 n=72 k=296", "m=8500 n=72 k=296", "m=17000 n=72 k=296", "m=129 n=16904 k=384"}),
 });
 
 }  // namespace

@@ -202,11 +202,25 @@ void launch_attention(const Call& call, const ForwardOperands& o, const Attentio
   });
 }
 
+using Tall = ForwardTiling<64, 3, 128, 4, 2>;
+using Short = ForwardTiling<64, 2, 128, 4, 2>;
+
+// On an H200 a short job takes 6/7 of a tall one's time, which pays if they need as many rounds.
+// The batch may decide only where all queries see the same keys: under a mask, the height of a
+// job says which unseen values meet a weight of zero.
+bool prefers_short_jobs(const AttentionShape& shape) {
+  const auto rounds = [&](int rows) {
+    return ceil_div(shape.heads * shape.tiles_of_queries(rows), multiprocessor_count());
+  };
+  return shape.head_size <= Short::kWidth && !shape.is_ragged() && shape.ahead >= shape.keys &&
+         shape.behind <= -shape.queries && 6 * rounds(Short::kRows) < 7 * rounds(Tall::kRows);
+}
+
 }  // namespace
 
 void run_attention(const Call& call, const ForwardOperands& o, const AttentionShape& shape) {
-  with_tiling<ForwardTiling<64, 3, 128, 4, 2>, ForwardTiling<128, 2, 128, 2, 2>,
-              ForwardTiling<256, 2, 64, 2, 1>>(
+  if (prefers_short_jobs(shape)) return launch_attention<Short>(call, o, shape);
+  with_tiling<Tall, ForwardTiling<128, 2, 128, 2, 2>, ForwardTiling<256, 2, 64, 2, 1>>(
       shape.head_size, [&]<class Shape>(Shape) { launch_attention<Shape>(call, o, shape); });
 }
 

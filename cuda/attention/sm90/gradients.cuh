@@ -11,7 +11,7 @@
 namespace kassay::cuda::sm90 {
 
 // With 64 rows, registers do not hold both gradients of a key, and each consumer sums one. Where
-// they have room, a consumer `Overlaps` its sums with the next tile's dot products, in its turn.
+// the ring has room, a consumer `Overlaps` its sums with the next tile's dot products, in its turn.
 template <bool OfKeys, int Width, int Rows, int Passing, int Stages, int OwnStages,
           bool Overlaps = false>
 struct GradientTiling : Roles<2, 240> {
@@ -23,6 +23,8 @@ struct GradientTiling : Roles<2, 240> {
   static constexpr int kOwnStages = OwnStages;
   static constexpr int kBuffers = 2;
   static constexpr bool kOverlaps = Overlaps;
+  // dp starts only when the last tile's sums have ended, and takes over their weights' registers.
+  static constexpr bool kDefersDp = Overlaps && Width + Passing > 128;
   static constexpr int kTermBytes = (OfKeys ? Passing : Rows) * sizeof(QueryTerms);
 
   struct Shared {
@@ -41,6 +43,8 @@ struct Backward {
   AttentionShape shape;
   Schedule schedule;
   bool is_mapped, accumulate;
+  // The keys' kernel needs nothing from the queries', and fills the multiprocessors that it leaves.
+  bool follows_queries;
 };
 
 template <class Shape>
@@ -108,6 +112,26 @@ __device__ __forceinline__ void write_gradient(const Backward& p, Store<Buffers>
   store.template write<T, 8 * Blocks>(to, rows, 0, [&](int block) { return sums[block]; });
 }
 
+// Turns scores into p times the slope of their cap, and gives p for the tensor cores.
+template <class T, bool Capped, int Blocks, class Mask>
+__device__ __forceinline__ auto weigh(const AttentionShape& shape, Array<Sums, Blocks>& scores,
+                                      Mask mask, const Array<Sums, Blocks>& bases) {
+  const float scale = shape.exponent_scale * (Capped ? shape.cap.height() : 1);
+  if constexpr (Capped) {
+    for_each_sum<1, 8 * Blocks>([&](int, int, int block, int index) {
+      scores[block][index] = shape.cap.tanh_of(scores[block][index]);
+    });
+  }
+  mask();
+  Array<Sums, Blocks> weights;
+  for_each_sum<1, 8 * Blocks>([&](int, int, int block, int index) {
+    float& score = scores[block][index];
+    weights[block][index] = power_of_two(fmaf(score, scale, -bases[block][index]));
+    score = weights[block][index] * (Capped ? fmaxf(fmaf(-score, score, 1.0F), 0) : 1);
+  });
+  return as_weights<T>(weights);
+}
+
 template <class T, class Shape, bool SumsA, bool SumsB>
 __device__ __forceinline__ void consume(const Backward& p, typename Shape::Shared& shared,
                                         int warp) {
@@ -115,7 +139,6 @@ __device__ __forceinline__ void consume(const Backward& p, typename Shape::Share
   constexpr int kPassing = Shape::kPassing;
   const int in_tile = kWarpRows * warp % Shape::kRows;
   const int members = kOfKeys ? p.shape.group : 1;
-  const SoftCap& cap = p.shape.cap;
   Store<Shape::kBuffers> store(shared.buffers[warp]);
   const Turns<2> turns(warp / kGroupWarps);
   unsigned step = 0;
@@ -127,44 +150,57 @@ __device__ __forceinline__ void consume(const Backward& p, typename Shape::Share
     });
     Slab<Shape::kWidth> da{};
     Slab<Shape::kWidth> db{};
-    const int steps = members * ((job.end - job.begin + kPassing - 1) / kPassing);
-    if (steps == 0) shared.jobs.release(number);
+    const int begin = job.begin;
+    const int end = job.end;
+    const int steps = members * ((end - begin + kPassing - 1) / kPassing);
+    // The tiles that start from x to y need no mask.
+    const int2 unmasked{job.sight.first_of(job.first + in_tile + kWarpRows - 1),
+                        job.sight.keys_of(job.first + in_tile) - kPassing};
+    steps == 0 ? shared.jobs.release(number) : shared.ring.wait(step);
     if (Shape::kOverlaps) turns.take();
-    for (int left = steps, first = job.begin; left > 0; --left, ++step) {
+    for (int left = steps, first = begin; left > 0; --left, ++step) {
       const unsigned stage = step % Shape::kStages;
       Slab<kPassing> scores, dp;
-      Array<Fragment, kPassing / 16> weights, ds;
-      shared.ring.wait(step);
       start_dots<T>(scores, shared.a[own_stage], in_tile, shared.c[stage]);
+      if (Shape::kDefersDp) wait_for_groups<1>();
       if constexpr (SumsA) start_dots<T>(dp, shared.b[own_stage], in_tile, shared.d[stage]);
       if (Shape::kOverlaps) turns.pass();
-      wait_for_groups<SumsA>(scores);
-      if (Shape::kOverlaps && left < steps) shared.ring.release(step - 1);
-      if constexpr (SumsA) wait_for_groups<0>(dp);
-      if (left == 1) shared.jobs.release(number);
-
-      // Turns the scores into p, and dp into ds.
-      const auto differentiate = [&](bool capped) {
-        const float scale = capped ? p.shape.exponent_scale * cap.height() : p.shape.exponent_scale;
-        if (capped)
-          for_each_sum<1, kPassing>([&](int, int, int block, int index) {
-            scores[block][index] = cap.tanh_of(scores[block][index]);
+      if (Shape::kDefersDp && left < steps) shared.ring.release(step - 1);
+      // Each term is loaded while the product that it meets is under way.
+      const auto for_each_score = [&](float QueryTerms::*term) {
+        return generate<kPassing / 8>([&](int block) {
+          return generate<4>([&](int index) {
+            return (kOfKeys ? shared.terms[stage][8 * block + 2 * lane_place() + index % 2]
+                            : own_terms[index / 2]).*
+                   term;
           });
-        mask(scores, job.sight, job.first + in_tile, first);
-        for_each_sum<1, kPassing>([&](int, int half, int block, int index) {
-          const auto [base, mean] =
-              kOfKeys ? shared.terms[stage][8 * block + 2 * lane_place() + index % 2]
-                      : own_terms[half];
-          const float score = scores[block][index];
-          const float slope = capped ? fmaxf(fmaf(-score, score, 1.0F), 0) : 1;
-          scores[block][index] = power_of_two(fmaf(score, scale, -base));
-          if constexpr (SumsA)
-            dp[block][index] = scores[block][index] * slope * (dp[block][index] - mean);
         });
       };
-      cap ? differentiate(true) : differentiate(false);
-      if constexpr (SumsB) weights = as_weights<T>(scores);
-      if constexpr (SumsA) ds = as_weights<T>(dp);
+      const auto bases = for_each_score(&QueryTerms::base);
+      wait_for_groups<SumsA>(scores);
+      if (Shape::kOverlaps && !Shape::kDefersDp && left < steps) shared.ring.release(step - 1);
+
+      const auto mask = [&] {
+        // A copy, or each score would load it from shared memory behind a branch of its own.
+        if (first < unmasked.x || first > unmasked.y)
+          Sight(job.sight).mask(scores, job.first + in_tile, first, -kInfinity);
+      };
+      auto weights = p.shape.cap ? weigh<T, true>(p.shape, scores, mask, bases)
+                                 : weigh<T, false>(p.shape, scores, mask, bases);
+      Array<Fragment, kPassing / 16> ds;
+      if constexpr (SumsA) {
+        const auto means = for_each_score(&QueryTerms::mean);
+        wait_for_groups<0>(dp);
+        for_each_sum<1, kPassing>([&](int, int, int block, int index) {
+          dp[block][index] = scores[block][index] * (dp[block][index] - means[block][index]);
+        });
+        ds = as_weights<T>(dp);
+        pin(ds);
+      }
+      if constexpr (SumsB) pin(weights);
+      if (left == 1) shared.jobs.release(number);
+      // Before the turn, which then has nothing but products.
+      if (Shape::kOverlaps && left > 1) shared.ring.wait(step + 1);
 
       if (Shape::kOverlaps) turns.take();
       if constexpr (SumsB) start_weighted<T>(db, weights, shared.d[stage], true);
@@ -172,8 +208,9 @@ __device__ __forceinline__ void consume(const Backward& p, typename Shape::Share
       if constexpr (!Shape::kOverlaps) {
         wait_for_groups<0>();
         shared.ring.release(step);
+        if (left > 1) shared.ring.wait(step + 1);
       }
-      first = first + kPassing < job.end ? first + kPassing : job.begin;
+      first = first + kPassing < end ? first + kPassing : begin;
     }
     if (Shape::kOverlaps) turns.pass();
     if constexpr (SumsA) wait_for_groups<0>(da);
@@ -196,6 +233,8 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
     shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
+  if (!p.follows_queries) wait_for_last_kernel();
+  if (!Shape::kOfKeys) let_next_kernel_start();
   Shape::split([&] { produce<Shape>(p, shared); },
                [&](int warp) {
                  if constexpr (Shape::kRows > kGroupRows) {
@@ -206,6 +245,8 @@ __global__ void __launch_bounds__(Shape::kThreads, 1)
                    consume<T, Shape, false, true>(p, shared, warp);
                  }
                });
+  // What comes next in the stream waits for this kernel alone.
+  if (p.follows_queries) wait_for_last_kernel();
 }
 
 template <class Shape>
@@ -227,10 +268,12 @@ void launch_gradients(const Call& call, const BackwardOperands& o, const Attenti
                    shape,
                    Schedule(shape, Shape::kRows, kOfKeys),
                    a.is_mapped && b.is_mapped && c.is_mapped && d.is_mapped,
-                   o.accumulate};
+                   o.accumulate,
+                   kOfKeys && o.dq.present};
   with_half_storage(call, [&]<class T>() {
-    launch_with_layout<typename Shape::Shared>(call, gradients_kernel<T, Shape>,
-                                               {p.schedule.blocks(), Shape::kThreads}, p);
+    launch_with_layout<typename Shape::Shared>(
+        call, gradients_kernel<T, Shape>,
+        {.blocks = p.schedule.blocks(), .threads_x = Shape::kThreads, .early = true}, p);
   });
 }
 

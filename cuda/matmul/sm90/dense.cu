@@ -8,12 +8,31 @@
 namespace kassay::cuda::sm90 {
 namespace {
 
-using Wide = Tiling<128, 256, 1, 4>;
-using Medium = Tiling<128, 192, 1, 5, 1>;
-using Square = Tiling<128, 128, 1, 6>;
-using Flat = Tiling<64, 128, 2, 4>;
-using Small = Tiling<64, 64, 2, 6>;
-using Thin = Tiling<32, 64, 2, 8>;
+template <int Rows, int Cols, int Slices, int Stages, int Buffers = 2>
+struct Dense : Tiling<Rows, Cols, Slices, Stages, Buffers> {
+  // Cycles for each slice of terms, as measured on an H200. A tile needs the tensor cores for 2
+  // cycles a column and consumer, and L2 for 2 a row of a box. Memory brings the whole card 18 rows
+  // of b in a cycle.
+  static double cost(const ProductOperands& o) {
+    const bool is_grouped = o.groups.bounds != nullptr;
+    const Size down = std::min(o.tiles_down(Rows), is_grouped ? o.m : INT64_MAX);
+    const Size tiles = down * ceil_div(o.n, Cols);
+    const double own =
+        2.0 * std::max<Size>(Dense::kConsumers * Cols, std::min<Size>(o.m, Rows) + Cols);
+    const double sharing = std::max<Size>(ceil_div(o.m, Rows), 1);
+    const double of_memory = is_grouped ? 0 : std::min<Size>(o.n, Cols) / sharing / 18;
+    const auto round = [&](Size blocks) {
+      return blocks > 0 ? std::max(own, blocks * of_memory) + 48 : 0;
+    };
+    const Size at_once = multiprocessor_count();
+    return tiles / at_once * round(at_once) + round(tiles % at_once);
+  }
+};
+
+using Wide = Dense<128, 256, 1, 4>;
+using Square = Dense<128, 128, 1, 6>;
+using Flat = Dense<64, 128, 2, 4>;
+using Small = Dense<64, 64, 2, 6>;
 
 template <class T, class Shape, bool TransA, bool TransB>
 __global__ void __launch_bounds__(Shape::kThreads, 1) dense_kernel(const __grid_constant__ Walk p) {
@@ -71,8 +90,12 @@ bool run_dense(const Call& call, const ProductOperands& o) {
     return (o.trans_b ? launch_cheapest<true, true, Small, Wide>
                       : launch_cheapest<true, false, Small, Wide, Square>)(call, o);
   }
-  return (o.trans_b ? launch_cheapest<false, true, Thin, Small, Flat, Wide, Medium, Square>
-                    : launch_cheapest<false, false, Small, Flat, Wide, Square>)(call, o);
+  if (!o.trans_b) return launch_cheapest<false, false, Small, Flat, Wide, Square>(call, o);
+  // Linear layers get more widths, so that their last round of tiles leaves less of the card idle.
+  return launch_cheapest<false, true, Dense<32, 64, 2, 8>, Dense<32, 32, 4, 6, 1>, Small,
+                         Dense<64, 96, 2, 5>, Flat, Wide, Dense<128, 224, 1, 4>,
+                         Dense<128, 192, 1, 5, 1>, Dense<128, 160, 1, 5>, Square,
+                         Dense<128, 96, 1, 7, 1>>(call, o);
 }
 
 }  // namespace kassay::cuda::sm90

@@ -29,6 +29,12 @@ Size segment_of(const ProductOperands& o) {
   return ceil_div(o.k, (is_cut ? 2 : 1) * kLongestStage) * kLongestStage;
 }
 
+// The columns of y that one launch computes.
+struct Part {
+  Size m, k, segment;
+  Size first_col, cols;
+};
+
 // A stage has Terms, and Batch runs make one group of products.
 template <int Tokens, int Consumers, int Terms, int Stages, int Resident, int Batch,
           int Registers = 0>
@@ -43,7 +49,9 @@ struct Int4Tiling : Roles<Consumers, Registers> {
   // Or the next stage would unpack into registers that a product still reads.
   static_assert(2 * Batch <= kRuns);
   static constexpr int kLaneTokens = Tokens / 4;
-  static constexpr bool kCanPair = Tokens <= 128;
+  // So few tokens take fewer instructions through mma.sync, which gives the same bits.
+  static constexpr bool kByWarps = Tokens == 8;
+  static_assert(!kByWarps || Batch == 1);
   // Groups that are multiples of this have a loop of their own, which reads fewer scales.
   static constexpr int kUsualSpan = std::min(Terms, 128);
   // A block that takes both segments keeps the first one's sums in registers, as far as they fit.
@@ -59,24 +67,24 @@ struct Int4Tiling : Roles<Consumers, Registers> {
   struct Shared {
     union {
       Stage stages[Stages];
-      float2 sums[kCanPair ? kLaneTokens : 1][Consumers * kGroupThreads];
+      float2 sums[kLaneTokens][Consumers * kGroupThreads];
     };
     float4 earlier[std::max((kBlocks - kHeld) * Consumers * kGroupThreads, 1)];
     Ring<Stages, ReadBy::kThreads> ring;
   };
 
-  static Size tiles(const ProductOperands& o) {
-    return o.tiles_down(Tokens) * ceil_div(o.n, kCols);
+  static Size tiles(const Part& part) {
+    return ceil_div(part.m, Tokens) * ceil_div(part.cols, kCols);
   }
   // Where all the pairs run at once.
-  static bool is_in_pairs(const ProductOperands& o) {
-    return kCanPair && segment_of(o) < o.k && 2 * tiles(o) <= Resident * multiprocessor_count();
+  static bool is_in_pairs(const Part& part) {
+    return part.segment < part.k && 2 * tiles(part) <= Resident * multiprocessor_count();
   }
   // Cycles for 16 terms, as measured on an H200. A consumer that is alone takes 12 more.
-  static double cost(const ProductOperands& o) {
+  static double cost(const Part& part) {
     const double cycles = std::max(36 + 0.31 * Tokens, 4 + 0.5 * Tokens);
-    const int cluster = is_in_pairs(o) ? 2 : 1;
-    const Size blocks = ceil_div(cluster * tiles(o), multiprocessor_count());
+    const int cluster = is_in_pairs(part) ? 2 : 1;
+    const Size blocks = ceil_div(cluster * tiles(part), multiprocessor_count());
     return std::max(ceil_div(blocks, Resident) * (cycles + 12), blocks * Consumers * cycles) /
            cluster;
   }
@@ -87,6 +95,7 @@ struct Packed {
   Result y;
   int m, n, k, groups, group_size;
   TileOrder order;
+  int first_col;
   int segment;  // its terms
   unsigned cluster;
   std::uint32_t zero_offset;
@@ -101,7 +110,8 @@ struct Packed {
   template <class Shape>
   __device__ int2 corner_of(unsigned index) const {
     const uint2 tile = order.at(index, 2048 / Shape::kTokens);
-    return {static_cast<int>(tile.x * Shape::kTokens), static_cast<int>(tile.y * Shape::kCols)};
+    return {static_cast<int>(tile.x * Shape::kTokens),
+            first_col + static_cast<int>(tile.y * Shape::kCols)};
   }
 };
 
@@ -165,7 +175,7 @@ __device__ __forceinline__ void multiply(const Packed& p, typename Shape::Shared
     return packed;
   };
   const auto finish = [&] {
-    wait_for_groups<0>(sums);
+    if constexpr (!Shape::kByWarps) wait_for_groups<0>(sums);
     shared.ring.release(last_step);
     step = last_step + 1;
   };
@@ -193,15 +203,23 @@ __device__ __forceinline__ void multiply(const Packed& p, typename Shape::Shared
                       right.weights(late.y)}};
       }
       if ((run + 1) % Shape::kBatch != 0) continue;
-      start_group(
-          [&] {
+      if constexpr (Shape::kByWarps) {
+        const Fragment tokens =
+            load_blocks(shared_address(a.strips[run / 2]) +
+                        swizzled(lane_index() % 8, run % 2 * 64 + lane_index() / 8 * 16));
+        multiply_add<T>(sums[0], weights[0], tokens, 0);
+        multiply_add<T>(sums[0], weights[1], tokens, 1);
+      } else {
+        start_group(
+            [&] {
 #pragma unroll
-            for (int i = 0; i < 2 * Shape::kBatch; ++i)
-              start_product<T>(sums, weights[i],
-                               a.along(0, (2 * (run + 1 - Shape::kBatch) + i) * kStepBytes));
-          },
-          weights);
-      wait_for_groups<1>();
+              for (int i = 0; i < 2 * Shape::kBatch; ++i)
+                start_product<T>(sums, weights[i],
+                                 a.along(0, (2 * (run + 1 - Shape::kBatch) + i) * kStepBytes));
+            },
+            weights);
+        wait_for_groups<1>();
+      }
       if (run + 1 == Shape::kBatch && step != first_step) shared.ring.release(step - 1);
       // The rest of a very short sum is padding.
       if (Span == kRunTerms && run + 1 < Shape::kRuns && (run + 1) * kRunTerms >= p.k)
@@ -310,9 +328,7 @@ __device__ __forceinline__ void consume(const Packed& p, typename Shape::Shared&
       for (int block = 0; block < Shape::kBlocks; ++block)
         earlier(block) = __builtin_bit_cast(float4, sums[block]);
     }
-    if constexpr (Shape::kCanPair) {
-      if (p.cluster > 1) return output.store_with_other_block(sums, shared);
-    }
+    if (p.cluster > 1) return output.store_with_other_block(sums, shared);
     if (p.segment < p.k) {
 #pragma unroll
       for (int block = 0; block < Shape::kBlocks; ++block) {
@@ -336,12 +352,16 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
+  // A launch for later columns needs nothing from the first, but must not end before it.
+  if (p.first_col == 0) let_next_kernel_start();
   Shape::split([&] { produce<Shape>(p, shared); },
                [&](int warp) { consume<T, Shape>(p, shared, warp); });
+  if (p.first_col > 0) wait_for_last_kernel();
 }
 
 template <class Shape>
-void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& weights) {
+void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& weights,
+                 const Part& part) {
   const int groups_in_stage =
       weights.group_size % Shape::kTerms == 0
           ? 1
@@ -350,9 +370,9 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
   const Boxes words(o.b, Shape::kTerms / 8, 1, {4 * Shape::kCols});
   const Boxes scales(weights.scales, groups_in_stage, 1, {2 * Shape::kCols});
   const Boxes zeros(weights.zeros, groups_in_stage, 1, {Shape::kCols / 2});
-  const TileOrder order = order_of<Shape>(ceil_div(o.m, Shape::kTokens), o.n);
+  const TileOrder order = order_of<Shape>(ceil_div(o.m, Shape::kTokens), part.cols);
   setting("the number of tiles of y", order.blocks(), 0, INT32_MAX);
-  const unsigned cluster = Shape::is_in_pairs(o) ? 2 : 1;
+  const unsigned cluster = Shape::is_in_pairs(part) ? 2 : 1;
   const Packed p{a,
                  words,
                  scales,
@@ -364,7 +384,8 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
                  static_cast<int>(weights.scales.rows),
                  weights.group_size,
                  order,
-                 static_cast<int>(segment_of(o)),
+                 static_cast<int>(part.first_col),
+                 static_cast<int>(part.segment),
                  cluster,
                  weights.zero_offset,
                  a.is_mapped && words.is_mapped && scales.is_mapped &&
@@ -374,18 +395,45 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
         call, int4_kernel<T, Shape>,
         {.blocks = std::min(order.blocks() * cluster, Shape::kResident * multiprocessor_count()),
          .threads_x = Shape::kThreads,
-         .cluster = cluster},
+         .cluster = cluster,
+         .early = part.first_col > 0},
         p);
   });
 }
 
+using Large = Int4Tiling<256, 2, 64, 4, 1, 1, 232>;
+
+template <class Body>
+void with_best_tiling(const Part& part, Body body) {
+  with_cheapest<Int4Tiling<8, 2, 256, 4, 2, 1>, Int4Tiling<8, 1, 256, 4, 2, 1>,
+                Int4Tiling<16, 2, 256, 4, 2, 2>, Int4Tiling<16, 1, 256, 4, 2, 2>,
+                Int4Tiling<32, 1, 256, 4, 2, 2>, Int4Tiling<64, 1, 256, 4, 1, 2>,
+                Int4Tiling<128, 2, 128, 5, 1, 2, 232>, Large>(part, body);
+}
+
+double least_cost(const Part& part) {
+  double cost = 0;
+  with_best_tiling(part, [&]<class Shape>(Shape) { cost = Shape::cost(part); });
+  return cost;
+}
+
 }  // namespace
 
+// Where large tiles would leave much of the card idle in their last round, a second launch takes
+// those columns in smaller ones.
 void run_int4(const Call& call, const ProductOperands& o, const Int4Weights& weights) {
-  with_cheapest<Int4Tiling<16, 2, 256, 4, 2, 2>, Int4Tiling<16, 1, 256, 4, 2, 2>,
-                Int4Tiling<32, 1, 256, 4, 2, 2>, Int4Tiling<64, 1, 256, 4, 1, 2>,
-                Int4Tiling<128, 2, 128, 5, 1, 2, 232>, Int4Tiling<256, 2, 64, 4, 1, 1, 232>>(
-      o, [&]<class Shape>(Shape) { launch_int4<Shape>(call, o, weights); });
+  constexpr double kLaunchCycles = 3000;
+  Part rest{o.m, o.k, segment_of(o), 0, o.n};
+  const Size in_full_rounds = Large::tiles(rest) / multiprocessor_count() * multiprocessor_count();
+  const Size cut = in_full_rounds / std::max<Size>(ceil_div(o.m, Large::kTokens), 1) * Large::kCols;
+  const Part first{o.m, o.k, rest.segment, 0, cut};
+  const Part second{o.m, o.k, rest.segment, cut, o.n - cut};
+  if (cut > 0 && cut < o.n &&
+      (least_cost(rest) - Large::cost(first) - least_cost(second)) * o.k / 16 > kLaunchCycles) {
+    launch_int4<Large>(call, o, weights, first);
+    rest = second;
+  }
+  with_best_tiling(rest, [&]<class Shape>(Shape) { launch_int4<Shape>(call, o, weights, rest); });
 }
 
 }  // namespace kassay::cuda::sm90

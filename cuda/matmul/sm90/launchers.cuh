@@ -21,8 +21,8 @@ struct ProductOperands {
 };
 
 // Calls body(tiling) with the first of least cost. All tilings of an op give the same bits.
-template <class... Tilings, class Body>
-void with_cheapest(const ProductOperands& operands, Body body) {
+template <class... Tilings, class Operands, class Body>
+void with_cheapest(const Operands& operands, Body body) {
   const std::array costs{Tilings::cost(operands)...};
   auto chosen = std::ranges::min_element(costs) - costs.begin();
   ((chosen-- == 0 ? body(Tilings{}) : void()), ...);

@@ -9,11 +9,21 @@
 namespace kassay::cuda::sm90 {
 namespace {
 
-using Wide = Tiling<128, 256, 1, 4>;
-using Square = Tiling<128, 128, 1, 6>;
-using Flat = Tiling<64, 128, 2, 4>;
-using Small = Tiling<64, 64, 2, 6>;
-using Thin = Tiling<32, 64, 2, 8>;
+template <int Rows, int Cols, int Slices, int Stages>
+struct Promoting : Tiling<Rows, Cols, Slices, Stages> {
+  // Cycles for each slice of terms, in rounds of all the multiprocessors. A tile takes 2 cycles a
+  // column and consumer, and at least 2.5 a row of a box.
+  static double cost(const ProductOperands& o) {
+    return ceil_div(o.tiles_down(Rows) * ceil_div(o.n, Cols), multiprocessor_count()) *
+           std::max(2.0 * Promoting::kConsumers * Cols, 2.5 * (Rows + Cols));
+  }
+};
+
+using Wide = Promoting<128, 256, 1, 4>;
+using Square = Promoting<128, 128, 1, 6>;
+using Flat = Promoting<64, 128, 2, 4>;
+using Small = Promoting<64, 64, 2, 6>;
+using Thin = Promoting<32, 64, 2, 8>;
 
 struct Scaled {
   Walk walk;
