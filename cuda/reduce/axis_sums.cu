@@ -12,6 +12,7 @@
 #include "cuda/common/team.cuh"
 #include "cuda/reduce/column_sums.hpp"
 #include "cuda/skeleton/partials.hpp"
+#include "cuda/skeleton/row_runs.cuh"
 #include "kassay/kernels/reduce.h"
 
 namespace kassay::cuda {
@@ -101,19 +102,86 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == 0 && row < rows) sums.write(chunk, row, 0, sum);
 }
 
+// The same for rows that are no whole packs. Each lane adds its stretch in order. The plan's
+// columns are those of a chunk, and where a row has several a block takes only one row.
+template <class T>
+__global__ void __launch_bounds__(kMostRunThreads)
+    along_stretches(RunPlan plan, View<const T> a, Size step, View<const T> b, Size all_cols,
+                    unsigned chunks, Sums sums) {
+  const unsigned chunk = blockIdx.x % chunks;
+  const Size first_row = Size{blockIdx.x / chunks} * plan.block_rows;
+  const Size first_col = Size{chunk} * plan.cols;
+  const auto rows = static_cast<int>(min(plan.rows - first_row, Size{plan.block_rows}));
+  const auto cols = static_cast<int>(min(all_cols - first_col, Size{plan.cols}));
+  const RowRun<T> firsts(a.at(first_row, first_col * step), a.stride, rows, cols, 0, step);
+  const RowRun<T> seconds(b.at(first_row, first_col), b.stride, b ? rows : 0, cols, plan.packs);
+  await_runs();
+  Team team;
+#pragma unroll 1
+  for (int turn = 0; turn < rows; turn += blockDim.y) {
+    const int row = turn + threadIdx.y;
+    const int end = row < rows ? min(plan.end(), cols) : 0;
+    const T* const first = firsts.row(row);
+    const T* const second = seconds.row(row);
+    float sum = 0.0F;
+    if (b) {
+#pragma unroll 4
+      for (int col = plan.begin(); col < end; ++col) sum = fmaf(first[col], second[col], sum);
+    } else {
+#pragma unroll 4
+      for (int col = plan.begin(); col < end; ++col) sum += static_cast<float>(first[col]);
+    }
+    sum = team.reduce(Plus{}, Floats<1>{sum})[0];
+    if (threadIdx.x == 0 && row < rows) sums.write(chunk, first_row + row, 0, sum);
+  }
+}
+
+// For products of f32, packs measured faster unless a row is less than one.
+bool suits_stretches(const Tensor& a, const Tensor& b) {
+  const Size bytes = a.cols * a.element_bytes;
+  if (a.element_bytes == sizeof(float) && b.present) return bytes > 0 && bytes < kPackBytes;
+  const Size most_chunks = a.element_bytes == sizeof(float) ? 1 : kMostChunks;
+  return bytes == kPackBytes ||
+         (bytes % kPackBytes != 0 && a.cols <= most_chunks * RunPlan::longest_row(a.element_bytes));
+}
+
+void sum_stretches(Call& call, const Tensor& a, Size step, const Tensor& b, const Tensor& y,
+                   bool accumulate) {
+  constexpr int kAccesses = 2;
+  Tensor chunk = a;
+  chunk.cols = ceil_div(a.cols, ceil_div(a.cols, RunPlan::longest_row(a.element_bytes)));
+  run_in_chunks(call, a.cols, chunk.cols, y, accumulate,
+                [&](Size /*length*/, Size chunks, const Sums& sums) {
+                  const RunPlan plan(chunk, b.present ? 2 : 1, kAccesses);
+                  Launch shape = plan.launch();
+                  shape.blocks *= chunks;
+                  with_storage(call, [&]<class T>() {
+                    call.launch(along_stretches<T>, shape, plan, a, step, b, a.cols,
+                                static_cast<unsigned>(chunks), sums);
+                  });
+                });
+}
+
 // `y` is a column.
 void sum_rows(Call& call, const Tensor& a, Size step, const Tensor& b, const Tensor& y,
               bool accumulate) {
-  constexpr Size kRoundsInAChunk = 8;
+  // A few long rows wait for each round in turn, and a second launch costs as much as two more.
+  constexpr Size kMostRoundsAlone = 4;
+  constexpr Size kRoundsInAChunk = 2;
   constexpr Size kPrefetchedElements = 1 << 19;
+  if (suits_stretches(a, b)) return sum_stretches(call, a, step, b, y, accumulate);
   with_storage(call, [&]<class T>() {
     constexpr Size kRound = kInFlight * kPackSize<T>;
+    // Lanes that each read a short row of two inputs alone would lose its lines before they end.
+    const Size of_lane =
+        b.present && a.cols <= 2 * kRound && a.cols % kPackSize<T> == 0 ? kRound / 2 : kRound;
     const auto team = std::bit_ceil(
-        static_cast<unsigned>(std::clamp<Size>(ceil_div(a.cols, kRound), 1, kThreads)));
+        static_cast<unsigned>(std::clamp<Size>(ceil_div(a.cols, of_lane), 1, kThreads)));
     const unsigned teams = kThreads / team;
     const bool aligned = step == 1 && in_whole_packs({a, b}, kPackBytes);
-    run_in_chunks(call, a.cols, kRoundsInAChunk * kRound * kThreads, y, accumulate,
-                  [&](Size length, Size chunks, const Sums& sums) {
+    const bool is_alone = a.cols <= kMostRoundsAlone * kRound * kThreads;
+    run_in_chunks(call, a.cols, (is_alone ? kMostRoundsAlone : kRoundsInAChunk) * kRound * kThreads,
+                  y, accumulate, [&](Size length, Size chunks, const Sums& sums) {
                     call.launch(aligned ? along_rows<T, true> : along_rows<T, false>,
                                 {ceil_div(a.rows, teams) * chunks, team, teams}, a, step, b, a.rows,
                                 a.cols, length, static_cast<unsigned>(chunks),

@@ -1,5 +1,6 @@
 // A team reads a row. With too few rows to fill the GPU, teams take segments, and a second launch
-// joins those. The result is exact, and so the same either way.
+// joins those. Short rows pass through shared memory, many at a time. The result is exact, and so
+// the same either way.
 //
 // Reference: reference/select/rows.hpp
 // Contract: contracts/ops/select/rows.cpp
@@ -8,6 +9,7 @@
 #include <algorithm>
 
 #include "cuda/select/maxima.cuh"
+#include "cuda/skeleton/row_runs.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -28,6 +30,19 @@ struct Winners {
   }
 };
 
+// The whole block calls it together.
+__device__ Ranked largest_of_team(Ranked own) {
+  own = largest_across(own, min(blockDim.x, kWarp));
+  if (blockDim.x <= kWarp) return own;
+  __shared__ Ranked of_warps[kMostThreads / kWarp];
+  const unsigned warps = blockDim.x / kWarp;
+  const unsigned lane = threadIdx.x % kWarp;
+  Ranked* const of_team = of_warps + threadIdx.y * warps;
+  if (lane == 0) of_team[threadIdx.x / kWarp] = own;
+  __syncthreads();
+  return largest_across(of_team[min(lane, warps - 1)], warps);
+}
+
 template <class T>
 __global__ void __launch_bounds__(kMostThreads, 2)
     argmax_kernel(View<const T> x, Size rows, int cols, Maxima maxima, Divisor by_segments,
@@ -36,23 +51,23 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   const Size index = Size{blockIdx.x} * blockDim.y + threadIdx.y;
   const auto [row, segment] = by_segments.divide(index);
   const int first = static_cast<int>(segment) * maxima.length;
-  const int end = row < rows ? first + min(maxima.length, cols - first) : 0;
+  // Segments count from the row's first whole pack, and the first also has what lies before that.
+  const T* const from = x.at(row, 0);
+  const int head = Cuts<T>(from, cols).begin;
+  const int end = row < rows ? head + first + min(maxima.length, cols - head - first) : 0;
   const int step = blockDim.x * N;
   Ranked best = 0;
 #pragma unroll 1
-  for (int col = first + threadIdx.x * N; col < end; col += kPacks * step) {
-    const auto packs =
-        load_at_once<kPacks, Reuse::none>(x.at(row, col), step, end - col, -kInfinity);
+  for (int col = head + first + threadIdx.x * N; col < end; col += kPacks * step) {
+    const auto packs = load_packs<kPacks, Reuse::none>(from + col, step, end - col, -kInfinity);
     best = max(best, largest_in(packs, col, step));
   }
-  best = largest_across(best, min(blockDim.x, kWarp));
-  if (blockDim.x > kWarp) {
-    __shared__ Ranked of_warps[kMostThreads / kWarp];
-    const int warps = blockDim.x / kWarp;
-    if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = best;
-    __syncthreads();
-    best = largest_across(of_warps[threadIdx.x & (warps - 1)], warps);
+  if (head > 0 && segment == 0 && row < rows) {
+#pragma unroll 1
+    for (int col = threadIdx.x; col < head; col += blockDim.x)
+      best = max(best, ranked(from[col], col));
   }
+  best = largest_of_team(best);
   if (row >= rows || threadIdx.x != 0) return;
   if (maxima.segments == 1) return winners.write(row, best);
   maxima.entries[index] = best;
@@ -63,10 +78,51 @@ __global__ void __launch_bounds__(kWarp) join_kernel(Maxima maxima, Winners winn
   if (threadIdx.x == 0) winners.write(blockIdx.x, best);
 }
 
+template <class T>
+__global__ void __launch_bounds__(kMostRunThreads)
+    short_rows_kernel(RunPlan plan, View<const T> x, View<std::uint32_t> index, View<T> value) {
+  const int rows = plan.own_rows();
+  const RowRun<T> run(x.at(plan.first_row(), 0), x.stride, rows, plan.cols);
+  await_runs();
+#pragma unroll 1
+  for (int turn = 0; turn < rows; turn += blockDim.y) {
+    const int own = min(turn + static_cast<int>(threadIdx.y), rows - 1);
+    const T* const row = run.row(own);
+    float top = -kInfinity;
+    int position = plan.begin();
+#pragma unroll 4
+    for (int col = plan.begin(); col < plan.end(); ++col) {
+      const float entry = row[col];
+      if (top == top && !(entry <= top)) position = col;
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(top) : "f"(entry));
+    }
+    // The turn before has read the warps' entries.
+    if (blockDim.x > kWarp && turn > 0) __syncthreads();
+    position = position_of(largest_of_team(ranked(top, position)));
+    if (threadIdx.x != 0 || own != turn + threadIdx.y) continue;
+    index[plan.first_row() + own] = position;
+    // Through f32, as in Winners, so that a NaN has the same bits in any layout.
+    if (value) value[plan.first_row() + own] = static_cast<T>(static_cast<float>(row[position]));
+  }
+}
+
+bool has_short_rows(const Tensor& x) {
+  constexpr Size kLongestInPacks = 48;  // bytes
+  return in_whole_packs({x}, kPackBytes) ? x.cols * x.element_bytes <= kLongestInPacks
+                                         : x.cols <= RunPlan::longest_row(x.element_bytes);
+}
+
 void argmax(const kassay_argmax_args& args, Call& call) {
   const Tensor x = rows_to_rank(call, args.x);
   const Tensor index = call.output("index", args.index, {x.rows}, {.type = Type::i32});
   const Tensor value = call.output("value", args.value, {x.rows}, {.optional = true});
+  if (has_short_rows(x)) {
+    if (!call.ready()) return;
+    const RunPlan plan(x, 1, 1);
+    return with_storage(call, [&]<class T>() {
+      call.launch(short_rows_kernel<T>, plan.launch(), plan, x, index, value);
+    });
+  }
   const Size of_thread = kPacks * kPackBytes / x.element_bytes;
   const unsigned threads = lanes_for(ceil_div(x.cols, of_thread), kMostThreads);
   const Size round = threads * of_thread;

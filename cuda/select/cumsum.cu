@@ -1,5 +1,6 @@
 // A warp scans a run of four or eight packs to a lane, which may be several short rows, and up to
-// eight warps make a tile.
+// eight warps make a tile. Where rows are no whole packs, a lane scans a stretch of elements in
+// shared memory instead.
 //
 // A longer row is read from memory once too. A block publishes the sum of one tile, and then scans
 // an earlier one, which L2 still holds. So the sums that it needs are there, and it seldom waits.
@@ -10,11 +11,13 @@
 // Check: kassay check cumsum
 
 #include <algorithm>
+#include <optional>
 
 #include "cuda/common/any_layout.cuh"
 #include "cuda/common/feed.cuh"
 #include "cuda/common/team.cuh"
 #include "cuda/select/maxima.cuh"
+#include "cuda/skeleton/row_runs.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -82,6 +85,14 @@ struct LongRows {
 
   __device__ Cell* cells_of(Size row) const { return cells + 1 + row * cells_of_row(); }
 
+  // Of the block's threads.
+  __device__ void publish_sum(Size row, Size tile, float own) const {
+    const float sum = Team().reduce(Plus{}, Floats<1>{own})[0];
+    if (threadIdx.x != 0) return;
+    if (in_place) __threadfence();
+    publish(cells_of(row) + tile, sum);
+  }
+
   // The first tile of a group publishes the sum of the group before, for those of the next.
   __device__ float sum_before(Size row, Size tile) const {
     __shared__ float parts[3];
@@ -125,10 +136,22 @@ __device__ void publish_tile(View<const T> x, Size rows, Size cols, const LongRo
   })
                              : load_at_once<kManyPacks, Reuse::possible>(from, kStep, count, 0);
   const auto sums = generate<kManyPacks>([&](int k) { return fold<N>(Plus{}, packs[k]); });
-  const float sum = Team().reduce(Plus{}, Floats<1>{fold<kManyPacks>(Plus{}, sums)})[0];
-  if (threadIdx.x != 0) return;
-  if (long_rows.in_place) __threadfence();
-  publish(long_rows.cells_of(row) + tile, sum);
+  long_rows.publish_sum(row, tile, fold<kManyPacks>(Plus{}, sums));
+}
+
+// Within a team of several warps, from the `total` of each one's last lane. By the whole block.
+__device__ float sum_of_warps_before(float total) {
+  __shared__ float of_warps[kWarps];
+  float* const own = of_warps + threadIdx.y * (blockDim.x / kWarp);
+  const int warp = threadIdx.x / kWarp;
+  if (threadIdx.x % kWarp == kWarp - 1) own[warp] = total;
+  __syncthreads();
+  float sum = 0;
+#pragma unroll
+  for (int other = 0; other + 1 < kWarps; ++other) {
+    if (other < warp) sum += own[other];
+  }
+  return sum;
 }
 
 // A lane has `Packs`, and a row 2^row_bits of those of a run.
@@ -200,14 +223,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, !Aligned             ? 3
 
   float base = 0;
   if (warps > 1) {
-    __shared__ float of_warps[kWarps];
-    float* const own = of_warps + threadIdx.y * warps;
-    if (lane == 0) own[warp] = total;
-    __syncthreads();
-#pragma unroll
-    for (int other = 0; other + 1 < kWarps; ++other) {
-      if (other < warp) base += own[other];
-    }
+    base = sum_of_warps_before(total);
     if (is_long) base += long_rows.sum_before(row, tile);
   }
 
@@ -222,25 +238,109 @@ __global__ void __launch_bounds__(kWarps* kWarp, !Aligned             ? 3
   }
 }
 
+// In a long row, the plan's columns are those of a tile.
+template <class T>
+__global__ void __launch_bounds__(kMostRunThreads, 5)
+    stretches_kernel(RunPlan plan, View<const T> x, View<T> y, Size cols, LongRows long_rows) {
+  const bool is_long = long_rows.tiles > 1;
+  const Size ticket = is_long ? long_rows.take_tile() : 0;
+  const auto [first_row, tile] = !is_long ? Divisor::Result{plan.first_row(), 0}
+                                 : ticket < long_rows.ahead
+                                     ? Divisor::Result{plan.rows, 0}
+                                     : long_rows.by_tiles.divide(ticket - long_rows.ahead);
+  const auto cols_of = [&](Size index) {
+    return static_cast<int>(min(cols - index * plan.cols, Size{plan.cols}));
+  };
+  const auto rows = static_cast<int>(min(plan.rows - first_row, Size{plan.block_rows}));
+  const RowRun<T> run(x.at(first_row, tile * plan.cols), x.stride, rows, cols_of(tile));
+  const int lane = threadIdx.x % kWarp;
+  if (const auto [row, later] = long_rows.by_tiles.divide(ticket); is_long && row < plan.rows) {
+    constexpr int kStretch = RunPlan::longest_stretch(sizeof(T));
+    const int first = threadIdx.x / kWarp * kWarp * kStretch + lane;
+    const T* const from = anchored(x.at(row, later * plan.cols + first));
+    const int left = cols_of(later) - first;
+    Floats<2> sums{};
+#pragma unroll
+    for (int k = 0; k < kStretch; ++k)
+      sums[k % 2] += Pack<T, 1, false>(from + k * kWarp, k * kWarp < left)[0];
+    long_rows.publish_sum(row, later, sums[0] + sums[1]);
+  }
+  await_runs();
+  if (rows == 0) return;
+
+#pragma unroll 1
+  for (int turn = 0; turn < rows; turn += blockDim.y) {
+    T* const row = run.row(turn + threadIdx.y);
+    const int end = turn + threadIdx.y < rows ? min(plan.end(), cols_of(tile)) : 0;
+    float base = 0;
+    if (blockDim.x > 1) {
+      float total = 0;
+#pragma unroll 4
+      for (int col = plan.begin(); col < end; ++col) total += static_cast<float>(row[col]);
+#pragma unroll 1
+      for (int distance = 1; distance < min(blockDim.x, kWarp); distance *= 2) {
+        const float earlier = __shfl_up_sync(kAllLanes, total, distance);
+        if (lane >= distance) total += earlier;
+      }
+      base = __shfl_up_sync(kAllLanes, total, 1);
+      if (lane == 0) base = 0;
+      if (blockDim.x > kWarp) {
+        // The turn before has read the warps' sums.
+        if (turn > 0) __syncthreads();
+        base += sum_of_warps_before(total);
+      }
+      if (is_long) base += long_rows.sum_before(first_row, tile);
+    }
+    float sum = 0;
+#pragma unroll 4
+    for (int col = plan.begin(); col < end; ++col)
+      row[col] = static_cast<T>(base + (sum += static_cast<float>(row[col])));
+  }
+  run.store(y.at(first_row, tile * plan.cols), y.stride);
+}
+
+// Ends validation, and clears the cells. Nothing where the call is not ready.
+std::optional<LongRows> prepare_tiles(Call& call, const Tensor& x, const Tensor& y, Size tiles) {
+  LongRows long_rows{tiles, tiles > 1 ? std::min(x.rows * tiles, kTilesAhead) : 0, Divisor(tiles),
+                     x.data == y.data};
+  const Size cells = tiles > 1 ? 1 + x.rows * long_rows.cells_of_row() : 0;
+  long_rows.cells = reinterpret_cast<Cell*>(call.scratch(2 * cells));
+  if (!call.ready()) return std::nullopt;
+  call.launch(clear_kernel, {ceil_div(cells, kWarps * kWarp), kWarps * kWarp}, long_rows.cells,
+              cells);
+  return long_rows;
+}
+
+void scan_stretches(Call& call, const Tensor& x, const Tensor& y) {
+  constexpr int kAccesses = 3;
+  const Size tiles = ceil_div(x.cols, RunPlan::longest_row(x.element_bytes));
+  const std::optional<LongRows> long_rows = prepare_tiles(call, x, y, tiles);
+  if (!long_rows) return;
+  // A tile is over half of the longest, and so a block takes one, with the three warps it needs.
+  Tensor tile = x;
+  tile.cols = ceil_div(x.cols, tiles);
+  const RunPlan plan(tile, 1, kAccesses);
+  Launch shape = plan.launch();
+  shape.blocks = shape.blocks * tiles + long_rows->ahead;
+  with_storage(call, [&]<class T>() {
+    call.launch(stretches_kernel<T>, shape, plan, x, y, x.cols, *long_rows);
+  });
+}
+
 void cumsum(const kassay_cumsum_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor y = call.output("y", args.y, {x.rows, x.cols}, {.over = {&x}});
-  const Size packs_of_row = ceil_div(x.cols * x.element_bytes, kPackBytes);
-  // Short runs stream best. Long rows, and rows that are never aligned, need more in flight.
-  const bool is_short =
-      packs_of_row <= kWarps * kWarp * kFewPacks && x.cols * x.element_bytes % kPackBytes == 0;
+  if (x.cols * x.element_bytes % kPackBytes != 0) return scan_stretches(call, x, y);
+  const Size packs_of_row = x.cols * x.element_bytes / kPackBytes;
+  // Short runs stream best. Long rows need more in flight.
+  const bool is_short = packs_of_row <= kWarps * kWarp * kFewPacks;
   const int packs = is_short ? kFewPacks : kManyPacks;
   const int run = packs * kWarp;
   const auto warps =
       static_cast<unsigned>(std::clamp<Size>(ceil_div(packs_of_row, run), 1, kWarps));
   const Size tiles = ceil_div(packs_of_row, warps * run);
-  LongRows long_rows{tiles, tiles > 1 ? std::min(x.rows * tiles, kTilesAhead) : 0, Divisor(tiles),
-                     x.data == y.data};
-  const Size cells = tiles > 1 ? 1 + x.rows * long_rows.cells_of_row() : 0;
-  long_rows.cells = reinterpret_cast<Cell*>(call.scratch(2 * cells));
-  if (!call.ready()) return;
-  call.launch(clear_kernel, {ceil_div(cells, kWarps * kWarp), kWarps * kWarp}, long_rows.cells,
-              cells);
+  const std::optional<LongRows> long_rows = prepare_tiles(call, x, y, tiles);
+  if (!long_rows) return;
   const int row_bits = std::countr_zero(lanes_for(packs_of_row, run));
   const unsigned teams = std::max<unsigned>(4 / warps, 1U);
   const bool aligned = in_whole_packs({x, y}, kPackBytes);
@@ -249,9 +349,9 @@ void cumsum(const kassay_cumsum_args& args, Call& call) {
         is_short
             ? (aligned ? cumsum_kernel<T, true, kFewPacks> : cumsum_kernel<T, false, kFewPacks>)
             : (aligned ? cumsum_kernel<T, true, kManyPacks> : cumsum_kernel<T, false, kManyPacks>),
-        {ceil_div(x.rows, teams * (run >> row_bits)) * tiles + long_rows.ahead, warps * kWarp,
+        {ceil_div(x.rows, teams * (run >> row_bits)) * tiles + long_rows->ahead, warps * kWarp,
          teams, std::size_t{teams} * warps * run * kPackBytes},
-        x, y, x.rows, x.cols, row_bits, long_rows);
+        x, y, x.rows, x.cols, row_bits, *long_rows);
   });
 }
 
