@@ -5,7 +5,7 @@
 // Check: kassay check dequantize
 
 #include "cuda/quantize/dequantize.hpp"
-#include "cuda/quantize/tiling.cuh"
+#include "cuda/quantize/flat.cuh"
 #include "kassay/kernels/quantize.h"
 
 namespace kassay::cuda {
@@ -33,13 +33,17 @@ __global__ void __launch_bounds__(kMostThreads)
 }
 
 void dequantize(const kassay_dequantize_args& args, Call& call) {
-  const Tensor q = call.input("q", args.q, {kAny, kAny}, {.type = Type::quantized});
+  Tensor q = call.input("q", args.q, {kAny, kAny}, {.type = Type::quantized});
   const Scales scales(q, "scaling", args.scaling, args.group_size, 8, [&](Shape shape) {
     return call.input("scale", args.scale, shape, {.type = Type::f32});
   });
-  const Tensor y = call.output("y", args.y, {q.rows, q.cols});
+  Tensor y = call.output("y", args.y, {q.rows, q.cols});
   if (!call.ready()) return;
-  if (is_hopper() && dequantize_on_hopper(call, q, scales, y)) return;
+  if (args.scaling == KASSAY_PER_TENSOR) join_rows(q, y);
+  if (is_hopper()) {
+    if (dequantize_on_hopper(call, q, scales, y)) return;
+    if (quantizing::are_flat(y, q)) return quantizing::dequantize_flat(call, q, scales, y);
+  }
   with_storage(call, [&]<class T>() {
     const Tiling g = pieces_of(q.rows, q.cols, scales, kPackSize<T>);
     call.launch(dequantize_kernel<T>, g.launch(), q, ByteFormat(q.type), scales, y, g);

@@ -3,7 +3,8 @@
 //
 // One scale for the tensor takes three launches: the maxima of parts, the scale, the conversion.
 // The maxima go from the end, so that the conversion finds its first parts in L2. On Hopper,
-// aligned tiles of one round go to sm90/quantize.cu.
+// aligned tiles of one round go to sm90/quantize.cu, and most other matrices with no gaps to
+// sm90/flat.cu.
 //
 // Reference: reference/quantize/quantize.hpp
 // Contract: contracts/ops/quantize/quantize.cpp
@@ -13,7 +14,7 @@
 
 #include <algorithm>
 
-#include "cuda/quantize/scaling.cuh"
+#include "cuda/quantize/flat.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -83,9 +84,9 @@ __global__ void __launch_bounds__(kMostThreads)
 }
 
 void quantize(const kassay_quantize_args& args, Call& call) {
-  const Tensor x = call.input("x", args.x, {kAny, kAny});
+  Tensor x = call.input("x", args.x, {kAny, kAny});
   const Tensor limit = call.input("limit", args.limit, {1}, {.type = Type::f32, .optional = true});
-  const Tensor q = call.output("q", args.q, {x.rows, x.cols}, {.type = Type::quantized});
+  Tensor q = call.output("q", args.q, {x.rows, x.cols}, {.type = Type::quantized});
   const Scales scales(x, "scaling", args.scaling, args.group_size, 8, [&](Shape shape) {
     return call.output("scale", args.scale, shape, {.type = Type::f32});
   });
@@ -98,19 +99,31 @@ void quantize(const kassay_quantize_args& args, Call& call) {
   const bool measures = per_tensor && args.fixed_scale == 0;
   const int unit = kPacks * kPackBytes / static_cast<int>(x.element_bytes);
   const bool finds = !per_tensor && args.fixed_scale == 0;
-  const bool joins_rows = per_tensor && x.stride == x.cols && q.stride == q.cols;
-  const Tiling g =
-      finds ? Tiling(x.rows, x.cols, scales.tile_rows, scales.tile_cols, unit, !scales.is_grouped)
-      : joins_rows ? pieces_of(1, x.rows * x.cols, scales, unit)
-                   : pieces_of(x.rows, x.cols, scales, unit);
-  float* const tops = call.scratch(measures ? pieces_of(x.rows, x.cols, scales, unit).tiles : 0);
+  const auto tiling = [&] {
+    return finds ? Tiling(x.rows, x.cols, scales.tile_rows, scales.tile_cols, unit,
+                          !scales.is_grouped)
+                 : pieces_of(x.rows, x.cols, scales, unit);
+  };
+  // With few large tiles, a block for each would leave most multiprocessors idle.
+  constexpr Size kTilesToFillAGpu = 256;
+  const bool suits_flat = (x.cols % unit != 0 || scales.tile_cols % unit != 0 ||
+                           (tiling().rounds > 1 && tiling().tiles < kTilesToFillAGpu)) &&
+                          is_hopper();
+  // For any layout: joined rows have fewer pieces.
+  float* const tops =
+      call.scratch(std::max(measures ? tiling().tiles : 0,
+                            suits_flat && args.fixed_scale == 0 ? flat_maxima(x, scales) : 0));
   if (!call.ready()) return;
 
+  if (per_tensor) join_rows(x, q);
+  const Tiling g = tiling();
   const bool whole =
       in_whole_packs({x}, kPackBytes) && in_whole_packs({q}, unit) && scales.tile_cols % unit == 0;
   const Job last_job = finds ? Job::find_and_convert : Job::convert;
   if (whole && g.is_small() && is_hopper())
     return run_on_hopper(call, x, q, scaling, g, measures ? Job::measure : last_job, tops);
+  if (suits_flat && are_flat(x, q))
+    return quantize_flat(call, x, q, scaling, args.fixed_scale == 0, tops);
   const auto run = [&](Job job) {
     with_storage(call, [&]<class T>() {
       call.launch(whole ? quantize_kernel<T, true> : quantize_kernel<T, false>, g.launch(), x, q,

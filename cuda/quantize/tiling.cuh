@@ -152,6 +152,13 @@ class SmallTiling {
   int unit_, lane_bits_, down_, across_;
 };
 
+// Under one scale, matrices with no gaps are one row.
+inline void join_rows(Tensor& a, Tensor& b) {
+  if (a.stride != a.cols || b.stride != b.cols || a.rows == 0) return;
+  a.cols = b.cols = a.stride = b.stride = a.rows * a.cols;
+  a.rows = b.rows = 1;
+}
+
 // Where the scales are known, any piece of a row that has only one will do as a tile.
 inline Tiling pieces_of(Size rows, Size cols, const Scales& scales, int unit) {
   constexpr Size kThreads = 128;

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "cuda/common/divisor32.cuh"
+#include "cuda/quantize/sm90/codes.cuh"
 
 namespace kassay::cuda {
 namespace {
@@ -17,25 +18,6 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kHeld = 2;
 constexpr Size kMostPacks = 1 << 30;
-
-template <Type Format>
-__device__ Floats<4> decode(std::uint32_t word) {
-  if constexpr (Format == Type::i8) {
-    return generate<4>([=](int i) -> float { return static_cast<std::int8_t>(word >> 8 * i); });
-  } else {
-    const auto pairs = generate<2>([=](int i) {
-      const auto codes = static_cast<std::uint16_t>(word >> 16 * i);
-      std::uint32_t halves;
-      if constexpr (Format == Type::e4m3) {
-        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(codes));
-      } else {
-        asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(codes));
-      }
-      return __half22float2(__builtin_bit_cast(__half2_raw, halves));
-    });
-    return {{pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y}};
-  }
-}
 
 struct Packs {
   unsigned count;

@@ -6,36 +6,13 @@
 // Check: kassay check quantize --emulate h100
 
 #include "cuda/quantize/scaling.cuh"
+#include "cuda/quantize/sm90/codes.cuh"
 
 namespace kassay::cuda::quantizing {
 namespace {
 
 __device__ void wait_for_last_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 __device__ void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
-
-template <Type Format>
-__device__ std::uint32_t encode(const Floats<4>& values) {
-  if constexpr (Format == Type::i8) {
-    return ByteFormat::as_i8(values);
-  } else {
-    const auto pairs = generate<2>([&](int i) {
-      std::uint16_t pair;
-      if constexpr (Format == Type::e4m3) {
-        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
-            : "=h"(pair)
-            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
-      } else {
-        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;"
-            : "=h"(pair)
-            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
-      }
-      return pair;
-    });
-    std::uint32_t word;
-    asm("mov.b32 %0, {%1, %2};" : "=r"(word) : "h"(pairs[0]), "h"(pairs[1]));
-    return word;
-  }
-}
 
 // Where neighbouring lanes hold a group, with each unit in another: writes those groups' scales,
 // and gives their reciprocals.
