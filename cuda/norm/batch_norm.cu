@@ -1,4 +1,4 @@
-// Batch norm, on the walks of planes.cuh.
+// Batch norm, on the walks of planes.cuh and small_planes.cuh.
 //
 // The statistics read x once: a pack takes its squares about its own mean, and the tile and then
 // the channel add what their parts' means differ by. The backward sums first, and then writes dx.
@@ -9,7 +9,7 @@
 // Contract: contracts/ops/norm/batch_norm.cpp
 // Check: kassay check batch_norm batch_norm_backward batch_norm_stats
 
-#include "cuda/norm/planes.cuh"
+#include "cuda/norm/small_planes.cuh"
 #include "cuda/norm/statistics.cuh"
 #include "kassay/kernels/norm.h"
 
@@ -51,6 +51,30 @@ __global__ void __launch_bounds__(kPlaneThreads)
   if (tile.exists && threadIdx.x == 0) partials[team_index()] = {sums[0], sums[1], squares[0]};
 }
 
+struct ColumnMoments {
+  static constexpr int kRound = 32;
+
+  __device__ static Moments of(Size /*channel*/, int count, const auto& x) {
+    const auto values = generate<kRound>([&](int k) { return x[k][0]; });
+    const float sum = fold<kRound>(Plus{}, values);
+    const float mean = sum / static_cast<float>(count);
+    Floats<4> squares{};
+#pragma unroll
+    for (int k = 0; k < kRound; ++k) {
+      if (k < count) squares[k % 4] = fmaf(values[k] - mean, values[k] - mean, squares[k % 4]);
+    }
+    return {static_cast<float>(count), sum, fold<4>(Plus{}, squares)};
+  }
+
+  __device__ static Moments merged(const Moments& a, const Moments& b) {
+    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+    const float count = a.count + b.count;
+    const float shift = b.sum * flushing_inverse(b.count) - a.sum * flushing_inverse(a.count);
+    const float weight = a.count * b.count * flushing_inverse(count);
+    return {count, a.sum + b.sum, fmaf(weight * shift, shift, a.squares + b.squares)};
+  }
+};
+
 __global__ void __launch_bounds__(kPlaneThreads)
     merge_moments_kernel(Tiling tiling, const Moments* partials, View<float> means,
                          View<float> variances) {
@@ -84,16 +108,27 @@ __device__ float entry(View<const T> view, Size channel, float when_absent) {
 
 template <class T>
 struct Normalise {
+  static constexpr int kInFlight = 4;
+
   View<const T> x, gamma, beta;
   Statistics statistics;
 
+  struct Factors {
+    float mean, gain, bias;
+  };
+  __device__ Factors factors(Size channel) const {
+    return {statistics.mean[channel], statistics.rstd(channel) * entry(gamma, channel, 1.0F),
+            entry(beta, channel, kNothing)};
+  }
+
   template <class Place>
-  __device__ auto operator()(const Place& place, Size channel) const {
+  __device__ auto operator()(const Place& place, const auto& find_factors) const {
     const auto values = place.load(x);
-    const float mean = statistics.mean[channel];
-    const float gain = statistics.rstd(channel) * entry(gamma, channel, 1.0F);
-    const float bias = entry(beta, channel, kNothing);
-    return generate<Place::N>([&](int i) { return fmaf(values[i] - mean, gain, bias); });
+    const auto all = find_factors();
+    return generate<Place::N>([&](int i) {
+      const Factors own = all[i];
+      return fmaf(values[i] - own.mean, own.gain, own.bias);
+    });
   }
 };
 
@@ -122,6 +157,28 @@ __global__ void __launch_bounds__(kPlaneThreads)
   if (tile.exists && threadIdx.x == 0) partials[team_index()] = sums;
 }
 
+struct ColumnGradientSums {
+  static constexpr int kRound = 16;
+
+  Statistics statistics;
+
+  __device__ GradientSums of(Size channel, int count, const auto& x, const auto& dy) const {
+    const float mean = statistics.mean[channel];
+    const float rstd = statistics.rstd(channel);
+    const auto upstream = generate<kRound>([&](int k) { return dy[k][0]; });
+    Floats<4> products{};
+#pragma unroll
+    for (int k = 0; k < kRound; ++k) {
+      if (k < count) products[k % 4] = fmaf(upstream[k], (x[k][0] - mean) * rstd, products[k % 4]);
+    }
+    return {fold<4>(Plus{}, products), fold<kRound>(Plus{}, upstream)};
+  }
+
+  __device__ static GradientSums merged(const GradientSums& a, const GradientSums& b) {
+    return {a[0] + b[0], a[1] + b[1]};
+  }
+};
+
 __global__ void __launch_bounds__(kPlaneThreads)
     merge_gradient_sums_kernel(Tiling tiling, const GradientSums* partials, GradientSums* means,
                                View<float> dgamma, View<float> dbeta, bool accumulate) {
@@ -137,26 +194,38 @@ __global__ void __launch_bounds__(kPlaneThreads)
 
 template <class T>
 struct InputGradient {
+  static constexpr int kInFlight = 2;
+
   View<const T> x, gamma, dy, dx;
   Statistics statistics;
   const GradientSums* means;  // null when the statistics are frozen
   bool accumulate;
 
+  struct Factors {
+    float mean, slope, shift, gain;
+  };
+  __device__ Factors factors(Size channel) const {
+    const float rstd = statistics.rstd(channel);
+    const GradientSums own = means != nullptr ? means[channel] : GradientSums{};
+    return {statistics.mean[channel], rstd * own[0], own[1], rstd * entry(gamma, channel, 1.0F)};
+  }
+
   template <class Place>
-  __device__ auto operator()(const Place& place, Size channel) const {
+  __device__ auto operator()(const Place& place, const auto& find_factors) const {
     const auto values = place.load(x, means != nullptr);
     const auto upstream = place.load(dy);
     const auto old = place.load(dx, accumulate, kNothing);
-    const float mean = statistics.mean[channel];
-    const float rstd = statistics.rstd(channel);
-    const float gain = rstd * entry(gamma, channel, 1.0F);
-    const GradientSums own = means != nullptr ? means[channel] : GradientSums{};
-    const float slope = rstd * own[0];
+    const auto all = find_factors();
     return generate<Place::N>([&](int i) {
-      return fmaf(fmaf(mean - values[i], slope, upstream[i] - own[1]), gain, old[i]);
+      const Factors own = all[i];
+      return fmaf(fmaf(own.mean - values[i], own.slope, upstream[i] - own.shift), own.gain, old[i]);
     });
   }
 };
+
+Tiling tiling_of(const Tensor& x, int held) {
+  return {x, held, ColumnTiling::suits(x) ? ColumnTiling::tiles_of(x) : 0};
+}
 
 template <class Partial>
 Partial* claim(Call& call, Size count) {
@@ -172,12 +241,17 @@ Statistics statistics_of(Call& call, const auto& args, Size channels) {
 
 void batch_norm_stats(const kassay_batch_norm_stats_args& args, Call& call) {
   const Tensor x = call.input("x", args.x, {kAny, kAny, kAny});
-  const Tiling tiling(x, kMomentPacks);
+  const Tiling tiling = tiling_of(x, kMomentPacks);
   const Tensor mean = call.output("mean", args.mean, {tiling.channels}, kF32);
   const Tensor variance = call.output("variance", args.variance, {tiling.channels}, kF32);
   auto* const partials = claim<Moments>(call, tiling.channels * tiling.tiles);
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
+    if (ColumnTiling::suits(x)) {
+      const ColumnTiling columns(x);
+      return call.launch(column_tiles_kernel<ColumnMoments, Moments, T>, columns.launch(), columns,
+                         {}, partials, x);
+    }
     call.launch(
         in_whole_packs({x}, kPackBytes) ? moments_kernel<T, true> : moments_kernel<T, false>,
         tiling.over_tiles, tiling, x, partials);
@@ -192,13 +266,13 @@ void batch_norm(const kassay_batch_norm_args& args, Call& call) {
   const Tensor gamma = call.input("gamma", args.gamma, {channels}, {.optional = true});
   const Tensor beta = call.input("beta", args.beta, {channels}, {.optional = true});
   const Tensor y = call.output("y", args.y, {x.shape[0], channels, x.cols}, {.over = {&x}});
-  if (call.ready()) run_planes<Normalise>(call, {y, x}, x, gamma, beta, statistics);
+  if (call.ready()) run_images<Normalise>(call, {y, x}, x, gamma, beta, statistics);
 }
 
 void batch_norm_backward(const kassay_batch_norm_backward_args& args, Call& call) {
   constexpr Rule kOptionalF32{.type = Type::f32, .optional = true};
   const Tensor x = call.input("x", args.x, {kAny, kAny, kAny});
-  const Tiling tiling(x, kGradientPacks);
+  const Tiling tiling = tiling_of(x, kGradientPacks);
   const Shape image{tiling.batch, tiling.channels, tiling.pixels};
   const Statistics statistics = statistics_of(call, args, tiling.channels);
   const Tensor gamma = call.input("gamma", args.gamma, {tiling.channels}, {.optional = true});
@@ -214,6 +288,11 @@ void batch_norm_backward(const kassay_batch_norm_backward_args& args, Call& call
 
   if (dgamma.present || dbeta.present || !frozen) {
     with_storage(call, [&]<class T>() {
+      if (ColumnTiling::suits(x)) {
+        const ColumnTiling columns(x);
+        return call.launch(column_tiles_kernel<ColumnGradientSums, GradientSums, T, T>,
+                           columns.launch(), columns, {statistics}, partials, x, dy);
+      }
       call.launch(in_whole_packs({x, dy}, kPackBytes) ? gradient_sums_kernel<T, true>
                                                       : gradient_sums_kernel<T, false>,
                   tiling.over_tiles, tiling, x, dy, statistics, partials);
@@ -221,7 +300,7 @@ void batch_norm_backward(const kassay_batch_norm_backward_args& args, Call& call
     call.launch(merge_gradient_sums_kernel, tiling.over_channels, tiling, partials, means, dgamma,
                 dbeta, accumulate);
   }
-  run_planes<InputGradient>(call, {dx, x, dy}, x, gamma, dy, dx, statistics,
+  run_images<InputGradient>(call, {dx, x, dy}, x, gamma, dy, dx, statistics,
                             frozen ? nullptr : means, accumulate);
 }
 

@@ -38,11 +38,12 @@ struct Planes {
   Divisor by_packs, by_channels;
 };
 
-// Tiles in which a thread holds `held` packs.
+// Tiles in which a thread holds `held` packs; or that many of another kind, only to merge them.
 struct Tiling : Planes {
-  Tiling(const Tensor& x, int held)
+  Tiling(const Tensor& x, int held, Size other_tiles)
       : Planes(x),
-        tiles(std::max<Size>(ceil_div(batch * packs, kPlaneThreads * held), 1)),
+        tiles(other_tiles > 0 ? other_tiles
+                              : std::max<Size>(ceil_div(batch * packs, kPlaneThreads * held), 1)),
         by_tiles(tiles),
         over_tiles(launch_of_teams(channels * tiles, ceil_div(batch * packs, held))),
         over_channels(launch_of_teams(channels, tiles)),
@@ -163,29 +164,33 @@ __device__ auto merge_tiles(Team& team, const Tiling& tiling, const Partial* par
   return team.reduce(Plus{}, sums);
 }
 
-// out = op(place, channel) for each pack, with a thread for each.
+// A thread for each pack, which op(place, find_factors) gives. Once its loads are on their way, it
+// calls the second for the op.factors() of each element's channel.
 template <class Op, class T, bool Aligned>
-__global__ void __launch_bounds__(kPlaneThreads) plane_kernel(Op op, Planes planes, View<T> out) {
-  const Divisor::Result at = planes.by_packs.divide(Size{blockIdx.x} * kPlaneThreads + threadIdx.x);
+__global__ void __launch_bounds__(kPlaneThreads)
+    plane_kernel(Op op, Planes planes, Size first_pack, View<T> out) {
+  const Divisor::Result at =
+      planes.by_packs.divide(first_pack + Size{blockIdx.x} * kPlaneThreads + threadIdx.x);
   const Place<T, Aligned> place(planes, at.quotient, at.remainder,
                                 at.quotient < planes.batch * planes.channels);
-  store_pack<Aligned, kPackSize<T>>(out.at(place.plane, place.col),
-                                    op(place, planes.by_channels.divide(place.plane).remainder),
-                                    place.count, place.col > 0);
+  const Size channel = planes.by_channels.divide(place.plane).remainder;
+  store_pack<Aligned, kPackSize<T>>(
+      out.at(place.plane, place.col),
+      op(place,
+         [&] { return generate<kPackSize<T>>([own = op.factors(channel)](int) { return own; }); }),
+      place.count, place.col > 0);
 }
 
 // `packed` lists the operands that are read or written in packs; the first is the output.
-template <template <class> class Op, class... Fields>
-void run_planes(const Call& call, std::initializer_list<Tensor> packed, const Fields&... fields) {
+template <class T, class Op>
+void run_planes(const Call& call, const Op& op, std::initializer_list<Tensor> packed,
+                Size first_plane) {
   const Tensor& out = *packed.begin();
-  if (out.cols == 0) return;
   const Planes planes(out);
-  with_storage(call, [&]<class T>() {
-    call.launch(in_whole_packs(packed, kPackBytes) ? plane_kernel<Op<T>, T, true>
-                                                   : plane_kernel<Op<T>, T, false>,
-                {ceil_div(out.rows * planes.packs, kPlaneThreads), kPlaneThreads}, Op<T>{fields...},
-                planes, out);
-  });
+  call.launch(
+      in_whole_packs(packed, kPackBytes) ? plane_kernel<Op, T, true> : plane_kernel<Op, T, false>,
+      {ceil_div((out.rows - first_plane) * planes.packs, kPlaneThreads), kPlaneThreads}, op, planes,
+      first_plane * planes.packs, out);
 }
 
 }  // namespace kassay::cuda
