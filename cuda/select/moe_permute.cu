@@ -11,7 +11,7 @@
 
 #include "cuda/common/any_layout.cuh"
 #include "cuda/layout/sort.hpp"
-#include "cuda/skeleton/bits.cuh"
+#include "cuda/skeleton/move.cuh"
 #include "kassay/kernels/select.h"
 
 namespace kassay::cuda {
@@ -136,30 +136,30 @@ __global__ void __launch_bounds__(kThreads)
   if (index < choices.count) placement.put(choices, sorted[index].position, expert, index);
 }
 
+// For rows of whole, aligned packs, each of which is read once for all its copies.
 template <class Bits>
 __global__ void __launch_bounds__(kThreads)
-    copy_kernel(View<const Bits> x, View<Bits> y, const std::uint32_t* places, Size rows, Size cols,
-                Size k, Divisor by_packs_in_row, bool aligned) {
+    copy_kernel(View<const Bits> x, View<Bits> y, const std::uint32_t* places, Size rows, Size k,
+                Divisor by_packs_in_row) {
   constexpr int N = kPackSize<Bits>;
   const auto [row, pack] = by_packs_in_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   if (row >= rows) return;
-  const Size col = pack * N;
-  const unsigned live = elements_within(0, pack_count<N>(cols - col));
-  const auto words =
-      aligned ? fetch<N, true>(x.at(row, col), 1, live) : fetch<N, false>(x.at(row, col), 1, live);
+  const auto words = Words<Bits, N>::template load<Reuse::possible>(x.at(row, pack * N));
 #pragma unroll 4
-  for (Size choice = row * k; choice < (row + 1) * k; ++choice) {
-    Bits* const to = y.at(__ldg(places + choice), col);
-    if (aligned) {
-      words.store(to);
-      continue;
-    }
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      if (live >> i & 1) to[i] = element_of(words, i);
-    }
-  }
+  for (Size choice = row * k; choice < (row + 1) * k; ++choice)
+    words.store(y.at(__ldg(places + choice), pack * N));
 }
+
+// A locator for rows that have one copy, or whose packs lie elsewhere in each.
+struct ByChoice {
+  const std::uint32_t* places;
+  Divisor by_k;
+  Size from_stride, to_stride;
+
+  __device__ Route operator()(Size choice) const {
+    return {by_k.divide(choice).quotient * from_stride, places[choice] * to_stride};
+  }
+};
 
 void moe_permute(const kassay_moe_permute_args& args, Call& call) {
   constexpr Rule kPositions{.type = Type::i32, .optional = true};
@@ -191,11 +191,14 @@ void moe_permute(const kassay_moe_permute_args& args, Call& call) {
                 {experts + 1, lanes_for(std::max<Size>(count / kInFlight, kWarp), kMostThreads)},
                 choices, placement);
   }
+  if (indices.cols == 1 || !in_whole_packs({x, y}, kPackBytes)) {
+    return run_move(call, {x, y, count, x.cols, std::gcd(x.stride, y.stride)},
+                    ByChoice{choices.rows_of_y, Divisor(indices.cols), x.stride, y.stride});
+  }
   with_bits(x, [&]<class Bits>() {
     const Size packs = ceil_div(x.cols, kPackSize<Bits>);
     call.launch(copy_kernel<Bits>, {ceil_div(x.rows * packs, kThreads), kThreads}, x, y,
-                choices.rows_of_y, x.rows, x.cols, indices.cols, Divisor(packs),
-                in_whole_packs({x, y}, kPackBytes));
+                choices.rows_of_y, x.rows, indices.cols, Divisor(packs));
   });
 }
 

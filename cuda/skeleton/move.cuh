@@ -2,12 +2,14 @@
 // row, and each takes up to four packs of it, so one look-up serves several loads in flight.
 //
 // Nothing is summed along a row, so packs can be cut from a sector boundary of the destination: off
-// alignment, only the loads and the two ends of a row go element by element.
+// alignment, only the loads and the two ends of a row go element by element. A short row would then
+// be all ends, so there a block finds many routes first, and its threads share the elements.
 #pragma once
 
 #include <algorithm>
 #include <numeric>
 
+#include "cuda/common/divisor32.cuh"
 #include "cuda/skeleton/bits.cuh"
 
 namespace kassay::cuda {
@@ -116,6 +118,85 @@ __global__ void __launch_bounds__(kThreads)
   for (int k = 0; k < kPacks; ++k) put<Aligned>(to + cols[k], packs[k], live[k]);
 }
 
+// Of a thread, in a short row.
+constexpr int kShortRowElements = 8;
+constexpr int kBlockElements = kThreads * kShortRowElements;
+// Past these, packs measured faster.
+template <class To>
+constexpr Size kLongestShortRow = sizeof(To) == 2 ? 96 : 32;
+constexpr Size kLongestRowOfPairs = 288;
+
+struct ShortRows {
+  Size rows;
+  int block_rows;
+  Divisor32 per_row;
+  int shift;  // 1 where pairs move as one element
+  Type type;
+  bool accumulate;
+};
+
+template <class Locate, class Change>
+__global__ void __launch_bounds__(kThreads)
+    short_rows_kernel(Locate locate, Change change, ShortRows g,
+                      const typename Change::From* source, typename Change::To* target) {
+  using From = typename Change::From;
+  using To = typename Change::To;
+  constexpr int N = kElements<Change>;
+  // For each row, where element 0 of the block would lie; or null.
+  extern __shared__ uint4 routes[];
+  auto* const froms = reinterpret_cast<const From**>(routes);
+  auto* const tos = reinterpret_cast<To**>(routes) + g.block_rows + 1;
+  const Size first_row = Size{blockIdx.x} * g.block_rows;
+#pragma unroll 1
+  for (int row = threadIdx.x; row <= g.block_rows; row += kThreads) {
+    Route route{.reads = false, .writes = false};
+    if (row < g.block_rows && first_row + row < g.rows) route = locate(first_row + row);
+    const int before = row * g.per_row.value();
+    froms[row] =
+        route.reads && route.writes ? source + ((route.from >> g.shift) - before) : nullptr;
+    tos[row] = route.writes ? target + ((route.to >> g.shift) - before) : nullptr;
+  }
+  __syncthreads();
+
+  // The last route is for the elements past the block's rows.
+  const auto rows = generate<kShortRowElements>(
+      [&](int k) { return min(g.per_row.quotient(threadIdx.x + k * kThreads), g.block_rows); });
+  const auto load = [&]<class Bits>(Bits* const* starts) {
+    const auto elements = generate<kShortRowElements>([&](int k) -> std::remove_const_t<Bits> {
+      Bits* const start = starts[rows[k]];
+      return start != nullptr ? anchored(start + threadIdx.x)[k * kThreads] : 0;
+    });
+    return generate<kShortRowElements / N>([&](int pack) {
+      return assemble<std::remove_const_t<Bits>, N>([&](int i) { return elements[pack * N + i]; });
+    });
+  };
+  auto packs =
+      generate<kShortRowElements / N>([&, all = load(froms)](int k) { return change(all[k]); });
+  if (!kChanges<Change> && g.accumulate) {
+    const auto old = load(tos);
+#pragma unroll
+    for (int k = 0; k < kShortRowElements / N; ++k) add_to(packs[k], g.type, old[k]);
+  }
+#pragma unroll
+  for (int k = 0; k < kShortRowElements; ++k) {
+    if (To* const start = tos[rows[k]]; start != nullptr)
+      anchored(start + threadIdx.x)[k * kThreads] = element_of(packs[k / N], k % N);
+  }
+}
+
+template <class Locate, class Change>
+void move_short_rows(const Call& call, const Move& move, const Locate& locate, const Change& change,
+                     int shift = 0) {
+  const Size cols = move.cols >> shift;
+  const auto block_rows = static_cast<int>(kBlockElements / cols);
+  call.launch(short_rows_kernel<Locate, Change>,
+              {ceil_div(move.rows, block_rows), kThreads, 1, 2 * sizeof(void*) * (block_rows + 1)},
+              locate, change,
+              {move.rows, block_rows, Divisor32(cols), shift, move.to.type, move.accumulate},
+              static_cast<const typename Change::From*>(move.from.data),
+              static_cast<typename Change::To*>(move.to.data));
+}
+
 }  // namespace move_detail
 
 // Call it once the call is ready. `locate(row)` gives a Route, on the device.
@@ -124,11 +205,21 @@ void run_move(const Call& call, const Move& move, const Locate& locate, const Ch
   using namespace move_detail;
   constexpr int N = kElements<Change>;
   if (move.cols == 0) return;
-  const auto starts_a_pack = [](const Tensor& operand) {
-    return reinterpret_cast<std::uintptr_t>(operand.data) % (N * operand.element_bytes) == 0;
+  const auto is_in_packs_of = [&](Size elements) {
+    const auto starts_one = [&](const Tensor& operand) {
+      return reinterpret_cast<std::uintptr_t>(operand.data) % (elements * operand.element_bytes) ==
+             0;
+    };
+    return move.step == 1 && std::gcd(move.unit, move.cols) % elements == 0 &&
+           starts_one(move.from) && starts_one(move.to);
   };
-  const bool aligned = move.step == 1 && std::gcd(move.unit, move.cols) % N == 0 &&
-                       starts_a_pack(move.from) && starts_a_pack(move.to);
+  const bool aligned = is_in_packs_of(N);
+  if constexpr (std::is_same_v<Change, Unchanged<std::uint16_t>>) {
+    if (!aligned && !move.accumulate && move.cols <= kLongestRowOfPairs && is_in_packs_of(2))
+      return move_short_rows(call, move, locate, Unchanged<std::uint32_t>{}, 1);
+  }
+  if (!aligned && move.step == 1 && move.cols <= kLongestShortRow<typename Change::To>)
+    return move_short_rows(call, move, locate, change);
   const Size packs = ceil_div(move.cols + (aligned ? 0 : kSector<typename Change::To> - 1), N);
   const int held = aligned ? kPacksOf<true, Locate, Change> : kPacksOf<false, Locate, Change>;
   const Size lanes = std::min(packs, ceil_div(packs, held * kLaneMultiple) * kLaneMultiple);

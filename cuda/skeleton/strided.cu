@@ -1,10 +1,11 @@
 // Axes that step as one are joined first. If the source is then contiguous along another axis than
 // the destination, those two are transposed in tiles, so that both sides see long runs. Otherwise
-// the move skeleton copies rows.
+// the move skeleton copies rows, or the repeat skeleton one row.
 
 #include <bit>
 #include <vector>
 
+#include "cuda/skeleton/repeat.cuh"
 #include "cuda/skeleton/strided.cuh"
 
 namespace kassay::cuda {
@@ -272,6 +273,14 @@ void run_strided(const Call& call, const Tensor& from, const Tensor& to,
   std::vector<Axis> outer = joined(axes);
   const Axis last = outer.back();
   outer.pop_back();
+  if (!accumulate && last.from == 1 && outer.size() == 1 && outer[0].from == 0 &&
+      outer[0].to == last.size) {
+    bool repeated = false;
+    with_bits(to, [&]<class Bits>() {
+      repeated = try_repeat(call, {from, to, 1, outer[0].size, last.size}, Unchanged<Bits>{});
+    });
+    if (repeated) return;
+  }
   const auto contiguous = std::ranges::find_if(outer, [&](const Axis& axis) {
     return axis.from == 1 &&
            (std::min(axis.size, last.size) >= kLeastTransposed || is_thin(last, axis));
