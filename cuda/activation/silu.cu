@@ -16,6 +16,9 @@ struct Silu {
   }
 };
 
+// A type of its own, since its inputs are of another kind.
+struct SiluAndMul : Gated<Silu> {};
+
 void swiglu(const kassay_swiglu_args& args, Call& call) { run_gated<Silu>(args, call); }
 
 void swiglu_backward(const kassay_swiglu_backward_args& args, Call& call) {
@@ -28,7 +31,9 @@ void silu_and_mul(const kassay_silu_and_mul_args& args, Call& call) {
   gate.cols /= 2;
   Tensor up = gate;
   up.data = static_cast<char*>(gate.data) + gate.cols * gate.element_bytes;
-  run_map(call, Gated<Silu>{}, call.output("y", args.y, {gate.rows, gate.cols}), gate, up);
+  // As inputs that may be broadcast, their packs may wrap from row to row.
+  run_map(call, SiluAndMul{}, call.output("y", args.y, {gate.rows, gate.cols}), MapInput{gate},
+          MapInput{up});
 }
 
 }  // namespace

@@ -33,6 +33,8 @@ struct MagnitudeBackward {
 };
 
 struct Filter {
+  using RowsStayApart = void;
+
   float limit, eps;
 
   __device__ float factor(float gain) const { return expf(gain > limit ? limit : gain); }

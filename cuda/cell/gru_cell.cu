@@ -13,6 +13,8 @@ namespace kassay::cuda {
 namespace {
 
 struct Gru {
+  using RowsStayApart = void;
+
   // Each gate's four terms: from the input, from the hidden state, and the bias of each.
   __device__ Floats<6> operator()(float xr, float hr, float ar, float br,  //
                                   float xz, float hz, float az, float bz,  //
@@ -26,6 +28,8 @@ struct Gru {
 };
 
 struct GruBackward {
+  using RowsStayApart = void;
+
   __device__ Floats<7> operator()(float r, float z, float n, float hx, float recurrent,
                                   float dhy) const {
     const float dz = dhy * (hx - n) * fmaf(-z, z, z);

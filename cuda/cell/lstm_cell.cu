@@ -13,6 +13,8 @@ namespace kassay::cuda {
 namespace {
 
 struct Lstm {
+  using RowsStayApart = void;
+
   // Each gate's four terms: from the input, from the hidden state, and the bias of each.
   __device__ Floats<6> operator()(float xi, float hi, float ai, float bi,  //
                                   float xf, float hf, float af, float bf,  //
@@ -28,6 +30,8 @@ struct Lstm {
 };
 
 struct LstmBackward {
+  using RowsStayApart = void;
+
   __device__ Floats<5> operator()(float i, float f, float g, float o, float cx, float cy, float dhy,
                                   float dcy) const {
     const float t = tanhf(cy);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "cuda/skeleton/map_access.cuh"
+#include "cuda/skeleton/map_narrow.cuh"
 #include "cuda/skeleton/map_wrapped.cuh"
 #include "kassay/kernels/choices.h"
 
@@ -53,9 +54,13 @@ constexpr Size packs_in_row(Size cols, int n, Access how) {
   return ceil_div(how == Access::cut ? cols + n - 1 : cols, n);
 }
 
-template <int N, Access How, class Outputs>
+// With nothing to read, blocks of the usual size would end faster than the GPU starts them.
+template <class... Sources>
+constexpr int kBlockThreads = sizeof...(Sources) == 0 ? 4 * kThreads : kThreads;
+
+template <int N, Access How, int Threads, class Outputs>
 __device__ Place locate(const Geometry& geometry, const Outputs& sinks) {
-  const Size index = Size{blockIdx.x} * kThreads + threadIdx.x;
+  const Size index = Size{blockIdx.x} * Threads + threadIdx.x;
   const auto [row, pack] =
       geometry.rows == 1 ? Divisor::Result{0, index} : geometry.packs_per_row.divide(index);
   Place place{row, pack * N, N};
@@ -72,9 +77,9 @@ __device__ Place locate(const Geometry& geometry, const Outputs& sinks) {
 }
 
 template <int N, Access How, class Function, class Outputs, class... Sources>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kBlockThreads<Sources...>)
     map_kernel(Function function, Geometry geometry, Outputs sinks, Sources... sources) {
-  const Place place = locate<N, How>(geometry, sinks);
+  const Place place = locate<N, How, kBlockThreads<Sources...>>(geometry, sinks);
   if (How != Access::cut && place.count == 0) return;
   [&](auto... loads) {
     (loads.settle(), ...);
@@ -97,6 +102,9 @@ struct Accumulating {
     return results;
   }
 };
+
+template <class Function, class... Outputs>
+inline constexpr bool kRowsStayApart<Accumulating<Function, Outputs...>> = kRowsStayApart<Function>;
 
 // From what a launcher passes to what the kernel takes, T being the storage type.
 
@@ -186,10 +194,17 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Tensor>
   const bool aligned = cols % N == 0 && (is_aligned(View<Ts>(outputs[k++])) && ...) &&
                        (sources.template is_aligned<N>(rows) && ...);
   const Size packs_per_row = packs_in_row(cols, N, aligned ? Access::aligned : kGeneral);
-  call.launch(aligned ? map_kernel<N, Access::aligned, Function, Sinks<Ts...>, Sources...>
-                      : map_kernel<N, kGeneral, Function, Sinks<Ts...>, Sources...>,
-              {ceil_div(rows * packs_per_row, kThreads), kThreads}, function,
-              {rows, cols, rows * packs_per_row, Divisor(packs_per_row)}, sinks, sources...);
+  if constexpr (kRowsStayApart<Function>) {
+    constexpr Size kLeastIdle = 30;  // per cent of the columns
+    if (!aligned && 100 * packs_per_row * N > (100 + kLeastIdle) * cols &&
+        try_narrow(call, function, sinks, rows, cols, sources...))
+      return;
+  }
+  call.launch(
+      aligned ? map_kernel<N, Access::aligned, Function, Sinks<Ts...>, Sources...>
+              : map_kernel<N, kGeneral, Function, Sinks<Ts...>, Sources...>,
+      {ceil_div(rows * packs_per_row, kBlockThreads<Sources...>), kBlockThreads<Sources...>},
+      function, {rows, cols, rows * packs_per_row, Divisor(packs_per_row)}, sinks, sources...);
 }
 
 template <class T, class Output>

@@ -40,6 +40,42 @@ struct Labels {
   }
 };
 
+// The same for packs that pass from row to row.
+struct FlatLabels {
+  static constexpr bool kFlat = true;
+  static constexpr int N = kPackSize<__half>;
+
+  struct Pack {
+    Floats<N> upstream;
+    unsigned targets, ignored;  // a bit for each element
+
+    __device__ Label operator[](int index) const {
+      return {upstream[index], (targets >> index & 1) != 0, (ignored >> index & 1) != 0};
+    }
+  };
+
+  Labels of;
+  Divisor by_cols;
+
+  // Each row that the pack reaches takes all its elements from that row's first on.
+  __device__ Pack operator()(Size first_row, Size first_col) const {
+    auto [row, col] = by_cols.divide(first_row * of.cols + first_col);
+    Pack pack{};
+#pragma unroll 1
+    for (Size start = -col; start < N && row < of.rows; start += of.cols, ++row) {
+      const Size label = of.target[row];
+      const float upstream = of.dloss[row];
+      const unsigned own = ~0U << pack_count<N>(start);
+      const Size place = start + label;
+#pragma unroll
+      for (int i = 0; i < N; ++i) pack.upstream[i] = own >> i & 1 ? upstream : pack.upstream[i];
+      pack.targets = (pack.targets & ~own) | (place >= 0 && place < N ? 1U << place : 0);
+      pack.ignored = (pack.ignored & ~own) | (label >= of.cols || label == of.ignored ? own : 0);
+    }
+    return pack;
+  }
+};
+
 struct Gradient {
   float of_target, of_others;
 
@@ -57,8 +93,16 @@ void cross_entropy_backward(const kassay_cross_entropy_backward_args& args, Call
                                      {.optional = true, .over = {&probs}});
   const float smoothing = validated_smoothing(args.label_smoothing);
   const float share = smoothing / static_cast<float>(std::max<Size>(probs.cols, 1));
-  run_map(call, Gradient{1.0F - smoothing + share, share}, dlogits, args.accumulate != 0, probs,
-          Computed<Labels>{{target, dloss, probs.rows, probs.cols, args.ignore_index}});
+  const auto run = [&]<class Maker>(const Maker& maker) {
+    run_map(call, Gradient{1.0F - smoothing + share, share}, dlogits, args.accumulate != 0, probs,
+            Computed<Maker>{maker});
+  };
+  // Rows of less than two packs would be mostly ragged ends.
+  const Size row_bytes = probs.cols * probs.element_bytes;
+  const Labels labels{target, dloss, probs.rows, probs.cols, args.ignore_index};
+  if (row_bytes < 2 * kPackBytes && row_bytes != kPackBytes)
+    return run(FlatLabels{labels, Divisor(probs.cols)});
+  run(labels);
 }
 
 }  // namespace
