@@ -54,6 +54,21 @@ __global__ void __launch_bounds__(kWindowThreads)
   }
 }
 
+// Where a tap's row is short, or no whole sectors, a spot is one window of one tap, so that a warp
+// writes one run.
+template <class Bits>
+__global__ void __launch_bounds__(kWindowThreads)
+    unfold_taps_kernel(Spots<kPlanes> spots, Windows w, Divisor32 per_tap_row,
+                       Divisor32 per_window_row, Planes<const Bits> x, Planes<Bits> y) {
+  const Spot spot = spots.own();
+  const auto [i, j] = per_tap_row.divide<int>(spot.row);
+  const auto [down, across] = per_window_row.divide<int>(spot.col);
+  const unsigned row = w.down.first(down) + i * w.down.dilation;
+  const unsigned col = w.across.first(across) + j * w.across.dilation;
+  const bool inside = row < w.down.size && col < w.across.size;
+  y.store(spot, spot.row, spot.col, x.load({spot.plane, inside ? spot.planes : 0}, row, col));
+}
+
 template <class Bits>
 __global__ void __launch_bounds__(kWindowThreads)
     unfold_3x3_kernel(Spots<1> spots, Windows w, Planes<const Bits> x, Planes<Bits> y) {
@@ -131,6 +146,15 @@ struct Unfolding {
     return windows.are_squares(kSide, 1, 1) && in_whole_packs({x, y}, kPackBytes);
   }
 
+  // With a long stride, the lanes of one tap would each read a sector.
+  [[nodiscard]] bool suits_taps(Size element_bytes) const {
+    constexpr Size kFewWindows = 16;
+    constexpr Size kSectorBytes = 32;
+    if (cols == 0 || taps > INT32_MAX / cols) return false;
+    return cols < kFewWindows ||
+           (windows.across.stride <= 2 && cols * element_bytes % kSectorBytes != 0);
+  }
+
   Windows windows;
   Size taps;
   Size rows = 0, cols;  // of an unfolded image
@@ -146,6 +170,10 @@ void im2col2d(const kassay_im2col2d_args& args, Call& call) {
     if (u.is_3x3(x, y)) {
       launch_spots(call, unfold_3x3_kernel<Bits>,
                    {w.planes, w.down.out, w.across.out / kPackSize<Bits>}, w, {x, w.down.size},
+                   {y, u.taps});
+    } else if (u.suits_taps(x.element_bytes)) {
+      launch_spots(call, unfold_taps_kernel<Bits>, {w.planes, u.taps, u.cols}, w,
+                   Divisor32(w.across.kernel), Divisor32(w.across.out), {x, w.down.size},
                    {y, u.taps});
     } else {
       launch_spots(call, unfold_kernel<Bits>, {w.planes, w.down.out, w.across.out}, w,

@@ -6,6 +6,7 @@
 // Contract: contracts/ops/conv/windows.cpp
 // Check: kassay check avg_pool2d max_pool2d
 
+#include "cuda/common/any_layout.cuh"
 #include "cuda/conv/pooling.cuh"
 #include "kassay/kernels/conv.h"
 
@@ -29,6 +30,18 @@ struct Running {
       asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(element));
     }
   }
+
+  // With the lane at that distance, which took other elements of the window.
+  __device__ void join(int distance) {
+    const float other = __shfl_xor_sync(kAllLanes, value, distance);
+    std::uint32_t at = 0;
+    if constexpr (How == Pooling::indexed_maximum) {
+      at = __shfl_xor_sync(kAllLanes, index, distance);
+      if (other == value) index = min(index, at);
+      if (value != value) at = max(index, at);
+    }
+    take(other, at);
+  }
 };
 
 // The bits of an element that taking in changes nothing.
@@ -48,6 +61,19 @@ struct Problem {
 
   __device__ std::uint32_t index_of(int row, int col) const {
     return static_cast<std::uint32_t>(row) * w.across.size + col;
+  }
+
+  template <Pooling How, int Count>
+  __device__ void store(const Spot& spot, const Array<Running<How>, Count>& running) const {
+    auto values = generate<Count>([&](int k) { return running[k].value; });
+    if constexpr (How == Pooling::average) {
+      const float share = averaging.share(w, spot.row, spot.col);
+      values = generate<Count>([&](int k) { return values[k] * share; });
+    }
+    y.store(spot, spot.row, spot.col, values);
+    if constexpr (How == Pooling::indexed_maximum)
+      indices.store(spot, spot.row, spot.col,
+                    generate<Count>([&](int k) { return running[k].index; }));
   }
 };
 
@@ -78,16 +104,129 @@ __global__ void __launch_bounds__(kWindowThreads) pool_kernel(Spots<kPlanes> spo
       }
     }
   }
-  auto values = generate<kPlanes>([&](int k) { return running[k].value; });
-  if constexpr (How == Pooling::average) {
-    const float share = p.averaging.share(w, spot.row, spot.col);
-    values = generate<kPlanes>([&](int k) { return values[k] * share; });
+  p.store(spot, running);
+}
+
+// For windows that share two rows or more. A thread has some windows of one column. It takes in
+// each of their rows once, and passes the result to the windows that have that row.
+constexpr int kSlidingRows = 4;
+constexpr int kSlidingPlanes = 4;
+
+template <class T, Pooling How>
+__global__ void __launch_bounds__(kWindowThreads, 2)
+    sliding_kernel(Spots<kSlidingPlanes> spots, Problem<T> p) {
+  const Windows& w = p.w;
+  const Spot spot = spots.own();
+  if (spot.planes == 0) return;
+  const int first_window = spot.row * kSlidingRows;
+  const int windows = min(w.down.out - first_window, kSlidingRows);
+  const int top = w.down.first(first_window);
+  const Span cols = w.across.taps_of(spot.col);
+  auto running = generate<kSlidingRows>([&](int r) {
+    const Running<How> start{
+        .index = p.index_of(max(top + min(r, windows - 1) * w.down.stride, 0), cols.begin)};
+    return generate<kSlidingPlanes>([&](int) { return start; });
+  });
+  // A plane that the thread lacks reads its last again.
+  auto starts = generate<kSlidingPlanes>(
+      [&](int k) { return p.x.at(spot.plane + min(k, spot.planes - 1), max(top, 0), cols.begin); });
+  const int bottom = min(top + (windows - 1) * w.down.stride + w.down.kernel, w.down.size);
+#pragma unroll 1
+  for (int row = max(top, 0); row < bottom; ++row) {
+    Array<Running<How>, kSlidingPlanes> of_row{};
+#pragma unroll 1
+    for (int done = 0; done < cols.end - cols.begin; done += kTapsInFlight) {
+      const int left = cols.end - cols.begin - done;
+      const auto taps = generate<kSlidingPlanes>([&](int k) {
+        const auto* const from = reinterpret_cast<const BitsOf<T>*>(anchored(starts[k] + done));
+        return generate<kTapsInFlight>([&](int j) -> std::uint32_t {
+          return j == 0 || j < left ? from[j] : kNeutral<T, How>;
+        });
+      });
+#pragma unroll
+      for (int tap = 0; tap < kTapsInFlight * kSlidingPlanes; ++tap) {
+        const int j = tap / kSlidingPlanes;
+        const int k = tap % kSlidingPlanes;
+        of_row[k].take(value_of<T>(taps[k][j]), p.index_of(row, cols.begin) + done + j);
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < kSlidingPlanes; ++k) {
+      starts[k] += p.x.stride;
+#pragma unroll
+      for (int r = 0; r < kSlidingRows; ++r) {
+        if (static_cast<unsigned>(row - top - r * w.down.stride) < w.down.kernel)
+          running[r][k].take(of_row[k].value, of_row[k].index);
+      }
+    }
   }
-  p.y.store(spot, spot.row, spot.col, values);
-  if constexpr (How == Pooling::indexed_maximum) {
-    p.indices.store(spot, spot.row, spot.col,
-                    generate<kPlanes>([&](int k) { return running[k].index; }));
+#pragma unroll
+  for (int r = 0; r < kSlidingRows; ++r) {
+    if (r < windows) p.store({spot.plane, spot.planes, first_window + r, spot.col}, running[r]);
   }
+}
+
+bool slides(const Windows& w) {
+  return w.down.dilation == 1 && w.across.dilation == 1 && w.down.kernel > w.down.stride + 1 &&
+         w.down.out > 1;
+}
+
+// For large windows that hardly overlap, where neighbouring windows would share no sector and be
+// too few. Lane l of a team takes taps l, l + lanes, ... and the lanes are joined as a tree.
+constexpr int kTeamPlanes = 4;
+constexpr int kTeamTapsInFlight = 4;
+
+template <class T, Pooling How>
+__global__ void __launch_bounds__(kWindowThreads)
+    team_kernel(Spots<kTeamPlanes> spots, Problem<T> p, int lane_bits, Divisor32 per_row) {
+  const Windows& w = p.w;
+  Spot spot = spots.own();
+  const int lane = spot.col & ((1 << lane_bits) - 1);
+  spot.col >>= lane_bits;
+  const int top = w.down.first(spot.row);
+  const int left = w.across.first(spot.col);
+  const int taps = spot.planes > 0 ? w.down.kernel * w.across.kernel : 0;
+  auto running = generate<kTeamPlanes>(
+      [&](int) { return Running<How>{.index = p.index_of(max(top, 0), max(left, 0))}; });
+#pragma unroll 1
+  for (int first = lane; first < taps; first += kTeamTapsInFlight << lane_bits) {
+    Array<std::uint32_t, kTeamTapsInFlight> at;
+    Array<bool, kTeamTapsInFlight> inside;
+    const auto loaded = generate<kTeamTapsInFlight>([&](int k) {
+      const auto [i, j] = per_row.divide<int>(first + (k << lane_bits));
+      const unsigned row = top + i;
+      const unsigned col = left + j;
+      at[k] = p.index_of(row, col);
+      inside[k] = i < w.down.kernel && row < w.down.size && col < w.across.size;
+      return p.x.template load<kTeamPlanes>({spot.plane, inside[k] ? spot.planes : 0}, row, col);
+    });
+#pragma unroll
+    for (int k = 0; k < kTeamTapsInFlight * kTeamPlanes; ++k) {
+      const int tap = k / kTeamPlanes;
+      if (inside[tap]) running[k % kTeamPlanes].take(loaded[tap][k % kTeamPlanes], at[tap]);
+    }
+  }
+#pragma unroll 1
+  for (int distance = 1; distance < 1 << lane_bits; distance *= 2) {
+#pragma unroll
+    for (auto& one : running.items) one.join(distance);
+  }
+  if (lane == 0) p.store(spot, running);
+}
+
+// How many lanes share a window, as a power of two.
+int lane_bits_for(const Windows& w) {
+  constexpr Size kLeastTaps = 64;
+  constexpr Size kLeastTapsAlone = 16;  // where a window is the only one of its row
+  constexpr Size kLeastLanes = 4;
+  const Size taps = Size{w.down.kernel} * w.across.kernel;
+  const bool suits =
+      w.down.dilation == 1 && w.across.dilation == 1 && taps <= Slide::kLongest &&
+      (w.across.out == 1 ? taps >= kLeastTapsAlone
+                         : taps >= kLeastTaps && 2 * w.across.stride >= w.across.kernel);
+  const Size of_lane = taps <= kLeastTaps && w.across.out == 1 ? 8 : 16;
+  const int bits = std::countr_zero(lanes_for(std::max(ceil_div(taps, of_lane), kLeastLanes)));
+  return suits && (Size{w.down.out} * w.across.out << bits) <= INT32_MAX ? bits : 0;
 }
 
 // Blocks to a multiprocessor. Left to itself, the compiler saves registers by waiting for one row
@@ -161,8 +300,17 @@ void launch(const Call& call, const Windows& w, const Tensor& x, const Tensor& y
           {w.planes, ceil_div(w.down.out, kHalvingRows), ceil_div(w.across.out, kPackSize<T> / 2)},
           problem);
     });
-    if (!halved)
-      launch_spots(call, pool_kernel<T, How>, {w.planes, w.down.out, w.across.out}, problem);
+    if (halved) return;
+    if (const int bits = lane_bits_for(w); bits > 0) {
+      return launch_spots(call, team_kernel<T, How>,
+                          {w.planes, w.down.out, Size{w.across.out} << bits}, problem, bits,
+                          Divisor32(w.across.kernel));
+    }
+    if (slides(w)) {
+      return launch_spots(call, sliding_kernel<T, How>,
+                          {w.planes, ceil_div(w.down.out, kSlidingRows), w.across.out}, problem);
+    }
+    launch_spots(call, pool_kernel<T, How>, {w.planes, w.down.out, w.across.out}, problem);
   });
 }
 

@@ -6,7 +6,8 @@
 //
 // The commonest windows have kernels of their own, where a thread holds strips of a few rows in
 // registers. Both kinds take a window's elements row by row, and the windows over an element row by
-// row, so they give the same bits.
+// row, so they give the same bits. Pooling also has kernels for large and for overlapping windows,
+// with orders of their own, so the sizes alone must choose those.
 #pragma once
 
 #include <algorithm>

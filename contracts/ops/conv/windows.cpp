@@ -135,6 +135,23 @@ void maximum_budget(Budget& b) {
   b.bit_exact("indices");
 }
 
+// Many planes, and then windows that several lanes share: one for a whole plane, and large ones
+// that the edges cut short.
+std::vector<std::string> pooling_cases(const char* more = "") {
+  std::vector<std::string> all{
+      "batch=3 channels=11 height=130 width=232 kernel_h=3 kernel_w=3 stride_h=2 stride_w=2 "
+      "padding_h=1 padding_w=1"};
+  for (const char* sizes :
+       {"height=7 width=7 kernel_h=7 kernel_w=7 stride_h=7 stride_w=7 padding_h=0 padding_w=0",
+        "height=40 width=37 kernel_h=12 kernel_w=9 stride_h=11 stride_w=8 padding_h=3 "
+        "padding_w=4"}) {
+    for (const char* values : {"normal", "integers", "special"})
+      all.push_back(fmt::format("batch=2 channels=5 {} values={}", sizes, values));
+  }
+  for (std::string& settings : all) settings += more;
+  return all;
+}
+
 const Contract& max_pool2d = declare({
     .name = "max_pool2d",
     .family = "conv",
@@ -152,6 +169,7 @@ const Contract& max_pool2d = declare({
                maximum_budget},
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2, " indices"),
                   workload(64, 111, 3, 2), workload(64, 112, 3, 3)},
+    .required_cases = pooling_cases(" dilation_h=1 dilation_w=1"),
 });
 
 const Contract& max_pool2d_backward = declare({
@@ -204,6 +222,7 @@ const Contract& avg_pool2d = declare({
     .budget = average_budget(reference::avg_pool2d<double>, "x", "y"),
     .flops = "batch * channels * kernel_h * kernel_w * out_height * out_width",
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2)},
+    .required_cases = pooling_cases(),
 });
 
 const Contract& avg_pool2d_backward = declare({
