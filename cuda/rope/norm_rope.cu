@@ -94,6 +94,12 @@ __device__ float squares_in_pieces(Team& team, View<const T> x, Size cols) {
   return team.reduce(Plus{}, Floats<1>{own})[0];
 }
 
+// Of a thread, at a time. Half a pack suits any head of whole packs.
+template <class T, int Packs, bool Aligned>
+constexpr int kPairs = !Aligned                  ? 1
+                       : Packs == kShortRowPacks ? kPackSize<T>
+                                                 : kPackSize<T> / 2;
+
 // `position` is null for qkv_norm_rope.
 template <class T, int Packs, bool Aligned>
 __global__ void __launch_bounds__(RmsTuning<T>::kMostThreads)
@@ -101,7 +107,7 @@ __global__ void __launch_bounds__(RmsTuning<T>::kMostThreads)
                      float eps) {
   using HeadRow = Row<T, Packs, Aligned>;
   using Index = HeadRow::Index;
-  constexpr int N = Aligned ? kPackSize<T> : 1;
+  constexpr int N = kPairs<T, Packs, Aligned>;
   const Divisor::Result place =
       geometry.all_heads.divide(Size{blockIdx.x} * blockDim.y + threadIdx.y);
   const Size token = place.quotient;
@@ -193,14 +199,16 @@ void run(const Args& args, Call& call, const Inputs& in, const Tensor& position,
   const Size all_heads = in.heads + 2 * in.kv_heads;
   with_storage(call, [&]<class T>() {
     const RowPlan<RmsTuning<T>, T> plan(in.head_size, kBlockThreads);
-    const bool aligned =
-        in.head_size / 2 % kPackSize<T> == 0 &&
-        in_whole_packs({in.qkv, in.q_gamma, in.k_gamma, in.cos, in.sin, q, k_cache, v_cache},
-                       kPackBytes);
+    const auto suits = [&](int pairs) {
+      return in.head_size / 2 % pairs == 0 &&
+             in_whole_packs({in.qkv, in.q_gamma, in.k_gamma, q, k_cache, v_cache}, kPackBytes) &&
+             in_whole_packs({in.cos, in.sin}, std::min<Size>(pairs * sizeof(float), kPackBytes));
+    };
     // A streamed row sums in the order of a held one.
-    const auto kernel = !aligned                       ? norm_rope_kernel<T, kStreamed, false>
-                        : plan.packs == kShortRowPacks ? norm_rope_kernel<T, kShortRowPacks, true>
-                                                       : norm_rope_kernel<T, kStreamed, true>;
+    const auto kernel = plan.packs == kShortRowPacks && suits(kPairs<T, kShortRowPacks, true>)
+                            ? norm_rope_kernel<T, kShortRowPacks, true>
+                        : suits(kPairs<T, kStreamed, true>) ? norm_rope_kernel<T, kStreamed, true>
+                                                            : norm_rope_kernel<T, kStreamed, false>;
     call.launch(kernel, {ceil_div(in.qkv.rows * all_heads, plan.teams), plan.team, plan.teams},
                 {in.qkv.rows, in.heads, in.kv_heads, in.head_size, Divisor(all_heads), prefix,
                  std::min(in.cos.rows, k_cache.rows), plan.packs == kStreamed},

@@ -3,8 +3,8 @@
 //
 // The part of a head that does not turn is dealt out as pairs too, which pass through.
 //
-// Half a head is too short a run for store_pack to join. So off alignment a thread takes one pair,
-// and neighbouring lanes keep the narrow accesses together.
+// Half a head is too short a run for store_pack to join. So off alignment a thread takes half a
+// pack of pairs or only one, and neighbouring lanes keep the narrow accesses together.
 //
 // Reference: reference/rope/rope.hpp
 // Contract: contracts/ops/rope/rope.cpp
@@ -22,19 +22,25 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-// What a thread takes.
-template <class T, bool Aligned>
+// What a thread takes: `Pairs` of each of some heads. `Woven` pairs are neighbours in one pack, and
+// the others a pack of first and a pack of second halves.
+template <class T, int Pairs, bool Woven>
 struct Share {
-  static constexpr int kPairs = Aligned ? kPackSize<T> : 1;
+  static constexpr int kPairs = Pairs;
+  static constexpr bool kWoven = Woven;
+  static constexpr int kPacks = Woven ? 1 : 2;  // of a head
   // Off alignment f32 has time for more angles, and its partly written sectors then fill sooner.
-  static constexpr int kHeads = Aligned ? 4 : sizeof(T) == 4 ? 2 : 8;
+  static constexpr int kHeads = Pairs == kPackSize<T> ? 4 : Pairs == 1 && sizeof(T) == 4 ? 2 : 8;
 };
 
 struct Geometry {
-  Size rows, heads, half;
-  Size turned;     // pairs of a head
-  Divisor packs;   // to half a head
-  Divisor groups;  // of heads, to a row
+  Size rows, half;
+  Size turned;         // pairs of a head
+  Divisor packs;       // to half a head
+  Divisor groups;      // of heads, to a row
+  int fewest_heads;    // in a group
+  Size fuller_groups;  // that have one more
+  Size head_step;      // between a group's heads, in elements
   Divisor seg;
   Size start, table_rows;
   const std::uint32_t* positions;
@@ -50,11 +56,11 @@ struct Frequencies {
   // Every variant steps from the first pair of a pack of T, and so gets the same bits.
   template <class T, int N>
   __device__ Rotation<N> rotation(Size position, Size first_pair) const {
-    const int steps = N == 1 ? static_cast<int>(first_pair & (kPackSize<T> - 1)) : 0;
+    const int steps = static_cast<int>(first_pair & (kPackSize<T> - N));
     double turns = static_cast<double>(position) * (std::numbers::inv_pi / 2) *
                    exp2(static_cast<double>(first_pair - steps) * exponent);
 #pragma unroll
-    for (int step = 0; step < kPackSize<T> - 1; ++step) turns *= step < steps ? ratio : 1.0;
+    for (int step = 0; step < kPackSize<T> - N; ++step) turns *= step < steps ? ratio : 1.0;
     Rotation<N> result;
 #pragma unroll
     for (int i = 0; i < N; ++i, turns *= ratio)
@@ -63,62 +69,63 @@ struct Frequencies {
   }
 };
 
-// With `Woven`, the pairs of a thread are neighbours in two packs, rather than a pack of first and
-// a pack of second halves.
-template <class T, bool Aligned, bool Woven>
+// A thread's heads lie `groups` apart, so that neighbouring threads have neighbouring ones.
+template <class T, class Own>
 __global__ void __launch_bounds__(kThreads)
     rope_kernel(Geometry geometry, View<const T> x, Tables tables, Frequencies frequencies,
                 float sign, View<T> y, bool accumulate) {
-  constexpr int N = Share<T, Aligned>::kPairs;
-  constexpr int kHeads = Share<T, Aligned>::kHeads;
+  constexpr int N = Own::kPairs;
+  constexpr int kPacks = Own::kPacks;
+  constexpr int kWidth = 2 * N / kPacks;
+  constexpr bool kAligned = N > 1;
+  using Loaded = Pack<T, kWidth, kAligned>;
   const Divisor::Result pack = geometry.packs.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   const Divisor::Result group = geometry.groups.divide(pack.quotient);
   const Size row = group.quotient;
   if (row >= geometry.rows) return;
   const Size pair = pack.remainder * N;
-  const int heads = pack_count<kHeads>(geometry.heads - group.remainder * kHeads);
   const bool is_rest = pair >= geometry.turned;
   const Size own_col = geometry.interleaved ? 2 * pair : is_rest ? geometry.turned + pair : pair;
   const Size apart = geometry.interleaved ? N
                      : is_rest            ? geometry.half - geometry.turned
                                           : geometry.turned;
-  const Size col = group.remainder * kHeads * 2 * geometry.half + own_col;
+  const Size col = group.remainder * 2 * geometry.half + own_col;
+  const int heads = geometry.fewest_heads + (group.remainder < geometry.fuller_groups ? 1 : 0);
 
-  // Packs 2h and 2h + 1 hold the pairs of head h.
-  const auto count = [&](int k) { return k / 2 < heads ? N : 0; };
-  const auto offset = [&](int k) { return k / 2 * 2 * geometry.half + k % 2 * apart; };
-  const auto values = generate<2 * kHeads>([&, from = anchored(x.at(row, col))](int k) {
-    return Pack<T, N, Aligned>(from + offset(k), count(k));
-  });
+  const auto count = [&](int k) { return k / kPacks < heads ? kWidth : 0; };
+  const auto offset = [&](int k) { return k / kPacks * geometry.head_step + k % kPacks * apart; };
+  const auto values = generate<kPacks * Own::kHeads>(
+      [&, from = anchored(x.at(row, col))](int k) { return Loaded(from + offset(k), count(k)); });
   const Size position =
       geometry.start + (geometry.positions != nullptr ? geometry.positions[row]
                                                       : geometry.seg.divide(row).remainder);
   const bool turns = !is_rest && (!tables.cos || position < geometry.table_rows);
-  Rotation<N> rotation = tables.cos ? tables.load<N, Aligned>(position, pair, turns ? N : 0)
+  Rotation<N> rotation = tables.cos ? tables.load<N, kAligned>(position, pair, turns ? N : 0)
                                     : frequencies.rotation<T, N>(position, pair);
 #pragma unroll
   for (float& sine : rotation.sin.items) sine *= sign;
 
   T* const first = anchored(y.at(row, col));
 #pragma unroll
-  for (int k = 0; k < 2 * kHeads; ++k) {
+  for (int k = 0; k < kPacks * Own::kHeads; ++k) {
+    if (count(k) == 0) break;
     T* const to = first + offset(k);
     const auto half = [&](int second) {
       return generate<N>([&](int i) {
-        return Woven ? values[k / 2 * 2 + (2 * i + second) / N][(2 * i + second) % N]
-                     : values[k / 2 * 2 + second][i];
+        return Own::kWoven ? values[k][2 * i + second]
+                           : values[k / kPacks * kPacks + second % kPacks][i];
       });
     };
     const Array<Floats<N>, 2> halves{
         {rotation.first(half(0), half(1)), rotation.second(half(0), half(1))}};
-    Floats<N> turned = generate<N>([&](int i) {
-      return !turns ? values[k][i] : Woven ? halves[i % 2][(k % 2 * N + i) / 2] : halves[k % 2][i];
+    auto turned = generate<kWidth>([&](int i) {
+      return !turns ? values[k][i] : Own::kWoven ? halves[i % 2][i / 2] : halves[k % 2][i % N];
     });
     if (accumulate) {
-      const Pack<T, N, Aligned> old(to, count(k));
-      turned = generate<N>([&](int i) { return turned[i] + old[i]; });
+      const Loaded old(to, kWidth);
+      turned = generate<kWidth>([&](int i) { return turned[i] + old[i]; });
     }
-    if (count(k) > 0) store_whole<N>(to, turned);
+    store_whole<kWidth>(to, turned);
   }
 }
 
@@ -150,22 +157,33 @@ void rotate(const Args& args, Call& call, const char* input, const DLTensor* giv
   const double exponent = -std::log2(base) / static_cast<double>(std::max<Size>(turned, 1));
   const bool interleaved = args.interleaved != 0;
   with_storage(call, [&]<class T>() {
-    const auto launch = [&]<bool Aligned>() {
-      const Size packs = half / Share<T, Aligned>::kPairs;
-      const Size groups = ceil_div(heads, Share<T, Aligned>::kHeads);
-      call.launch(interleaved ? rope_kernel<T, Aligned, Aligned> : rope_kernel<T, Aligned, false>,
-                  {ceil_div(x.rows * groups * packs, kThreads), kThreads},
-                  {x.rows, heads, half, turned, Divisor(packs), Divisor(groups), Divisor(seg),
-                   start, cos.rows, static_cast<const std::uint32_t*>(positions.data), interleaved},
-                  x, {cos, sin}, {exponent, std::exp2(exponent)}, backward ? -1.0F : 1.0F, y,
-                  args.accumulate != 0);
+    const auto launch = [&]<class Own>(Own) {
+      const Size packs = half / Own::kPairs;
+      const Size groups = ceil_div(heads, Own::kHeads);
+      call.launch(
+          rope_kernel<T, Own>, {ceil_div(x.rows * groups * packs, kThreads), kThreads},
+          {x.rows, half, turned, Divisor(packs), Divisor(groups), static_cast<int>(heads / groups),
+           heads % groups, groups * 2 * half, Divisor(seg), start, cos.rows,
+           static_cast<const std::uint32_t*>(positions.data), interleaved},
+          x, {cos, sin}, {exponent, std::exp2(exponent)}, backward ? -1.0F : 1.0F, y,
+          args.accumulate != 0);
     };
-    if (std::gcd(half, turned) % kPackSize<T> == 0 &&
-        in_whole_packs({x, y, cos, sin}, kPackBytes)) {
-      launch.template operator()<true>();
+    const auto allows = [&](Size pairs, Size pack_bytes) {
+      return std::gcd(half, turned) % pairs == 0 && in_whole_packs({x, y}, pack_bytes) &&
+             in_whole_packs({cos, sin}, std::min<Size>(pairs * sizeof(float), kPackBytes));
+    };
+    constexpr int N = kPackSize<T>;
+    // In shorter heads, single pairs measured faster.
+    constexpr Size kLeastWoven = 4;
+    constexpr Size kLeastHalfPacks = 8;
+    if (interleaved) {
+      if (half >= kLeastWoven && allows(N / 2, kPackBytes)) return launch(Share<T, N / 2, true>{});
     } else {
-      launch.template operator()<false>();
+      if (allows(N, kPackBytes)) return launch(Share<T, N, false>{});
+      if (half >= kLeastHalfPacks * N / 2 && allows(N / 2, kPackBytes / 2))
+        return launch(Share<T, N / 2, false>{});
     }
+    launch(Share<T, 1, false>{});
   });
 }
 

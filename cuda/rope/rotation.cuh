@@ -45,6 +45,8 @@ template <int N, class T, class Values>
 __device__ void store_whole(T* to, const Values& values) {
   if constexpr (N == 1) {
     *to = static_cast<T>(values[0]);
+  } else if constexpr (N * sizeof(T) == sizeof(std::uint32_t)) {
+    *reinterpret_cast<std::uint32_t*>(to) = Words<T, N>::round(values).word[0];
   } else {
     constexpr int kWidth = N < kPackSize<T> ? N : kPackSize<T>;
 #pragma unroll
