@@ -16,12 +16,17 @@ struct BackwardFromOutput {
   static constexpr int kHeldElements = 16;
   static constexpr int kMostThreads = 1024;
   static constexpr int kPieceElements = 16;
+  static constexpr int kLongestTiledRow = 8;
 
   View<const T> y, dy;
   View<const float> saved_rstd;
   View<T> dx;
   float inverse_cols;
   bool accumulate;
+
+  __device__ RowOperands<T, 2, 1> operands() const {
+    return {.loaded = {&y, &dy}, .stored = {&dx}, .accumulates = accumulate};
+  }
 
   template <class Row>
   __device__ void operator()(const Row& row) const {

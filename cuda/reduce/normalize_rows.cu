@@ -16,10 +16,13 @@ struct NormalizeRows {
   static constexpr int kHeldElements = 32;
   static constexpr int kMostThreads = 512;
   static constexpr int kPieceElements = kUsualPieceElements<T>;
+  static constexpr int kLongestTiledRow = 8;
 
   View<const T> x;
   View<T> y;
   float largest;
+
+  __device__ RowOperands<T, 1, 1> operands() const { return {.loaded = {&x}, .stored = {&y}}; }
 
   template <class Row>
   __device__ void operator()(const Row& row) const {

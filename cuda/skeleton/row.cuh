@@ -141,7 +141,7 @@ class Row {
   template <Reuse Expected = Reuse::possible>
   __device__ auto load(View<const T> view) const {
     prefetch_next(view);
-    return hold(read<Expected>(view, cols_, 0.0F));
+    return hold(read<kIsLastVisit ? Reuse::none : Expected>(view, cols_, 0.0F));
   }
 
   // The same for an optional operand, which reads `fill` when it is absent.
@@ -209,7 +209,13 @@ class Row {
       }
     }
     visit<2>(sequence, [&](Index k, const auto& pack) {
-      store_pack<Aligned, N>(first + offset(k), pack, count(k), threadIdx.x > 0);
+      if constexpr (Aligned && kIsLastVisit) {
+        if (count(k) > 0)
+          __stcs(reinterpret_cast<uint4*>(first + offset(k)),
+                 __builtin_bit_cast(uint4, Words<T, N>::round(pack)));
+      } else {
+        store_pack<Aligned, N>(first + offset(k), pack, count(k), threadIdx.x > 0);
+      }
     });
   }
 
@@ -263,6 +269,9 @@ class Row {
   __device__ int count(Index k) const { return elements_left(cols_, k); }
 
  private:
+  // L2 is then left to the pieces that are yet to be read again.
+  static constexpr bool kIsLastVisit = kSplit && kWrites;
+
   // From the thread's first pack to its k-th.
   __device__ static auto offset(Index k) {
     return static_cast<std::make_unsigned_t<Index>>(k) * (blockDim.x * N);

@@ -95,6 +95,8 @@ class TileRow : public RowReductions<TileRow<T, Operands, Groups>> {
     return loaded(view)[static_cast<int>(col)];
   }
 
+  __device__ float load_statistic(View<const float> view) const { return view[index()]; }
+
   __device__ auto stream(const View<const T>& view, float /*fill*/) const {
     return [all = tiles_.streamed[place_in(tiles_.operands.streamed, view)]](int group) {
       const float4 values = all[kIsAlone ? group : group * blockDim.x + threadIdx.x];

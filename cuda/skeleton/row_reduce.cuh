@@ -9,6 +9,7 @@
 //   kFixedPieces    if it is there, no other kernel may split a row in another way
 //   kSumsColumns    if it is there, the op is one of row_column_reduce.cuh
 //   kSuitsRing      if true, Hopper runs its odd widths on sm90/ring_rows.cuh
+//   kLongestTiledRow   if it is there, its listed operands serve only the tiles of such short rows
 //   kOnlyHeld       if it is there, the op is never given a longer row
 // An op that lists its operands, as row_listed.cuh says, also runs short rows off alignment on
 // row_tiles.cuh. If it has pieces too, Hopper runs its long rows on sm90/rows.cuh.
@@ -132,10 +133,10 @@ void run_rows(Call& call, std::initializer_list<Tensor> packed, const Fields&...
     if constexpr (ListsOperands<Op<T>>) {
       const bool is_held = plan.packs != kStreamed;
       // A row of one pack would leave half of a thread's work idle.
-      if (is_held && (!aligned || shape.cols == kPackSize<T>) &&
+      if (is_held && (!aligned || (shape.cols == kPackSize<T> && !OnlyTinyTiles<Op<T>>)) &&
           try_tiles<T>(call, op, packed, plan.team))
         return;
-      if constexpr (RowPlan<Op<T>, T>::kSplits) {
+      if constexpr (RowPlan<Op<T>, T>::kSplits && !OnlyTinyTiles<Op<T>>) {
         if (prefers_cluster<Op<T>, T>(shape.cols, is_held) && is_hopper() &&
             sm90::try_rows<Op>(call, op, {shape, aligned}))
           return;

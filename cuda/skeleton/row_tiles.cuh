@@ -22,12 +22,19 @@ struct TileShape {
   int streamed_packs, tile_packs;  // of one operand
 };
 
+template <class Op>
+concept OnlyTinyTiles = requires { Op::kLongestTiledRow; };
+
 // An op with two outputs has time enough for Row's instructions, unless its rows are tiny.
 template <class Op, class T>
-inline constexpr int kMostTileGroups =
-    std::min(OperandsOf<Op>::kStored > 1 ? 8 : kMostShortRowPacks * kPackSize<T>,
-             Op::kHeldElements) /
-    kTileGroup;
+inline constexpr int kMostTileGroups = [] {
+  if constexpr (OnlyTinyTiles<Op>) {
+    return Op::kLongestTiledRow;
+  } else {
+    return std::min(OperandsOf<Op>::kStored > 1 ? 8 : kMostShortRowPacks * kPackSize<T>,
+                    Op::kHeldElements);
+  }
+}() / kTileGroup;
 
 template <class Op, class T>
 __global__ void __launch_bounds__(kTileThreads)
