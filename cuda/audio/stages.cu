@@ -1,6 +1,6 @@
 // The STFT's stages on their own. A warp takes a stripe of a row, and each of its accesses is one
 // run of floats: four to a lane where frames start at whole vectors, and otherwise one, as with 513
-// bins.
+// bins. Where rows are far shorter than a stripe, each thread has a small stripe to itself.
 //
 // Reference: reference/audio/stages.hpp
 // Contract: contracts/ops/audio/stages.cpp
@@ -14,16 +14,17 @@
 namespace kassay::cuda {
 namespace {
 
-constexpr int kWarps = 8;
+constexpr int kThreads = 256;
 constexpr int kVector = kPackSize<float>;
 
-// A lane has `Each` pieces of `Width` floats.
-template <int Width, int Each>
+// Each of `Team` lanes has `Each` pieces of `Width` floats.
+template <int Width, int Each, int Team>
 struct Stripe {
-  static constexpr int kStripe = Each * Width * kWarp;
+  static constexpr int kLanes = Team;
+  static constexpr int kStripe = Each * Width * kLanes;
 
   // Within the stripe, the column of the lane's piece i.
-  __device__ static int offset(int i) { return (threadIdx.x + i * kWarp) * Width; }
+  __device__ static int offset(int i) { return (threadIdx.x + i * Team) * Width; }
   __device__ static int left_of(Size cols, Size first) { return min(cols - first, Size{kStripe}); }
 
   // The lane's pieces from `from` on. Those that are not there(i) hold `absent`.
@@ -31,7 +32,7 @@ struct Stripe {
   __device__ static auto load(const float* from, There there, float absent = 0) {
     const float* own = anchored(from + offset(0));
     return generate<Each>([&](int i) {
-      return there(i) ? load_floats<Width>(own + i * kWarp * Width)
+      return there(i) ? load_floats<Width>(own + i * Team * Width)
                       : generate<Width>([&](int) { return absent; });
     });
   }
@@ -43,16 +44,17 @@ struct Stripe {
 #pragma unroll
     for (int i = 0; i < Each; ++i) {
       if (offset(i) < count)
-        store_floats(own + i * kWarp * Width, generate<Width>([&](int e) { return value(i, e); }));
+        store_floats(own + i * Team * Width, generate<Width>([&](int e) { return value(i, e); }));
     }
   }
 };
 
 // Calls stage(row, the stripe's first column) on every lane.
 template <class Stage>
-__global__ void __launch_bounds__(kWarps* kWarp)
+__global__ void __launch_bounds__(kThreads)
     stripe_kernel(Stage stage, Size rows, Divisor stripes_per_row) {
-  const auto [row, stripe] = stripes_per_row.divide(Size{blockIdx.x} * kWarps + threadIdx.y);
+  const auto [row, stripe] =
+      stripes_per_row.divide(Size{blockIdx.x} * (kThreads / Stage::Lanes::kLanes) + threadIdx.y);
   if (row < rows) stage(row, stripe * Stage::Lanes::kStripe);
 }
 
@@ -60,7 +62,9 @@ template <class Stage>
 void run_stripes(Call& call, Size rows, Size cols, const Stage& stage) {
   if (!call.ready()) return;
   const Size stripes = ceil_div(cols, Stage::Lanes::kStripe);
-  call.launch(stripe_kernel<Stage>, {ceil_div(rows * stripes, kWarps), kWarp, kWarps}, stage, rows,
+  constexpr unsigned kTeams = kThreads / Stage::Lanes::kLanes;
+  call.launch(stripe_kernel<Stage>,
+              {ceil_div(rows * stripes, kTeams), Stage::Lanes::kLanes, kTeams}, stage, rows,
               Divisor(stripes));
 }
 
@@ -69,14 +73,16 @@ bool in_vectors(const Framing& framing, std::initializer_list<Tensor> operands) 
          in_whole_packs(operands, kPackBytes);
 }
 
-template <int Width>
+template <int Width, int Team>
 struct Frame {
-  static constexpr int kEach = 8 / Width;
-  using Lanes = Stripe<Width, kEach>;
+  static constexpr int kEach = (Team == 1 ? 4 : 8) / Width;
+  using Lanes = Stripe<Width, kEach, Team>;
 
   Framing framing;
   View<const float> x, window, gain;
   View<float> y, y_im;
+
+  static constexpr int longest_short_frame() { return Width == 1 ? 80 : 160; }
 
   __device__ void operator()(Size row, Size first) const {
     const auto [item, frame] = framing.by_frames.divide(row);
@@ -93,17 +99,19 @@ struct Frame {
   }
 };
 
-template <int Width>
+template <int Width, int Team>
 struct OverlapAdd {
-  static constexpr int kEach = 4 / Width;
+  static constexpr int kEach = Team == 1 ? 1 : 4 / Width;
   static constexpr int kFramesInFlight = 4;
-  using Lanes = Stripe<Width, kEach>;
+  using Lanes = Stripe<Width, kEach, Team>;
 
   Framing framing;
   View<const float> x, window, gain;
   View<float> y;
   float scale;
   bool accumulate;
+
+  static constexpr int longest_short_frame() { return Width == 1 ? 24 : 448; }
 
   __device__ void operator()(Size item, Size first) const {
     const int count = Lanes::left_of(framing.length, first);
@@ -143,9 +151,11 @@ struct OverlapAdd {
 };
 
 // Weighs bins 0 to n/2. With `mirrors`, it also writes their conjugates at n − k.
+template <int Team>
 struct Bins {
-  static constexpr int kEach = 9;  // so that one bin past a power of two needs no stripe of its own
-  using Lanes = Stripe<1, kEach>;
+  // So that one bin past a power of two needs no stripe of its own.
+  static constexpr int kEach = Team == 1 ? 1 : 9;
+  using Lanes = Stripe<1, kEach, Team>;
 
   Planes<const float> x;
   Planes<float> y;
@@ -178,10 +188,15 @@ struct Bins {
   }
 };
 
-template <template <int> class Stage, class... Fields>
-void run_framed(Call& call, Size rows, Size cols, bool vectors, const Fields&... fields) {
-  if (vectors) return run_stripes(call, rows, cols, Stage<kVector>{fields...});
-  run_stripes(call, rows, cols, Stage<1>{fields...});
+template <template <int, int> class Stage, class... Fields>
+void run_framed(Call& call, Size rows, Size cols, bool vectors, const Framing& framing,
+                const Fields&... fields) {
+  const auto run = [&]<int Width>() {
+    if (framing.n <= Stage<Width, 1>::longest_short_frame())
+      return run_stripes(call, rows, cols, Stage<Width, 1>{framing, fields...});
+    run_stripes(call, rows, cols, Stage<Width, kWarp>{framing, fields...});
+  };
+  vectors ? run.template operator()<kVector>() : run.template operator()<1>();
 }
 
 void frame(const kassay_frame_args& args, Call& call) {
@@ -220,8 +235,12 @@ void weigh_bins(const Args& args, Call& call, bool real_edges, bool mirrors) {
   const Tensor x_im = call.input("x_im", args.x_im, {x_re.rows, x_re.cols}, kF32);
   const Tensor y_re = call.output("y_re", args.y_re, {x_re.rows, mirrors ? n : n / 2 + 1}, kF32);
   const Tensor y_im = call.output("y_im", args.y_im, {x_re.rows, y_re.cols}, kF32);
-  run_stripes(call, x_re.rows, n / 2 + 1,
-              Bins{{x_re, x_im}, {y_re, y_im}, n, scale, edge_scale, real_edges, mirrors});
+  const auto run = [&]<int Team>() {
+    run_stripes(call, x_re.rows, n / 2 + 1,
+                Bins<Team>{{x_re, x_im}, {y_re, y_im}, n, scale, edge_scale, real_edges, mirrors});
+  };
+  constexpr Size kLongestShortRow = 160;
+  n <= kLongestShortRow ? run.template operator()<1>() : run.template operator()<kWarp>();
 }
 
 void half_spectrum(const kassay_half_spectrum_args& args, Call& call) {

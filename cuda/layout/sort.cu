@@ -1,6 +1,8 @@
 // Radix sort from the lowest byte, over as many bytes as the limit has. Each block owns a run of
 // the entries. In a pass, one kernel counts each block's digits, and the next works out from those
 // counts where the block's entries go and moves them there in order.
+//
+// A few entries take one launch instead, in which each counts those that go before it.
 
 #include "cuda/layout/sort.hpp"
 
@@ -22,6 +24,7 @@ constexpr unsigned kTile = kThreads * kRounds;
 // Every block reads the counts of all.
 constexpr Size kMostBlocks = 256;
 constexpr int kCountsInFlight = 32;
+constexpr Size kMostRanked = 2048;
 
 struct Pass {
   const std::uint32_t* index;
@@ -153,6 +156,28 @@ __global__ void __launch_bounds__(kThreads, 2) place_kernel(Pass pass, SortEntry
   }
 }
 
+// A warp for each entry.
+__global__ void __launch_bounds__(kThreads) rank_kernel(Pass pass, SortEntry* sorted) {
+  const unsigned own = blockIdx.x * kWarps + threadIdx.x / kWarp;
+  if (own >= pass.count) return;
+  const std::uint32_t key = min(pass.index[own], pass.limit);
+  unsigned before = 0;
+#pragma unroll 1
+  for (unsigned first = 0; first < pass.count; first += kWarp * kRounds) {
+    const auto others = pass.load(first);
+#pragma unroll
+    for (int round = 0; round < kRounds; ++round) {
+      const unsigned other = first + round * kWarp + threadIdx.x % kWarp;
+      before +=
+          other < pass.count && (other < own ? others[round].key <= key : others[round].key < key)
+              ? 1
+              : 0;
+    }
+  }
+  before = __reduce_add_sync(kAllLanes, before);
+  if (threadIdx.x % kWarp == 0) sorted[before] = {key, own};
+}
+
 }  // namespace
 
 IndexSort::IndexSort(Call& call, const Tensor& index, Size limit)
@@ -170,6 +195,10 @@ IndexSort::IndexSort(Call& call, const Tensor& index, Size limit)
 const SortEntry* IndexSort::run(const Call& call) const {
   Pass pass{index_, nullptr, counts_, static_cast<unsigned>(count_), static_cast<unsigned>(share_),
             limit_, 0};
+  if (count_ <= kMostRanked) {
+    call.launch(rank_kernel, {ceil_div(count_, kWarps), kThreads}, pass, buffers_[0]);
+    return buffers_[0];
+  }
   do {
     SortEntry* const sorted = buffers_.at(pass.shift / kDigitBits % 2);
     call.launch(count_kernel, {blocks_, kThreads}, pass);

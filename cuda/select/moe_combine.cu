@@ -1,4 +1,5 @@
-// A thread takes one pack of y, and adds its terms in order, with four of them in flight.
+// A thread takes one pack of y, or two if they have few terms. It adds those in order, with four
+// loads in flight.
 //
 // Reference: reference/select/moe.hpp
 // Contract: contracts/ops/select/moe.cpp
@@ -13,32 +14,39 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kInFlight = 4;
 
-template <class T>
+// A thread's packs lie `lanes` apart.
+template <class T, int Packs>
 __global__ void __launch_bounds__(kThreads)
     combine_kernel(View<const T> x, View<const float> weights, View<const std::uint32_t> places,
-                   View<T> y, Size rows, Size cols, Size k, Divisor by_packs_in_row) {
+                   View<T> y, Size rows, Size cols, Size k, Size lanes, Divisor by_lanes) {
   constexpr int N = kPackSize<T>;
-  const auto [row, pack] = by_packs_in_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  constexpr int kTerms = kInFlight / Packs;
+  const auto [row, lane] = by_lanes.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
   if (row >= rows) return;
-  const Size col = pack * N;
-  Floats<N> sums{};
-  for (Size first = 0; first < k; first += kInFlight) {
-    const auto from = generate<kInFlight>([&, row = row](int j) {
+  const auto col = [&, lane = lane](int pack) { return (lane + pack * lanes) * N; };
+  Array<Floats<N>, Packs> sums{};
+  for (Size first = 0; first < k; first += kTerms) {
+    const auto from = generate<kTerms>([&, row = row](int j) {
       return first + j >= k ? rows * k : places ? *places.at(row, first + j) : row * k + first + j;
     });
-    const auto factors = generate<kInFlight>([&, row = row](int j) {
+    const auto factors = generate<kTerms>([&, row = row](int j) {
       return weights && first + j < k ? *weights.at(row, first + j) : 1.0F;
     });
-    const auto terms = generate<kInFlight>(
-        [&](int j) { return load_pack(x.at(from[j], col), from[j] < rows * k ? cols - col : 0); });
+    const auto terms = generate<kInFlight>([&](int load) {
+      const Size own = from[load / Packs];
+      return load_pack(x.at(own, col(load % Packs)), own < rows * k ? cols - col(load % Packs) : 0);
+    });
 #pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (from[j] >= rows * k) continue;
+    for (int load = 0; load < kInFlight; ++load) {
+      if (from[load / Packs] >= rows * k) continue;
+      Floats<N>& own = sums[load % Packs];
 #pragma unroll
-      for (int i = 0; i < N; ++i) sums[i] = fmaf(factors[j], terms[j][i], sums[i]);
+      for (int i = 0; i < N; ++i) own[i] = fmaf(factors[load / Packs], terms[load][i], own[i]);
     }
   }
-  write_pack(y.at(row, col), sums, cols - col);
+#pragma unroll
+  for (int pack = 0; pack < Packs; ++pack)
+    write_pack(y.at(row, col(pack)), sums[pack], cols - col(pack));
 }
 
 void moe_combine(const kassay_moe_combine_args& args, Call& call) {
@@ -56,9 +64,11 @@ void moe_combine(const kassay_moe_combine_args& args, Call& call) {
   if (x.rows != y.rows * k) refuse("x needs a row for each choice of each row of y");
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
-    const Size packs_in_row = ceil_div(y.cols, kPackSize<T>);
-    call.launch(combine_kernel<T>, {ceil_div(y.rows * packs_in_row, kThreads), kThreads}, x,
-                weights, places, y, y.rows, y.cols, k, Divisor(packs_in_row));
+    const bool has_few_terms = k <= kInFlight / 2;
+    const Size lanes = ceil_div(y.cols, kPackSize<T> * (has_few_terms ? 2 : 1));
+    call.launch(has_few_terms ? combine_kernel<T, 2> : combine_kernel<T, 1>,
+                {ceil_div(y.rows * lanes, kThreads), kThreads}, x, weights, places, y, y.rows,
+                y.cols, k, lanes, Divisor(lanes));
   });
 }
 
