@@ -168,7 +168,7 @@ void delta_rule_chunked_backward(const kassay_delta_rule_chunked_backward_args& 
   const Tensor dq = call.output("dq", args.dq, keys, kOptional);
   const Tensor dk = call.output("dk", args.dk, keys, kOptional);
   p.slots = shape.batch > 0 ? given.g.rows / kSpan + shape.batch : 0;
-  if (sm90::suits(given)) return run_on_hopper(call, p, dq, dk);
+  if (sm90::suits_backward(given)) return run_on_hopper(call, p, dq, dk);
   claim_workspace(call, p);
   if (!call.ready()) return;
 

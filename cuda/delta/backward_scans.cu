@@ -85,8 +85,8 @@ __global__ void __launch_bounds__(Shape::kWarps* kWarp)
   const int column = track.part * Shape::kColumns + warp * kWarpColumns;
   const Size first_slot = SavedStates::first_slot(shape, track.item);
   TransposedState<Shape::kWidth> state{};
-  move_state(x.initial_state, state, shape, track, column,
-             [](auto stored, float& held) { held = static_cast<float>(stored); });
+  move_state<4>(x.initial_state, state, shape, track, column,
+                [](auto stored, float& held) { held = static_cast<float>(stored); });
 
   const Size length = track.end - track.first;
   const Size rounds = ceil_div(length, kRound);
@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(Shape::kWarps* kWarp)
                     1);
     }
   }
-  move_state(x.final_state, state, shape, track, column,
-             []<class S>(S& stored, float held) { stored = static_cast<S>(held); });
+  move_state<4>(x.final_state, state, shape, track, column,
+                []<class S>(S& stored, float held) { stored = static_cast<S>(held); });
 }
 
 }  // namespace

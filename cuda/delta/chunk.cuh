@@ -315,13 +315,13 @@ __device__ void store_outputs(T* first, Size stride, int steps, int cols, bool a
   }
 }
 
-// Calls move(element in memory, element in registers) for those that the lane holds. The loop takes
-// 64 keys at a time and rotates the registers, as unrolling it would be most of the kernel.
-template <int Squares, class Move>
+// Calls move(element in memory, element in registers) for those that the lane holds. Taking fewer
+// squares at once, and rotating the registers, saves much code and costs a wait for each turn.
+template <int MostAtOnce, int Squares, class Move>
 __device__ void move_state(const AnyView& memory, Array<Square, Squares>& state,
                            const DeltaShape& shape, const Track& track, int first_column,
                            Move move) {
-  constexpr int kAtOnce = Squares < 4 ? Squares : 4;
+  constexpr int kAtOnce = Squares < MostAtOnce ? Squares : MostAtOnce;
   if (!memory) return;
 #pragma unroll 1
   for (int key = 0; key < 16 * Squares; key += 16 * kAtOnce) {

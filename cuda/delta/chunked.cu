@@ -24,15 +24,18 @@ namespace {
 
 template <class T, class Shape>
 __global__ void __launch_bounds__(Shape::kWarps* kWarp)
-    chunked_kernel(DeltaOperands<T> x, DeltaShape shape, unsigned parts, bool aligned) {
+    chunked_kernel(DeltaOperands<T> x, DeltaShape shape, unsigned parts, Size most_steps,
+                   bool aligned) {
   extern __shared__ uint4 shared[];
   auto* chunks = reinterpret_cast<Chunk<T, Shape>*>(shared);
   const Track track = shape.track(parts);
+  if (track.end - track.first > most_steps) return;
   const int warp = threadIdx.x / kWarp;
   const int first_column = track.part * Shape::kColumns + warp * kWarpColumns;
   TransposedState<Shape::kWidth> state{};
-  move_state(x.initial_state, state, shape, track, first_column,
-             [](auto stored, float& held) { held = static_cast<float>(stored); });
+  move_state<Shape::kWidth / 16>(
+      x.initial_state, state, shape, track, first_column,
+      [](auto stored, float& held) { held = static_cast<float>(stored); });
 
   for (Size token = track.first; token < track.end; token += Shape::kWarps * kChunk) {
     if (token > track.first) __syncthreads();
@@ -48,19 +51,25 @@ __global__ void __launch_bounds__(Shape::kWarps* kWarp)
                     aligned, advance<true>(state, chunks[step / kChunk], warp), shape.scale);
     }
   }
-  move_state(x.final_state, state, shape, track, first_column,
-             []<class S>(S& stored, float held) { stored = static_cast<S>(held); });
+  move_state<Shape::kWidth / 16>(
+      x.final_state, state, shape, track, first_column,
+      []<class S>(S& stored, float held) { stored = static_cast<S>(held); });
 }
 
 void delta_rule_chunked(const kassay_delta_rule_chunked_args& args, Call& call) {
   const std::optional<DeltaProblem> p = prepare(args, call, true);
   if (!p) return;
-  if (sm90::suits_forward(*p)) return sm90::scan_forward(call, *p);
+  Size most_steps = p->shape.steps;
+  if (sm90::suits_forward(*p)) {
+    sm90::scan_forward(call, *p);
+    if (!p->shape.is_ragged) return;
+    most_steps = sm90::kShortSteps;
+  }
   with_tiling(call, p->shape.key_size, [&]<class T, class Shape>() {
     const Size parts = ceil_div(p->shape.value_size, Shape::kColumns);
     launch_with_shared<Shape::kWarps * sizeof(Chunk<T, Shape>)>(
         call, chunked_kernel<T, Shape>, p->shape.batch * p->shape.value_heads * parts,
-        Shape::kWarps * kWarp, DeltaOperands<T>(*p), p->shape, parts,
+        Shape::kWarps * kWarp, DeltaOperands<T>(*p), p->shape, parts, most_steps,
         in_whole_packs({p->q, p->k, p->v, p->y}, kPackBytes));
   });
 }

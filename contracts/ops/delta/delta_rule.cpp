@@ -193,9 +193,11 @@ const std::vector<std::string> kRequiredCases{
     "steps=4096 key_size=8 value_size=4 l2norm=1 ragged=0 values=positive"};
 
 // On Hopper: more chunks than a block has stages, and more states than there are multiprocessors.
-std::vector<std::string> with_chunked_cases(std::vector<std::string> cases) {
+// The forward leaves ragged batches of few steps to the kernel for sm_80.
+std::vector<std::string> with_chunked_cases(int ragged_steps, std::vector<std::string> cases) {
   cases.emplace_back("steps=330 group=2 key_size=56 value_size=40 l2norm=1 ragged=0");
-  cases.emplace_back("batch=134 steps=24 key_size=40 value_size=72 l2norm=1 ragged=1");
+  cases.push_back("batch=134 key_size=40 value_size=72 l2norm=1 ragged=1 steps=" +
+                  std::to_string(ragged_steps));
   return cases;
 }
 
@@ -257,7 +259,7 @@ const Contract& delta_rule_chunked = declare(form(
           "squared length of the column's change, and R is the same over about 64 steps.",
           chunked_budget},
      .workloads = {kPrefill},
-     .required_cases = with_chunked_cases(kRequiredCases)}));
+     .required_cases = with_chunked_cases(200, kRequiredCases)}));
 
 // The factors that a chunked form rounds are products of the two lengths, or shorter.
 void shrink_upstream(Values<double>& v) {
@@ -332,15 +334,15 @@ const Contract& delta_rule_chunked_backward = declare({
     .workloads = {"batch=4 steps=4096 heads=16 group=2 key_size=128 value_size=128 l2norm=1 g=f32 "
                   "dq dk dv dg dbeta"},
     .required_cases = with_chunked_cases(
-        {"steps=136 key_size=128 value_size=128 l2norm=1 ragged=0 g=f32",
-         "batch=4 steps=200 key_size=64 value_size=72 ragged=1 g=bf16",
-         "batch=3 steps=150 group=2 key_size=24 value_size=20 l2norm=1 ragged=1",
-         "batch=2 steps=70 heads=2 key_size=33 value_size=17 l2norm=1 values=sparse",
-         "batch=40 steps=90 key_size=4 value_size=3 ragged=1 values=outliers",
-         "steps=70 key_size=256 value_size=24 l2norm=1 g=f16",
-         "steps=130 key_size=16 value_size=64 ragged=0 values=constant",
-         "steps=2048 key_size=16 value_size=8 l2norm=1 ragged=0",
-         "steps=1024 key_size=8 value_size=4 l2norm=1 ragged=0 values=positive"}),
+        24, {"steps=136 key_size=128 value_size=128 l2norm=1 ragged=0 g=f32",
+             "batch=4 steps=200 key_size=64 value_size=72 ragged=1 g=bf16",
+             "batch=3 steps=150 group=2 key_size=24 value_size=20 l2norm=1 ragged=1",
+             "batch=2 steps=70 heads=2 key_size=33 value_size=17 l2norm=1 values=sparse",
+             "batch=40 steps=90 key_size=4 value_size=3 ragged=1 values=outliers",
+             "steps=70 key_size=256 value_size=24 l2norm=1 g=f16",
+             "steps=130 key_size=16 value_size=64 ragged=0 values=constant",
+             "steps=2048 key_size=16 value_size=8 l2norm=1 ragged=0",
+             "steps=1024 key_size=8 value_size=4 l2norm=1 ragged=0 values=positive"}),
 });
 
 }  // namespace

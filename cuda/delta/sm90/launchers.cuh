@@ -6,19 +6,27 @@
 namespace kassay::cuda::sm90 {
 
 // These kernels round otherwise than those for sm_80, so the choice cannot depend on a layout or on
-// the batch: no card has the memory for 2^30 rows of such heads. Small heads and short sequences
-// would leave the tiles mostly empty.
-inline bool suits(const DeltaProblem& p, Size least_steps = 33) {
+// the batch: no card has the memory for 2^30 rows of such heads. Small heads would leave the tiles
+// mostly empty.
+inline bool suits_heads(const DeltaProblem& p) {
   const DeltaShape& shape = p.shape;
   const auto fits = [](int size) { return size > 32 && size % 8 == 0; };
   return fits(shape.key_size) && shape.key_size <= 128 && fits(shape.value_size) &&
-         shape.value_heads > 0 && p.v.rows < Size{1} << 30 &&
-         (shape.is_ragged || shape.steps >= least_steps) && is_hopper();
+         shape.value_heads > 0 && p.v.rows < Size{1} << 30 && is_hopper();
 }
 
-// With narrow keys, the forward for sm_80 has enough blocks at once to win on more lengths.
+// The forward for sm_80 has several blocks on a multiprocessor, which wins on short sequences. It
+// takes those of a ragged batch too, up to this length.
+inline constexpr int kShortSteps = 64;
+
 inline bool suits_forward(const DeltaProblem& p) {
-  return p.shape.key_size <= 64 ? suits(p, 256) : suits(p);
+  const DeltaShape& shape = p.shape;
+  return shape.steps > (!shape.is_ragged && shape.key_size <= 64 ? 255 : kShortSteps) &&
+         suits_heads(p);
+}
+
+inline bool suits_backward(const DeltaProblem& p) {
+  return (p.shape.is_ragged || p.shape.steps > 32) && suits_heads(p);
 }
 
 // Keys are padded to this with zeros.
@@ -41,6 +49,7 @@ struct Scanned {
   Tensor states, dstates;
 };
 
+// Leaves the short sequences of a ragged batch alone.
 void scan_forward(const Call& call, const DeltaProblem& p);
 // Also writes dinitial_state.
 void scan_both_ways(const Call& call, const DeltaBackward& p, const Scanned& scanned);

@@ -1,6 +1,5 @@
 // What does not depend on the state: a warpgroup loads a chunk, and works out its factors, P and
-// the inverse of I + L. Each warp has 16 steps. A lone warp is slow, and this is what a scan waits
-// for.
+// the inverse of I + L. Each warp has 16 steps. A scan mostly waits for this.
 #pragma once
 
 #include "cuda/delta/sm90/scan.cuh"
@@ -17,7 +16,7 @@ class Preparer {
   __device__ __forceinline__ void run() {
     unsigned step = group_ - p_.scanners;
     int turn = step;
-    for (unsigned index = blockIdx.x; index < p_.jobs; index += gridDim.x) {
+    for (unsigned index = blockIdx.x; find_job(p_, index); index += gridDim.x) {
       const ScanJob job(p_, index);
       for (; turn < job.chunks(); turn += preparers(), step += preparers())
         prepare(job, turn, step);
@@ -89,8 +88,8 @@ class Preparer {
   __device__ bool sync_and_agree(bool vote) const {
     int all;
     asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, "
-        "p; }"
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p;"
+        "selp.b32 %0, 1, 0, p; }"
         : "=r"(all)
         : "r"(int{vote}), "r"(1 + opaque(group_)), "n"(kGroupThreads)
         : "memory");

@@ -88,6 +88,7 @@ void launch_passes(const Call& call, const DeltaProblem& f, const Pass& first, c
         .by_group = Divisor32(shape.value_heads / shape.heads),
         .jobs_of_pass = static_cast<unsigned>(states * parts),
         .jobs = static_cast<unsigned>(setting("batch × heads", jobs, 0, INT32_MAX)),
+        .skips_short = shape.is_ragged && first.yield == Yield::outputs,
         .all_mapped = q.is_mapped && k.is_mapped && first.in.is_mapped && second.in.is_mapped};
     launch_with_layout<ScanShared<Width>>(call, scan_kernel<T, Width>, {blocks, kThreads}, p);
   });

@@ -29,7 +29,7 @@ struct Scans {
   int scanners;
   Divisor32 by_parts, by_value_heads, by_group;
   unsigned jobs_of_pass, jobs;
-  bool all_mapped;
+  bool skips_short, all_mapped;
 };
 
 // One block's columns of one state, through one pass. In 64 bits, this would spill.
@@ -53,6 +53,9 @@ struct ScanJob {
   }
 
   __device__ bool goes_back() const { return pass.yield == Yield::dchanges; }
+  __device__ Size state_row(const DeltaShape& shape) const {
+    return (item * shape.value_heads + value_head) * shape.key_size;
+  }
   __device__ int chunks() const { return (steps + kSpan - 1U) / kSpan; }
   __device__ int chunk_at(int turn) const { return goes_back() ? chunks() - 1 - turn : turn; }
   __device__ SpanTokens tokens_at(int turn) const {
@@ -60,6 +63,20 @@ struct ScanJob {
     return {first + step, min(steps - step, kSpan)};
   }
 };
+
+// Moves on to the block's first job from `index` that is not skipped, if there is one.
+template <class T>
+__device__ bool find_job(const Scans<T>& p, unsigned& index) {
+  for (; p.skips_short && index < p.jobs; index += kWarp * gridDim.x) {
+    const unsigned own = index + opaque(lane_index()) * gridDim.x;
+    const unsigned kept =
+        __ballot_sync(kAllLanes, own < p.jobs && ScanJob(p, own).steps > kShortSteps);
+    if (kept == 0) continue;
+    index += (__ffs(kept) - 1) * gridDim.x;
+    break;
+  }
+  return index < p.jobs;
+}
 
 template <int Width>
 struct ChunkTiles {

@@ -14,7 +14,7 @@ class Scanner {
       : p_(p), shared_(shared), index_(index), warp_(warp) {}
 
   __device__ __forceinline__ void run() {
-    for (unsigned index = blockIdx.x; index < p_.jobs; index += gridDim.x) {
+    for (unsigned index = blockIdx.x; find_job(p_, index); index += gridDim.x) {
       const ScanJob job(p_, index);
       state_ = {};
       move_state<true>(job, job.pass.first_state);
@@ -216,9 +216,7 @@ class Scanner {
     if (!memory || columns <= 0) return;
 #pragma unroll 1
     for (int key = 0; key < Width; key += 32) {
-      const Size row =
-          (Size{job.item} * p_.shape.value_heads + job.value_head) * p_.shape.key_size + key +
-          2 * lane_place();
+      const Size row = job.state_row(p_.shape) + key + 2 * lane_place();
       memory.visit(row, own_column(job) + lane_group(), [&]<class S>(S* first) {
 #pragma unroll
         for (int block = 0; block < 4; ++block, first += 8 * memory.stride) {
