@@ -127,10 +127,10 @@ struct Kernel {
   std::size_t shared_bytes;
 };
 
-// A multiprocessor's times in ns, fitted to 70 shapes on an H200.
+// A multiprocessor's times in ns, fitted to 700 shapes on an H200.
 struct Times {
   double step;   // of k, for each of its blocks
-  double stall;  // of each step, however many blocks there are
+  double stall;  // of each step, for all the blocks that are resident together
   double tile;   // to start and finish one
 };
 
@@ -158,34 +158,50 @@ Choice choice(Times times) {
 }
 
 // Each as X, Y, a thread's X and Y, lanes along Y, depth and stages.
-const std::array kChoices{choice<FittedTiling<64, 64, 8, 4, 8, 32, 3>>({21.8, 6.5, 720}),
-                          choice<FittedTiling<64, 32, 4, 4, 8, 32, 3>>({11.8, 8.6, 470}),
-                          choice<FittedTiling<128, 16, 4, 4, 4, 32, 3>>({14.8, 5.9, 490}),
-                          choice<FittedTiling<32, 32, 4, 2, 8, 64, 3>>({7.0, 3.2, 400}),
-                          choice<FittedTiling<32, 8, 2, 1, 8, 64, 4>>({4.1, 2.5, 310}),
-                          choice<FittedTiling<64, 4, 1, 2, 2, 64, 3>>({5.3, 2.2, 300})};
+const std::array kChoices{choice<FittedTiling<64, 64, 8, 4, 8, 32, 3>>({20.0, 8.9, 700}),
+                          choice<FittedTiling<64, 32, 4, 4, 8, 32, 3>>({10.8, 7.7, 510}),
+                          choice<FittedTiling<128, 16, 4, 4, 4, 32, 3>>({12.2, 8.8, 520}),
+                          choice<FittedTiling<32, 32, 4, 2, 8, 64, 3>>({6.46, 5.0, 340}),
+                          choice<FittedTiling<32, 8, 2, 1, 8, 64, 4>>({3.49, 2.96, 310}),
+                          choice<FittedTiling<64, 4, 1, 2, 2, 64, 3>>({4.09, 3.69, 340})};
 
 Size tile_count(const Product& p, const Choice& tile, bool transposed) {
   return ceil_div(p.m, transposed ? tile.y : tile.x) * ceil_div(p.n, transposed ? tile.x : tile.y);
 }
 
+const Kernel& kernel_of(const Product& p, const FittedPlan& plan) {
+  const auto& kernels = kChoices[plan.tiling].kernels;
+  return plan.transposed ? kernels[p.trans_b][!p.trans_a] : kernels[!p.trans_a][p.trans_b];
+}
+
+// A short sum leaves stages unused, and more blocks then fit.
+Size shared_bytes_of(const Product& p, const Slices& slices, const FittedPlan& plan) {
+  const Choice& tile = kChoices[plan.tiling];
+  const Size used =
+      std::min<Size>(ceil_div(plan.side_by_side ? slices.length : p.k, tile.depth), tile.stages);
+  return std::max<Size>(kernel_of(p, plan).shared_bytes / tile.stages * used,
+                        sizeof(float) * (tile.x + 1) * (tile.y + 1));
+}
+
 double time_of(const Product& p, const Slices& slices, const FittedPlan& plan,
                Size multiprocessors) {
   // A factor along k meets more conflicts between the banks of registers.
-  constexpr double kAlongK = 0.024;
-  constexpr double kUnpackedFloat = 0.076;  // ns to copy one
+  constexpr double kAlongK = 0.075;
+  constexpr double kUnpackedFloat = 0.021;  // ns to copy one
   constexpr double kFloatsInNs = 765;       // from memory
+  constexpr Size kSharedBytes = 228 << 10;  // of a multiprocessor, which adds 1 KiB to each block
   const Choice& tile = kChoices[plan.tiling];
-  const auto unpacked = [](Block factor, Size live, int side) {
-    return factor.stride % 4 != 0 ? std::min<Size>(live, side) : 0;
-  };
+  const auto unpacked = [](Block factor, int side) { return factor.stride % 4 != 0 ? side : 0; };
   const double step = tile.times.step * (1 + kAlongK * (int{!p.trans_a} + int{p.trans_b})) +
-                      kUnpackedFloat * (unpacked(p.a, p.m, plan.transposed ? tile.y : tile.x) +
-                                        unpacked(p.b, p.n, plan.transposed ? tile.x : tile.y));
+                      kUnpackedFloat * (unpacked(p.a, plan.transposed ? tile.y : tile.x) +
+                                        unpacked(p.b, plan.transposed ? tile.x : tile.y));
   const Size blocks = tile_count(p, tile, plan.transposed) * (plan.side_by_side ? slices.count : 1);
-  const double each = ceil_div(blocks, multiprocessors);
+  const Size each = ceil_div(blocks, multiprocessors);
+  const Size resident =
+      std::min<Size>(kSharedBytes / (shared_bytes_of(p, slices, plan) + 1024), kResident);
   const double steps = plan.side_by_side ? slices.length : p.k;
-  const double working = steps * (each * step + tile.times.stall) + each * tile.times.tile;
+  const double working =
+      steps * (each * step + ceil_div(each, resident) * tile.times.stall) + each * tile.times.tile;
   const double reading = static_cast<double>(p.m + p.n) * p.k / kFloatsInNs;
   // The longer of the two, and a little more where they are close.
   return std::sqrt(std::hypot(working * working, reading * reading)) +
@@ -216,14 +232,9 @@ void launch_fitted(const Call& call, const Product& p, const Slices& slices, con
   Factor x{p.a.data, p.a.stride, p.trans_a ? Order::x_contiguous : Order::k_contiguous};
   Factor y{p.b.data, p.b.stride, p.trans_b ? Order::k_contiguous : Order::x_contiguous};
   if (plan.transposed) std::swap(x, y);
-  const Kernel kernel =
-      tile.kernels[x.order == Order::k_contiguous][y.order == Order::k_contiguous];
+  const Kernel& kernel = kernel_of(p, plan);
   const Size tiles = tile_count(p, tile, plan.transposed);
-  // A short sum leaves stages unused, and more blocks then fit.
-  const Size used =
-      std::min<Size>(ceil_div(plan.side_by_side ? slices.length : p.k, tile.depth), tile.stages);
-  const std::size_t bytes = std::max<std::size_t>(kernel.shared_bytes / tile.stages * used,
-                                                  sizeof(float) * (tile.x + 1) * (tile.y + 1));
+  const std::size_t bytes = shared_bytes_of(p, slices, plan);
   allow_shared(kernel.entry, bytes);
   call.launch(kernel.entry,
               {tiles * (plan.side_by_side ? slices.count : 1), kFittedThreads, 1, bytes},

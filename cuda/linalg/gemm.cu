@@ -251,14 +251,15 @@ Size resident_blocks() {
 
 // An estimate in ns, as on an H200. A block takes nearly as long alone as beside another.
 double time_of(const Product& p, const Relay& relay, Size resident) {
-  constexpr double kStep = 160;
-  constexpr double kBlock = 5000;  // to start, and to hand its sums on
-  constexpr double kWait = 2000;   // for a slice that runs at the same time
+  constexpr double kStep = 161.5;
+  constexpr double kLaunch = 5100;  // more than for fitted tiles
+  constexpr double kBlock = 4850;   // to start, and to hand its sums on
+  constexpr double kWait = 2150;    // for a slice that runs at the same time
   if (p.m < Large::kM || p.n < Large::kN) return kInfinity;
   const Size blocks = tile_count(p) * relay.turns();
   const Size steps = ceil_div(relay.part_length, Large::kDepth) * Large::kDepth;
   const Size waits = (std::min(blocks, resident) - 1) / tile_count(p);
-  return ceil_div(blocks, resident) * (kStep * steps + kBlock) +
+  return kLaunch + ceil_div(blocks, resident) * (kStep * steps + kBlock) +
          (relay.side_by_side ? time_to_add(p, relay.slices.count) : kWait * waits);
 }
 

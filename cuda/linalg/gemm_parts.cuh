@@ -37,7 +37,7 @@ __device__ inline float result_of(const Product& p, float sum, float factor, flo
 void add_slices(const Call& call, const Product& p, const float* sums, Size count);
 
 inline double time_to_add(const Product& p, Size count) {
-  return 2700 + 0.0015 * p.m * p.n * count;
+  return 3100 + 0.0005 * p.m * p.n * count;
 }
 
 // What one of those slices computes.

@@ -147,13 +147,13 @@ BOOST_AUTO_TEST_CASE(large_tiles_keep_the_order_of_the_terms) {
     int flags = 0;
     bool takes_workspace = false;
   };
-  for (const auto& [m, n, k, slice, flags, takes_workspace] : {Case{1796, 1792, 48, 48, 0},
-                                                               {1796, 1792, 48, 48, 2},
-                                                               {1796, 1792, 48, 48, 3},
-                                                               {1793, 1791, 47, 47, 1},
-                                                               {1793, 1791, 47, 47, 2},
-                                                               {1793, 1791, 47, 47, 3},
-                                                               {2301, 2301, 159, 159, 0, true},
+  for (const auto& [m, n, k, slice, flags, takes_workspace] : {Case{1796, 1792, 176, 176, 0},
+                                                               {1796, 1792, 288, 288, 2},
+                                                               {1796, 1792, 176, 176, 3},
+                                                               {1793, 1791, 95, 95, 1},
+                                                               {1793, 1791, 143, 143, 2},
+                                                               {1793, 1791, 111, 111, 3},
+                                                               {2301, 2301, 191, 191, 0, true},
                                                                {3450, 511, 1151, 576, 0, true},
                                                                {767, 511, 3327, 448, 0, true}}) {
     const Host a = uniform(m, k), b = uniform(k, n);

@@ -144,7 +144,8 @@ const Contract& gemm = declare({
                        "m=1157 n=1159 k=33 trans_a=0 trans_b=0 lower=1",
                        "m=1159 n=1157 k=33 trans_a=1 trans_b=0 lower=1",
                        "m=1153 n=1153 k=33 trans_a=1 trans_b=1 lower=1",
-                       "m=1793 n=1791 k=47 trans_a=0 trans_b=0 lower=1 beta=1",
+                       "m=1793 n=1791 k=111 trans_a=0 trans_b=0 lower=1 beta=1",
+                       "m=320 n=300 k=150 trans_a=1 trans_b=1 lower=0",
                        "m=2000 n=20 k=1100 trans_a=0 trans_b=1 lower=0"},
 });
 
