@@ -62,7 +62,7 @@ void delta_rule_chunked(const kassay_delta_rule_chunked_args& args, Call& call) 
   Size most_steps = p->shape.steps;
   if (sm90::suits_forward(*p)) {
     sm90::scan_forward(call, *p);
-    if (!p->shape.is_ragged) return;
+    if (!p->offsets.present) return;
     most_steps = sm90::kShortSteps;
   }
   with_tiling(call, p->shape.key_size, [&]<class T, class Shape>() {

@@ -78,7 +78,6 @@ DeltaProblem inputs_of_sequences(const Args& args, Call& call, bool halves_only)
   const Tensor initial_state = call.input("initial_state", args.initial_state, states,
                                           {.type = Type::second, .optional = true});
   auto* tidy = reinterpret_cast<std::uint32_t*>(call.scratch(offsets.cols));
-  shape.is_ragged = offsets.present;
   if (offsets.present) shape.offsets = tidy;
   return {q, k, v, g, beta, initial_state, {}, {}, shape, offsets};
 }

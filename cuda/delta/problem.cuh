@@ -45,7 +45,6 @@ struct DeltaShape {
   Size batch, steps, heads, value_heads;
   Divisor by_value_heads, by_group;
   int key_size, value_size;
-  bool is_ragged;
   const std::uint32_t* offsets;  // in order and in range, or null
   float scale;
   bool l2norm;

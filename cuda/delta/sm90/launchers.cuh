@@ -21,12 +21,12 @@ inline constexpr int kShortSteps = 64;
 
 inline bool suits_forward(const DeltaProblem& p) {
   const DeltaShape& shape = p.shape;
-  return shape.steps > (!shape.is_ragged && shape.key_size <= 64 ? 255 : kShortSteps) &&
+  return shape.steps > (!p.offsets.present && shape.key_size <= 64 ? 255 : kShortSteps) &&
          suits_heads(p);
 }
 
 inline bool suits_backward(const DeltaProblem& p) {
-  return (p.shape.is_ragged || p.shape.steps > 32) && suits_heads(p);
+  return (p.offsets.present || p.shape.steps > 32) && suits_heads(p);
 }
 
 // Keys are padded to this with zeros.

@@ -71,7 +71,7 @@ void launch_passes(const Call& call, const DeltaProblem& f, const Pass& first, c
   const Size jobs = count * states * parts;
   // Where lengths differ, the card deals the jobs more evenly than fixed shares would. But a new
   // block idles for the time of two or three chunks.
-  const bool is_dealt = shape.is_ragged && shape.steps > 8 * kSpan * shape.batch;
+  const bool is_dealt = f.offsets.present && shape.steps > 8 * kSpan * shape.batch;
   const Size blocks = is_dealt ? jobs : std::min(jobs, multiprocessor_count());
   const Boxes q = of_steps(f.q, shape.heads);
   const Boxes k = of_steps(f.k, shape.heads);
@@ -88,7 +88,7 @@ void launch_passes(const Call& call, const DeltaProblem& f, const Pass& first, c
         .by_group = Divisor32(shape.value_heads / shape.heads),
         .jobs_of_pass = static_cast<unsigned>(states * parts),
         .jobs = static_cast<unsigned>(setting("batch × heads", jobs, 0, INT32_MAX)),
-        .skips_short = shape.is_ragged && first.yield == Yield::outputs,
+        .skips_short = f.offsets.present && first.yield == Yield::outputs,
         .all_mapped = q.is_mapped && k.is_mapped && first.in.is_mapped && second.in.is_mapped};
     launch_with_layout<ScanShared<Width>>(call, scan_kernel<T, Width>, {blocks, kThreads}, p);
   });
