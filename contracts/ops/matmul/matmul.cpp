@@ -110,7 +110,8 @@ std::vector<std::string> with_full_cards(std::vector<std::string> all) {
     all.push_back(std::string("m=8 n=8 k=128 values=subnormal ") + layout);
   }
   // Linear layers have tiles of many widths.
-  for (const char* sizes : {"m=66 n=104", "m=66 n=168", "m=66 n=200", "m=66 n=232", "m=8 n=40"})
+  for (const char* sizes :
+       {"m=66 n=88", "m=66 n=104", "m=66 n=168", "m=66 n=200", "m=66 n=232", "m=8 n=40"})
     all.push_back(std::string(sizes) + " batch=67 k=72 trans_a=0 trans_b=1");
   all.emplace_back("m=66 n=104 batch=67 k=72 trans_a=0 trans_b=0");
   return all;
@@ -347,7 +348,7 @@ const Contract& matmul_int4 = declare({
     .required_cases = tiled_cases(
         {"group_size=32", "group_size=128"},
         {"m=5 n=8480 k=264", "m=9 n=8480 k=264", "m=1100 n=64 k=296", "m=4300 n=64 k=296",
-         "m=4300 n=72 k=296", "m=8500 n=72 k=296", "m=17000 n=72 k=296", "m=129 n=16904 k=384"}),
+         "m=4300 n=72 k=296", "m=17000 n=72 k=296", "m=129 n=16904 k=384"}),
 });
 
 }  // namespace

@@ -11,16 +11,17 @@ namespace {
 template <int Rows, int Cols, int Slices, int Stages, int Buffers = 2>
 struct Dense : Tiling<Rows, Cols, Slices, Stages, Buffers> {
   // Cycles for each slice of terms, as measured on an H200. A tile needs the tensor cores for 2
-  // cycles a column and consumer, and L2 for 2 a row of a box. Memory brings the whole card 18 rows
-  // of b in a cycle.
+  // cycles a column and consumer, and L2 for 2.15 a row of a box. Memory brings the whole card 18
+  // rows of b in a cycle, or 15 to tall tiles that take the place of those that stream it.
   static double cost(const ProductOperands& o) {
     const bool is_grouped = o.groups.bounds != nullptr;
     const Size down = std::min(o.tiles_down(Rows), is_grouped ? o.m : INT64_MAX);
     const Size tiles = down * ceil_div(o.n, Cols);
     const double own =
-        2.0 * std::max<Size>(Dense::kConsumers * Cols, std::min<Size>(o.m, Rows) + Cols);
+        std::max(2.0 * Dense::kConsumers * Cols, 2.15 * (std::min<Size>(o.m, Rows) + Cols));
     const double sharing = std::max<Size>(ceil_div(o.m, Rows), 1);
-    const double of_memory = is_grouped ? 0 : std::min<Size>(o.n, Cols) / sharing / 18;
+    const int rate = Rows > kGroupRows && o.m <= kGroupRows ? 15 : 18;
+    const double of_memory = is_grouped ? 0 : std::min<Size>(o.n, Cols) / sharing / rate;
     const auto round = [&](Size blocks) {
       return blocks > 0 ? std::max(own, blocks * of_memory) + 48 : 0;
     };

@@ -80,13 +80,16 @@ struct Int4Tiling : Roles<Consumers, Registers> {
   static bool is_in_pairs(const Part& part) {
     return part.segment < part.k && 2 * tiles(part) <= Resident * multiprocessor_count();
   }
-  // Cycles for 16 terms, as measured on an H200. A consumer that is alone takes 12 more.
+  // Cycles for 16 terms, as measured on an H200. A consumer that is alone takes 12 more. A pair of
+  // the largest tiles takes 11,000 in all to add its sums.
   static double cost(const Part& part) {
     const double cycles = std::max(36 + 0.31 * Tokens, 4 + 0.5 * Tokens);
     const int cluster = is_in_pairs(part) ? 2 : 1;
     const Size blocks = ceil_div(cluster * tiles(part), multiprocessor_count());
-    return std::max(ceil_div(blocks, Resident) * (cycles + 12), blocks * Consumers * cycles) /
-           cluster;
+    const double adding = cluster > 1 && Tokens > 128 ? 11000.0 * 16 / part.k : 0;
+    return adding +
+           std::max(ceil_div(blocks, Resident) * (cycles + 12), blocks * Consumers * cycles) /
+               cluster;
   }
 };
 

@@ -105,8 +105,10 @@ __device__ __forceinline__ void produce(const Walk& p, typename Shape::Shared& s
   unsigned number = 0;
   p.for_each_tile<Shape, TransA, TransB>(shared.draws, [&](const Place& place) {
     shared.places.post(number++, place);
-    const Boxes& of_a =
-        p.a[TransA ? 2 : (place.rows.count > p.a[0].rows) + (place.rows.count > p.a[1].rows)];
+    const int live = TransA ? Shape::kRows : place.rows.count;
+    const Boxes& of_a = p.a[live >= p.a[2].rows || live > p.a[1].rows ? 2
+                            : live > p.a[0].rows                      ? 1
+                                                                      : 0];
     const int bytes =
         Shape::kSlices * ((TransA ? Shape::kRows : of_a.rows) + Shape::kCols) * kBoxBytes;
     const auto bring_slice = [&]<class Mover>(Mover mover, typename Shape::Slice& to, int term) {
@@ -224,7 +226,7 @@ __device__ __forceinline__ void walk(const Walk& p, Consume consume) {
     shared.draws.initialise();
   }
   publish_rings(p.cluster);
-  // That one works out the bounds.
+  // The kernel before this one works out the bounds.
   if (p.groups.bounds != nullptr) wait_for_last_kernel();
   Shape::split([&] { produce<Shape, ElementBytes, TransA, TransB, AnyLayout>(p, shared); },
                [&](int warp) {
