@@ -195,7 +195,8 @@ void launch(Call& call, Function function, const std::tuple<StoredAs<Ts, Tensor>
                        (sources.template is_aligned<N>(rows) && ...);
   const Size packs_per_row = packs_in_row(cols, N, aligned ? Access::aligned : kGeneral);
   if constexpr (kRowsStayApart<Function>) {
-    constexpr Size kLeastIdle = 30;  // per cent of the columns
+    // Per cent of the columns. In f32, stripes have more time to spare.
+    constexpr Size kLeastIdle = kWidest == 2 ? 30 : 150;
     if (!aligned && 100 * packs_per_row * N > (100 + kLeastIdle) * cols &&
         try_narrow(call, function, sinks, rows, cols, sources...))
       return;
