@@ -13,6 +13,7 @@ struct Dense : Tiling<Rows, Cols, Slices, Stages, Buffers> {
   // Cycles for each slice of terms, as measured on an H200. A tile needs the tensor cores for 2
   // cycles a column and consumer, and L2 for 2.15 a row of a box. Memory brings the whole card 18
   // rows of b in a cycle, or 15 to tall tiles that take the place of those that stream it.
+  // Each slice costs 64 more, which favours wide tiles.
   static double cost(const ProductOperands& o) {
     const bool is_grouped = o.groups.bounds != nullptr;
     const Size down = std::min(o.tiles_down(Rows), is_grouped ? o.m : INT64_MAX);
@@ -23,7 +24,7 @@ struct Dense : Tiling<Rows, Cols, Slices, Stages, Buffers> {
     const int rate = Rows > kGroupRows && o.m <= kGroupRows ? 15 : 18;
     const double of_memory = is_grouped ? 0 : std::min<Size>(o.n, Cols) / sharing / rate;
     const auto round = [&](Size blocks) {
-      return blocks > 0 ? std::max(own, blocks * of_memory) + 48 : 0;
+      return blocks > 0 ? std::max(own, blocks * of_memory) + 64 : 0;
     };
     const Size at_once = multiprocessor_count();
     return tiles / at_once * round(at_once) + round(tiles % at_once);
