@@ -11,6 +11,12 @@ add_test(NAME long_rows_in_blocks_pass
 add_test(NAME pieces_through_the_cache_pass
          COMMAND kassay check normalize_rows --dtype f32 --workload "rows=66 cols=70001")
 
+# With equal steps and a slight decay, every row of a chunk's rounded inverse may err alike.
+foreach(gpu a100 h100)
+  add_test(NAME equal_steps_pass_on_${gpu}
+           COMMAND kassay replay ${CMAKE_CURRENT_SOURCE_DIR}/equal_steps.safetensors --emulate ${gpu})
+endforeach()
+
 # The stand-in comes first, so that the kernels find it by its soname.
 kassay_test(cuda_interface_test COMPUTES SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
             LIBRARIES kassay_cudart kassay_kernels)
