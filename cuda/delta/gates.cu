@@ -12,6 +12,8 @@ namespace kassay::cuda {
 namespace {
 
 struct Gates {
+  using RowsStayApart = void;
+
   __device__ Floats<2> operator()(float b, float a, float a_log, float dt_bias) const {
     const float x = a + dt_bias;
     return {{quick_sigmoid(b), -__expf(a_log) * (fmaxf(x, 0.0F) + log1pf(decay_with(x)))}};
