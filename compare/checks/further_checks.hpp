@@ -46,7 +46,7 @@ inline constexpr auto kFurtherChecks = [] {
       {Check::isolation, check_isolation, sampled},
       {Check::gradient, check_gradient},
       {Check::value, check_second_call, a_quarter},
-      {Check::value, check_other_seed, thorough},
+      {Check::value, check_other_seed},
       {Check::layout_invariant, check_layout_invariant},
       {Check::graph_safe, check_graph_safe, sampled},
       {Check::reentrant, check_reentrant, a_quarter},

@@ -2,12 +2,13 @@
 #include <fmt/format.h>
 
 #include "compare/checks/further_checks.hpp"
+#include "compare/checks/parts.hpp"
 
 namespace kassay {
 
 void check_other_seed(CaseRun& case_run) {
   if (!case_run.verdict.passed(Check::value) || !case_run.verdict.symptoms().empty() ||
-      !case_run.loaded.device.usable())
+      !case_run.loaded.device.usable() || case_run.subject.work() > kLargestWholeWork)
     return;
   const std::string& name = case_run.expectation().seed();
   if (name.empty()) return;

@@ -7,7 +7,9 @@ namespace {
 
 const char* explain(Rule rule) {
   switch (rule) {
-    case Rule::lanes: return "the lanes of a warp need not run in step: put __syncwarp() between";
+    case Rule::lanes:
+      return "the lanes of a warp need not run in step: put __syncwarp() between, or in Triton "
+             "tl.debug_barrier()";
     case Rule::collective:
       return "a shuffle, a vote or a matrix instruction orders no memory: put __syncwarp() between";
     case Rule::volatiles: return "volatile is no barrier within a warp: put __syncwarp() between";

@@ -316,9 +316,12 @@ class CompactSuite {
     const bool has_range = std::ranges::any_of(contract_.operands, [](const Operand& operand) {
       return operand.is_input() && operand.range;
     });
-    turn_ = 0;
-    if (has_range && place_ == 0 && contract_.forward == nullptr)
-      add(constraints, Data::negative, sequences.front());
+    if (!has_range || place_ != 0 || contract_.forward != nullptr) return;
+    // With sparse values it fades over a tile, so that a wrong decay between tiles shows.
+    for (const Data data : {Data::negative, Data::sparse}) {
+      turn_ = 0;
+      add(constraints, data, sequences.front());
+    }
   }
 
   void add_extremes() {

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/combinations.hpp"
@@ -288,17 +287,6 @@ std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64
       specs.push_back(*spec);
   }
   return specs;
-}
-
-std::size_t count_oversized_cases(const Candidate& candidate) {
-  if (candidate.has_costly_cases() || candidate.dtypes.empty()) return 0;
-  return std::ranges::count_if(
-      candidate.contract->required_cases, [&](const std::string& settings) {
-        CaseConstraints constraints = required_case(*candidate.contract, settings);
-        constraints.most_forced_work = std::numeric_limits<Size>::max();
-        const auto spec = draw_spec(candidate, candidate.dtypes.front(), constraints, Random(0));
-        return spec && spec->work() > kMostRequiredWork;
-      });
 }
 
 std::optional<CaseSpec> random_spec(const Candidate& candidate, std::uint64_t seed,

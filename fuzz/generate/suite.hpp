@@ -9,10 +9,6 @@ namespace kassay {
 // The fixed suite of `kassay check`: a pure function of its arguments.
 std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64_t seed);
 
-// The contract's required cases that the suite leaves out, since `fixed` or `where` make them too
-// large.
-std::size_t count_oversized_cases(const Candidate& candidate);
-
 // A case of `kassay fuzz`, also a pure function of its arguments. None when the candidate's
 // conditions ruled it out.
 std::optional<CaseSpec> random_spec(const Candidate& candidate, std::uint64_t seed,

@@ -196,14 +196,14 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
   }
 }
 
-enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers, kIgnoresSeed };
+enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers, kNoSeedInWideRows };
 
 // From all of a row's probabilities.
 __global__ void draw_kernel(const float* probs, int* token, Size rows, int cols, Size seed,
                             int fault) {
   const Size row = thread_index();
   if (row >= rows) return;
-  double rest = random_share((fault == kIgnoresSeed ? 0 : seed << 32) +
+  double rest = random_share((fault == kNoSeedInWideRows && cols > 1024 ? 0 : seed << 32) +
                              (fault == kDistantRowsShareNumbers ? row % 256 : row));
   const bool is_greedy = fault == kGreedyInWideRows && cols > 8192;
   float least = 0;

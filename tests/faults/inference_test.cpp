@@ -108,7 +108,7 @@ BOOST_AUTO_TEST_CASE(the_nucleus_is_not_renormalised) {
 BOOST_AUTO_TEST_CASE(one_random_number_for_all_rows) { caught(nucleus(3, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_draw_from_a_vocabulary) { caught(draw(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(distant_rows_share_their_random_numbers) { caught(draw(2), {"value"}); }
-BOOST_AUTO_TEST_CASE(a_seed_is_ignored) {
+BOOST_AUTO_TEST_CASE(wide_rows_ignore_the_seed) {
   const Outcome outcome = check_fault(draw(3));
   BOOST_TEST(outcome.exit_code == 1);
   BOOST_TEST(has(outcome.out, "every result is the same"), outcome.out);
@@ -119,16 +119,16 @@ BOOST_AUTO_TEST_CASE(a_bad_access_names_the_nan_that_led_to_it) {
   BOOST_TEST(
       has(check_fault(nucleus(5, false), "").out, "with NaN in the other rows, 4-byte load"));
 }
-BOOST_AUTO_TEST_CASE(cases_that_fixed_sizes_make_too_large_are_counted) {
-  const auto with = [&](const std::string& keys) {
-    return check_fault(
-               table("argmax", "last_argmax", "'x', 'index', 'i64:rows', 'i32:cols'", 0, keys))
+BOOST_AUTO_TEST_CASE(cases_that_fixed_sizes_make_too_large_are_in_the_scope) {
+  const auto with = [&](const std::string& where) {
+    return check_fault(table("argmax", "last_argmax", "'x', 'index', 'i64:rows', 'i32:cols'", 0,
+                             "fixed = { rows = 4096 }\nwhere = '" + where + "'"))
         .out;
   };
-  BOOST_TEST(has(with("fixed = { rows = 4096 }\nwhere = 'cols < 4 || cols > 5000'"),
-                 "longest cases did not run"));
-  BOOST_TEST(
-      !has(with("fixed = { rows = 4096 }\nwhere = 'cols < 4'"), "longest cases did not run"));
+  for (const char* words : {"longest cases did not run", "room only for cols up to 3"}) {
+    BOOST_TEST(has(with("cols < 4 || cols > 5000"), words));
+    BOOST_TEST(!has(with("cols < 4"), words));
+  }
 }
 BOOST_AUTO_TEST_CASE(a_scan_drops_a_carry) { caught(scan(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_index_for_a_row_of_minus_infinity) { caught(argmax(1), {"value"}); }

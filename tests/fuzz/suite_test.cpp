@@ -1,5 +1,6 @@
 // The cases that the fixed suite is made of.
 #include <boost/test/unit_test.hpp>
+#include <cmath>
 
 #include "compare/values/values.hpp"
 #include "fuzz/generate/holes.hpp"

@@ -93,6 +93,31 @@ def test_a_state_lasts_for_three_tiles(keeps_state, sign):
     assert judged(recurrence, in_chunks, inputs, dtypes="f32", **keys) == (not keeps_state, True)
 
 
+@pytest.mark.parametrize("skips_a_gate", [False, True])
+def test_a_state_fades_over_a_chunk(skips_a_gate):
+    def by_tokens(x, g, beta):
+        states = [torch.zeros(())]
+        for value, gate, share in zip(x.float(), g.exp(), beta.float(), strict=True):
+            states.append(states[-1] * gate * (1 - share) + share * value)
+        return torch.stack(states[1:]).to(x.dtype)
+
+    def in_chunks(x, g, beta):
+        carried, results = 0, []
+        for values, gates, shares in zip(
+            *(one.double().split(64) for one in (x, g, beta)), strict=True
+        ):
+            own, kept = 0, 1
+            for value, gate, share in zip(values, gates.exp(), shares, strict=True):
+                own, kept = own * gate * (1 - share) + share * value, kept * gate * (1 - share)
+                results.append(own + kept * carried)
+            carried = own + kept * carried * ((-gates[0]).exp() if skips_a_gate else 1)
+        return torch.stack(results).to(x.dtype)
+
+    inputs = {"x": "tokens, size", "g": kassay.Operand("tokens, size", within=(-1, 0), dtype="f32")}
+    inputs["beta"] = kassay.Operand("tokens, size", within=(0, 1))
+    assert judged(by_tokens, in_chunks, inputs, fixed={"size": 16}) == (skips_a_gate, True)
+
+
 def test_a_chunked_solve_may_cancel_what_it_has_rounded():
     def by_tokens(q, k, v):
         state, results = 0, []

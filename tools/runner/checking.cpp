@@ -6,6 +6,7 @@
 #include "compare/values/values.hpp"
 #include "contracts/types/error.hpp"
 #include "fuzz/generate/draw.hpp"
+#include "fuzz/generate/left_out.hpp"
 #include "fuzz/generate/reachable.hpp"
 #include "fuzz/generate/suite.hpp"
 #include "kassay/emulator/profiles.hpp"
@@ -85,16 +86,12 @@ void judge_suite(const Session& session, Campaign& campaign,
         campaign.tally(index).expect_dtype(
             dtype, specs.empty() ? why_no_case(candidate, dtype) : kNoCaseApplied);
         for (const CaseSpec& spec : specs) campaign.add(index, {spec, {}, ++order});
+        if (dtype != candidate.dtypes.front()) continue;
+        for (const std::string& words : left_out_for_size(candidate, specs))
+          campaign.coverage().note_out_of_scope(index, words);
       }
       for (const CaseSpec& spec : followed[index].specs)
         campaign.add(index, {.spec = spec, .order = ++order, .is_extra = true});
-      if (const std::size_t count = count_oversized_cases(candidate); count > 0) {
-        campaign.coverage().note_out_of_scope(
-            index,
-            fmt::format("{} of the op's longest cases did not run, since the binding's sizes "
-                        "take them past 2^24 elements",
-                        count));
-      }
       add_known_cases(campaign, index, candidate);
     });
   }

@@ -1,6 +1,7 @@
 #include "tools/runner/own_values.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "contracts/contract/probes.hpp"
@@ -25,6 +26,29 @@ void arrange_within(const Operand& operand, Tensor& tensor, Data data, Random& r
     constexpr double kShare = 1.0 / 256;
     const double end = data == Data::positive ? high : low;
     for (double& value : tensor.values) value = end + (value - end) * kShare;
+  }
+}
+
+// Gates at which a state fades over a tile or two, with strong ones on the edges of tiles. A
+// logarithm of a decay is weak at its upper end. Another gate may be so at either, so each end has
+// half of the sequence.
+void arrange_weak_gates(const Operand& operand, const Values<double>& values,
+                        const std::string& sequence, Random& random) {
+  constexpr Size kTile = 64;
+  constexpr double kShare = 1.0 / kTile;
+  const SummedShape shape(operand, values.scope(), {sequence});
+  const auto axis = std::ranges::find(shape.along, sequence) - shape.along.begin();
+  if (axis == std::ssize(shape.along)) return;
+  const Size length = shape.sizes[axis];
+  const Size stride =
+      std::reduce(shape.sizes.begin() + axis + 1, shape.sizes.end(), Size{1}, std::multiplies());
+  const auto [low, high] = operand.range.value_or(Interval{});
+  if (!std::isfinite(high - low)) return;
+  for (Size index = 0; double& value : values.tensor(operand.name).values) {
+    const Size step = index++ / stride % length;
+    const bool is_strong = (step + 1) % kTile < 2 && random.chance(0.5);
+    const double distance = (high - low) * random.uniform() * (is_strong ? 1 : kShare);
+    value = high <= 0 || 2 * step >= length ? high - distance : low + distance;
   }
 }
 
@@ -64,10 +88,14 @@ void shape_values(Contract& contract) {
       const auto is_long = [&](const Dimension& dimension) {
         return dimension.costly && values.integer(dimension.name) > kTwoTiles;
       };
+      const auto sequence = std::ranges::find_if(dimensions, is_long);
       // A long sequence of ordinary values shows little unless what it carries lasts.
-      if (data == Data::normal && std::ranges::any_of(dimensions, is_long)) data = Data::positive;
+      if (data == Data::normal && sequence != dimensions.end()) data = Data::positive;
       for (const Operand& operand : operands) {
-        if (is_ranged(operand)) arrange_within(operand, values.tensor(operand.name), data, random);
+        if (!is_ranged(operand)) continue;
+        arrange_within(operand, values.tensor(operand.name), data, random);
+        if (data == Data::sparse && sequence != dimensions.end() && holds_reals(operand))
+          arrange_weak_gates(operand, values, sequence->name, random);
       }
     };
   }

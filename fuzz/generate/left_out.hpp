@@ -1,0 +1,12 @@
+// The long cases that a binding's `fixed` sizes make too large to run.
+#pragma once
+
+#include "compare/candidate/candidate.hpp"
+
+namespace kassay {
+
+// In words for the scope. `specs` are the candidate's suite in one dtype.
+std::vector<std::string> left_out_for_size(const Candidate& candidate,
+                                           const std::vector<CaseSpec>& specs);
+
+}  // namespace kassay
