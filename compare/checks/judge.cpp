@@ -22,6 +22,18 @@ void pass_watched_checks(CaseRun& case_run) {
   }
 }
 
+bool takes(const FurtherCheck& further, const CaseSpec& spec, CheckSampling sampling) {
+  using enum FurtherCheck::Cases;
+  constexpr std::uint64_t kOneIn = 4;
+  const auto cases = further.cases;
+  if ((cases == thorough || cases == sampled || cases == a_quarter) && !is_thorough(spec))
+    return false;
+  // Different checks take different quarters.
+  return cases == all || cases == thorough || sampling == CheckSampling::full ||
+         (cases != a_quarter && spec.work() <= kEveryCheckWork) ||
+         (spec.seed + static_cast<std::uint64_t>(further.check)) % kOneIn == 0;
+}
+
 }  // namespace
 
 std::vector<Check> checks_for(const Candidate& candidate) {
@@ -60,22 +72,15 @@ Verdict verdict_without_run(const Candidate& candidate, const Outcome& status) {
 }
 
 bool is_sampled(Check check, const CaseSpec& spec, CheckSampling sampling) {
-  using enum FurtherCheck::Cases;
-  constexpr std::uint64_t kOneIn = 4;
-  const auto cases = std::ranges::find(kFurtherChecks, check, &FurtherCheck::check)->cases;
-  if ((cases == thorough || cases == sampled || cases == a_quarter) && !is_thorough(spec))
-    return false;
-  // Different checks take different quarters.
-  return cases == all || cases == thorough || sampling == CheckSampling::full ||
-         (cases != a_quarter && spec.work() <= kEveryCheckWork) ||
-         (spec.seed + static_cast<std::uint64_t>(check)) % kOneIn == 0;
+  return takes(*std::ranges::find(kFurtherChecks, check, &FurtherCheck::check), spec, sampling);
 }
 
 void judge_further_runs(CaseRun& case_run, CheckSampling sampling) {
-  for (const auto& [check, run, cases] : kFurtherChecks) {
-    if ((cases == FurtherCheck::Cases::sampled_at_any_size && case_run.on(Device::Kind::gpu)) ||
-        is_sampled(check, case_run.subject, sampling))
-      run(case_run);
+  for (const FurtherCheck& further : kFurtherChecks) {
+    if ((further.cases == FurtherCheck::Cases::sampled_at_any_size &&
+         case_run.on(Device::Kind::gpu)) ||
+        takes(further, case_run.subject, sampling))
+      further.run(case_run);
   }
 }
 
