@@ -167,7 +167,7 @@ __device__ __forceinline__ void consume(const Backward& p, typename Shape::Share
       if (Shape::kOverlaps) turns.pass();
       if (Shape::kDefersDp && left < steps) shared.ring.release(step - 1);
       // Each term is loaded while the product that it meets is under way.
-      const auto for_each_score = [&](float QueryTerms::*term) {
+      const auto for_each_score = [&](float QueryTerms::* term) {
         return generate<kPassing / 8>([&](int block) {
           return generate<4>([&](int index) {
             return (kOfKeys ? shared.terms[stage][8 * block + 2 * lane_place() + index % 2]
