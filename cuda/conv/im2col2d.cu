@@ -7,6 +7,7 @@
 // Check: kassay check col2im2d im2col2d
 
 #include "cuda/conv/shapes.hpp"
+#include "cuda/skeleton/strided.cuh"
 #include "cuda/skeleton/window.cuh"
 #include "kassay/kernels/conv.h"
 
@@ -149,7 +150,6 @@ struct Unfolding {
   // With a long stride, the lanes of one tap would each read a sector.
   [[nodiscard]] bool suits_taps(Size element_bytes) const {
     constexpr Size kFewWindows = 16;
-    constexpr Size kSectorBytes = 32;
     if (cols == 0 || taps > INT32_MAX / cols) return false;
     return cols < kFewWindows ||
            (windows.across.stride <= 2 && cols * element_bytes % kSectorBytes != 0);

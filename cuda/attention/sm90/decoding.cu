@@ -5,6 +5,7 @@
 
 #include "cuda/attention/decoding_runs.cuh"
 #include "cuda/attention/sm90/fp8_matrix.cuh"
+#include "cuda/sm90/roles.cuh"
 
 namespace kassay::cuda::decoding {
 namespace {
@@ -14,13 +15,13 @@ using sm90::CodeTiles;
 template <class T, int Width>
 __global__ void __launch_bounds__(Shared<T, Width, CodeTiles<T, Width>>::kWarps* kWarp, 4)
     decoding_kernel(View<const T> q, const __grid_constant__ Work p) {
-  asm volatile("griddepcontrol.launch_dependents;");
+  sm90::let_next_kernel_start();
   decode<T, Width, CodeTiles<T, Width>>(q, p);
 }
 
 __global__ void __launch_bounds__(kMostJoiningWarps* kWarp)
     join_kernel(const __grid_constant__ Work p) {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  sm90::wait_for_last_kernel();
   join(p);
 }
 

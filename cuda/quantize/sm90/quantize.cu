@@ -7,12 +7,13 @@
 
 #include "cuda/quantize/scaling.cuh"
 #include "cuda/quantize/sm90/codes.cuh"
+#include "cuda/sm90/roles.cuh"
 
 namespace kassay::cuda::quantizing {
 namespace {
 
-__device__ void wait_for_last_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-__device__ void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+using sm90::let_next_kernel_start;
+using sm90::wait_for_last_kernel;
 
 // Where neighbouring lanes hold a group, with each unit in another: writes those groups' scales,
 // and gives their reciprocals.
