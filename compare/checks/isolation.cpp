@@ -6,6 +6,7 @@
 #include "compare/case/evaluate.hpp"
 #include "compare/checks/further_checks.hpp"
 #include "compare/values/items.hpp"
+#include "compare/values/values.hpp"
 
 namespace kassay {
 namespace {
@@ -28,17 +29,49 @@ bool replace_nans(Case& poisoned, const Case& subject) {
   return replaced;
 }
 
+// Whether the candidate stopped of its own accord, as torch.multinomial does on NaN.
+bool was_refused(const CaseRun& case_run, const Run& run) {
+  Verdict own;
+  note_faults(own, Check::isolation, run);
+  return own.failed(Check::isolation) && own.symptoms().size() == 1 &&
+         (case_run.loaded.device.usable() ||
+          run.execution.error.find("device-side assert") != std::string::npos);
+}
+
+// Puts the values of another draw in the place of each NaN.
+void redraw_nans(Case& poisoned, const Candidate& candidate) {
+  CaseSpec spec = poisoned;
+  ++spec.seed;
+  spec.data = Data::normal;
+  const Case other = draw_values(spec, candidate);
+  for (auto& [name, tensor] : poisoned.tensors) {
+    std::ranges::transform(tensor.values, other.tensors.at(name).values, tensor.values.begin(),
+                           [](double own, double drawn) { return std::isnan(own) ? drawn : own; });
+  }
+}
+
+// `may_refuse` where the NaN is outside the op's domain, and not in a place that the op ignores.
 void run_poisoned(CaseRun& case_run, Case& poisoned, const std::string& where,
-                  const Selection& kept) {
+                  const Selection& kept, bool may_refuse) {
+  if (!case_run.loaded.device.usable()) return;
   const char* poison = replace_nans(poisoned, case_run.subject) ? "other values in " : "NaN in ";
+  std::optional<Run> run = case_run.buffers.run({.values = &poisoned});
+  if (may_refuse && was_refused(case_run, *run)) {
+    if (!case_run.loaded.device.usable())
+      return case_run.verdict.skip(Check::isolation, "it asserts on NaN in " + where);
+    poison = "other values in ";
+    redraw_nans(poisoned, case_run.loaded.candidate);
+    run.emplace(case_run.buffers.run({.values = &poisoned}));
+  }
   const Verdict before{.outcomes = case_run.verdict.outcomes};
-  const auto run = case_run.rerun(Check::isolation, case_run.buffers, {.values = &poisoned});
+  note_faults(case_run.verdict, Check::isolation, *run);
   // The case's own values would not explain a bad access or a hang in this run.
   for (auto& [check, outcome] : case_run.verdict.outcomes) {
     if (outcome.kind == Outcome::Kind::failed && !before.failed(check))
       outcome.message = fmt::format("with {}{}, {}", poison, where, outcome.message);
   }
-  if (run) case_run.expect_no_effect(Check::isolation, *run, poison + where, kept);
+  if (run->execution.succeeded())
+    case_run.expect_no_effect(Check::isolation, *run, poison + where, kept);
 }
 
 // Every other item is poisoned, so each boundary between items has NaN on one side.
@@ -73,7 +106,8 @@ void poison_neighbours(CaseRun& case_run, const Independence& independence) {
       [&](const std::string& output, Size index) {
         const auto axis = compared.find(output);
         return axis != compared.end() && !is_poisoned(axis->second, index);
-      });
+      },
+      true);
 }
 
 void poison_ignored(CaseRun& case_run) {
@@ -93,7 +127,7 @@ void poison_ignored(CaseRun& case_run) {
     return poisoned.slots.at(output).over.empty() ||
            case_run.expectation().of(output).is_specified(index);
   };
-  if (has_any) run_poisoned(case_run, poisoned, "the positions that the op ignores", counts);
+  if (has_any) run_poisoned(case_run, poisoned, "the positions that the op ignores", counts, false);
 }
 
 }  // namespace

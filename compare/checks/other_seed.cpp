@@ -12,9 +12,15 @@ void check_other_seed(CaseRun& case_run) {
     return;
   const std::string& name = case_run.expectation().seed();
   if (name.empty()) return;
+  const Candidate& candidate = case_run.loaded.candidate;
+  if (case_run.loaded.instrumentation != nullptr &&
+      (candidate.defaulted.contains(name) || candidate.fixed.contains(name))) {
+    case_run.loaded.instrumentation->coverage.unchecked.insert(
+        fmt::format("is given no other {}, so its draws may be the same in every call", name));
+  }
   Case other = case_run.subject;
   other.settings[name] = other.integer(name) ^ 1;
-  if (other.flaw() || case_run.loaded.candidate.unsupported_reason(other)) return;
+  if (other.flaw() || candidate.unsupported_reason(other)) return;
   DeviceBuffers buffers(case_run.loaded, other);
   const std::optional<Run> run = case_run.rerun(Check::value, buffers);
   if (!run || first_difference(*run, case_run.first)) return;
