@@ -26,12 +26,12 @@ std::string gptq(int fault) {
                fault, "dtypes = ['f16']\nwhere = 'm <= 16 && n <= 300 && k <= 700'");
 }
 
-std::string paged(int fault) {
+std::string paged(int fault, const std::string& more = "") {
   return table("paged_attention", "paged",
                "'q', 'k_cache', 'v_cache', 'block_table', 'lengths', 'y', "
                "'i64[]:batch, queries, kv_heads, group, page_size, max_pages, pages, window', "
                "'i64:batch * queries * heads', 'f32:scale'",
-               fault, "dtypes = ['f16']\nfixed = { head_size = 8 }");
+               fault, "dtypes = ['f16']\nfixed = { head_size = 8 }\n" + more);
 }
 
 std::string route(int fault) {
@@ -93,6 +93,11 @@ BOOST_AUTO_TEST_CASE(the_contexts_windows_and_groups_of_real_models) {
 BOOST_AUTO_TEST_CASE(a_maximum_that_starts_from_a_finite_number) {
   caught(paged(8), {"value"}, false);
   caught(argmax(3), {"value"});
+}
+BOOST_AUTO_TEST_CASE(arithmetic_in_f16_hides_neither_a_long_window_nor_a_finite_maximum) {
+  const std::string keys = "compute = 'f16'\nmath = 'fast'\nwhere = 'max_pages <= 600'";
+  caught(paged(0, keys), {});
+  for (const int fault : {6, 8}) caught(paged(fault, keys), {"value"}, false);
 }
 BOOST_AUTO_TEST_CASE(a_choice_of_none_ends_the_sum) {
   caught(combine(1), {"value"});

@@ -1,8 +1,6 @@
 // Reference: reference/attention/attention.hpp
 // Kernels: cuda/attention/backward.cu, forward.cu
 // Check: kassay check attention attention_backward
-#include <atomic>
-
 #include "contracts/ops/attention/words.hpp"
 
 namespace kassay::ops {
@@ -43,19 +41,14 @@ void arrange_scores(Values<double>& v, Data data, Random& /*random*/) {
   });
 }
 
+void arrange_forward(Values<double>& v, Data data, Random& random) {
+  sink_scores_within_f16(v, "k", data);
+  arrange_scores(v, data, random);
+}
+
 Size count_weights(const Values<double>& v, Size counted) {
-  constexpr double kLogOfNothing = -40;
   const auto op = attention_of(v);
-  std::atomic<Size> most = counted * op.group;
-  op.for_each_block([&](const auto& block) {
-    const reference::Array<double> z = op.scores(block);
-    if (z.size() == 0) return;
-    const Eigen::ArrayXd top = z.rowwise().maxCoeff();
-    const Size own = (z.colwise() - top > kLogOfNothing).rowwise().count().maxCoeff();
-    for (Size seen = most; seen < own && !most.compare_exchange_weak(seen, own);) {
-    }
-  });
-  return most;
+  return std::max(counted * op.group, most_weights(op));
 }
 
 constexpr const char* kOfQueries = "batch, heads, queries, head_size";
@@ -147,7 +140,7 @@ const Contract& attention = declare({
     .gained = {"window", "softcap"},
     .needs = {"head_size <= 256"},
     .domain = bounded_scores(),
-    .arrange = arrange_scores,
+    .arrange = arrange_forward,
     .independent = {{"batch"}, {"kv_heads"}},
     .reference = [](auto& v) { attention_of(v).forward(v["y"], v["lse"]); },
     .budget =

@@ -16,7 +16,8 @@ double tanh_error(const Budget& b) { return 8 * b.u + (b.fast ? 0x1p-11 : 0); }
 // The weights of a block, and how far off a kernel's may be.
 struct Weights {
   Weights(const Budget& b, const Attention& op, const Block& block,
-          const reference::Matrix<double>& all_lse, double key_roundings = 0)
+          const reference::Matrix<double>& all_lse, double key_roundings = 0,
+          bool few_weigh = false)
       : rounding(b.storing_error(1)), flushed(b.sum_error(0, 0)) {
     const Table z = op.scores(block);
     const Column lse = Attention::finite(block.per_query(all_lse));
@@ -41,7 +42,10 @@ struct Weights {
         (exponent < 1).all() ? Table(exponent * (1 + exponent)) : Attention::exp(exponent);
     // The total adds a term for each key, and an online softmax may rescale as often, by 3u.
     of_total = (p * growth).rowwise().sum() + 4 * b.u * b.c(block.keys);
-    error = p * ((growth.colwise() * (1 + of_total)).colwise() + of_total) + flushed * live;
+    error = p * ((growth.colwise() * (1 + of_total)).colwise() + of_total);
+    // A weight loses no more than itself, so thousands that are all but zero add nothing.
+    if (few_weigh) live = live.min((p + error) / flushed);
+    error += flushed * live;
   }
 
   // What rounding to the storage type adds to values of that size.
@@ -57,11 +61,25 @@ struct Weights {
 
 }  // namespace
 
+Size most_weights(const Attention& op) {
+  constexpr double kLogOfNothing = -40;
+  Size most = 0;
+  op.for_each_block([&](const Block& block) {
+    const Table z = op.scores(block);
+    if (z.size() == 0) return;
+    const Column top = z.rowwise().maxCoeff();
+    const Size own = (z.colwise() - top > kLogOfNothing).rowwise().count().maxCoeff();
+#pragma omp critical
+    most = std::max(most, own);
+  });
+  return most;
+}
+
 // The total may be that of the rounded weights, which doubles their share.
 void bound_attention(const Budget& b, const Attention& op, const Attended& truth,
                      const Attended& bounds, const MoreRoundings& more) {
   op.for_each_block([&](const Block& block) {
-    const Weights w(b, op, block, truth.lse, more.of_keys);
+    const Weights w(b, op, block, truth.lse, more.of_keys, b.counts_terms());
     const Table stored = w.stored(b, w.p + w.error);
     const Column of_stored_total = stored.rowwise().sum();
     const Table error =

@@ -44,4 +44,7 @@ void bound_attention_gradients(const Budget& b, const reference::Attention<doubl
                                const Attended& saved, reference::Matrix<double> dy,
                                const AttentionGradients& bounds);
 
+// The most keys that weigh anything, even in f64, for any one query.
+Size most_weights(const reference::Attention<double>& op);
+
 }  // namespace kassay::ops

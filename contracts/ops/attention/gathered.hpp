@@ -11,6 +11,21 @@ inline reference::Scoring scoring_of(const Values<double>& v, bool causal) {
           v.integer("window"),   v.real("softcap")};
 }
 
+// Past this many keys, a case runs again on spikes. A shorter one does if zeros would pass it.
+inline constexpr Size kLongContext = 2048;
+
+// The terms of a score, or of a sum over the keys, whichever are more.
+template <class Form>
+Size most_terms(const Form& form) {
+  Size most = form.q.size() > 0 ? (form.q != 0).rowwise().count().maxCoeff() : 0;
+  for_each_head(form, [&](const reference::Head&, const reference::Attention<double>& op) {
+    const Size own = most_weights(op);
+#pragma omp critical
+    most = std::max(most, own);
+  });
+  return most;
+}
+
 // `lse` is the true one, to base e.
 template <class Form>
 void bound_heads(Budget& b, const Form& form, reference::Matrix<double> lse,

@@ -80,15 +80,56 @@ std::vector<double> shuffled(Size count, Random& random) {
   return order;
 }
 
+// Clears the values of all but a few slots, and says which those are.
+std::vector<bool> thin_values(reference::Paged& op, Random& random) {
+  std::vector<bool> stays(op.layout.pages * op.layout.page_size);
+  for (Index item = 0; item < op.items(); ++item) {
+    for (Index key = 0, keys = op.length_of(item); key < keys; ++key) {
+      const Index slot = op.slot_of(item, key);
+      if (slot >= 0 && !stays[slot])
+        stays[slot] = keeps_value(key, keys, op.scoring.window, random);
+    }
+  }
+  for (Index item = 0; item < op.items(); ++item) {
+    for (Index key = 0; key < op.length_of(item); ++key) {
+      const Index slot = op.slot_of(item, key);
+      if (slot < 0 || stays[slot]) continue;
+      for_each_element_of(op.layout, slot,
+                          [&](Index /*key*/, Index value) { op.v_cache(value) = 0; });
+    }
+  }
+  return stays;
+}
+
+void leave_few_keys(reference::Paged& op, Random& random) {
+  const std::vector<bool> stays = thin_values(op, random);
+  const double sunk = aim_queries(op.q, op.scoring.scale * op.k_scale);
+  for (Index slot = 0; slot < std::ssize(stays); ++slot) {
+    for (Index head = 0; head < op.layout.kv_heads; ++head)
+      op.k_cache(op.layout.key_at(slot, head, 0)) = stays[slot] ? 0 : sunk;
+  }
+}
+
+Sums sums_over_pages() {
+  return {[](const Scope& settings) {
+            if (Expression("max_pages * page_size").integer(settings) <= kLongContext)
+              return std::vector<Sum>(1);
+            return std::vector<Sum>{{.along = {"max_pages", "page_size"}}};
+          },
+          [](const Values<double>& v, Size /*counted*/) { return most_terms(paged_of(v)); }};
+}
+
 // Normal data gets pages of its own as far as they last; the other kinds pile up on a few.
 // Sequences end on and beside the edges of pages, and some share their first page. In a long table,
 // the first fills its row.
 void arrange_pages(Values<double>& v, Data data, Random& random) {
   reference::Paged op = paged_of(v);
   sink_scores(v, "k_cache", data);
+  sink_scores_within_f16(v, "k_cache", data);
   const Size page_size = op.layout.page_size;
   const std::vector<double> pages = shuffled(op.layout.pages, random);
-  for (Index entry = 0; entry < op.table.size() && data == Data::normal; ++entry)
+  const bool spreads = data == Data::normal || data == Data::spikes;
+  for (Index entry = 0; entry < op.table.size() && spreads; ++entry)
     op.table(entry) = pages[entry % pages.size()];
   const Size most = op.table.cols() * page_size;
   const bool is_drawn = v.integer("has_lengths") != 0;
@@ -97,27 +138,17 @@ void arrange_pages(Values<double>& v, Data data, Random& random) {
     const Size edge = page_size * random.between(1, op.table.cols()) + random.between(-1, 1);
     if (random.chance(0.5)) op.lengths(item) = static_cast<double>(std::min(edge, most));
   }
-  if (!is_drawn) return;
   const bool is_long = most > 1024 && op.items() > 0;
-  if (is_long) op.lengths(0) = static_cast<double>(most - random.between(0, page_size));
+  if (is_long && is_drawn) op.lengths(0) = static_cast<double>(most - random.between(0, page_size));
+  if (data == Data::spikes) return leave_few_keys(op, random);
+  if (!is_drawn) return;
   // One key among thousands must also weigh more than all that the others may lose to underflow.
   if (is_long && data == Data::normal) {
     if (v.may_reach(1024)) op.v_cache *= 1024;
   } else if (!thins_values(data, random)) {
     return;
   }
-  std::vector<bool> stays(op.layout.pages * page_size);
-  for (const bool clears : {false, true}) {
-    for (Index item = 0; item < op.items(); ++item) {
-      for (Index key = 0, keys = op.length_of(item); key < keys; ++key) {
-        const Index slot = op.slot_of(item, key);
-        if (slot < 0 || stays[slot]) continue;
-        stays[slot] = clears || keeps_value(key, keys, op.scoring.window, random);
-        for_each_element_of(op.layout, clears ? slot : -1,
-                            [&](Index /*key*/, Index value) { op.v_cache(value) = 0; });
-      }
-    }
-  }
+  thin_values(op, random);
 }
 
 // A row of the cache need not be a key, so every element counts as the largest.
@@ -240,6 +271,7 @@ const Contract& paged_attention = declare({
                        v["lengths"] = v["lengths"].max(v.integer("queries"));
                      }}},
     .chain = "max(head_size, 64) + 64 + max_pages * page_size / 64",
+    .sums = sums_over_pages(),
     .flops = "4 * batch * heads * queries * max_pages * page_size * head_size",
     .workloads = {"batch=32 kv_heads=8 group=4 queries=1 head_size=128 page_size=16 max_pages=128 "
                   "pages=4096",

@@ -46,6 +46,24 @@ void arrange_sequences(Values<double>& v, Data data, Random& random) {
   }
 }
 
+void arrange_varlen_forward(Values<double>& v, Data data, Random& random) {
+  sink_scores_within_f16(v, "k", data);
+  arrange_sequences(v, data, random);
+  if (data != Data::spikes) return;
+  const double sunk = aim_queries(v["q"], v.real("scale"));
+  for_each_row(v["k"],
+               [&](Index key) { v["k"](key, 0) = (v["v"].row(key) == 0).all() ? sunk : 0; });
+}
+
+Sums sums_over_keys() {
+  return {[](const Scope& settings) {
+            const char* keys = std::get<Size>(settings.at("cross")) != 0 ? "keys" : "queries";
+            if (std::get<Size>(settings.at(keys)) <= kLongContext) return std::vector<Sum>(1);
+            return std::vector<Sum>{{.along = {keys}}};
+          },
+          [](const Values<double>& v, Size /*counted*/) { return most_terms(varlen_of(v)); }};
+}
+
 void varlen_backward_budget(Budget& b) {
   using View = reference::Matrix<double>;
   varlen_of(b.truth).backward(
@@ -127,13 +145,14 @@ const Contract& varlen_attention = declare({
     .parameters = varlen_parameters({}),
     .needs = {"head_size <= 256"},
     .domain = bounded_scores(),
-    .arrange = arrange_sequences,
+    .arrange = arrange_varlen_forward,
     .independent = {{"batch"}, {"kv_heads"}},
     .reference = [](Values<double>& v) { attend(varlen_of(v), v["y"], v["lse"]); },
     .budget = {"That of `attention`, for each item.",
                [](Budget& b) { bound_heads(b, varlen_of(b.truth), b.truth["lse"]); }},
     .assumptions = {keys_for_queries},
     .chain = "max(head_size, 64) + max(keys, queries) / 4",
+    .sums = sums_over_keys(),
     .flops = "4 * heads * queries * ceil_div(cross ? keys : queries, batch) * head_size",
     .workloads = {"batch=8 kv_heads=16 group=1 queries=8192 keys=0 head_size=64 lse"},
     .required_cases = kRaggedCases,

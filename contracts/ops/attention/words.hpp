@@ -55,21 +55,43 @@ inline Assumption bounded_gradients() {
           }};
 }
 
+inline constexpr double kSunkQuery = (200 + 100) * 32;
+
 // Every score then lies far below any finite stand-in for −∞ from which a maximum might start.
 inline void sink_scores(const Values<double>& v, const std::string& keys, Data data) {
-  if (data != Data::negative || !v.may_reach((200 + 100) * 32)) return;
+  if (data != Data::negative || !v.may_reach(kSunkQuery)) return;
   v["q"] = (v["q"].max(-200) - 100) * 32;
   v[keys] = v[keys].abs().min(8) + 1;
+}
+
+// The same for f16 arithmetic: an unscaled score stays under 21000, which leaves room for a cache's
+// scale and for base 2. It is off by whole units, so this suits no backward, whose exp(z - lse)
+// would overflow.
+inline void sink_scores_within_f16(const Values<double>& v, const std::string& keys, Data data) {
+  if (data != Data::negative || v.may_reach(kSunkQuery)) return;
+  for (const std::string& name : {std::string("q"), keys}) v[name] = v[name].abs().min(1) / 8 + 1;
+  v["q"] *= -0x1p14 / static_cast<double>(v.integer("head_size"));
 }
 
 // One key among many hides in the rounding of the others' weights. So some cases keep values only
 // at the ends of a sequence and of its last window, and at a few places between.
 inline bool thins_values(Data data, Random& random) {
-  return data == Data::sparse || (data == Data::normal && random.chance(0.5));
+  return data == Data::sparse || data == Data::spikes ||
+         (data == Data::normal && random.chance(0.5));
 }
 inline bool keeps_value(Index key, Index keys, Index window, Random& random) {
   const Index to_window = window > 0 ? std::abs(keys - window - key) : keys;
   return key == 0 || key + 1 >= keys || to_window <= 1 || random.between(0, keys) < 2;
+}
+
+// For spikes, in which a key with no value has no weight either. It leaves each query its first and
+// last elements, and returns the first element for such a key. That fits fp8, and its product f16.
+inline double aim_queries(reference::Matrix<double> q, double scale) {
+  constexpr double kGap = 64;
+  const double key = std::min(kGap / scale, 256.0);
+  q.middleCols(1, std::max<Index>(q.cols() - 2, 0)) = 0;
+  q.col(0) = std::min(kGap / scale / key, 128.0);
+  return -key;
 }
 
 }  // namespace kassay::ops
