@@ -1,5 +1,6 @@
 #include "fuzz/generate/compact_suite.hpp"
 
+#include <limits>
 #include <span>
 
 #include "compare/values/values.hpp"
@@ -18,7 +19,6 @@ constexpr auto kCompactCounts = std::to_array<Size>({1, 4, 7});
 constexpr Size kBaseWork = 6000;
 constexpr Size kSweptWork = 45'000;
 constexpr Size kTiledWork = 160'000;
-constexpr Size kMostCompactWork = 400'000;
 
 class CompactSuite {
  public:
@@ -52,6 +52,8 @@ class CompactSuite {
     add_long_sequences();
     return std::move(specs_);
   }
+
+  [[nodiscard]] const ByName<Size>& wanted() const { return wanted_; }
 
   std::vector<CaseSpec> survey() {
     for (const Size size : {0, 64, 16, 128, 256, 4}) {
@@ -116,9 +118,11 @@ class CompactSuite {
     return constraints;
   }
 
-  // Null if the candidate takes no such case. `pinned` must keep its size.
+  // Null if the candidate takes no such case. `pinned` must keep its size. `limit` is how far the
+  // candidate's own sizes may take the work.
   CaseSpec* add(CaseConstraints constraints, std::optional<Data> data,
-                const std::string& pinned = {}) {
+                const std::string& pinned = {}, Size limit = kMostCompactWork) {
+    if (!pinned.empty()) wanted_[pinned] = std::max(wanted_[pinned], constraints.sizes.at(pinned));
     constraints.data = data;
     const Random random = random_.branch(draws_++);
     std::optional<CaseSpec> spec = draw_spec(candidate_, dtype_, constraints, random);
@@ -128,8 +132,8 @@ class CompactSuite {
       constraints.least_size = 2;
       spec = draw_spec(candidate_, dtype_, constraints, random);
     }
-    if (!spec || (spec->work() > std::max(kMostCompactWork, constraints.most_work) &&
-                  !specs_.empty() && spec->work() > 4 * specs_.front().work()))
+    if (!spec || (spec->work() > std::max(limit, constraints.most_work) && !specs_.empty() &&
+                  spec->work() > 4 * specs_.front().work()))
       return nullptr;
     spec->seed = spec->seed / kTurns * kTurns + (first_turn_ + turn_++) % kTurns;
     return &specs_.emplace_back(std::move(*spec));
@@ -260,12 +264,36 @@ class CompactSuite {
         add(constraints, data, dimension.name);
       }
     }
+    if (dimension.outer) return;
+    // Whether it adds a case makes no difference to the others.
+    const std::pair before(draws_, turn_);
+    add_longest_that_fits(dimension, sizes);
+    std::tie(draws_, turn_) = before;
+  }
+
+  // Where the candidate's own sizes made the end of a sweep too costly, one case stands for it.
+  void add_longest_that_fits(const Dimension& dimension, const std::set<Size>& sizes) {
+    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
+      const auto reaches = [&](const CaseSpec& spec) {
+        return spec.integer(dimension.name) >= *size;
+      };
+      if (std::ranges::any_of(specs_, reaches)) return;
+      const CaseSpec* const spec =
+          add(sized({{dimension.name, *size}}, kSweptWork),
+              place_ == 0 ? Data::normal : Data::positive, dimension.name, kMostForcedWork);
+      if (spec == nullptr) continue;
+      // `where` may have moved it back among those that have run.
+      if (spec->work() <= kMostCompactWork) specs_.pop_back();
+      return;
+    }
   }
 
   void add_named_cases() {
+    const bool has_own_sizes = !candidate_.fixed.empty() || !candidate_.where.names().empty();
     for (const std::string& settings : contract_.required_cases) {
       const CaseConstraints constraints = required_case(contract_, settings);
-      add(constraints, constraints.data);
+      add(constraints, constraints.data, {},
+          has_own_sizes && place_ == 0 ? kMostForcedWork : kMostCompactWork);
     }
     for (const std::string& workload : contract_.workloads) {
       if (const auto constraints = small_workload(contract_, workload, random_))
@@ -306,22 +334,40 @@ class CompactSuite {
         sequences.push_back(dimension->name);
       }
     }
-    if (sequences.empty() || sequences.size() > 2) return;
+    if (sequences.size() <= 2) {
+      if (!sequences.empty()) add_long_case(sizes, sequences.front(), windows);
+      return;
+    }
+    for (const std::string& sequence : sequences) {
+      ByName<Size> alone = sizes;
+      std::erase_if(alone, [&](const auto& size) {
+        return size.first != sequence && contains(sequences, size.first);
+      });
+      add_long_case(alone, sequence, windows);
+    }
+  }
+
+  void add_long_case(const ByName<Size>& sizes, const std::string& sequence,
+                     const ByName<Expression>& windows) {
     CaseConstraints constraints = sized(sizes, kTiledWork);
     constraints.most_work = kMostForcedWork;
     constraints.parameters = windows;
-    turn_ = 0;
-    add(constraints, Data::normal, sequences.front());
-    // A state lasts only where its decay is at an end of its range, which may be the lower.
-    const bool has_range = std::ranges::any_of(contract_.operands, [](const Operand& operand) {
-      return operand.is_input() && operand.range;
-    });
-    if (!has_range || place_ != 0 || contract_.forward != nullptr) return;
-    // With sparse values it fades over a tile, so that a wrong decay between tiles shows.
-    for (const Data data : {Data::negative, Data::sparse}) {
+    const auto add_with = [&](Data data) {
       turn_ = 0;
-      add(constraints, data, sequences.front());
-    }
+      add(constraints, data, sequence);
+    };
+    add_with(Data::normal);
+    const auto has_range_above = [&](double least) {
+      return std::ranges::any_of(contract_.case_operands, [&](const Operand& operand) {
+        return operand.is_input() && operand.range && operand.range->high > least;
+      });
+    };
+    if (place_ != 0 || !has_range_above(-std::numeric_limits<double>::infinity())) return;
+    // A state lasts only where its decay is at an end of its range, which may be the lower.
+    if (contract_.forward == nullptr) add_with(Data::negative);
+    // These have weak gates and a few strong ones, so that a wrong decay between tiles shows.
+    add_with(Data::sparse);
+    if (has_range_above(0)) add_with(Data::integers);
   }
 
   void add_extremes() {
@@ -338,11 +384,11 @@ class CompactSuite {
                                     ? kVocabulary
                                     : std::min<Size>(4099, longest(*width_))}},
                 kMostCompactWork),
-          Data::masked, width_->name);
+          Data::masked, width_->name, kMostForcedWork);
     const Dimension& tall = *open_.front();
     if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
         (&tall != width_ || contract_.dimensions.size() == 1))
-      add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name);
+      add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name, kMostForcedWork);
   }
 
   const Candidate& candidate_;
@@ -356,12 +402,20 @@ class CompactSuite {
   std::uint64_t draws_ = 0;
   std::uint64_t turn_ = 0;
   std::vector<CaseSpec> specs_;
+  ByName<Size> wanted_;
 };
 
 }  // namespace
 
 std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
   return CompactSuite(candidate, dtype, seed).all();
+}
+
+ByName<Size> longest_wanted_by_compact_suite(const Candidate& candidate, DType dtype,
+                                             std::uint64_t seed) {
+  CompactSuite suite(candidate, dtype, seed);
+  suite.all();
+  return suite.wanted();
 }
 
 std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype) {

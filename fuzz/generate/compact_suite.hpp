@@ -8,6 +8,9 @@
 
 namespace kassay {
 
+// Only a few of its cases are larger.
+inline constexpr Size kMostCompactWork = 400'000;
+
 // A case's seed, modulo this, counts the turns that autotuning configurations take.
 inline constexpr std::uint64_t kTurns = 64;
 
@@ -16,5 +19,9 @@ std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std
 
 // A few plain cases, ragged and in whole tiles, on which to find out what a function takes.
 std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype);
+
+// The size to which it would take each dimension, if no case were too large.
+ByName<Size> longest_wanted_by_compact_suite(const Candidate& candidate, DType dtype,
+                                             std::uint64_t seed);
 
 }  // namespace kassay

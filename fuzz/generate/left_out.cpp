@@ -5,57 +5,73 @@
 
 #include <limits>
 
+#include "fuzz/generate/compact_suite.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/named_cases.hpp"
 
 namespace kassay {
 namespace {
 
-// Of the case that the candidate would get if there were no limit; 0 if it would get none.
-Size unlimited_work(Candidate candidate, DType dtype, CaseConstraints constraints) {
+// Whether the candidate would take the case if there were no limit, and none of `specs` is as long
+// in the sizes that it names.
+bool is_left_out(Candidate candidate, const std::vector<CaseSpec>& specs,
+                 CaseConstraints constraints, Size limit) {
   // To learn whether a user's reference takes such sizes, it would have to run.
   Contract unasked = *candidate.contract;
   unasked.defined_at = nullptr;
   candidate.contract = &unasked;
   constraints.most_forced_work = std::numeric_limits<Size>::max();
-  const std::optional<CaseSpec> spec = draw_spec(candidate, dtype, constraints, Random(0));
-  return spec ? spec->work() : 0;
+  const std::optional<CaseSpec> wanted =
+      draw_spec(candidate, specs.front().dtype, constraints, Random(0));
+  if (!wanted || wanted->work() <= limit) return false;
+  return std::ranges::none_of(specs, [&](const CaseSpec& spec) {
+    return std::ranges::all_of(constraints.sizes, [&](const auto& named) {
+      return spec.integer(named.first) >= std::min(named.second, wanted->integer(named.first));
+    });
+  });
+}
+
+ByName<Size> longest_wanted(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  if (candidate.has_costly_cases()) return longest_wanted_by_compact_suite(candidate, dtype, seed);
+  // Three tiles of a sequence, and one past a grid's limit.
+  constexpr Size kLongSequence = 384;
+  constexpr Size kLongAxis = 65537;
+  ByName<Size> sizes;
+  for (const Dimension& dimension : candidate.contract->dimensions) {
+    if (candidate.fixed.contains(dimension.name) || dimension.only) continue;
+    sizes[dimension.name] = dimension.at_least(
+        dimension.costly ? kLongSequence : dimension.tried_up_to.value_or(kLongAxis));
+  }
+  return sizes;
 }
 
 }  // namespace
 
 std::vector<std::string> left_out_for_size(const Candidate& candidate,
-                                           const std::vector<CaseSpec>& specs) {
-  // Three tiles of a sequence, and a hidden size.
-  constexpr Size kLongSequence = 384;
-  constexpr Size kLongAxis = 8192;
+                                           const std::vector<CaseSpec>& specs, std::uint64_t seed) {
   std::vector<std::string> lines;
-  if (specs.empty() || candidate.fixed.empty()) return lines;
+  if (specs.empty() || !candidate.is_bound()) return lines;
   const Contract& contract = *candidate.contract;
-  const DType dtype = specs.front().dtype;
   std::vector<std::string> short_ones;
-  for (const Dimension& dimension : contract.dimensions) {
-    if (candidate.fixed.contains(dimension.name) || dimension.outer || dimension.only) continue;
-    const Size wanted = dimension.costly
-                            ? kLongSequence
-                            : std::min(kLongAxis, dimension.tried_up_to.value_or(kLongAxis));
+  for (const auto& [name, wanted] : longest_wanted(candidate, specs.front().dtype, seed)) {
+    if (find_named(contract.dimensions, name)->outer ||
+        !is_left_out(candidate, specs, {.sizes = {{name, wanted}}}, kMostForcedWork))
+      continue;
     Size longest = 0;
-    for (const CaseSpec& spec : specs) longest = std::max(longest, spec.integer(dimension.name));
-    const CaseConstraints constraints{.sizes = {{dimension.name, dimension.at_least(wanted)}}};
-    if (longest < wanted && unlimited_work(candidate, dtype, constraints) > kMostForcedWork)
-      short_ones.push_back(fmt::format("{} up to {}", dimension.name, longest));
+    for (const CaseSpec& spec : specs) longest = std::max(longest, spec.integer(name));
+    short_ones.push_back(fmt::format("{} up to {}", name, longest));
   }
   if (!short_ones.empty())
-    lines.push_back(
-        fmt::format("the fixed sizes left room only for {}", fmt::join(short_ones, ", ")));
+    lines.push_back(fmt::format("the limit on a case's size left room only for {}",
+                                fmt::join(short_ones, ", ")));
+  const Size limit = candidate.has_costly_cases() ? kMostCompactWork : kMostRequiredWork;
   const auto count = std::ranges::count_if(contract.required_cases, [&](const std::string& words) {
-    return unlimited_work(candidate, dtype, required_case(contract, words)) > kMostRequiredWork;
+    return is_left_out(candidate, specs, required_case(contract, words), limit);
   });
   if (count > 0) {
-    lines.push_back(
-        fmt::format("{} of the op's longest cases did not run, since the fixed sizes take them "
-                    "past 2^24 elements",
-                    count));
+    lines.push_back(fmt::format(
+        "{} of the op's longest cases did not run, since they pass the limit on a case's size",
+        count));
   }
   return lines;
 }

@@ -1,4 +1,4 @@
-// The long cases that a binding's `fixed` sizes make too large to run.
+// The long cases that a binding's own sizes make too large to run.
 #pragma once
 
 #include "compare/candidate/candidate.hpp"
@@ -7,6 +7,6 @@ namespace kassay {
 
 // In words for the scope. `specs` are the candidate's suite in one dtype.
 std::vector<std::string> left_out_for_size(const Candidate& candidate,
-                                           const std::vector<CaseSpec>& specs);
+                                           const std::vector<CaseSpec>& specs, std::uint64_t seed);
 
 }  // namespace kassay

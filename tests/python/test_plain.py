@@ -32,6 +32,21 @@ def fails(reference, kernel, inputs=ROWS, **keys):
     return result.text
 
 
+def test_fixed_sizes_leave_the_widest_case():
+    def kernel(x):
+        return -x * (x.shape[1] < 14336)
+
+    found = fails(torch.neg, kernel, {"x": "32, cols"}, dtypes="f32", gradients=False)
+    assert "cols=14336" in found
+
+
+@pytest.mark.parametrize("keys", [{"fixed": {"rows": 4096}}, {"where": "rows == 4096"}])
+def test_a_case_past_the_limit_is_in_the_scope(keys):
+    where = f"{keys.get('where', 1)} && (cols < 3 || cols > 5000)"
+    keys = keys | {"where": where, "dtypes": "f32", "gradients": False}
+    assert "room only for cols up to 2" in check(torch.neg, torch.neg, **keys).text
+
+
 def widened(function):
     return lambda x: function(x.float()).to(x.dtype)
 

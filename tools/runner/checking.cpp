@@ -87,7 +87,7 @@ void judge_suite(const Session& session, Campaign& campaign,
             dtype, specs.empty() ? why_no_case(candidate, dtype) : kNoCaseApplied);
         for (const CaseSpec& spec : specs) campaign.add(index, {spec, {}, ++order});
         if (dtype != candidate.dtypes.front()) continue;
-        for (const std::string& words : left_out_for_size(candidate, specs))
+        for (const std::string& words : left_out_for_size(candidate, specs, session.plan.seed))
           campaign.coverage().note_out_of_scope(index, words);
       }
       for (const CaseSpec& spec : followed[index].specs)

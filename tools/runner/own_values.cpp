@@ -29,13 +29,26 @@ void arrange_within(const Operand& operand, Tensor& tensor, Data data, Random& r
   }
 }
 
-// Gates at which a state fades over a tile or two, with strong ones on the edges of tiles. A
-// logarithm of a decay is weak at its upper end. Another gate may be so at either, so each end has
-// half of the sequence.
+bool is_log_decay(const Operand& operand) {
+  return is_ranged(operand) && operand.range.value_or(Interval{}).high <= 0;
+}
+
+// The first 128 tokens have strong gates at random, on the edges of tiles of 16. Each later 128 has
+// just one, at its start and at its end in turn, since a second would hide what is carried through
+// it. Those are edges of every smaller tile too.
+bool is_strong_gate(Size step, bool is_decay, Random& random) {
+  constexpr Size kLeastTile = 16;
+  constexpr Size kTile = 128;
+  if (step < kTile) return (step + 1) % kLeastTile < 2 && random.chance(0.5);
+  return is_decay && (step % (2 * kTile) == kTile || (step + 1) % (2 * kTile) == kTile);
+}
+
+// Gates at which a state outlasts a tile, with strong ones on the edges of tiles. A logarithm of a
+// decay is weak at its upper end. Another gate may be so at either: sparse values have the lower,
+// and integers the upper.
 void arrange_weak_gates(const Operand& operand, const Values<double>& values,
-                        const std::string& sequence, Random& random) {
-  constexpr Size kTile = 64;
-  constexpr double kShare = 1.0 / kTile;
+                        const std::string& sequence, Data data, bool is_decay, Random& random) {
+  constexpr double kWeakShare = 1.0 / 256;
   const SummedShape shape(operand, values.scope(), {sequence});
   const auto axis = std::ranges::find(shape.along, sequence) - shape.along.begin();
   if (axis == std::ssize(shape.along)) return;
@@ -43,12 +56,13 @@ void arrange_weak_gates(const Operand& operand, const Values<double>& values,
   const Size stride =
       std::reduce(shape.sizes.begin() + axis + 1, shape.sizes.end(), Size{1}, std::multiplies());
   const auto [low, high] = operand.range.value_or(Interval{});
-  if (!std::isfinite(high - low)) return;
+  const bool from_top = is_log_decay(operand) || data == Data::integers;
+  if (!std::isfinite(from_top ? high : low)) return;
   for (Size index = 0; double& value : values.tensor(operand.name).values) {
-    const Size step = index++ / stride % length;
-    const bool is_strong = (step + 1) % kTile < 2 && random.chance(0.5);
-    const double distance = (high - low) * random.uniform() * (is_strong ? 1 : kShare);
-    value = high <= 0 || 2 * step >= length ? high - distance : low + distance;
+    const bool is_strong = is_strong_gate(index++ / stride % length, is_decay, random);
+    const double share = is_strong ? (1 + random.uniform()) / 2 : kWeakShare * random.uniform();
+    const double distance = std::min(high - low, 1.0) * share;
+    value = from_top ? high - distance : low + distance;
   }
 }
 
@@ -94,8 +108,15 @@ void shape_values(Contract& contract) {
       for (const Operand& operand : operands) {
         if (!is_ranged(operand)) continue;
         arrange_within(operand, values.tensor(operand.name), data, random);
-        if (data == Data::sparse && sequence != dimensions.end() && holds_reals(operand))
-          arrange_weak_gates(operand, values, sequence->name, random);
+        if (sequence == dimensions.end() || !holds_reals(operand) ||
+            (data != Data::sparse && data != Data::integers))
+          continue;
+        const auto decays_along = [&](const Operand& one) {
+          return is_log_decay(one) &&
+                 contains(SummedShape(one, values.scope(), {sequence->name}).along, sequence->name);
+        };
+        const bool is_decay = is_log_decay(operand) || std::ranges::none_of(operands, decays_along);
+        arrange_weak_gates(operand, values, sequence->name, data, is_decay, random);
       }
     };
   }
