@@ -1,6 +1,8 @@
 """`kassay.check` on functions."""
 
 import importlib.util
+import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -125,6 +127,37 @@ def test_a_function_is_given_only_what_it_names():
     assert "value" in failed(
         "rms_norm", lambda x, gamma, eps, gamma_offset: rms_norm(x, gamma, eps)
     )
+
+
+def test_a_function_may_refuse_nan_in_other_rows():
+    def sample(x):
+        return torch.multinomial(x.softmax(1), 1, generator=torch.Generator())[:, 0]
+
+    def leaks(x):
+        assert not np.isnan(x).any()
+        return np.tanh(x) * np.where(x.sum() > 0, 1, np.float32(1 + 2**-23))
+
+    result = kassay.check("sample", sample, dtypes="f32", where=SMALL, arrays="torch")
+    assert {one["check"]: one["status"] for one in result.report["results"]}[
+        "isolation"
+    ] == "passed"
+    assert "is given no other seed" in result.text
+    found = failed("tanh", leaks, claims="repeatable")
+    assert "with other values in the other " in found["isolation"]["message"]
+
+
+def test_a_terminal_shows_the_progress():
+    reader, terminal = os.openpty()
+    os.set_blocking(reader, False)
+    captured = os.dup(2)
+    os.dup2(terminal, 2)
+    try:
+        kassay.check("neg", np.negative, dtypes="f32", where="rows == 2 && cols < 9", jobs=1)
+    finally:
+        os.dup2(captured, 2)
+    assert re.search(rb"\[ +\] 0/\d+ neg f32", os.read(reader, 4096))
+    for descriptor in (reader, terminal, captured):
+        os.close(descriptor)
 
 
 def test_an_undeclared_precondition_names_its_key():

@@ -2,8 +2,10 @@
 
 import functools
 import math
+from pathlib import Path
 
 import kassay
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -93,29 +95,37 @@ def test_a_state_lasts_for_three_tiles(keeps_state, sign):
     assert judged(recurrence, in_chunks, inputs, dtypes="f32", **keys) == (not keeps_state, True)
 
 
-@pytest.mark.parametrize("skips_a_gate", [False, True])
-def test_a_state_fades_over_a_chunk(skips_a_gate):
-    def by_tokens(x, g, beta):
-        states = [torch.zeros(())]
-        for value, gate, share in zip(x.float(), g.exp(), beta.float(), strict=True):
-            states.append(states[-1] * gate * (1 - share) + share * value)
-        return torch.stack(states[1:]).to(x.dtype)
+def by_tokens(x, g, beta):
+    states = [torch.zeros(())]
+    for value, gate, share in zip(x.float(), g.exp(), beta.float(), strict=True):
+        states.append(states[-1] * gate * (1 - share) + share * value)
+    return torch.stack(states[1:]).to(x.dtype)
 
-    def in_chunks(x, g, beta):
-        carried, results = 0, []
-        for values, gates, shares in zip(
-            *(one.double().split(64) for one in (x, g, beta)), strict=True
-        ):
-            own, kept = 0, 1
-            for value, gate, share in zip(values, gates.exp(), shares, strict=True):
-                own, kept = own * gate * (1 - share) + share * value, kept * gate * (1 - share)
-                results.append(own + kept * carried)
-            carried = own + kept * carried * ((-gates[0]).exp() if skips_a_gate else 1)
-        return torch.stack(results).to(x.dtype)
 
-    inputs = {"x": "tokens, size", "g": kassay.Operand("tokens, size", within=(-1, 0), dtype="f32")}
-    inputs["beta"] = kassay.Operand("tokens, size", within=(0, 1))
-    assert judged(by_tokens, in_chunks, inputs, fixed={"size": 16}) == (skips_a_gate, True)
+def in_chunks(x, g, beta, *, chunk, skipped):
+    """What is carried through a chunk misses the gate of its token `skipped`."""
+    with open("tokens", "a") as calls:
+        print(len(x), file=calls)
+    values, gates, shares = (one.double().numpy() for one in (x, g.double().exp(), beta))
+    carried, results = 0, []
+    for first in range(0, len(x), chunk):
+        own, kept, steps = 0, 1, range(first, min(first + chunk, len(x)))
+        for t in steps:
+            factor = gates[t] * (1 - shares[t])
+            own, kept = own * factor + shares[t] * values[t], kept * factor
+            results.append(own + kept * carried)
+        carried = own + kept * carried / (1 if skipped is None else gates[steps[skipped]])
+    return torch.from_numpy(np.stack(results)).to(x.dtype)
+
+
+@pytest.mark.parametrize(("chunk", "skipped"), [(64, None), (16, 0), (128, -1)])
+def test_a_state_fades_over_a_chunk(chunk, skipped):
+    inputs = {"x": "tokens, size", "g": kassay.Operand("tokens", within=(-1, 0), dtype="f32")}
+    inputs["beta"] = kassay.Operand("tokens", within=(0, 1))
+    kernel = functools.partial(in_chunks, chunk=chunk, skipped=skipped)
+    assert judged(by_tokens, kernel, inputs, fixed={"size": 16}) == (skipped is not None, True)
+    # Shrinking a failure tries only a few more long cases.
+    assert sum(int(line) > 256 for line in Path("tokens").read_text().split()) <= 30
 
 
 def test_a_chunked_solve_may_cancel_what_it_has_rounded():

@@ -10,6 +10,7 @@
 #include "tools/cli/command_line.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
+#include "tools/cli/progress.hpp"
 #include "tools/oracle/bridge.hpp"
 #include "tools/oracle/library.hpp"
 #include "tools/runner/own_ops.hpp"
@@ -75,8 +76,9 @@ bridge::Judgement bridge::judge(Plan plan) {
   const OneThread one_thread;
   plan.installation = installation();
   std::string notes;
-  const Observer observer{
-      .note = [&](const std::string& line) { notes += printable(line) + "\n"; }};
+  cli::Progress progress;
+  const Observer observer{[&](const std::string& line) { notes += printable(line) + "\n"; },
+                          std::bind_front(&cli::Progress::show, &progress)};
   const Report report = refusing([&] { return kassay::run(plan, observer); });
   return judgement_of(report, notes);
 }

@@ -17,6 +17,16 @@
 namespace kassay {
 namespace {
 
+// A reference goes along a sequence in steps, each of which costs as much as many elements.
+Size effort_of(const CaseSpec& spec) {
+  constexpr Size kEffortOfAStep = 256;
+  Size effort = spec.work();
+  for (const Dimension& dimension : spec.contract->dimensions) {
+    if (dimension.costly) effort = std::max(effort, kEffortOfAStep * spec.integer(dimension.name));
+  }
+  return effort;
+}
+
 // The shrinking of one failing case, with one proposal out at a time.
 class Search {
  public:
@@ -24,9 +34,11 @@ class Search {
       : candidate_(candidate),
         check_(check),
         record_(record),
-        shapes_(candidate, check, record.spec) {}
+        shapes_(candidate, check, record.spec),
+        effort_left_(kLeastEffort + kRunsOfTheCase * effort_of(record.spec)) {}
 
   std::optional<CaseRecord> propose() {
+    if (candidate_.has_costly_cases() && effort_left_ <= 0) return std::nullopt;
     constexpr int kMostCostlyTries = 16;  // of shapes, and again of values
     const bool has_tried_enough = candidate_.has_costly_cases() && ++tries_ > kMostCostlyTries;
     if (!values_) {
@@ -45,6 +57,7 @@ class Search {
   }
 
   void hear(const CaseRecord& proposal, const Verdict& verdict) {
+    effort_left_ -= effort_of(proposal.spec);
     if (!verdict.symptoms().contains(record_.outcome.symptom(check_))) return;
     record_.spec = proposal.spec;
     record_.values = proposal.values;
@@ -66,12 +79,18 @@ class Search {
   }
 
  private:
+  // Where cases are costly, a search may take what a few runs of its case would, or many of a
+  // small.
+  static constexpr Size kRunsOfTheCase = 3;
+  static constexpr Size kLeastEffort = 60'000;
+
   const Candidate& candidate_;
   Check check_;
   CaseRecord& record_;
   Shrinker shapes_;
   std::optional<ValueShrinker> values_;
   int tries_ = 0;
+  Size effort_left_;
 };
 
 // "x = [0, 1]; gamma = [1, 1]", or nothing if that would not fit on a line or two.
@@ -123,6 +142,7 @@ void shrink_failures(std::vector<Tally>& tallies, WorkerPool& pool, const Worker
   // A function's worker takes seconds to start.
   if (!idle.empty() && tallies.front().candidate().is_function()) untried.resize(1);
   std::size_t finished = 0;
+  std::size_t tries = 0;
   pool.run([&]() -> std::optional<WorkerProcesses::Request> {
     for (; !idle.empty(); ++finished) {
       const auto next = idle.front();
@@ -130,7 +150,8 @@ void shrink_failures(std::vector<Tally>& tallies, WorkerPool& pool, const Worker
       if (pool.has_timed_out(next.first) || pool.has_hung_enough(next.first, 2)) continue;
       const std::optional<CaseRecord> proposal = next.second->propose();
       if (!proposal) continue;
-      options.progress(finished, searches.size(), "shrinking failures");
+      options.progress(finished, searches.size(),
+                       fmt::format("shrinking failures, try {}", ++tries));
       return pool.request(next.first, *proposal, [&idle, next, proposal](const Verdict& verdict) {
         next.second->hear(*proposal, verdict);
         idle.push_back(next);
