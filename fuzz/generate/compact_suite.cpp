@@ -372,6 +372,7 @@ class CompactSuite {
 
   void add_extremes() {
     constexpr Size kVocabulary = 50257;
+    constexpr Size kSplitVocabulary = 128256;
     constexpr Size kPastGrid = 65537;
     ByName<Size> ones;
     for (const Dimension* dimension : open_) ones[dimension->name] = 1;
@@ -379,12 +380,19 @@ class CompactSuite {
     if (open_.empty() || open_.size() > 2) return;
     // A kernel goes through a vocabulary in blocks, and a mask may cover whole ones. Five rows get
     // every kind of mask.
+    const bool has_labels = std::ranges::any_of(contract_.operands, &Operand::holds_indices);
     if (width_ != nullptr && contains(data_kinds(candidate_), Data::masked))
-      add(sized({{width_->name, std::ranges::any_of(contract_.operands, &Operand::holds_indices)
-                                    ? kVocabulary
-                                    : std::min<Size>(4099, longest(*width_))}},
+      add(sized({{width_->name, has_labels ? kVocabulary : std::min<Size>(4099, longest(*width_))}},
                 kMostCompactWork),
           Data::masked, width_->name, kMostForcedWork);
+    // Past 65536 logits, a loss often has another kernel, which splits the row.
+    const auto is_label = [&](const Operand& operand) {
+      return operand.holds_indices() && contains(operand.longest->names(), width_->name);
+    };
+    if (width_ != nullptr && longest(*width_) > 1025 &&
+        std::ranges::any_of(contract_.case_operands, is_label))
+      add(sized({{width_->name, kSplitVocabulary}}, 0), Data::normal, width_->name,
+          kMostForcedWork);
     const Dimension& tall = *open_.front();
     if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
         (&tall != width_ || contract_.dimensions.size() == 1))

@@ -40,6 +40,17 @@ def test_fixed_sizes_leave_the_widest_case():
     assert "cols=14336" in found
 
 
+def test_a_loss_gets_a_vocabulary_that_kernels_split():
+    def loss(x, target):
+        return x.logsumexp(1) - x.gather(1, target[:, None])[:, 0]
+
+    def first_chunk_only(x, target):
+        return x[:, :65536].logsumexp(1) - x.gather(1, target[:, None])[:, 0]
+
+    keys = {"where": "rows <= 3", "gradients": False}
+    assert "FAIL value" in fails(loss, first_chunk_only, CLASSES, dtypes="f32", **keys)
+
+
 @pytest.mark.parametrize("keys", [{"fixed": {"rows": 4096}}, {"where": "rows == 4096"}])
 def test_a_case_past_the_limit_is_in_the_scope(keys):
     where = f"{keys.get('where', 1)} && (cols < 3 || cols > 5000)"

@@ -51,11 +51,17 @@ void arrange_weak_gates(const Operand& operand, const Values<double>& values,
   constexpr double kWeakShare = 1.0 / 256;
   const SummedShape shape(operand, values.scope(), {sequence});
   const auto axis = std::ranges::find(shape.along, sequence) - shape.along.begin();
-  if (axis == std::ssize(shape.along)) return;
+  const auto [low, high] = operand.range.value_or(Interval{});
+  if (axis == std::ssize(shape.along)) {
+    // It may scale the gates, as Mamba's A does, and at an end of its range it would hide them.
+    for (Size index = 0; double& value : values.tensor(operand.name).values) {
+      if (std::isfinite(high - low)) value = high - (high - low) / (index++ % 2 == 0 ? 2 : 8);
+    }
+    return;
+  }
   const Size length = shape.sizes[axis];
   const Size stride =
       std::reduce(shape.sizes.begin() + axis + 1, shape.sizes.end(), Size{1}, std::multiplies());
-  const auto [low, high] = operand.range.value_or(Interval{});
   const bool from_top = is_log_decay(operand) || data == Data::integers;
   if (!std::isfinite(from_top ? high : low)) return;
   for (Size index = 0; double& value : values.tensor(operand.name).values) {
