@@ -40,6 +40,14 @@ class Barrier {
   std::uint64_t state_;
 };
 
+// By one thread, with an instruction for each: compute-sanitizer keeps track of only as many
+// barriers as a kernel has such instructions, and may hang on more.
+template <int Count>
+__device__ void initialise(Barrier (&barriers)[Count], int arrivals) {
+#pragma unroll
+  for (Barrier& barrier : barriers) barrier.initialise(arrivals);
+}
+
 // Who reads a ring's buffers. Where threads do, each lane releases for itself: compute-sanitizer
 // reports a race with the next fill if one lane arrives for a warp, even after __syncwarp().
 enum class ReadBy { kTensorCores, kThreads };

@@ -30,10 +30,10 @@ constexpr int kPreparerRegisters = 256 - kScannerRegisters;
 template <class T, int Width>
 __global__ void __launch_bounds__(kThreads, 1) scan_kernel(const __grid_constant__ Scans<T> p) {
   auto& shared = shared_as<ScanShared<Width>>();
-  if (threadIdx.x < shared.kStages) {
-    shared.loaded[threadIdx.x].initialise(1);
-    shared.ready[threadIdx.x].initialise(kGroupThreads + (p.all_mapped ? 1 : 0));
-    shared.free[threadIdx.x].initialise(p.scanners * kGroupThreads);
+  if (threadIdx.x == 0) {
+    initialise(shared.loaded, 1);
+    initialise(shared.ready, kGroupThreads + (p.all_mapped ? 1 : 0));
+    initialise(shared.free, p.scanners * kGroupThreads);
   }
   static_assert(sizeof(StepTile<>) == kThreads * sizeof(uint4));
   for (ChunkTiles<Width>& tiles : shared.tiles) {

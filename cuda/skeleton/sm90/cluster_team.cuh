@@ -42,7 +42,7 @@ class ClusterTeam {
   // The whole cluster makes it together, and then calls start() before anything else.
   __device__ explicit ClusterTeam(bool is_needed = true) {
     if (!is_needed) return;
-    if (thread_in_block() < 2) mail().full[thread_in_block()].initialise(cluster_blocks());
+    if (thread_in_block() == 0) initialise(mail().full, cluster_blocks());
     asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::
                      : "memory");
   }

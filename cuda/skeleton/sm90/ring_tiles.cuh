@@ -24,7 +24,7 @@ class RingTiles {
                        bool accumulates)
       : walk_(walk), accumulates_(accumulates), steps_(walk.tiles.size(walker)) {
     const int thread = thread_in_block();
-    if (thread < kRingStages) state().full[thread].initialise(walk.has_short_rows ? warps() : 1);
+    if (thread == 0) initialise(state().full, walk.has_short_rows ? warps() : 1);
     if (thread >= walk.present) return;
     // A pass that leaves summaries goes backwards, so that L2 has the first tiles for the next.
     const bool backwards = walk.summaries != nullptr;
