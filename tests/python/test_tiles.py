@@ -128,6 +128,29 @@ def test_a_state_fades_over_a_chunk(chunk, skipped):
     assert sum(int(line) > 256 for line in Path("tokens").read_text().split()) <= 30
 
 
+def test_a_gradient_fades_over_a_chunk_whose_gates_are_scaled():
+    def scan(x, dt, rate):
+        states = [torch.zeros(())]
+        for value, gate in zip(x.float(), (dt * rate).exp(), strict=True):
+            states.append(states[-1] * gate + value)
+        return torch.stack(states[1:]).to(x.dtype)
+
+    def kernel(x, dt, rate):
+        state, results = torch.zeros(1, 1), []
+        for part, logs in zip(x.double().split(32), (dt * rate).double().split(32), strict=True):
+            decay = logs.cumsum(0).exp()[:, None]
+            own = (part / decay).cumsum(0) * decay
+            results.append(own + state * decay)
+            # Only the gradient misses the chunk's first gate.
+            state = own[-1] + (state.detach() + (state - state.detach()) / decay[0]) * decay[-1]
+        return torch.cat(results).to(x.dtype)
+
+    inputs = {"x": "tokens, size", "dt": kassay.Operand("tokens", within=(0, 0.1), dtype="f32")}
+    inputs["rate"] = kassay.Operand("1", within=(-16, -1), dtype="f32")
+    keys = {"fixed": {"size": 16}, "where": "tokens <= 33 || tokens > 256", "gradients": ["x"]}
+    assert judged(scan, kernel, inputs, **keys) == (1, True)
+
+
 def test_a_chunked_solve_may_cancel_what_it_has_rounded():
     def by_tokens(q, k, v):
         state, results = 0, []
