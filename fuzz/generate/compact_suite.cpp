@@ -1,6 +1,7 @@
 #include "fuzz/generate/compact_suite.hpp"
 
 #include <limits>
+#include <ranges>
 #include <span>
 
 #include "compare/values/values.hpp"
@@ -273,13 +274,13 @@ class CompactSuite {
 
   // Where the candidate's own sizes made the end of a sweep too costly, one case stands for it.
   void add_longest_that_fits(const Dimension& dimension, const std::set<Size>& sizes) {
-    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
+    for (const Size size : std::views::reverse(sizes)) {
       const auto reaches = [&](const CaseSpec& spec) {
-        return spec.integer(dimension.name) >= *size;
+        return spec.integer(dimension.name) >= size;
       };
       if (std::ranges::any_of(specs_, reaches)) return;
       const CaseSpec* const spec =
-          add(sized({{dimension.name, *size}}, kSweptWork),
+          add(sized({{dimension.name, size}}, kSweptWork),
               place_ == 0 ? Data::normal : Data::positive, dimension.name, kMostForcedWork);
       if (spec == nullptr) continue;
       // `where` may have moved it back among those that have run.
