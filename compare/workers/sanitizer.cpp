@@ -104,6 +104,7 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
   constexpr int kMostLines = 4;
   std::string finding;
   std::string source;
+  std::string overflow;  // of its own tables, after which it may miss faults and invent others
   int lines_kept = 0;
   bool counted_none = false;
   std::istringstream lines(log);
@@ -114,6 +115,8 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
     line.erase(0, line.find_first_not_of(' '));
     if (line.find("SUMMARY: ") != std::string::npos) {
       counted_none = line.find("SUMMARY: 0 ") != std::string::npos;
+    } else if (line.starts_with("Warning: Detected overflow")) {
+      overflow = line;
     } else if (lines_kept < kMostLines && !line.empty() && (indented || lines_kept == 0)) {
       finding += (lines_kept++ == 0 ? "" : ", ") + line;
       const std::size_t in = line.rfind(" in ");
@@ -123,9 +126,12 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
     }
   }
   const std::string name = fmt::format("compute-sanitizer's {}", tool.name);
+  if (!overflow.empty()) return {Outcome::Kind::unsupported, fmt::format("{}: {}", name, overflow)};
   if (lines_kept > 1)
     return {Outcome::Kind::failed, fmt::format("{}: {}", name, finding), source, kSanitizerCause};
-  if (counted_none && log.find(kRanToTheEnd) != std::string::npos) return {Outcome::Kind::passed};
+  if (counted_none && !finding.starts_with("Warning: ") &&
+      log.find(kRanToTheEnd) != std::string::npos)
+    return {Outcome::Kind::passed};
   return {Outcome::Kind::unsupported,
           fmt::format("{} did not finish{}{}", name, finding.empty() ? "" : ": ", finding)};
 }

@@ -38,3 +38,17 @@ BOOST_AUTO_TEST_CASE(only_a_sanitizer_that_saw_every_case_gives_a_pass) {
   BOOST_TEST((refused.kind == Outcome::Kind::unsupported));
   BOOST_TEST(refused.message.ends_with("Device not supported"));
 }
+
+BOOST_AUTO_TEST_CASE(a_sanitizer_that_lost_track_gives_no_verdict) {
+  const std::string overflow =
+      "========= Warning: Detected overflow of tracked cuda::barrier structures.\n=========\n";
+  const std::string dropped = "========= Warning: Error buffer overflow has been detected.\n";
+  const std::string finding =
+      "========= Barrier error detected. Missing init.\n=========     at sum() in sums.cu:7\n";
+  for (const std::string& log : {overflow, dropped, overflow + finding}) {
+    const Outcome outcome =
+        read(log + "kassay ran every listed case\n========= ERROR SUMMARY: 0 errors\n");
+    BOOST_TEST((outcome.kind == Outcome::Kind::unsupported));
+    BOOST_TEST(outcome.message.find("overflow") != std::string::npos);
+  }
+}
