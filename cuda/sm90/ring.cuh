@@ -40,8 +40,8 @@ class Barrier {
   std::uint64_t state_;
 };
 
-// By one thread, with an instruction for each: compute-sanitizer keeps track of only as many
-// barriers as a kernel has such instructions, and may hang on more.
+// By one thread. Where several lanes initialise a barrier each, compute-sanitizer loses track of
+// them, and its synccheck hangs.
 template <int Count>
 __device__ void initialise(Barrier (&barriers)[Count], int arrivals) {
 #pragma unroll

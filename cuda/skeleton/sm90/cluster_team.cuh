@@ -55,10 +55,13 @@ class ClusterTeam {
   // the warps and the blocks. The first warp sends its block's to all of them.
   //
   // Calls alternate between two inboxes. A block hears from all before it sends again, and each
-  // sends after a barrier of its own, so by then all have read the inbox that comes next.
+  // sends after a barrier of its own, so by then all have read the inbox that comes next. The
+  // warps' results alternate too, since compute-sanitizer sees no order from their reading to the
+  // sending.
   template <class Combine, int K>
   __device__ Floats<K> reduce(Combine combine, Floats<K> values) {
     const int lane = threadIdx.x % kWarp;
+    Pair(&of_warps)[kWarp] = mail().of_warps[turn_ % 2];
     Pair* const inbox = mail().of_blocks[turn_ % 2];
     Barrier& full = mail().full[turn_ % 2];
     const auto combine_all = [&]<int Most>(const Pair(&pairs)[Most], int count) {
@@ -69,10 +72,10 @@ class ClusterTeam {
     };
 
     values = butterfly<kWarp>(combine, values);
-    if (lane == 0) mail().of_warps[warp_] = {{values[0], values[K - 1]}};
+    if (lane == 0) of_warps[warp_] = {{values[0], values[K - 1]}};
     __syncthreads();
     if (warp_ == 0) {
-      values = combine_all(mail().of_warps, blockDim.x * blockDim.y / kWarp);
+      values = combine_all(of_warps, blockDim.x * blockDim.y / kWarp);
       if (lane < cluster_blocks())
         send(lane, inbox[cluster_rank()], full, values[0], values[K - 1]);
     }
@@ -85,7 +88,7 @@ class ClusterTeam {
     float values[2];
   };
   struct Mail {
-    Pair of_warps[kWarp];
+    Pair of_warps[2][kWarp];
     Pair of_blocks[2][kMostCluster];
     Barrier full[2];
   };
