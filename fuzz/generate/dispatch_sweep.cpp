@@ -31,6 +31,13 @@ std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Disp
   return path;
 }
 
+Size largest_operand(const CaseSpec& spec) {
+  Size most = 0;
+  for (const Operand* operand : spec.present())
+    most = std::max(most, element_count(spec.shape(operand->name)));
+  return most;
+}
+
 struct Point {
   std::string path;
   std::uint64_t block_threads = 0;  // summed over the launches
@@ -161,7 +168,7 @@ class Sweep {
                                             : telling_sizes(line, sizes, dimension, random)) {
         if (!only_new_paths && known_.contains({dimension.name, size, path})) continue;
         CaseSpec spec = *line.spec_at(size);
-        spec = only_new_paths ? halved_within(path, spec)
+        spec = only_new_paths ? roughened_within(path, halved_within(path, spec))
                               : lightened(line.points().at(size), spec, dimension);
         spec.seed = random.bits() >> 32U;
         know(spec, path);
@@ -189,6 +196,32 @@ class Sweep {
         if (point == nullptr || point->path != path) break;
         spec = *line.spec_at(size);
       }
+    }
+    return spec;
+  }
+
+  // The least case of a path is mostly whole tiles, and one step of any sum. So each size grows to
+  // one that no tile divides, and by several tiles where that takes little more memory.
+  CaseSpec roughened_within(const std::string& path, CaseSpec spec) const {
+    const Size most_elements = std::max(largest_operand(spec) * 5 / 4, kEveryCheckWork);
+    const Size most_work =
+        is_thorough(spec) ? kThoroughWork
+                          : std::clamp(spec.work() * 5 / 4, 2 * kMostForcedWork, kMostWorkOfAny);
+    for (const Dimension& dimension : spec.contract->dimensions) {
+      if (candidate_.fixed.contains(dimension.name)) continue;
+      Line line(candidate_, spec, dimension, dry_run_, most_work);
+      const Size least = spec.integer(dimension.name);
+      const auto fits = [&](Size size) {
+        const Point* const point = line.visit(size);
+        return point != nullptr && point->path == path &&
+               largest_operand(*line.spec_at(size)) <= most_elements;
+      };
+      std::vector<Size> sizes;
+      for (const Size tiles : {128, 64, 32, 8, 0}) {
+        for (const Size rest : {3, 8, 32}) sizes.push_back(std::max(least, tiles) + rest);
+      }
+      if (const auto size = std::ranges::find_if(sizes, fits); size != sizes.end())
+        spec = *line.spec_at(*size);
     }
     return spec;
   }

@@ -20,6 +20,9 @@ enum Fault {
   kAbortsAndInstance,
   kVectorInstance,  // sound
   kAsksOnlyAboutX,  // whether it is aligned for that instance
+  kLosesLastRows,   // these are in the instance for large results
+  kLosesLastColumns,
+  kSumsOneTile,
 };
 
 template <bool Wrong>
@@ -51,9 +54,32 @@ __global__ void signed_gather_kernel(const float* x, const Size* index, float* y
   y[i] = row < table_rows && (row >= 0 || fault == kFollowsIndex) ? x[row * cols + i % cols] : 0;
 }
 
+template <bool Large>
+__global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size m, Size n, Size k,
+                                  int fault) {
+  constexpr Size kTile = 16;
+  const Size i = thread_index();
+  if (i >= m * n) return;
+  const Size row = i / n;
+  const Size col = i % n;
+  const bool is_lost = (fault == kLosesLastRows && row >= m / kTile * kTile) ||
+                       (fault == kLosesLastColumns && col >= n / kTile * kTile);
+  const Size terms = !Large ? k : is_lost ? 0 : fault == kSumsOneTile ? min(k, kTile) : k;
+  float sum = 0;
+  for (Size term = 0; term < terms; ++term) sum += a[row * k + term] * b[term * n + col];
+  c[i] = sum;
+}
+
 }  // namespace
 
 extern "C" {
+
+int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k, int fault,
+               cudaStream_t stream) {
+  return launch_over(m * n, stream,
+                     min(m, n) >= 1024 ? sized_gemm_kernel<true> : sized_gemm_kernel<false>, a, b,
+                     c, m, n, k, fault);
+}
 
 int sized_silu(const float* x, float* y, Size rows, Size cols, Size size, int fault,
                cudaStream_t stream) {

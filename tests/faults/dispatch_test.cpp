@@ -18,7 +18,10 @@ enum Fault {
   kFollowsIndex,
   kAbortsAndInstance,
   kVectorInstance,
-  kAsksOnlyAboutX
+  kAsksOnlyAboutX,
+  kLosesLastRows,
+  kLosesLastColumns,
+  kSumsOneTile
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -49,6 +52,15 @@ BOOST_AUTO_TEST_CASE(an_instance_for_many_rows) { caught(silu(kTallInstance, 300
 BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes) {
   for (const int size : {1000, 2100})
     caught(silu(kInstanceForBoth, size, "where = 'rows != cols'"), {"value"});
+}
+BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes_gets_edges_and_a_long_sum) {
+  const auto gemm = [](Fault fault) {
+    return faults::table("gemm", "sized_gemm", "'a', 'b', 'c', 'i64:m', 'i64:n', 'i64:k'", fault,
+                         "where = 'k <= 40 && m <= 1100 && n <= 1100'");
+  };
+  caught(gemm(kSound), {});
+  for (const Fault fault : {kLosesLastRows, kLosesLastColumns, kSumsOneTile})
+    caught(gemm(fault), {"value"});
 }
 BOOST_AUTO_TEST_CASE(a_launch_that_fails_at_one_width) {
   caught(silu(kLaunchFails, 2777), {"status"});
