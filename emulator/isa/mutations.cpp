@@ -81,6 +81,12 @@ class Mutator {
     if ((waits && has("wait_group")) || (is({"fence"}) && has("proxy")) ||
         (is({"griddepcontrol"}) && has("wait")))
       add("barrier", {}, "nothing");
+    if (!is({"mbarrier"}) || !(has("try_wait") || has("test_wait"))) return;
+    Operation over = operation_;
+    over.opcode = "mov";
+    over.modifiers = {"pred"};
+    over.operands = {operation_.operands[0], {.literal = {.bits = 1}}};
+    add("barrier", {over}, "a phase that is always over");
   }
 
   void drop_store() {

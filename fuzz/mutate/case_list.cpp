@@ -30,13 +30,15 @@ std::vector<CaseSpec> plain_cases(const Candidate& candidate, DType dtype, std::
 
 }  // namespace
 
-CaseList::CaseList(const Candidate& candidate, std::uint64_t seed)
+CaseList::CaseList(const Candidate& candidate, std::uint64_t seed,
+                   const std::vector<CaseSpec>& followed)
     : candidate_(candidate), seed_(seed) {
   std::multimap<Size, CaseSpec> by_work;
   for (const DType dtype : candidate.dtypes) {
     for (const CaseSpec& spec : suite(candidate, dtype, seed)) by_work.emplace(spec.work(), spec);
     std::ranges::move(plain_cases(candidate, dtype, seed), std::back_inserter(plain_));
   }
+  for (const CaseSpec& spec : followed) by_work.emplace(spec.work(), spec);
   for (auto& [work, spec] : by_work) suite_.push_back(std::move(spec));
 }
 

@@ -10,7 +10,8 @@ enum class Series { suite, allclose, longer, none };
 
 class CaseList {
  public:
-  CaseList(const Candidate& candidate, std::uint64_t seed);
+  // `followed` is what the launcher's dry runs add to the suite.
+  CaseList(const Candidate& candidate, std::uint64_t seed, const std::vector<CaseSpec>& followed);
 
   [[nodiscard]] std::size_t size(Series series) const;
   [[nodiscard]] std::optional<CaseSpec> spec(Series series, std::size_t number) const;

@@ -14,15 +14,18 @@ void MutantSample::enter(std::uint64_t key, const Mutant& mutant) {
 }
 
 void MutantSample::offer(std::size_t index, const Candidate& candidate, const std::string& kernel,
-                         const std::vector<emulator::Mutation>& mutations) {
+                         const std::vector<emulator::Mutation>& mutations,
+                         const std::vector<std::string>& kinds) {
   // A symbol has a hash of its file's path, and a readable name is the same in any build.
   const Random random = Random(seed_)
                             .branch(candidate.contract->name)
                             .branch(candidate.name)
                             .branch(readable_name(kernel));
-  population_ += std::ssize(mutations);
-  for (std::size_t place = 0; place < mutations.size(); ++place)
+  for (std::size_t place = 0; place < mutations.size(); ++place) {
+    if (!kinds.empty() && !contains(kinds, mutations[place].kind)) continue;
+    ++population_;
     enter(random.branch(place).bits(), {index, kernel, place, mutations[place]});
+  }
 }
 
 nlohmann::json MutantSample::packed() const {

@@ -15,8 +15,10 @@ class MutantSample {
  public:
   MutantSample(std::uint64_t seed, std::size_t size) : seed_(seed), size_(size) {}
 
+  // Those of `kinds`, or all if that is empty.
   void offer(std::size_t index, const Candidate& candidate, const std::string& kernel,
-             const std::vector<emulator::Mutation>& mutations);
+             const std::vector<emulator::Mutation>& mutations,
+             const std::vector<std::string>& kinds);
   // As it is sent from a worker.
   [[nodiscard]] nlohmann::json packed() const;
   void join(const nlohmann::json& packed);

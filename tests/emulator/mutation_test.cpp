@@ -96,6 +96,20 @@ BOOST_AUTO_TEST_CASE(each_mutant_does_what_it_says) {
   BOOST_TEST(holds(y, {sound, 7, 0}));
 }
 
+BOOST_AUTO_TEST_CASE(a_mutant_does_not_wait_for_a_phase) {
+  const void* kernel =
+      load_kernel(kernel_with_body(".shared .b64 full; mbarrier.init.shared.b64 [full], 1;\n"
+                                   "mbarrier.test_wait.parity.shared.b64 %p0, [full], 0;\n"
+                                   "selp.f32 %f0, 1.0, 2.0, %p0; st.global.f32 [%b], %f0;"));
+  float* y = output("y", 1);
+  BOOST_TEST(is_quiet(run(kernel, {1, 1}, y, y)));
+  BOOST_TEST(holds(y, {2.0F}));
+  BOOST_TEST(control().mutations("test").at(0).kind == "barrier");
+  watch.mutated_kernel = "test";
+  BOOST_TEST(is_quiet(run(kernel, {1, 1}, y, y)));
+  BOOST_TEST(holds(y, {1.0F}));
+}
+
 BOOST_AUTO_TEST_CASE(a_graph_replays_the_mutant_of_the_moment) {
   const float* x = input("x", random_floats(64));
   float* y = output("y", 64);

@@ -105,6 +105,25 @@ BOOST_AUTO_TEST_CASE(the_longer_run_exposes_what_only_rare_sizes_reach) {
   BOOST_TEST(counts["exposed"] < counts["unreached"]);
 }
 
+BOOST_AUTO_TEST_CASE(only_the_kinds_that_are_named_are_drawn) {
+  const nlohmann::json mutation = mutate(kAdd, "--kind bound --kind store").report["mutation"];
+  BOOST_TEST(mutation["population"] == 2);
+  BOOST_TEST(mutation["counts"]["bound"]["caught"] == 1);
+  BOOST_TEST(mutation["counts"]["store"]["caught"] == 1);
+  expect_refusal(kassay("mutate gelu --kind fence"), "barrier");
+}
+
+BOOST_AUTO_TEST_CASE(a_kernel_that_only_dry_runs_find_gets_their_cases) {
+  constexpr int kVectorInstance = 12;
+  bind_fault(faults::table("silu", "sized_silu", "'x', 'y', 'i64:rows', 'i64:cols', 'i64:13330'",
+                           kVectorInstance, "fixed = { rows = 1 }"));
+  const nlohmann::json mutation =
+      reported("mutate --bind binding.toml --kind store").report.at("mutation");
+  BOOST_TEST(std::ranges::any_of(mutation["mutants"], [](const nlohmann::json& entry) {
+    return has(entry["kernel"], "paired_silu_kernel") && entry["fate"] == "caught";
+  }));
+}
+
 BOOST_AUTO_TEST_CASE(the_sample_follows_the_seed_and_not_the_jobs) {
   const auto sample = [&](const std::string& options) {
     return reported("mutate sum_squares --dtype bf16 --sample 6 " + options).report.at("mutation");

@@ -216,6 +216,9 @@ int dispatch(const std::vector<std::string>& arguments, Plan& plan, ReportOption
   add_common_options(mutate_command, plan);
   mutate_command.add_option("--sample", plan.sample, "How many mutants in all (default 200)")
       ->check(CLI::Range(1, 1'000'000).description(""));
+  add_repeatable(mutate_command, "--kind", plan.mutant_kinds, "KIND", "Only mutants of this kind")
+      ->check(CLI::IsMember(
+          {"bound", "barrier", "store", "term", "operator", "constant", "precision"}));
   mutate_command.add_flag("--longer", plan.longer,
                           "Give those not caught ten times as many cases, drawn at random");
 

@@ -180,9 +180,9 @@ Report run_suite(const Session& session) {
   return merger.finish();
 }
 
-Report summarise_suite(const Session& session) {
+Report summarise_suite(const Session& session, const std::vector<Followed>& followed) {
   Campaign campaign(session);
-  judge_suite(session, campaign, std::vector<Followed>(session.candidates.size()));
+  judge_suite(session, campaign, followed);
   return campaign.summary();
 }
 

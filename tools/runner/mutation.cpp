@@ -33,11 +33,12 @@ struct Batch {
 
 class MutationLoop {
  public:
-  explicit MutationLoop(const Session& session)
+  MutationLoop(const Session& session, const std::vector<Followed>& followed)
       : candidates_(session.candidates),
+        followed_(followed),
         plan_(session.plan),
         options_(session.workers),
-        sample_(sample_mutants(candidates_, plan_.seed, plan_.sample, options_)),
+        sample_(sample_mutants(session, followed)),
         mutants_(sample_.mutants()),
         context_(options_.platform) {
     for (const Mutant& mutant : mutants_) {
@@ -135,7 +136,8 @@ class MutationLoop {
     const Series series = request.at("series");
     const std::size_t index = mutants_.at(members.front()).candidate;
     const Candidate& candidate = candidates_[index];
-    const CaseList& cases = case_lists_.try_emplace(index, candidate, plan_.seed).first->second;
+    const CaseList& cases =
+        case_lists_.try_emplace(index, candidate, plan_.seed, followed_[index].specs).first->second;
     const LoadedCandidate loaded = context_.load(candidate);
     // The emulator keeps each kernel's list of mutations, so a worker does not live for ever.
     for (const std::size_t member : members) kernels_seen_.insert(mutants_[member].kernel);
@@ -168,6 +170,7 @@ class MutationLoop {
   }
 
   const std::vector<Candidate>& candidates_;
+  const std::vector<Followed>& followed_;
   const Plan& plan_;
   const WorkerOptions& options_;
   const MutantSample sample_;
@@ -185,13 +188,14 @@ class MutationLoop {
 }  // namespace
 
 Report run_mutation(const Session& session) {
-  const Report unchanged = summarise_suite(session);
+  const std::vector<Followed> followed = follow_launchers(session);
+  const Report unchanged = summarise_suite(session, followed);
   if (const std::vector<Finding> findings = findings_of(unchanged); !findings.empty()) {
     throw InputError(
         fmt::format("with no fault planted, the suite already fails in {}: see `kassay check`",
                     findings.front().title));
   }
-  const MutationReport mutation = MutationLoop(session).run();
+  const MutationReport mutation = MutationLoop(session, followed).run();
   Report report{.interrupted = mutation.interrupted, .mutation = mutation};
   if (!unchanged.interrupted) report.recorded_gaps = conclude(unchanged).gaps;
   return session.stamped(report);

@@ -53,6 +53,7 @@ struct Plan {
 
   // For mutate.
   std::size_t sample = 200;
+  std::vector<std::string> mutant_kinds;  // none means all
   bool longer = false;
 
   // For bench.

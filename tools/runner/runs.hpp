@@ -2,13 +2,13 @@
 // loaded.
 #pragma once
 
-#include "tools/runner/session.hpp"
+#include "tools/runner/following.hpp"
 
 namespace kassay {
 
 Report run_suite(const Session& session);
 // The same, with each failing case left as it was drawn, and none saved.
-Report summarise_suite(const Session& session);
+Report summarise_suite(const Session& session, const std::vector<Followed>& followed);
 Report run_fuzzing(const Session& session);
 Report run_mutation(const Session& session);
 Report run_timings(Session session);
