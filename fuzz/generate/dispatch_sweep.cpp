@@ -7,6 +7,7 @@
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/model_sizes.hpp"
 #include "fuzz/generate/suite.hpp"
+#include "fuzz/generate/variations.hpp"
 
 namespace kassay {
 namespace {
@@ -29,13 +30,6 @@ std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Disp
     if (path.find(launch.kernel + " ") == std::string::npos) path += launch.kernel + " ";
   }
   return path;
-}
-
-Size largest_operand(const CaseSpec& spec) {
-  Size most = 0;
-  for (const Operand* operand : spec.present())
-    most = std::max(most, element_count(spec.shape(operand->name)));
-  return most;
 }
 
 struct Point {
@@ -143,11 +137,16 @@ class Sweep {
  public:
   Sweep(const Candidate& candidate, const DryRun& dry_run,
         const std::function<void(const CaseSpec&)>& found)
-      : candidate_(candidate), dry_run_(dry_run), found_(found), displacements_(candidate) {}
+      : candidate_(candidate),
+        dry_run_(dry_run),
+        found_(found),
+        displacements_(candidate),
+        variations_(candidate) {}
 
   void know(const CaseSpec& spec, const std::string& path) {
     paths_.insert(path);
     if (spec.work() <= kLargeWork) displacements_.know(spec, path);
+    if (!path.empty() && !path.starts_with("fails")) variations_.know(spec, path);
     for (const Dimension& dimension : spec.contract->dimensions)
       known_.emplace(dimension.name, spec.integer(dimension.name), path);
   }
@@ -183,6 +182,13 @@ class Sweep {
       const std::string path = path_of(candidate_, spec, dry_run_(spec));
       if (path == before || paths_.insert(path).second) found_(spec);
     }
+  }
+
+  void vary_options_and_values() const {
+    const auto path = [&](const CaseSpec& spec) {
+      return path_of(candidate_, spec, dry_run_(spec));
+    };
+    for (const CaseSpec& spec : variations_.missing(path)) found_(spec);
   }
 
  private:
@@ -274,6 +280,7 @@ class Sweep {
   const DryRun& dry_run_;
   const std::function<void(const CaseSpec&)>& found_;
   Displacements displacements_;
+  Variations variations_;
   std::set<std::string> paths_;                                 // that have a case
   std::set<std::tuple<std::string, Size, std::string>> known_;  // dimension, size and path
   std::set<std::tuple<std::string, std::string, std::uint64_t>>
@@ -336,6 +343,7 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
     }
   }
   sweep.displace_operands();
+  sweep.vary_options_and_values();
 }
 
 }  // namespace kassay

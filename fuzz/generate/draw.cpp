@@ -236,6 +236,13 @@ std::optional<CaseSpec> fit(const Candidate& candidate, const CaseConstraints& c
 
 }  // namespace
 
+Size largest_operand(const CaseSpec& spec) {
+  Size most = 0;
+  for (const Operand* operand : spec.present())
+    most = std::max(most, element_count(spec.shape(operand->name)));
+  return most;
+}
+
 CaseConstraints with_every_option(const Contract& contract, CaseConstraints constraints, bool on) {
   for (const Operand& operand : contract.case_operands)
     constraints.presence[operand.name] = on || operand.is_output();

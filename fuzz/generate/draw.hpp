@@ -30,6 +30,9 @@ struct CaseConstraints {
   Size most_forced_work = kMostForcedWork;
 };
 
+// In elements, of those that are present.
+Size largest_operand(const CaseSpec& spec);
+
 // With each optional operand present and each flag set, or with no optional input and no flag.
 CaseConstraints with_every_option(const Contract& contract, CaseConstraints constraints, bool on);
 

@@ -23,6 +23,9 @@ enum Fault {
   kLosesLastRows,   // these are in the instance for large results
   kLosesLastColumns,
   kSumsOneTile,
+  kRawSquares,  // these are in the instance for one width
+  kNeedsBeta,
+  kFixedEps,
 };
 
 template <bool Wrong>
@@ -54,6 +57,27 @@ __global__ void signed_gather_kernel(const float* x, const Size* index, float* y
   y[i] = row < table_rows && (row >= 0 || fault == kFollowsIndex) ? x[row * cols + i % cols] : 0;
 }
 
+template <bool Own>
+__global__ void sized_norm_kernel(const float* x, const float* beta, float* y, Size rows, Size cols,
+                                  float eps, int fault) {
+  const Size row = thread_index();
+  if (row >= rows) return;
+  x += row * cols;
+  double mean = 0;
+  double variance = 0;
+  for (Size col = 0; col < cols; ++col) mean += x[col] / static_cast<double>(cols);
+  for (Size col = 0; col < cols; ++col) variance += (x[col] - mean) * (x[col] - mean) / cols;
+  if (Own && fault == kRawSquares) {
+    float squares = 0;
+    for (Size col = 0; col < cols; ++col) squares += x[col] * x[col];
+    variance = squares / cols - mean * mean;
+  }
+  const double rstd = 1 / sqrt(variance + (Own && fault == kFixedEps ? 1e-5F : eps));
+  const bool adds = beta != nullptr || (Own && fault == kNeedsBeta);
+  for (Size col = 0; col < cols; ++col)
+    y[row * cols + col] = (x[col] - mean) * rstd + (adds ? beta[col] : 0);
+}
+
 template <bool Large>
 __global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size m, Size n, Size k,
                                   int fault) {
@@ -73,6 +97,13 @@ __global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size
 }  // namespace
 
 extern "C" {
+
+int sized_norm(const float* x, const float* beta, float* y, Size rows, Size cols, float eps,
+               int fault, cudaStream_t stream) {
+  return launch_over(rows, stream,
+                     cols == 1234 ? sized_norm_kernel<true> : sized_norm_kernel<false>, x, beta, y,
+                     rows, cols, eps, fault);
+}
 
 int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k, int fault,
                cudaStream_t stream) {

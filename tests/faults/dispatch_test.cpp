@@ -21,7 +21,10 @@ enum Fault {
   kAsksOnlyAboutX,
   kLosesLastRows,
   kLosesLastColumns,
-  kSumsOneTile
+  kSumsOneTile,
+  kRawSquares,
+  kNeedsBeta,
+  kFixedEps
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -47,6 +50,17 @@ BOOST_AUTO_TEST_CASE(an_instance_for_one_width) {
 BOOST_AUTO_TEST_CASE(an_instance_that_asks_about_the_alignment_of_one_operand) {
   caught(silu(kVectorInstance, 5120), {});
   for (const int width : {768, 5120, 13330}) caught(silu(kAsksOnlyAboutX, width), {"memory"});
+}
+BOOST_AUTO_TEST_CASE(an_instance_for_one_width_gets_other_options_and_hard_values) {
+  const auto norm = [](Fault fault) {
+    return faults::table("layer_norm", "sized_norm",
+                         "'x', 'beta?', 'y', 'i64:rows', 'i64:cols', 'f32:eps'", fault,
+                         "where = 'rows <= 9 && cols <= 1300'");
+  };
+  caught(norm(kSound), {});
+  caught(norm(kRawSquares), {"value"});
+  caught(norm(kNeedsBeta), {"memory"});
+  caught(norm(kFixedEps), {"value"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_many_rows) { caught(silu(kTallInstance, 300000), {"value"}); }
 BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes) {
