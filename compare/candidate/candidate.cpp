@@ -14,7 +14,7 @@ Candidate taking_every_case(const Contract& contract, const char* name) {
 }
 
 std::optional<std::string> unsupported_operand(const Candidate& candidate, const CaseSpec& spec,
-                                               const Operand& operand) {
+                                               const Operand& operand, DType second) {
   const std::string& name = operand.name;
   const auto wanted = candidate.presence.find(name);
   if (wanted != candidate.presence.end() && wanted->second != spec.has(name)) {
@@ -23,7 +23,7 @@ std::optional<std::string> unsupported_operand(const Candidate& candidate, const
   if (!spec.has(name)) return std::nullopt;
 
   const Slot& slot = spec.slots.at(name);
-  const DType type = candidate.type_of(operand, spec, spec.second_type());
+  const DType type = candidate.type_of(operand, spec, second);
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
@@ -149,14 +149,19 @@ std::optional<std::string> Candidate::unsupported_reason(const CaseSpec& spec) c
       return fmt::format("it takes only the default {}", setting);
     }
   }
+  const DType second = spec.second_type();
   for (const Operand& operand : contract->operands) {
-    if (auto found = unsupported_operand(*this, spec, operand)) return found;
+    if (auto found = unsupported_operand(*this, spec, operand, second)) return found;
   }
   for (const Dimension& dimension : contract->dimensions) {
     if (!any_size && dimension.is_other_size(spec.integer(dimension.name)))
       return fmt::format("without any_size, {} is {}", dimension.name, dimension.only->words);
   }
-  if (!where.holds(spec.scope())) return "it needs " + where.text();
+  // Dry runs ask this thousands of times, and the whole scope is slow to make.
+  const bool names_settings = std::ranges::all_of(
+      where.names(), [&](const std::string& name) { return spec.settings.contains(name); });
+  if (!(names_settings ? where.holds(spec.settings) : where.holds(spec.scope())))
+    return "it needs " + where.text();
   if (contract->defined_at && !contract->defined_at(spec.settings))
     return "the reference does not take these sizes";
   return std::nullopt;

@@ -113,6 +113,7 @@ DType CaseSpec::second_type() const {
 
 std::vector<const Operand*> CaseSpec::present() const {
   std::vector<const Operand*> operands;
+  operands.reserve(slots.size());
   for (const Operand& operand : contract->operands) {
     if (has(operand.name)) operands.push_back(&operand);
   }

@@ -58,8 +58,10 @@ const std::vector<Expression>& Operand::axes(const Scope& scope) const {
 }
 
 Shape Operand::shape(const Scope& scope) const {
+  const std::vector<Expression>& all = axes(scope);
   Shape shape;
-  for (const Expression& axis : axes(scope)) shape.push_back(axis.integer(scope));
+  shape.reserve(all.size());
+  for (const Expression& axis : all) shape.push_back(axis.integer(scope));
   return shape;
 }
 

@@ -15,48 +15,57 @@ using Node = Expression::Node;
 
 Number truth(bool value) { return Size{value ? 1 : 0}; }
 
-Size exact(std::string_view symbol, Size a, Size b) {
+// Two letters tell the operators and functions apart, and a switch on them is quick.
+constexpr int key_of(std::string_view symbol) {
+  return symbol[0] * 256 + (symbol.size() > 1 ? symbol[1] : 0);
+}
+
+Size arithmetic(int key, Size a, Size b) {
   // 128 bits hold any result, so overflow is one test.
   const __int128 wide = a;
   __int128 result = 0;
-  if (symbol == "+") {
+  if (key == key_of("+")) {
     result = wide + b;
-  } else if (symbol == "-") {
+  } else if (key == key_of("-")) {
     result = wide - b;
-  } else if (symbol == "*") {
+  } else if (key == key_of("*")) {
     result = wide * b;
   } else if (b == 0) {
     throw InputError("it divides by zero");
-  } else if (symbol == "%") {
+  } else if (key == key_of("%")) {
     result = wide % b;
   } else {
-    const bool rounds_up = symbol == "ceil_div" && wide % b != 0 && (a < 0) == (b < 0);
+    const bool rounds_up = key == key_of("ceil_div") && wide % b != 0 && (a < 0) == (b < 0);
     result = wide / b + (rounds_up ? 1 : 0);
   }
   if (result != static_cast<Size>(result)) throw InputError("it overflows 64 bits");
   return static_cast<Size>(result);
 }
 
-double inexact(std::string_view symbol, double a, double b) {
-  if (symbol == "+") return a + b;
-  if (symbol == "-") return a - b;
-  if (symbol == "*") return a * b;
-  if (symbol == "%") return std::fmod(a, b);
-  return symbol == "/" ? a / b : std::ceil(a / b);
+double arithmetic(int key, double a, double b) {
+  switch (key) {
+    case key_of("+"): return a + b;
+    case key_of("-"): return a - b;
+    case key_of("*"): return a * b;
+    case key_of("%"): return std::fmod(a, b);
+    case key_of("/"): return a / b;
+    default: return std::ceil(a / b);
+  }
 }
 
 template <class Type>
-Number apply(std::string_view symbol, Type a, Type b,
-             Type (*arithmetic)(std::string_view, Type, Type)) {
-  if (symbol == "==") return truth(a == b);
-  if (symbol == "!=") return truth(a != b);
-  if (symbol == "<") return truth(a < b);
-  if (symbol == "<=") return truth(a <= b);
-  if (symbol == ">") return truth(a > b);
-  if (symbol == ">=") return truth(a >= b);
-  if (symbol == "min") return std::min(a, b);
-  if (symbol == "max") return std::max(a, b);
-  return arithmetic(symbol, a, b);
+Number apply(int key, Type a, Type b) {
+  switch (key) {
+    case key_of("=="): return truth(a == b);
+    case key_of("!="): return truth(a != b);
+    case key_of("<"): return truth(a < b);
+    case key_of("<="): return truth(a <= b);
+    case key_of(">"): return truth(a > b);
+    case key_of(">="): return truth(a >= b);
+    case key_of("min"): return std::min(a, b);
+    case key_of("max"): return std::max(a, b);
+    default: return arithmetic(key, a, b);
+  }
 }
 
 Number value_of(const Node& node, const Scope& scope) {
@@ -68,19 +77,19 @@ Number value_of(const Node& node, const Scope& scope) {
   }
   const auto operand = [&](std::size_t index) { return value_of(node.operands[index], scope); };
   const auto holds = [&](std::size_t index) { return as_real(operand(index)) != 0; };
-  if (node.symbol == "?") return operand(holds(0) ? 1 : 2);
-  if (node.symbol == "&&") return truth(holds(0) && holds(1));
-  if (node.symbol == "||") return truth(holds(0) || holds(1));
+  const int key = key_of(node.symbol);
+  if (key == key_of("?")) return operand(holds(0) ? 1 : 2);
+  if (key == key_of("&&")) return truth(holds(0) && holds(1));
+  if (key == key_of("||")) return truth(holds(0) || holds(1));
   const Number a = operand(0);
-  if (node.symbol == "sqrt") {
+  if (key == key_of("sqrt")) {
     if (as_real(a) < 0) throw InputError("it takes the root of a negative number");
     return std::sqrt(as_real(a));
   }
   const Number b = operand(1);
-  if (std::holds_alternative<Size>(a) && std::holds_alternative<Size>(b)) {
-    return apply(node.symbol, std::get<Size>(a), std::get<Size>(b), exact);
-  }
-  return apply(node.symbol, as_real(a), as_real(b), inexact);
+  if (std::holds_alternative<Size>(a) && std::holds_alternative<Size>(b))
+    return apply(key, std::get<Size>(a), std::get<Size>(b));
+  return apply(key, as_real(a), as_real(b));
 }
 
 template <class Use>

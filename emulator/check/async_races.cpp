@@ -347,15 +347,19 @@ class AsyncRaces::Comparison {
       const Stamp store{history.write};
       const bool both_atomic = own_.reduces && writes_ && (store.bits & Stamp::kStrong) != 0;
       if (store.bits >= accesses.horizon && (store.bits & Stamp::kSilent) == 0 && !both_atomic &&
-          store.time() != ordered_time_) {
+          store.time() != ordered_time_ && store.bits != ordered_store_) {
         if (!(needs_fence(store) ? is_fenced(store) : is_after(store, Strength::stores)))
           return races_with_thread(piece, store, true);
+        ordered_store_ = store.bits;
         if (is_behind_barrier(store)) ordered_time_ = store.time();
       }
       if (!disturbs_readers(piece)) continue;
       for (const u64 read : {history.read, history.other_read}) {
-        if (read >= accesses.horizon && !is_after(Stamp{read}, Strength::steps))
+        if (read < accesses.horizon || read == ordered_reads_[0] || read == ordered_reads_[1])
+          continue;
+        if (!is_after(Stamp{read}, Strength::steps))
           return races_with_thread(piece, Stamp{read}, false);
+        ordered_reads_ = {read, ordered_reads_[0]};
       }
       if (!own_.reduces) history = {};
     }
@@ -374,6 +378,8 @@ class AsyncRaces::Comparison {
   // The last answers.
   std::array<u32, 4> over_{};
   Time ordered_time_ = 0;
+  u64 ordered_store_ = 0;
+  std::array<u64, 2> ordered_reads_{};
   const Position* last_fence_ = nullptr;
 };
 

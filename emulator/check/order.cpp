@@ -159,6 +159,12 @@ void Order::strong_access(Warp& warp, const Access& access) {
 }
 
 bool Order::precedes(Stamp earlier, const Warp& warp, unsigned lane, bool needs_acquire) {
+  // What an mbarrier has passed on is the usual answer, and needs no position.
+  const Knowledge* const known = warp.order.known_to(lane_bit(lane));
+  if (known != nullptr && has_lane(known->lanes_past(earlier.block(), earlier.thread() / kLanes,
+                                                     earlier.time(), Strength::stores),
+                                   earlier.thread() % kLanes))
+    return true;
   return precedes(earlier, Position::of(warp, lane_bit(lane), now_ + 1), needs_acquire);
 }
 

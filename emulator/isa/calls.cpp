@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "check/monitor.hpp"
 #include "isa/interpreter.hpp"
@@ -14,13 +15,11 @@
 namespace kassay::emulator {
 namespace {
 
-std::vector<Word> read_rows(const Warp& warp, unsigned lane, const std::vector<RowIndex>& rows) {
-  std::vector<Word> words;
-  words.reserve(rows.size());
-  for (const RowIndex row : rows) {
+void read_rows(const Warp& warp, unsigned lane, const std::vector<RowIndex>& rows,
+               std::vector<Word>& words) {
+  words.clear();
+  for (const RowIndex row : rows)
     words.push_back({warp[row][lane], warp.shadow.bits(row, lane), warp.shadow.source(row)});
-  }
-  return words;
 }
 
 void write_rows(Warp& warp, unsigned lane, const std::vector<RowIndex>& rows,
@@ -37,21 +36,37 @@ u64 local_offset(const Warp& warp, unsigned lane, const Slot& slot) {
 
 using Contents = std::vector<std::vector<Word>>;
 
-Contents read_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots) {
-  Contents contents;
-  for (const Slot& slot : slots) {
-    std::vector<Word>& words = contents.emplace_back(read_rows(warp, lane, slot.rows));
-    if (!slot.rows.empty()) continue;
-    words.resize((slot.size + 3) / 4);
-    const u64 offset = local_offset(warp, lane, slot);
-    for (u64 byte = 0; byte < slot.size; ++byte) {
-      const unsigned shift = 8 * (byte % 4);
-      words[byte / 4].value |= u32{warp.local.data[offset + byte]} << shift;
-      if (warp.local.states()[offset + byte] != kWritten)
-        words[byte / 4].unwritten |= 0xffU << shift;
+// Calls visit(word, its bytes, their states, how many) on each word of a slot in the frame.
+template <class Words, class Visit>
+void for_each_word(Warp& warp, unsigned lane, const Slot& slot, Words& words, Visit visit) {
+  const u64 offset = local_offset(warp, lane, slot);
+  u8* const data = &warp.local.data[offset];
+  u8* const states = warp.local.states() + offset;
+  for (u64 byte = 0; byte < std::min(slot.size, 4 * words.size()); byte += 4) {
+    if (slot.size - byte >= 4) {
+      visit(words[byte / 4], data + byte, states + byte, std::integral_constant<u64, 4>());
+    } else {
+      visit(words[byte / 4], data + byte, states + byte, slot.size - byte);
     }
   }
-  return contents;
+}
+
+// `contents` keeps its room from lane to lane.
+void read_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots, Contents& contents) {
+  contents.resize(slots.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    read_rows(warp, lane, slots[i].rows, contents[i]);
+    if (!slots[i].rows.empty()) continue;
+    contents[i].resize((slots[i].size + 3) / 4);
+    for_each_word(warp, lane, slots[i], contents[i],
+                  [](Word& word, const u8* data, const u8* states, auto size) {
+                    u32 unwritten = 0;
+                    for (u64 byte = 0; byte < size; ++byte)
+                      unwritten |= states[byte] != kWritten ? 0xffU << 8 * byte : 0;
+                    word.unwritten = unwritten;
+                    std::memcpy(&word.value, data, size);
+                  });
+  }
 }
 
 void write_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots,
@@ -59,14 +74,12 @@ void write_slots(Warp& warp, unsigned lane, const std::vector<Slot>& slots,
   for (std::size_t i = 0; i < std::min(slots.size(), contents.size()); ++i) {
     write_rows(warp, lane, slots[i].rows, contents[i]);
     if (!slots[i].rows.empty()) continue;
-    const u64 offset = local_offset(warp, lane, slots[i]);
-    for (u64 byte = 0; byte < std::min(slots[i].size, 4 * contents[i].size()); ++byte) {
-      const Word& word = contents[i][byte / 4];
-      const unsigned shift = 8 * (byte % 4);
-      warp.local.data[offset + byte] = word.value >> shift;
-      warp.local.states()[offset + byte] =
-          (word.unwritten >> shift & 0xff) != 0 ? kUnwritten : kWritten;
-    }
+    for_each_word(
+        warp, lane, slots[i], contents[i], [](Word word, u8* data, u8* states, auto size) {
+          std::memcpy(data, &word.value, size);
+          for (u64 byte = 0; byte < size; ++byte)
+            states[byte] = (word.unwritten >> 8 * byte & 0xff) != 0 ? kUnwritten : kWritten;
+        });
   }
 }
 
@@ -76,6 +89,7 @@ void call(const Instruction& instruction, Warp& warp, Mask lanes) {
   Findings& findings = warp.launch->monitor.findings;
   const CallSite& site = program.calls[instruction.offset];
   warp.has_called = true;
+  Contents arguments;
   for (const unsigned lane : Lanes{lanes}) {
     const auto callee =
         std::ranges::find(program.functions.begin() + 1, program.functions.end(),
@@ -92,10 +106,10 @@ void call(const Instruction& instruction, Warp& warp, Mask lanes) {
     CallFrame entered{warp.running.pc, static_cast<std::size_t>(instruction.offset),
                       static_cast<std::size_t>(callee - program.functions.begin())};
     if (std::ranges::count(stack, entered.callee, &CallFrame::callee) != 0) {
-      entered.saved = read_rows(warp, lane, callee->rows);
+      read_rows(warp, lane, callee->rows, entered.saved);
     }
     stack.push_back(std::move(entered));
-    const Contents arguments = read_slots(warp, lane, site.arguments);
+    read_slots(warp, lane, site.arguments, arguments);
     warp[kFrameRow][lane] = frame;
     write_slots(warp, lane, callee->parameters, arguments);
     warp.fork({callee->entry, lane_bit(lane), warp.running.depth + 1});
@@ -104,12 +118,13 @@ void call(const Instruction& instruction, Warp& warp, Mask lanes) {
 
 void return_from_call(const Instruction&, Warp& warp, Mask lanes) {
   const Program& program = warp.launch->program;
+  Contents results;
   for (const unsigned lane : Lanes{lanes}) {
     const CallFrame frame = std::move(warp.calls[lane].back());
     warp.calls[lane].pop_back();
     const Callee& callee = program.functions[frame.callee];
     const CallSite& site = program.calls[frame.site];
-    const Contents results = read_slots(warp, lane, callee.results);
+    read_slots(warp, lane, callee.results, results);
     write_rows(warp, lane, callee.rows, frame.saved);
     warp[kFrameRow][lane] -= program.functions[site.caller].frame_size;
     write_slots(warp, lane, site.results, results);
@@ -122,7 +137,8 @@ void exit_thread(const Instruction&, Warp& warp, Mask lanes) { exit_lanes(warp, 
 void call_printf(const Instruction& instruction, Warp& warp, Mask lanes) {
   const CallSite& site = warp.launch->program.calls[instruction.offset];
   for (const unsigned lane : Lanes{lanes}) {
-    Contents arguments = read_slots(warp, lane, site.arguments);
+    Contents arguments;
+    read_slots(warp, lane, site.arguments, arguments);
     const auto address = [](std::vector<Word>& words) {
       words.resize(2);
       return words[0].value | u64{words[1].value} << 32;

@@ -199,6 +199,23 @@ void Factor<Places>::convert(Type type, unsigned places, bool negates) {
     default: return with(0, [](u32 bits) { return static_cast<float>(static_cast<u8>(bits)); });
   }
 }
+
+template <std::size_t Places>
+unsigned Factor<Places>::without_padding(unsigned places) {
+  for (; places > 0; places -= 8) {
+    Integers bits{};
+    for (const Each<u32>& each : words) bits |= vector_at<Integers>(each[places - 8]);
+    if (any_of(bits != 0)) break;
+    largest[places / 8 - 1] = kOfZero;
+  }
+  return places;
+}
+
+template <std::size_t Places>
+bool Factor<Places>::is_finite() const {
+  return std::ranges::max(largest) < kNotFinite;
+}
+
 template struct Factor<64>;
 template struct Factor<256>;
 

@@ -16,6 +16,10 @@ struct Factor {
 
   // Fills `values`, `exponents` and `largest` from `words`.
   void convert(Type type, unsigned places, bool negates);
+  // How many places come before the zeros at the end, in eights. Those get only their `largest`,
+  // which is all that is read of them if the other factor is finite.
+  unsigned without_padding(unsigned places);
+  [[nodiscard]] bool is_finite() const;
   void spoil(unsigned place, Source from) {
     if (!std::exchange(is_spoiled, true)) {
       spoiled = {};

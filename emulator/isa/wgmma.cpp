@@ -154,7 +154,9 @@ void read_factors(const Instruction& instruction, Warp& warp, Mask lanes) {
              mode.has(kTransposesB), 0, columns, factors.b,
              [](unsigned column) { return Factors::place_of(column); });
   factors.a.convert(factors.shape.a, 4 * kWarpRows, mode.has(kNegatesA));
-  factors.b.convert(factors.shape.b, columns, mode.has(kNegatesB));
+  factors.b.convert(factors.shape.b,
+                    factors.a.is_finite() ? factors.b.without_padding(columns) : columns,
+                    mode.has(kNegatesB));
 }
 
 // `mode` is the index of its first accumulator.
