@@ -1,11 +1,12 @@
-// Scatter-add as a gather, with no float atomics. The rows are sorted by their index, and a thread
-// then adds up one pack of one table row's run, in the order of the rows.
+// Scatter-add with no float atomics. The rows are sorted by their index, so that each row of the
+// table is the sum of a run of them.
 //
-// A few threads must not be left with a long run. So the sorted rows are also cut into chunks of
-// about √rows, and a chunk that lies within one run is summed ahead of time, by threads of its own.
-// A run is then its rows before the first whole chunk, those chunks' sums, and its rows after them.
+// Work is shared out by sorted rows and not by runs, so it is even however skewed the index is. A
+// team of lanes takes a few rows in turn, and 16 teams make a span. A run that goes on past its
+// team is finished through shared memory, and one that goes on past its span by a second kernel,
+// which also clears the rows that no index names. The cuts depend on the number of rows alone.
 //
-// Limit: sorting takes five small kernels, 28 µs together, and the sum into one row is serial.
+// Limit: the sort, which nothing overlaps. On narrow rows it moves more bytes than the sums do.
 //
 // Reference: reference/layout/indexed.hpp
 // Contract: contracts/ops/layout/indexed.cpp
@@ -14,142 +15,288 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/common/pack.cuh"
+#include "cuda/common/any_layout.cuh"
+#include "cuda/common/divisor32.cuh"
 #include "cuda/layout/sort.hpp"
+#include "cuda/skeleton/bits.cuh"
 #include "kassay/kernels/layout.h"
 
 namespace kassay::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kRowsInFlight = 8;
-// Left to itself, the compiler saves registers by waiting for one row before it loads the next.
-template <bool Aligned>
-constexpr int kLeastBlocks = Aligned ? 7 : 4;
-constexpr int kLeastChunkShift = 5;
-// Chunks' sums are f32 in rows of whole packs, for any storage type.
-constexpr int kSumsMultiple = 8;
+constexpr int kThreads = 256;
+constexpr int kTeamsShift = 4;
+constexpr int kTeams = 1 << kTeamsShift;  // of a span
+constexpr int kRowsInFlight = 4;
+constexpr int kSpansInFlight = 32;
+constexpr Size kClearedHalves = 32 << 10;  // two bytes each, by a block
 
-template <class T>
-struct Problem {
-  View<const T> x;
-  View<T> y;
+struct Runs {
   const SortEntry* sorted;
-  std::uint32_t* starts;  // [table_rows + 1]: where each run starts among the sorted rows
-  float* sums;            // [chunks][sums_stride]
-  Size rows, cols, table_rows, sums_stride, chunks;
-  Divisor packs_per_row;
-  int chunk_shift;
+  Size cols;
+  unsigned rows, spans;
+  std::uint32_t limit;  // the key of every index that is out of range
+  int span_shift;
+  // [spans][cols]: the sums of the run that enters a span, and of one that starts in it and leaves.
+  float* entering;
+  float* leaving;
   bool accumulate;
+
+  // The place before the first wraps around.
+  __device__ std::uint32_t key_at(unsigned place) const {
+    return place < rows ? sorted[place].key : limit;
+  }
+
+  // How many keys are below `bound`, of the first `count` that lie 2^spacing apart. It searches by
+  // eighths, since seven probes at once take no longer than one.
+  __device__ unsigned count_below(std::uint32_t bound, unsigned count, int spacing) const {
+    constexpr int kWaysShift = 3;
+    unsigned below = 0;
+#pragma unroll 1
+    for (int shift = (31 - __clz(count | 1)) / kWaysShift * kWaysShift; shift >= 0;
+         shift -= kWaysShift) {
+      const auto keys = generate<(1 << kWaysShift) - 1>([&](int way) {
+        const Size probe = below + (Size{way + 1} << shift) - 1;
+        return probe < count ? sorted[probe << spacing].key : limit;
+      });
+#pragma unroll
+      for (const std::uint32_t key : keys.items) below += key < bound ? 1U << shift : 0;
+    }
+    return below;
+  }
 };
 
-template <bool Aligned, class T, int N>
-__device__ void add_rows(Floats<N>& sum, const Problem<T>& p, unsigned begin, unsigned end,
-                         Size col, int count) {
-  const T* const column = anchored(p.x.data + col);
-  const auto rows_from = [&](unsigned first) {
-    return generate<kRowsInFlight>(
-        [&](int k) { return first + k < end ? p.sorted[first + k].position : 0; });
+// A thread's columns: a pack, or off alignment as many elements that lie a team apart.
+template <class T, bool Aligned>
+class Columns {
+ public:
+  static constexpr int N = kPackSize<T>;
+
+  __device__ Columns(Size slab, Size cols)
+      : first_(slab * blockDim.x * N + threadIdx.x * (Aligned ? N : 1)) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) live_ |= first_ + (Aligned ? 0 : i * step()) < cols ? 1U << i : 0;
+  }
+
+  [[nodiscard]] __device__ Size first() const { return first_; }
+  [[nodiscard]] __device__ bool exist() const { return live_ != 0; }
+
+  // These two take the address of the first.
+  template <Reuse Expected = Reuse::possible>
+  __device__ Pack<T, N, true> load(const T* from, bool wanted) const {
+    const auto words = fetch<N, Aligned, Expected>(reinterpret_cast<const BitsOf<T>*>(from), step(),
+                                                   wanted ? (Aligned ? 1 : live_) : 0);
+    return Pack<T, N, true>(__builtin_bit_cast(Words<T, N>, words));
+  }
+
+  template <class To>
+  __device__ void store(To* to, const Floats<N>& values) const {
+    if constexpr (Aligned && std::is_same_v<To, T>) {
+      Words<T, N>::round(values).store(to);
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (Aligned || (live_ >> i & 1) != 0) to[i * step()] = static_cast<To>(values[i]);
+      }
+    }
+  }
+
+ private:
+  __device__ static int step() { return Aligned ? 1 : blockDim.x; }
+
+  Size first_;
+  unsigned live_ = 0;
+};
+
+// threadIdx.y is the team. Neighbouring blocks have the same rows, and the next slab of columns.
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads, Aligned ? 4 : 3)
+    sum_kernel(Runs runs, Divisor slabs, View<const T> x, View<T> y) {
+  constexpr int N = kPackSize<T>;
+  // Of the run that enters a team: its sum there, and whether it ends there.
+  __shared__ Floats<N> entering[kThreads];
+  __shared__ bool ends[kThreads];
+  const auto [block, slab] = slabs.divide(blockIdx.x);
+  const Columns<T, Aligned> columns(slab, runs.cols);
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const auto team = static_cast<unsigned>(block) * blockDim.y + threadIdx.y;
+  const int team_shift = runs.span_shift - kTeamsShift;
+  const unsigned begin = team << team_shift;
+  const unsigned end = min(begin + (1U << team_shift), runs.rows);
+  std::uint32_t key = runs.key_at(begin);
+  const bool works = key < runs.limit && columns.exist();
+  const bool is_entered = works && key == runs.key_at(begin - 1);
+  x.data = anchored(x.data + columns.first());
+  y.data = anchored(y.data + columns.first());
+
+  Floats<N> sum{};
+  const auto add = [&](const auto& term) {
+    sum = generate<N>([&](int i) { return sum[i] + term[i]; });
   };
-  for (auto rows = rows_from(begin); begin < end; begin += kRowsInFlight) {
-    const auto packs = generate<kRowsInFlight>([&](int k) {
-      return Pack<T, N, Aligned, Reuse::none>(column + rows[k] * p.x.stride,
-                                              begin + k < end ? count : 0);
+  const auto write = [&] {
+    T* const to = y.at(key, 0);
+    if (runs.accumulate) add(columns.load(to, true));
+    columns.store(to, sum);
+  };
+  bool in_entered = is_entered;
+  const auto end_run = [&] {
+    if (in_entered) {
+      entering[thread] = sum;
+    } else {
+      write();
+    }
+    in_entered = false;
+  };
+
+  bool leaves = false;
+  if (works) {
+    const auto entries_from = [&](unsigned first) {
+      return generate<kRowsInFlight>([&](int k) { return runs.sorted[min(first + k, end - 1)]; });
+    };
+    auto entries = entries_from(begin);
+    // A row of the table is asked for when its run starts, and read when that ends.
+    if (runs.accumulate && !is_entered) prefetch(y.at(key, 0));
+#pragma unroll 1
+    for (unsigned first = begin; first < end; first += kRowsInFlight) {
+      const auto keys = generate<kRowsInFlight>([&](int k) { return entries[k].key; });
+      const auto terms = generate<kRowsInFlight>([&](int k) {
+        return columns.template load<Reuse::none>(x.at(entries[k].position, 0),
+                                                  first + k < end && keys[k] < runs.limit);
+      });
+      entries = entries_from(first + kRowsInFlight);
+      if (runs.accumulate) {
+#pragma unroll
+        for (int k = 0; k < kRowsInFlight; ++k) {
+          if (keys[k] < runs.limit && keys[k] != (k == 0 ? key : keys[k - 1]))
+            prefetch(y.at(keys[k], 0));
+        }
+      }
+#pragma unroll
+      for (int k = 0; k < kRowsInFlight; ++k) {
+        if (keys[k] != key && keys[k] < runs.limit) {
+          end_run();
+          key = keys[k];
+          sum = {};
+        }
+        add(terms[k]);
+      }
+    }
+    const bool goes_on = key == runs.key_at(end);
+    ends[thread] = !(goes_on && in_entered);
+    leaves = goes_on && !in_entered;
+    if (!leaves) end_run();
+  }
+  __syncthreads();
+
+  // Adds what the span's teams have of a run, from the `skipped`-th after this one. Says whether
+  // the run ends in the span.
+  const auto follow = [&](int skipped) {
+#pragma unroll 1
+    for (int next = skipped; threadIdx.y % kTeams + next < kTeams; ++next) {
+      add(entering[thread + next * blockDim.x]);
+      if (ends[thread + next * blockDim.x]) return true;
+    }
+    return false;
+  };
+  const Size of_span = (team >> kTeamsShift) * runs.cols + columns.first();
+  if (leaves) follow(1) ? write() : columns.store(runs.leaving + of_span, sum);
+  if (is_entered && threadIdx.y % kTeams == 0) {
+    sum = {};
+    follow(0);
+    columns.store(runs.entering + of_span, sum);
+  }
+}
+
+// A thread has one column of the run that starts in a span and leaves it, if there is one.
+__device__ void finish_run(const Runs& runs, const AnyReals& y, Size span, Size col) {
+  const auto start = [&](int later) {
+    return static_cast<unsigned>(span + later) << runs.span_shift;
+  };
+  const std::uint32_t key = runs.key_at(start(1) - 1);
+  const std::uint32_t before = runs.key_at(start(0) - 1);
+  const std::uint32_t next = runs.key_at(start(1));
+  const std::uint32_t after_next = runs.key_at(start(2));
+  if (key >= runs.limit || key == before || key != next) return;
+  const float old = runs.accumulate ? y.at(key, col) : 0;
+  float sum = runs.leaving[span * runs.cols + col] + runs.entering[(span + 1) * runs.cols + col];
+  const Size end = key == after_next ? runs.count_below(key + 1, runs.spans, runs.span_shift) : 0;
+#pragma unroll 1
+  for (Size first = span + 2; first < end; first += kSpansInFlight) {
+    const int count = pack_count<kSpansInFlight>(end - first);
+    const float* from = runs.entering + first * runs.cols + col;
+    const auto terms = generate<kSpansInFlight>([&](int k) {
+      const float* const term = anchored(from);
+      from = term + runs.cols;
+      return k < count ? *term : 0;
     });
-    rows = rows_from(begin + kRowsInFlight);
 #pragma unroll
-    for (int k = 0; k < kRowsInFlight; ++k) {
-#pragma unroll
-      for (int i = 0; i < N; ++i) sum[i] += packs[k][i];
-    }
+    for (const float term : terms.items) sum += term;
+  }
+  y.set(key, col, sum + old);
+}
+
+// The table in units of two bytes, so that one kernel clears any type.
+struct Clearing {
+  std::uint16_t* table;
+  Size rows, cols, stride;
+  Divisor slabs;
+  int block_rows;
+  Divisor32 packs;  // of a row in a slab, cut at the boundaries of its address
+};
+
+__device__ void clear_unnamed(const Runs& runs, const Clearing& c, Size block) {
+  constexpr int N = kPackSize<std::uint16_t>;
+  __shared__ bool is_cleared[kThreads];
+  const auto [band, slab] = c.slabs.divide(block);
+  const Size top = band * c.block_rows;
+  if (const Size key = top + threadIdx.x; threadIdx.x < c.block_rows) {
+    is_cleared[threadIdx.x] =
+        key < runs.limit ? runs.key_at(runs.count_below(key, runs.rows, 0)) != key : key < c.rows;
+  }
+  __syncthreads();
+  const int cols = pack_count<kClearedHalves>(c.cols - slab * kClearedHalves);
+  for (int item = threadIdx.x; item < c.block_rows * c.packs.value(); item += kThreads) {
+    const auto [row, pack] = c.packs.divide<int>(item);
+    if (!is_cleared[row]) continue;
+    std::uint16_t* const to = c.table + (top + row) * c.stride + slab * kClearedHalves;
+    const int col = pack * N - static_cast<int>(reinterpret_cast<std::uintptr_t>(to) / 2 % N);
+    put<false>(to + col, Words<std::uint16_t, N>{},
+               elements_within(pack_count<N>(-col), pack_count<N>(cols - col)));
   }
 }
 
-template <class T, int N>
-__device__ void add_chunks(Floats<N>& sum, const Problem<T>& p, unsigned begin, unsigned end,
-                           Size col) {
-  constexpr int kParts = N / kPackSize<float>;
-  constexpr int kInFlight = kRowsInFlight / kParts;
-  for (; begin < end; begin += kInFlight) {
-    const auto packs = generate<kRowsInFlight>([&](int k) {
-      const unsigned chunk = begin + k / kParts;
-      return Pack<float, 4, true>(p.sums + chunk * p.sums_stride + col + k % kParts * 4,
-                                  chunk < end ? 4 : 0);
-    });
-#pragma unroll
-    for (int k = 0; k < kRowsInFlight; ++k) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sum[k % kParts * 4 + i] += packs[k][i];
-    }
-  }
+// The first `finishing` blocks finish runs, and mostly wait for memory while the others clear.
+__global__ void __launch_bounds__(kThreads, 4)
+    finish_kernel(Runs runs, AnyReals y, Divisor per_span, Size finishing, Clearing clearing) {
+  if (blockIdx.x >= finishing) return clear_unnamed(runs, clearing, blockIdx.x - finishing);
+  const auto [span, col] = per_span.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
+  finish_run(runs, y, span, col);
 }
 
-// A search by eighths, since seven probes at once take no longer than one.
-template <class T>
-__device__ void find_start(const Problem<T>& p, Size key) {
-  constexpr int kWaysShift = 3;
-  if (key > p.table_rows) return;
-  Size smaller = 0;  // keys known to be
-  for (int shift = (63 - __clzll(p.rows | 1)) / kWaysShift * kWaysShift; shift >= 0;
-       shift -= kWaysShift) {
-    int parts = 0;
-#pragma unroll
-    for (Size way = 1; way < 1 << kWaysShift; ++way) {
-      const Size count = smaller + (way << shift);
-      const Size last = count <= p.rows ? p.sorted[count - 1].key : UINT32_MAX;
-      parts += count <= p.rows && last < key ? 1 : 0;
-    }
-    smaller += Size{parts} << shift;
-  }
-  p.starts[key] = static_cast<std::uint32_t>(smaller);
+void launch_sums(const Call& call, const Runs& runs, const Tensor& x, const Tensor& y) {
+  const Size packs = ceil_div(x.cols * x.element_bytes, kPackBytes);
+  const Size slabs = ceil_div(packs, kThreads / kTeams);
+  const auto lanes = static_cast<unsigned>(ceil_div(packs, slabs));
+  const unsigned block_spans = kThreads / kTeams / lanes;
+  with_storage(call, [&]<class T>() {
+    call.launch(in_whole_packs({x, y}, kPackBytes) ? sum_kernel<T, true> : sum_kernel<T, false>,
+                {ceil_div(runs.spans, block_spans) * slabs, lanes, block_spans * kTeams}, runs,
+                Divisor(slabs), x, y);
+  });
 }
 
-// The first `searching` blocks find the runs, and the others sum the chunks. Both mostly wait for
-// memory, so they share a launch.
-template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks<Aligned>)
-    prepare_kernel(Problem<T> p, Size searching) {
-  constexpr int N = kPackSize<T>;
-  const Size thread = Size{blockIdx.x} * kThreads + threadIdx.x;
-  if (blockIdx.x < searching) return find_start(p, thread);
-  const auto [chunk, pack] = p.packs_per_row.divide(thread - searching * kThreads);
-  if (chunk >= p.chunks) return;
-  const auto begin = static_cast<unsigned>(chunk << p.chunk_shift);
-  const auto end = static_cast<unsigned>((chunk + 1) << p.chunk_shift);
-  const std::uint32_t key = p.sorted[begin].key;
-  if (key != p.sorted[end - 1].key || key >= p.table_rows) return;
-  const Size col = pack * N;
-  Floats<N> sum{};
-  add_rows<Aligned>(sum, p, begin, end, col, Aligned ? N : pack_count<N>(p.cols - col));
-#pragma unroll
-  for (int i = 0; i < N; i += 4)
-    Words<float, 4>::round(sum.items + i).store(p.sums + chunk * p.sums_stride + col + i);
-}
-
-template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks<Aligned>) add_runs_kernel(Problem<T> p) {
-  constexpr int N = kPackSize<T>;
-  const auto [row, pack] = p.packs_per_row.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
-  const Size col = pack * N;
-  const bool live = row < p.table_rows;
-  const unsigned begin = live ? p.starts[row] : 0;
-  const unsigned end = live ? p.starts[row + 1] : 0;
-  // Adding to a large table leaves most of its rows untouched.
-  const bool writes = live && (begin < end || !p.accumulate);
-  const int count = !writes ? 0 : Aligned ? N : pack_count<N>(p.cols - col);
-  const Pack<T, N, Aligned> old(p.y.at(row, col), p.accumulate ? count : 0);
-
-  const unsigned first_chunk = (begin + (1U << p.chunk_shift) - 1) >> p.chunk_shift;
-  const unsigned end_chunk = end >> p.chunk_shift;
-  const bool is_long = first_chunk < end_chunk;
-  Floats<N> sum{};
-  add_rows<Aligned>(sum, p, begin, is_long ? first_chunk << p.chunk_shift : end, col, count);
-  if (is_long) {
-    add_chunks(sum, p, first_chunk, end_chunk, col);
-    add_rows<Aligned>(sum, p, end_chunk << p.chunk_shift, end, col, count);
-  }
-  store_pack<Aligned, N>(p.y.at(row, col), generate<N>([&](int i) { return sum[i] + old[i]; }),
-                         count, col > 0);
+void launch_finish(const Call& call, const Runs& runs, const Tensor& y) {
+  const Size halves = y.element_bytes / 2;
+  const Size slabs = ceil_div(y.cols * halves, kClearedHalves);
+  const Size width = std::min(y.cols * halves, kClearedHalves);
+  const Size packs =
+      ceil_div(width, kPackSize<std::uint16_t>) + (in_whole_packs({y}, kPackBytes) ? 0 : 1);
+  const auto block_rows = static_cast<int>(std::clamp<Size>(kClearedHalves / width, 1, kThreads));
+  const Size finishing = ceil_div(std::max<Size>(Size{runs.spans} - 1, 0) * y.cols, kThreads);
+  const Size clearing = runs.accumulate ? 0 : ceil_div(y.rows, block_rows) * slabs;
+  call.launch(finish_kernel, {finishing + clearing, kThreads}, runs, y, Divisor(y.cols), finishing,
+              {static_cast<std::uint16_t*>(y.data), y.rows, y.cols * halves, y.stride * halves,
+               Divisor(slabs), block_rows, Divisor32(packs)});
 }
 
 void scatter_add_rows(const kassay_scatter_add_rows_args& args, Call& call) {
@@ -157,37 +304,25 @@ void scatter_add_rows(const kassay_scatter_add_rows_args& args, Call& call) {
   const Tensor index = call.input("index", args.index, {x.rows}, {.type = Type::u32});
   const Tensor y = call.output("y", args.y, {kAny, x.cols});
   const IndexSort sort(call, index, y.rows);
-  const int chunk_shift =
-      std::max<int>((std::bit_width(static_cast<std::uint64_t>(x.rows)) - 1) / 2, kLeastChunkShift);
-  const Size chunks = x.rows >> chunk_shift;
-  const Size sums_stride = ceil_div(x.cols, kSumsMultiple) * kSumsMultiple;
-  auto* const starts = reinterpret_cast<std::uint32_t*>(call.scratch(y.rows + 1));
-  float* const sums = call.scratch(chunks * sums_stride);
+  // About √rows, since one thread may have to add up a sum from each span.
+  const int span_shift =
+      std::clamp<int>(std::bit_width(static_cast<std::uint64_t>(x.rows)) / 2, 7, 11) + 1;
+  const Size spans = ceil_div(x.rows, Size{1} << span_shift);
+  float* const entering = call.scratch(spans * x.cols);
+  float* const leaving = call.scratch(spans * x.cols);
   if (!call.ready() || y.rows == 0 || y.cols == 0) return;
 
-  const SortEntry* const sorted = sort.run(call);
-  const bool aligned = in_whole_packs({x, y}, kPackBytes);
-  with_storage(call, [&]<class T>() {
-    const Size packs = ceil_div(x.cols, kPackSize<T>);
-    const Problem<T> problem{x,
-                             y,
-                             sorted,
-                             starts,
-                             sums,
-                             x.rows,
-                             x.cols,
-                             y.rows,
-                             sums_stride,
-                             chunks,
-                             Divisor(packs),
-                             chunk_shift,
-                             args.accumulate != 0};
-    const Size searching = ceil_div(y.rows + 1, kThreads);
-    call.launch(aligned ? prepare_kernel<T, true> : prepare_kernel<T, false>,
-                {searching + ceil_div(chunks * packs, kThreads), kThreads}, problem, searching);
-    call.launch(aligned ? add_runs_kernel<T, true> : add_runs_kernel<T, false>,
-                {ceil_div(y.rows * packs, kThreads), kThreads}, problem);
-  });
+  const Runs runs{sort.run(call),
+                  x.cols,
+                  static_cast<unsigned>(x.rows),
+                  static_cast<unsigned>(spans),
+                  static_cast<std::uint32_t>(std::min<Size>(y.rows, UINT32_MAX)),
+                  span_shift,
+                  entering,
+                  leaving,
+                  args.accumulate != 0};
+  launch_sums(call, runs, x, y);
+  launch_finish(call, runs, y);
 }
 
 }  // namespace

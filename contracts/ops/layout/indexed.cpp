@@ -77,7 +77,7 @@ const Contract& scatter_add_rows = declare({
     .budget =
         {"c u sum |x|, over as many terms as the commonest index has. Exact on small integers.",
          [](Budget& b) { b.sum_of_products("y", std::ranges::max(uses(b.truth))); }},
-    // Two runs shorter than a chunk, and the chunks between them.
+    // A team's rows, the teams of a span, and the spans: at most 272 + rows / 256.
     .chain = "768 + rows / 128",
     .sums = sums({{{"rows"}, {"x"}}}),
     .flops = "rows * cols",
