@@ -1,4 +1,5 @@
 // Pooling on the window skeleton. The three kinds differ only in how they take in an element.
+// separable_pool2d.cu has the windows that overlap much.
 //
 // Limit: DRAM, at 79 to 86% of its peak.
 //
@@ -46,10 +47,7 @@ struct Running {
 
 // The bits of an element that taking in changes nothing.
 template <class T, Pooling How>
-constexpr BitsOf<T> kNeutral = How == Pooling::average     ? 0
-                               : std::is_same_v<T, float>  ? 0xff800000
-                               : std::is_same_v<T, __half> ? 0xfc00
-                                                           : 0xff80;
+constexpr BitsOf<T> kNeutral = How == Pooling::average ? 0 : kMinusInfinity<T>;
 
 template <class T>
 struct Problem {
@@ -107,70 +105,6 @@ __global__ void __launch_bounds__(kWindowThreads) pool_kernel(Spots<kPlanes> spo
   p.store(spot, running);
 }
 
-// For windows that share two rows or more. A thread has some windows of one column. It takes in
-// each of their rows once, and passes the result to the windows that have that row.
-constexpr int kSlidingRows = 4;
-constexpr int kSlidingPlanes = 4;
-
-template <class T, Pooling How>
-__global__ void __launch_bounds__(kWindowThreads, 2)
-    sliding_kernel(Spots<kSlidingPlanes> spots, Problem<T> p) {
-  const Windows& w = p.w;
-  const Spot spot = spots.own();
-  if (spot.planes == 0) return;
-  const int first_window = spot.row * kSlidingRows;
-  const int windows = min(w.down.out - first_window, kSlidingRows);
-  const int top = w.down.first(first_window);
-  const Span cols = w.across.taps_of(spot.col);
-  auto running = generate<kSlidingRows>([&](int r) {
-    const Running<How> start{
-        .index = p.index_of(max(top + min(r, windows - 1) * w.down.stride, 0), cols.begin)};
-    return generate<kSlidingPlanes>([&](int) { return start; });
-  });
-  // A plane that the thread lacks reads its last again.
-  auto starts = generate<kSlidingPlanes>(
-      [&](int k) { return p.x.at(spot.plane + min(k, spot.planes - 1), max(top, 0), cols.begin); });
-  const int bottom = min(top + (windows - 1) * w.down.stride + w.down.kernel, w.down.size);
-#pragma unroll 1
-  for (int row = max(top, 0); row < bottom; ++row) {
-    Array<Running<How>, kSlidingPlanes> of_row{};
-#pragma unroll 1
-    for (int done = 0; done < cols.end - cols.begin; done += kTapsInFlight) {
-      const int left = cols.end - cols.begin - done;
-      const auto taps = generate<kSlidingPlanes>([&](int k) {
-        const auto* const from = reinterpret_cast<const BitsOf<T>*>(anchored(starts[k] + done));
-        return generate<kTapsInFlight>([&](int j) -> std::uint32_t {
-          return j == 0 || j < left ? from[j] : kNeutral<T, How>;
-        });
-      });
-#pragma unroll
-      for (int tap = 0; tap < kTapsInFlight * kSlidingPlanes; ++tap) {
-        const int j = tap / kSlidingPlanes;
-        const int k = tap % kSlidingPlanes;
-        of_row[k].take(value_of<T>(taps[k][j]), p.index_of(row, cols.begin) + done + j);
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < kSlidingPlanes; ++k) {
-      starts[k] += p.x.stride;
-#pragma unroll
-      for (int r = 0; r < kSlidingRows; ++r) {
-        if (static_cast<unsigned>(row - top - r * w.down.stride) < w.down.kernel)
-          running[r][k].take(of_row[k].value, of_row[k].index);
-      }
-    }
-  }
-#pragma unroll
-  for (int r = 0; r < kSlidingRows; ++r) {
-    if (r < windows) p.store({spot.plane, spot.planes, first_window + r, spot.col}, running[r]);
-  }
-}
-
-bool slides(const Windows& w) {
-  return w.down.dilation == 1 && w.across.dilation == 1 && w.down.kernel > w.down.stride + 1 &&
-         w.down.out > 1;
-}
-
 // For large windows that hardly overlap, where neighbouring windows would share no sector and be
 // too few. Lane l of a team takes taps l, l + lanes, ... and the lanes are joined as a tree.
 constexpr int kTeamPlanes = 4;
@@ -219,14 +153,30 @@ int lane_bits_for(const Windows& w) {
   constexpr Size kLeastTaps = 64;
   constexpr Size kLeastTapsAlone = 16;  // where a window is the only one of its row
   constexpr Size kLeastLanes = 4;
-  const Size taps = Size{w.down.kernel} * w.across.kernel;
+  const Size taps = w.taps();
   const bool suits =
-      w.down.dilation == 1 && w.across.dilation == 1 && taps <= Slide::kLongest &&
+      !w.are_dilated() && taps <= Slide::kLongest &&
       (w.across.out == 1 ? taps >= kLeastTapsAlone
                          : taps >= kLeastTaps && 2 * w.across.stride >= w.across.kernel);
   const Size of_lane = taps <= kLeastTaps && w.across.out == 1 ? 8 : 16;
   const int bits = std::countr_zero(lanes_for(std::max(ceil_div(taps, of_lane), kLeastLanes)));
   return suits && (Size{w.down.out} * w.across.out << bits) <= INT32_MAX ? bits : 0;
+}
+
+// Where the separable skeleton measured faster than the kernel that would run here.
+bool suits_separable(const Windows& w, Size element_bytes, bool is_indexed) {
+  constexpr int kFewColumns = 64;
+  constexpr int kFewTaps = 64;
+  constexpr int kWidestUnevenWindow = 15;
+  // Short rows of halves are mostly the ends of packs.
+  if (w.are_squares(3, 2, 1)) {
+    return element_bytes == 2 && !is_indexed && w.across.size < kFewColumns &&
+           w.across.size % kPackSize<__half> != 0;
+  }
+  if (lane_bits_for(w) == 0) return w.down.kernel > w.down.stride + 1 && w.down.out > 1;
+  // A team's lanes would be idle, or straddle the window's rows.
+  if (w.across.out == 1) return w.taps() < kFewTaps && element_bytes == 2;
+  return w.across.kernel <= kWidestUnevenWindow && !std::has_single_bit<unsigned>(w.across.kernel);
 }
 
 // Blocks to a multiprocessor. Left to itself, the compiler saves registers by waiting for one row
@@ -291,6 +241,10 @@ __global__ void __launch_bounds__(kWindowThreads, kLeastBlocks<How, Aligned>)
 template <Pooling How>
 void launch(const Call& call, const Windows& w, const Tensor& x, const Tensor& y,
             const Tensor& indices, Averaging averaging = {}) {
+  if (suits_separable(w, x.element_bytes, indices.present) &&
+      (How == Pooling::average ? try_separable_average(call, w, x, y, averaging)
+                               : try_separable_maximum(call, w, x, y, indices)))
+    return;
   with_storage(call, [&]<class T>() {
     const Problem<T> problem{
         w, {x, w.down.size}, {y, w.down.out}, {indices, w.down.out}, averaging};
@@ -305,10 +259,6 @@ void launch(const Call& call, const Windows& w, const Tensor& x, const Tensor& y
       return launch_spots(call, team_kernel<T, How>,
                           {w.planes, w.down.out, Size{w.across.out} << bits}, problem, bits,
                           Divisor32(w.across.kernel));
-    }
-    if (slides(w)) {
-      return launch_spots(call, sliding_kernel<T, How>,
-                          {w.planes, ceil_div(w.down.out, kSlidingRows), w.across.out}, problem);
     }
     launch_spots(call, pool_kernel<T, How>, {w.planes, w.down.out, w.across.out}, problem);
   });

@@ -1,4 +1,5 @@
 // Pooling's backward as a gather, with no atomics: each element of dx asks the windows over it.
+// That is for small windows. Larger ones go to separable_pool2d.cu and scatter_maxima.cu.
 //
 // Reference: reference/conv/windows.hpp
 // Contract: contracts/ops/conv/windows.cpp
@@ -137,6 +138,14 @@ __global__ void __launch_bounds__(kWindowThreads)
     store_pack<Aligned, N>(to + r * dx.stride, sums[r], count_in(r), first_col > 0);
 }
 
+// Where asking every window measured faster than the kernels of other files.
+bool suits_gather(const Windows& w, bool averages, Size element_bytes) {
+  constexpr Size kFewTaps = 9;
+  if (!averages) return w.taps() <= (w.down.stride == 1 && w.across.stride == 1 ? kFewTaps : 1);
+  const bool has_whole_sectors = Size{w.down.size} * w.across.size % 8 == 0;
+  return element_bytes == sizeof(float) && !w.overlap() && (w.taps() == 1 || !has_whole_sectors);
+}
+
 template <bool Averages>
 void launch(const Call& call, const Windows& w, const Tensor& dy, const Tensor& indices,
             const Tensor& dx, bool accumulate, Averaging averaging = {}) {
@@ -150,7 +159,12 @@ void launch(const Call& call, const Windows& w, const Tensor& dy, const Tensor& 
                     stages ? kWindowThreads / packs * packs : kWindowThreads},
                    w, gradient, {dx, w.down.size}, accumulate, stages);
     });
-    if (!doubled) run_fold<T>(call, w, gradient, dx, accumulate);
+    if (doubled) return;
+    if (!suits_gather(w, Averages, dx.element_bytes)) {
+      if (!Averages) return scatter_maxima(call, w, dy, indices, dx, accumulate);
+      if (try_separable_average_backward(call, w, dy, dx, averaging, accumulate)) return;
+    }
+    run_fold<T>(call, w, gradient, dx, accumulate);
   });
 }
 

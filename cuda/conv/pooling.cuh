@@ -10,6 +10,11 @@ namespace kassay::cuda {
 
 inline constexpr int kHalvingRows = 2;
 
+template <class T>
+inline constexpr BitsOf<T> kMinusInfinity = std::is_same_v<T, float>    ? 0xff800000
+                                            : std::is_same_v<T, __half> ? 0xfc00
+                                                                        : 0xff80;
+
 template <class Args>
 Windows pooling_windows(const Args& args, const Tensor& images, Size dilation_h = 1,
                         Size dilation_w = 1) {
@@ -50,7 +55,8 @@ struct Averaging {
     return min(first + slide.kernel, slide.size + margin) - max(first, -margin);
   }
   __device__ float share(const Windows& w, int row, int col) const {
-    return __frcp_rn(static_cast<float>(count(w.down, row) * Size{count(w.across, col)}));
+    return flushing_inverse(static_cast<float>(count(w.down, row)) *
+                            static_cast<float>(count(w.across, col)));
   }
 
   // The same from constants, for window `c` of a halving thread's, which start at `col`. It is
@@ -67,5 +73,17 @@ struct Averaging {
                 pick(rows, 1.0F / 3, 1.0F / 6, 1.0F / 9));
   }
 };
+
+// Of separable_pool2d.cu. Each says whether the windows suited it, and it ran.
+bool try_separable_maximum(const Call& call, const Windows& w, const Tensor& x, const Tensor& y,
+                           const Tensor& indices);
+bool try_separable_average(const Call& call, const Windows& w, const Tensor& x, const Tensor& y,
+                           Averaging averaging);
+bool try_separable_average_backward(const Call& call, const Windows& w, const Tensor& dy,
+                                    const Tensor& dx, Averaging averaging, bool accumulate);
+
+// Of scatter_maxima.cu.
+void scatter_maxima(const Call& call, const Windows& w, const Tensor& dy, const Tensor& indices,
+                    const Tensor& dx, bool accumulate);
 
 }  // namespace kassay::cuda

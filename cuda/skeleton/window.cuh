@@ -7,7 +7,7 @@
 // The commonest windows have kernels of their own, where a thread holds strips of a few rows in
 // registers. Both kinds take a window's elements row by row, and the windows over an element row by
 // row, so they give the same bits. Pooling also has kernels for large and for overlapping windows,
-// with orders of their own, so the sizes alone must choose those.
+// with orders of their own, so the sizes and the type alone must choose those.
 #pragma once
 
 #include <algorithm>
@@ -65,6 +65,11 @@ struct Slide {
             min(per_stride.quotient(position + padding) + 1, out)};
   }
 
+  // That can reach over so many neighbouring positions.
+  [[nodiscard]] Size most_windows_over(Size positions) const {
+    return std::min<Size>((positions - 1 + reach) / stride + 1, out);
+  }
+
   // Which tap of such a window lies on the position; -1 if dilation steps over it.
   __device__ int tap_on(int window, int position) const {
     const int tap = per_dilation.quotient(position - first(window));
@@ -92,6 +97,14 @@ struct Windows {
     };
     return matches(down) && matches(across);
   }
+
+  [[nodiscard]] __host__ __device__ bool are_dilated() const {
+    return down.dilation > 1 || across.dilation > 1;
+  }
+  [[nodiscard]] bool overlap() const {
+    return down.reach >= down.stride || across.reach >= across.stride;
+  }
+  [[nodiscard]] Size taps() const { return Size{down.kernel} * across.kernel; }
 
   Size planes;
   Slide down, across;

@@ -96,6 +96,29 @@ std::string workload(int batch, int width, int kernel, int stride, const char* o
       batch, width, kernel, stride, (kernel - 1) / 2, operands);
 }
 
+// Rows, then columns.
+struct Sides {
+  int h, w;
+};
+
+std::string window_case(int batch, int channels, Sides image, Sides kernel, Sides stride,
+                        Sides padding, const std::string& more) {
+  return fmt::format(
+      "batch={} channels={} height={} width={} kernel_h={} kernel_w={} stride_h={} stride_w={} "
+      "padding_h={} padding_w={}{}",
+      batch, channels, image.h, image.w, kernel.h, kernel.w, stride.h, stride.w, padding.h,
+      padding.w, more);
+}
+
+constexpr const char* kUndilated = " dilation_h=1 dilation_w=1";
+
+// Many planes, and then patches: hundreds to a plane, and few with edges left over.
+std::vector<std::string> unfolding_cases() {
+  return {window_case(3, 5, {64, 120}, {3, 3}, {1, 1}, {1, 1}, kUndilated),
+          window_case(2, 5, {67, 241}, {3, 9}, {3, 9}, {1, 2}, kUndilated),
+          window_case(3, 7, {30, 47}, {7, 9}, {7, 9}, {0, 0}, kUndilated)};
+}
+
 const Contract& im2col2d = declare({
     .name = "im2col2d",
     .family = "conv",
@@ -109,6 +132,7 @@ const Contract& im2col2d = declare({
     .reference = [](auto& v) { reference::im2col2d(v["x"], windows_of(v), v["y"]); },
     .budget = exact_copy({"y"}),
     .workloads = {workload(16, 112, 3, 1), workload(32, 111, 3, 2)},
+    .required_cases = unfolding_cases(),
 });
 
 const Contract& col2im2d = declare({
@@ -125,6 +149,7 @@ const Contract& col2im2d = declare({
                [](Budget& b) { b.sum_of_products("y", taps(b)); }},
     .flops = "batch * channels * kernel_h * kernel_w * out_height * out_width",
     .workloads = {workload(16, 112, 3, 1)},
+    .required_cases = unfolding_cases(),
 });
 
 void maximum_budget(Budget& b) {
@@ -135,20 +160,25 @@ void maximum_budget(Budget& b) {
   b.bit_exact("indices");
 }
 
-// Many planes, and then windows that several lanes share: one for a whole plane, and large ones
-// that the edges cut short.
-std::vector<std::string> pooling_cases(const char* more = "") {
-  std::vector<std::string> all{
-      "batch=3 channels=11 height=130 width=232 kernel_h=3 kernel_w=3 stride_h=2 stride_w=2 "
-      "padding_h=1 padding_w=1"};
-  for (const char* sizes :
-       {"height=7 width=7 kernel_h=7 kernel_w=7 stride_h=7 stride_w=7 padding_h=0 padding_w=0",
-        "height=40 width=37 kernel_h=12 kernel_w=9 stride_h=11 stride_w=8 padding_h=3 "
-        "padding_w=4"}) {
-    for (const char* values : {"normal", "integers", "special"})
-      all.push_back(fmt::format("batch=2 channels=5 {} values={}", sizes, values));
+// Large planes, thousands of small ones, and windows that overlap much: on a small plane, on a wide
+// one, and hundreds over one column.
+std::vector<std::string> overlapping_cases(const std::string& more = "") {
+  return {window_case(3, 11, {130, 232}, {3, 3}, {2, 2}, {1, 1}, more),
+          window_case(3, 701, {3, 5}, {3, 5}, {1, 1}, {1, 2}, more),
+          window_case(2, 5, {20, 20}, {13, 13}, {1, 1}, {6, 6}, more),
+          window_case(1, 3, {21, 300}, {5, 5}, {1, 1}, {2, 2}, more),
+          window_case(1, 2, {3, 560}, {2, 280}, {1, 1}, {1, 3}, more)};
+}
+
+// Then also, with ties and special values, one window for a whole plane, and large ones that the
+// edges cut short.
+std::vector<std::string> pooling_cases(const std::string& more = "") {
+  std::vector<std::string> all = overlapping_cases(more);
+  for (const char* values : {" values=normal", " values=integers", " values=special"}) {
+    all.push_back(window_case(2, 5, {7, 7}, {7, 7}, {7, 7}, {0, 0}, values + more));
+    all.push_back(window_case(2, 5, {40, 37}, {12, 9}, {11, 8}, {3, 4}, values + more));
+    all.push_back(window_case(2, 5, {40, 53}, {12, 17}, {11, 15}, {3, 4}, values + more));
   }
-  for (std::string& settings : all) settings += more;
   return all;
 }
 
@@ -169,7 +199,7 @@ const Contract& max_pool2d = declare({
                maximum_budget},
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2, " indices"),
                   workload(64, 111, 3, 2), workload(64, 112, 3, 3)},
-    .required_cases = pooling_cases(" dilation_h=1 dilation_w=1"),
+    .required_cases = pooling_cases(kUndilated),
 });
 
 const Contract& max_pool2d_backward = declare({
@@ -187,6 +217,7 @@ const Contract& max_pool2d_backward = declare({
     .budget = {"c u sum |dy|, over kernel_h * kernel_w terms. Exact on small integers.",
                [](Budget& b) { b.sum_of_products("dx", taps(b)); }},
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2), workload(64, 111, 3, 2)},
+    .required_cases = overlapping_cases(kUndilated),
 });
 
 using Averaging = void(reference::Matrix<double>, const reference::Windows&, bool,
@@ -239,6 +270,7 @@ const Contract& avg_pool2d_backward = declare({
     .budget = average_budget(reference::avg_pool2d_backward<double>, "dy", "dx"),
     .flops = "batch * channels * kernel_h * kernel_w * out_height * out_width",
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2)},
+    .required_cases = overlapping_cases(),
 });
 
 }  // namespace
