@@ -1,13 +1,13 @@
 // im2col1d is a move whose rows are the taps of each output row; neighbouring taps find their
 // source in L1. col2im1d gathers: a thread adds up the taps that one pack of the image went to.
+// narrow_im2col1d.cu has both for few channels.
 //
 // Reference: reference/conv/im2col1d.hpp
 // Contract: contracts/ops/conv/im2col1d.cpp
 // Check: kassay check col2im1d im2col1d
 
-#include <cinttypes>
-
 #include "cuda/conv/shapes.hpp"
+#include "cuda/conv/unfolding1d.cuh"
 #include "cuda/skeleton/move.cuh"
 #include "kassay/kernels/conv.h"
 
@@ -16,44 +16,6 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kTapsInFlight = 4;
-
-struct Unfolding {
-  template <class Args>
-  Unfolding(const Args& args, Size rows)
-      : rows(rows),
-        seg(segment_rows(args.seg, rows)),
-        taps(setting("taps", args.taps, 1, 1 << 14)),
-        dilation(setting("dilation", args.dilation, 1)),
-        padding(setting("padding", args.padding, -1) < 0 ? (taps - 1) * dilation / 2
-                                                         : args.padding),
-        growth(setting("growth", args.growth, -(Size{1} << 32))),
-        out_seg(std::max<Size>(seg + growth, 0)) {
-    if (out_seg > 0 && rows / seg > (Size{1} << 48) / out_seg)
-      refuse("growth is %" PRId64 ", which gives more than 2^48 rows", growth);
-  }
-
-  [[nodiscard]] Size out_rows() const {
-    return rows / seg * out_seg + (rows % seg > 0 ? std::max<Size>(rows % seg + growth, 0) : 0);
-  }
-  __device__ Size length_of(Size segment) const { return min(seg, rows - segment * seg); }
-
-  Size rows, seg, taps, dilation, padding, growth, out_seg;
-};
-
-struct TapLocator {
-  Unfolding u;
-  Divisor per_row, per_segment;
-  Size channels, from_stride, to_stride;
-
-  __device__ Route operator()(Size index) const {
-    const auto [row, tap] = per_row.divide(index);
-    const auto [segment, position] = per_segment.divide(row);
-    const Size source = position + tap * u.dilation - u.padding;
-    return {.from = (segment * u.seg + source) * from_stride,
-            .to = row * to_stride + tap * channels,
-            .reads = source >= 0 && source < u.length_of(segment)};
-  }
-};
 
 template <class A, class B>
 constexpr int kSharedPack = std::min(kPackSize<A>, kPackSize<B>);
@@ -82,6 +44,7 @@ void im2col1d(const kassay_im2col1d_args& args, Call& call) {
   if (!call.ready()) return;
   const Move move{x, y, y.rows * u.taps, x.cols, std::gcd(x.stride, y.stride)};
   const TapLocator locate{u, Divisor(u.taps), Divisor(u.out_seg), x.cols, x.stride, y.stride};
+  if (try_narrow_unfold(call, locate, x, y)) return;
   with_type(x.type, [&]<class A>() {
     with_type(y.type, [&]<class B>() {
       if constexpr (std::is_same_v<A, B>) {
@@ -141,7 +104,7 @@ void col2im1d(const kassay_col2im1d_args& args, Call& call) {
   const Tensor y = call.output("y", args.y, {kAny, kAny}, {.type = Type::second});
   const Unfolding u(args, y.rows);
   require_shape(x, {u.out_rows(), u.taps * y.cols}, y);
-  if (!call.ready()) return;
+  if (!call.ready() || try_narrow_fold(call, u, x, y, args.accumulate != 0)) return;
   with_type(x.type, [&]<class A>() {
     with_type(y.type, [&]<class B>() {
       constexpr int N = kSharedPack<A, B>;
