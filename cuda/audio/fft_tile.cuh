@@ -10,6 +10,7 @@
 #include "cuda/audio/framing.cuh"
 #include "cuda/audio/teams.cuh"
 #include "cuda/common/divisor32.cuh"
+#include "cuda/common/opaque.cuh"
 
 namespace kassay::cuda {
 
@@ -69,12 +70,6 @@ struct Tile {
     return place;
   }
 };
-
-// For a stride within a loop. The compiler would otherwise keep all its multiples in registers.
-__device__ inline int opaque(int stride) {
-  asm volatile("" : "+r"(stride));
-  return stride;
-}
 
 // One butterfly's points at an end of the tile.
 template <bool Weighted>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/common/any_layout.cuh"
+#include "cuda/common/opaque.cuh"
 #include "cuda/delta/sm90/launchers.cuh"
 #include "cuda/sm90/fill.cuh"
 #include "cuda/sm90/wgmma.cuh"
@@ -14,13 +15,6 @@ inline constexpr int kSquares = kSpan / 16;
 
 template <int Cols = kBoxColumns>
 using StepTile = Tile<kSpan, 2 * Cols>;
-
-// Otherwise the compiler works out all that follows from the value ahead of every loop, and spills
-// it.
-__device__ inline int opaque(int value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
 
 // One head's rows of an operand. suits() keeps their numbers within 32 bits.
 __device__ inline Window rows_of(SpanTokens tokens, Size heads, int head) {
