@@ -18,6 +18,8 @@ namespace {
 
 // About half a second of work: long beside the largest case, and short beside a wait for Ctrl-C.
 constexpr std::size_t kCasesToABatch = 2048;
+// Each takes some kilobytes, which every new worker inherits.
+constexpr std::size_t kVerdictsHeld = 8192;
 
 SanitizerOptions sanitizer_for(const Session& session) {
   // It spends its time on the host, and each of its processes holds a context.
@@ -58,7 +60,7 @@ std::optional<std::string> Campaign::offer(const std::filesystem::path& file) {
   return unsupported_reasons;
 }
 
-std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
+void Campaign::judge_added(const Proceed& proceed, const Heard& heard) {
   std::vector<Job> jobs = std::exchange(jobs_, {});
   const auto may_begin = [&](std::size_t position) {
     if (options_.interrupted()) return false;
@@ -69,7 +71,7 @@ std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
     return true;
   };
   const bool together = options_.threads > 1;
-  const std::size_t batch = together ? kCasesToABatch : jobs.size();
+  const std::size_t batch = together ? kCasesToABatch : kVerdictsHeld;
   for (std::size_t first = 0; first < jobs.size() && may_begin(first); first += batch) {
     const std::size_t end = std::min(first + batch, jobs.size());
     if (together) pool_.judge_together(std::span(jobs).subspan(first, end - first));
@@ -90,12 +92,21 @@ std::vector<Job> Campaign::judge_added(const Proceed& proceed) {
       return pool_.request(job.candidate, job.about,
                            [&job](const Verdict& verdict) { job.verdict = verdict; });
     });
+    std::vector<Job> judged;
+    for (Job& job : std::span(jobs).subspan(first, end - first)) {
+      if (!job.verdict.outcomes.empty()) judged.push_back(std::move(job));
+    }
+    record_all(std::move(judged), heard);
   }
-  std::erase_if(jobs, [](const Job& job) { return job.verdict.outcomes.empty(); });
+}
+
+void Campaign::record_all(std::vector<Job> jobs, const Heard& heard) {
   for (Job& job : jobs) job.about.spec.data = job.verdict.other_data.value_or(job.about.spec.data);
   if (session_.plan.sanitize) sanitize(jobs, candidates_, sanitizer_for(session_), options_);
-  for (const Job& job : jobs) record(job);
-  return jobs;
+  for (const Job& job : jobs) {
+    record(job);
+    if (heard) heard(job);
+  }
 }
 
 void Campaign::judge_holes(std::size_t order) {

@@ -23,8 +23,9 @@ class Campaign {
   // Says whether to begin the job at a position among those waiting, and shows the progress.
   using Proceed =
       std::function<bool(std::size_t position, std::size_t waiting, const std::string& doing)>;
-  // Judges the waiting jobs and hands them back; without `proceed`, all unless interrupted.
-  std::vector<Job> judge_added(const Proceed& proceed = {});
+  using Heard = std::function<void(const Job&)>;
+  // Judges the waiting jobs; without `proceed`, all unless interrupted. `heard` gets them in order.
+  void judge_added(const Proceed& proceed = {}, const Heard& heard = {});
   [[nodiscard]] bool has_given_up(std::size_t candidate) const {
     return pool_.has_hung_enough(candidate);
   }
@@ -39,6 +40,7 @@ class Campaign {
   [[nodiscard]] Report summary();
 
  private:
+  void record_all(std::vector<Job> jobs, const Heard& heard);
   void record(const Job& job);
 
   const Session& session_;

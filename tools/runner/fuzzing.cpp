@@ -113,13 +113,13 @@ class Fuzzing {
                         fmt::format("case {} of {}", number, doing));
       return goes_on();
     };
-    for (const Job& job : campaign_.judge_added(proceed)) {
+    campaign_.judge_added(proceed, [&](const Job& job) {
       CandidateState& state = states_[job.candidate];
       if (plan_.guided) state.guide.learn(job.about.spec, job.verdict.coverage);
-      if (!job.about.file.empty()) continue;
+      if (!job.about.file.empty()) return;
       --state.waiting;
       state.judged.end = job.about.order - order_of(0) + 1;
-    }
+    });
     for (CandidateState& state : states_) {
       if (state.waiting == 0) state.judged.end = std::max(state.judged.end, end);
     }
