@@ -135,7 +135,8 @@ void add_whole_run(const Report& report, GapList& gaps) {
   }
   if (!report.mutation.is_null() && report.mutation.value("population", 0) == 0 &&
       !report.interrupted)
-    gaps.add({"any mutant", "no kernel ran that has a mutant", "See `kassay check`."});
+    gaps.add({"any mutant", "no kernel ran that has a mutant",
+              "See `kassay check`, or name another --kind."});
 }
 
 std::vector<std::string> scope_of(const std::vector<Coverage>& coverages) {

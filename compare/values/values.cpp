@@ -44,10 +44,10 @@ Draw distribution(Data data, DType type, Size size, Random& setup) {
     case Data::small: return scaled(setup.pick(std::array{1e-2, 1e-3, 1e-4, 1e-6}));
     case Data::large: return scaled(setup.pick(std::array{10.0, 100.0, 3000.0}));
     case Data::subnormal: return scaled(info(type).least_normal / 4);
+    // In f32, a long row's variance from raw squares is within its budget at a mean of 100.
     case Data::offset:
-      return [mean = sign(setup) * (setup.chance(0.5) ? 100 : 1000)](Random& r) {
-        return mean + r.normal();
-      };
+      return [mean = sign(setup) * (setup.chance(0.5) && type != DType::f32 ? 100 : 1000)](
+                 Random& r) { return mean + r.normal(); };
     case Data::constant: return [value = 3 * setup.normal()](Random&) { return value; };
     case Data::positive: return [](Random& r) { return std::abs(r.normal()); };
     case Data::negative:

@@ -309,7 +309,8 @@ void Device::launch(Kernel& kernel, LaunchShape shape, void** arguments, StreamH
 void Device::run(Kernel& kernel, const LaunchShape& shape, const std::vector<u8>& parameters) {
   if (fault_ != Status::success) return;
   if (dry_run_) {
-    launches_.push_back({kernel.program().symbol, shape.block.count(), shape.dynamic_shared_bytes});
+    launches_.push_back({kernel.program().symbol, shape.block.count(), shape.dynamic_shared_bytes,
+                         shape.grid.count()});
     for (const Extent& extent : {shape.grid, shape.block, shape.cluster}) {
       for (const u32 size : extent.axes) add_to_digest(size);
     }

@@ -1,152 +1,34 @@
 #include "fuzz/generate/dispatch_sweep.hpp"
 
-#include <bit>
-
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/displacements.hpp"
 #include "fuzz/generate/draw.hpp"
-#include "fuzz/generate/model_sizes.hpp"
+#include "fuzz/generate/named_cases.hpp"
+#include "fuzz/generate/second_round.hpp"
 #include "fuzz/generate/suite.hpp"
 #include "fuzz/generate/variations.hpp"
 
 namespace kassay {
 namespace {
 
-constexpr Size kEveryWidthUpTo = 16384;
-constexpr Size kLongest = Size{1} << 20U;
-// A launcher's choice of vectors may alternate with the size, and repeats after this many.
-constexpr Size kPeriod = 16;
 // Of the sizes of block that one path takes along one dimension.
 constexpr std::size_t kMostBlockSizes = 6;
 // A case beyond this takes a tenth of a second on the emulator.
 constexpr Size kLargeWork = Size{1} << 18U;
 
-// The kernels in order, with repeats left out; or that it fails.
-std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Dispatch& dispatch) {
-  if (dispatch.failed)
-    return candidate.expects(Check::status, spec) ? "fails as declared" : "fails";
-  std::string path;
-  for (const emulator::ListedLaunch& launch : dispatch.launches) {
-    if (path.find(launch.kernel + " ") == std::string::npos) path += launch.kernel + " ";
-  }
-  return path;
-}
-
-struct Point {
-  std::string path;
-  std::uint64_t block_threads = 0;  // summed over the launches
-  std::uint64_t shared_bytes = 0;   // of the launch that has most
-
-  bool operator==(const Point&) const = default;
-};
-
-// One spec, stretched along one dimension.
-class Line {
- public:
-  Line(const Candidate& candidate, CaseSpec base, const Dimension& dimension, const DryRun& dry_run,
-       Size most_work)
-      : candidate_(candidate),
-        most_work_(most_work),
-        spec_(std::move(base)),
-        dimension_(dimension),
-        dry_run_(dry_run),
-        is_one_segment_(
-            std::ranges::any_of(spec_.contract->case_parameters, [&](const Parameter& parameter) {
-              return parameter.divides == dimension.name &&
-                     !candidate.fixed.contains(parameter.name) &&
-                     spec_.integer(parameter.name) >= spec_.integer(dimension.name);
-            })) {}
-
-  // Null where there is no such case.
-  const CaseSpec* spec_at(Size size) {
-    spec_.settings[dimension_.name] = size;
-    for (const Parameter& parameter : spec_.contract->case_parameters) {
-      if (is_one_segment_ && parameter.divides == dimension_.name)
-        spec_.settings[parameter.name] = size;
-    }
-    candidate_.restore_defaults(spec_);
-    const bool exists = dimension_.at_least(size) == size && spec_.work() <= most_work_ &&
-                        !spec_.flaw() && !candidate_.unsupported_reason(spec_);
-    return exists ? &spec_ : nullptr;
-  }
-
-  const Point* visit(Size size) {
-    if (const auto seen = points_.find(size); seen != points_.end()) return &seen->second;
-    const CaseSpec* const spec =
-        size <= dimension_.tried_up_to.value_or(kLongest) ? spec_at(size) : nullptr;
-    if (spec == nullptr) return nullptr;
-    const Dispatch dispatch = dry_run_(*spec);
-    Point point{path_of(candidate_, *spec, dispatch)};
-    for (const emulator::ListedLaunch& launch : dispatch.launches) {
-      point.block_threads = point.block_threads * 2048 + launch.block_threads;
-      point.shared_bytes = std::max(point.shared_bytes, launch.dynamic_shared_bytes);
-    }
-    return &points_.emplace(size, std::move(point)).first->second;
-  }
-
-  // Eight steps to an octave, at whole periods and one past them, with each change narrowed down.
-  void sweep() {
-    for (Size size = 1; size <= 4 * kPeriod; ++size) visit(size);
-    for (const Size remainder : {0, 1}) {
-      for (Size size = 4 * kPeriod, next = 0; size < kLongest; size = next) {
-        next = size + std::max<Size>(
-                          static_cast<Size>(std::bit_floor(static_cast<std::uint64_t>(size))) / 8,
-                          kPeriod);
-        narrow(size + remainder, next + remainder);
-      }
-    }
-    for (const std::span<const Size> sizes :
-         std::array<std::span<const Size>, 3>{kHeadSizes, kHiddenSizes, kVocabularySizes}) {
-      for (const Size size : sizes) visit(size);
-    }
-    if (!dimension_.only) return;
-    for (const Size size : dimension_.only->sizes) visit(size);
-  }
-
-  void visit_every_width() {
-    for (Size size = 1; size <= kEveryWidthUpTo; ++size) visit(size);
-    for (Size size = kEveryWidthUpTo; size <= 16 * kEveryWidthUpTo; size += 128) visit(size);
-  }
-
-  [[nodiscard]] const std::map<Size, Point>& points() const { return points_; }
-
- private:
-  void narrow(Size low, Size high) {
-    const Point* const before = visit(low);
-    const Point* const after = visit(high);
-    if (before == nullptr || after == nullptr || before->path == after->path) return;
-    if (high - low <= kPeriod) {
-      for (Size size = low; size < high; ++size) visit(size);
-      return;
-    }
-    const Size middle = low + (high - low) / kPeriod / 2 * kPeriod;
-    narrow(low, middle);
-    narrow(middle, high);
-  }
-
-  const Candidate& candidate_;
-  Size most_work_;
-  CaseSpec spec_;
-  const Dimension& dimension_;
-  const DryRun& dry_run_;
-  bool is_one_segment_;
-  std::map<Size, Point> points_;
-};
-
 class Sweep {
  public:
   Sweep(const Candidate& candidate, const DryRun& dry_run,
         const std::function<void(const CaseSpec&)>& found)
-      : candidate_(candidate),
-        dry_run_(dry_run),
-        found_(found),
-        displacements_(candidate),
-        variations_(candidate) {}
+      : candidate_(candidate), dry_run_(dry_run), found_(found), displacements_(candidate) {}
 
   void know(const CaseSpec& spec, const std::string& path) {
     paths_.insert(path);
     if (spec.work() <= kLargeWork) displacements_.know(spec, path);
-    if (!path.empty() && !path.starts_with("fails")) variations_.know(spec, path);
+    const auto is_empty = [&](const Dimension& one) { return spec.integer(one.name) == 0; };
+    if (!path.empty() && !path.starts_with("fails") &&
+        std::ranges::none_of(spec.contract->dimensions, is_empty))
+      cases_[path].push_back(spec);
     for (const Dimension& dimension : spec.contract->dimensions)
       known_.emplace(dimension.name, spec.integer(dimension.name), path);
   }
@@ -184,11 +66,16 @@ class Sweep {
     }
   }
 
-  void vary_options_and_values() const {
-    const auto path = [&](const CaseSpec& spec) {
-      return path_of(candidate_, spec, dry_run_(spec));
-    };
-    for (const CaseSpec& spec : variations_.missing(path)) found_(spec);
+  void vary_paths(Random random) const {
+    for (const auto& [name, cases] : cases_) {
+      const Path path(candidate_, dry_run_, name, cases);
+      std::vector<CaseSpec> specs = variations_of(path);
+      std::ranges::move(second_rounds_of(path), std::back_inserter(specs));
+      for (CaseSpec& spec : specs) {
+        spec.seed = random.bits() >> 32U;
+        found_(spec);
+      }
+    }
   }
 
  private:
@@ -198,8 +85,7 @@ class Sweep {
       Line line(candidate_, spec, dimension, dry_run_, kMostWorkOfAny);
       for (Size size = spec.integer(dimension.name) / 2; size > 0 && spec.work() > kEveryCheckWork;
            size /= 2) {
-        const Point* const point = line.visit(size);
-        if (point == nullptr || point->path != path) break;
+        if (!line.takes(path, size)) break;
         spec = *line.spec_at(size);
       }
     }
@@ -218,9 +104,7 @@ class Sweep {
       Line line(candidate_, spec, dimension, dry_run_, most_work);
       const Size least = spec.integer(dimension.name);
       const auto fits = [&](Size size) {
-        const Point* const point = line.visit(size);
-        return point != nullptr && point->path == path &&
-               largest_operand(*line.spec_at(size)) <= most_elements;
+        return line.takes(path, size) && largest_operand(*line.spec_at(size)) <= most_elements;
       };
       std::vector<Size> sizes;
       for (const Size tiles : {128, 64, 32, 8, 0}) {
@@ -241,7 +125,8 @@ class Sweep {
           is_a_width(*spec.contract, dimension))
         continue;
       Line line(candidate_, spec, dimension, dry_run_, kMostWorkOfAny);
-      if (const Point* const point = line.visit(kFew); point != nullptr && *point == launched)
+      if (const Point* const point = line.visit(kFew);
+          point != nullptr && point->has_blocks_like(launched))
         spec = *line.spec_at(kFew);
     }
     return spec;
@@ -280,8 +165,8 @@ class Sweep {
   const DryRun& dry_run_;
   const std::function<void(const CaseSpec&)>& found_;
   Displacements displacements_;
-  Variations variations_;
-  std::set<std::string> paths_;                                 // that have a case
+  std::map<std::string, std::vector<CaseSpec>> cases_;  // that launch and are not empty, by path
+  std::set<std::string> paths_;                         // that have a case
   std::set<std::tuple<std::string, Size, std::string>> known_;  // dimension, size and path
   std::set<std::tuple<std::string, std::string, std::uint64_t>>
       blocks_;  // dimension, path and threads
@@ -297,12 +182,38 @@ std::vector<CaseConstraints> option_sets(const Contract& contract) {
   return sets;
 }
 
+// A launcher may choose by several sizes at once. So a dimension is also swept beside a long one,
+// beside the head sizes or windows of each workload, and alone, as in decoding. The rest are least.
+std::vector<ByName<Size>> companions_of(const Candidate& candidate, const Dimension& swept) {
+  constexpr Size kLong = 1024;
+  const Contract& contract = *candidate.contract;
+  std::vector<ByName<Size>> all;
+  const auto add = [&](ByName<Size> sizes) {
+    sizes[swept.name] = 1;
+    if (!contains(all, sizes)) all.push_back(std::move(sizes));
+  };
+  for (const Dimension& other : contract.dimensions) {
+    if (&other == &swept || other.tried_up_to || (other.costly && other.outer) ||
+        candidate.fixed.contains(other.name))
+      continue;
+    add({{other.name, kLong}});
+    if (!other.costly) add({{other.name, 8 * kLong}});
+  }
+  add({});
+  for (const std::string& workload : contract.workloads) add(small_sizes_of(contract, workload));
+  return all;
+}
+
+// The two half types nearly always share their source, so only one has its paths varied.
+bool stands_for_its_size(const Candidate& candidate, DType dtype) {
+  return dtype != DType::f16 || !contains(candidate.dtypes, DType::bf16);
+}
+
 }  // namespace
 
 void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& known,
                     std::uint64_t seed, const DryRun& dry_run,
                     const std::function<void(const CaseSpec&)>& found) {
-  constexpr Size kLongOthers = 1024;
   if (known.empty()) return;
   const Contract& contract = *candidate.contract;
   const DType dtype = known.front().dtype;
@@ -327,23 +238,16 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
         sweep.follow(*base, dimension, std::exchange(every_width, false), false,
                      random.branch(++turn));
     }
-    // A launcher may choose by two sizes at once.
-    for (const Dimension& other : contract.dimensions) {
-      if (&other == &dimension || other.tried_up_to || other.costly ||
-          candidate.fixed.contains(other.name))
-        continue;
-      for (const Size length : {kLongOthers, 8 * kLongOthers}) {
-        const CaseConstraints wide{.sizes = {{other.name, length}, {dimension.name, 1}},
-                                   .data = Data::normal,
-                                   .busy = true,
-                                   .aligned = true};
-        if (const auto base = draw_spec(candidate, dtype, wide, random.branch(++turn)))
-          sweep.follow(*base, dimension, false, true, random.branch(++turn));
-      }
+    for (const ByName<Size>& sizes : companions_of(candidate, dimension)) {
+      const CaseConstraints beside{
+          .sizes = sizes, .data = Data::normal, .busy = true, .aligned = true};
+      if (const auto base = draw_spec(candidate, dtype, beside, random.branch(++turn)))
+        sweep.follow(*base, dimension, false, true, random.branch(++turn));
     }
   }
   sweep.displace_operands();
-  sweep.vary_options_and_values();
+  if (stands_for_its_size(candidate, dtype))
+    sweep.vary_paths(Random(seed).branch(contract.name).branch(name_of(dtype)).branch("paths"));
 }
 
 }  // namespace kassay

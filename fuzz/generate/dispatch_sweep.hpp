@@ -2,11 +2,9 @@
 // launched changes, both sides get a real case.
 #pragma once
 
-#include "compare/candidate/dry_run.hpp"
+#include "fuzz/generate/line.hpp"
 
 namespace kassay {
-
-using DryRun = std::function<Dispatch(const CaseSpec&)>;
 
 // Calls `found` on each case that `known`, the suite, lacks.
 void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& known,

@@ -54,6 +54,18 @@ CaseConstraints of_any_extent(const Contract& contract, CaseConstraints small_wo
   return small_workload;
 }
 
+ByName<Size> small_sizes_of(const Contract& contract, const std::string& workload) {
+  ByName<Size> sizes;
+  std::istringstream words(workload);
+  for (std::string word; words >> word;) {
+    const std::string name = word.substr(0, word.find('='));
+    const Dimension* dimension = find_named(contract.dimensions, name);
+    if (dimension != nullptr && dimension->tried_up_to && !dimension->costly)
+      sizes[name] = Expression(word.substr(name.size() + 1)).integer({});
+  }
+  return sizes;
+}
+
 void add_small_workloads(const Contract& contract, std::vector<CaseConstraints>& wanted,
                          Random& random) {
   constexpr Size kOfEachWorkload = 10;

@@ -17,6 +17,9 @@ std::optional<CaseConstraints> small_workload(const Contract& contract, const st
 // The same settings, with only the sizes that are small by nature, such as a window's.
 CaseConstraints of_any_extent(const Contract& contract, CaseConstraints small_workload);
 
+// Those of a workload's sizes that are small by nature.
+ByName<Size> small_sizes_of(const Contract& contract, const std::string& workload);
+
 void add_small_workloads(const Contract& contract, std::vector<CaseConstraints>& wanted,
                          Random& random);
 

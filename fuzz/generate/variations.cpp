@@ -6,25 +6,22 @@
 namespace kassay {
 namespace {
 
-// A path's variations stop once they have had this much work, and there are none past the next.
-constexpr Size kEnoughWork = Size{1} << 18U;
+// Past the first, one case has both other options and hard values. Past the second, there is none.
+constexpr Size kLargeElements = Size{1} << 18U;
 constexpr Size kMostElements = Size{1} << 21U;
+// Other options stop at either.
+constexpr Size kEnoughWork = Size{1} << 19U;
+constexpr std::size_t kEnoughCases = 6;
 
-// They show a maximum that is not subtracted, a variance from raw squares, and a lost NaN. Only
-// half of the offsets are large enough for every budget.
-constexpr std::array kHardValues{Data::masked, Data::offset, Data::special, Data::large,
-                                 Data::offset};
-
-bool is_enumerated(const Parameter& parameter) {
-  return parameter.kind == Parameter::Kind::flag || parameter.kind == Parameter::Kind::choice;
-}
+// They show a maximum that is not subtracted, a variance from raw squares, and a lost NaN.
+constexpr std::array kHardValues{Data::masked, Data::offset, Data::special, Data::large};
 
 std::vector<Number> values_of(const Parameter& parameter, const Scope& settings) {
   if (parameter.kind == Parameter::Kind::flag) return {Size{0}, Size{1}};
   if (parameter.kind == Parameter::Kind::derived) return {};
   std::vector<Number> values{parameter.fallback.evaluate(settings)};
   if (parameter.kind == Parameter::Kind::segment)
-    values.emplace_back(std::get<Size>(values.front()) / 2 + 1);
+    values.emplace_back((std::get<Size>(values.front()) + 1) / 2);
   for (Size choice = 0; choice < std::ssize(parameter.choices); ++choice)
     values.emplace_back(choice);
   values.insert(values.end(), parameter.tried.begin(), parameter.tried.end());
@@ -43,97 +40,153 @@ void set_presence(const Candidate& candidate, const Operand& operand, bool prese
   }
 }
 
-}  // namespace
+using Change = std::function<void(CaseSpec&)>;
 
-std::set<Variations::Option> Variations::options_of(const CaseSpec& spec) {
-  std::set<Option> options;
-  for (const Operand& operand : spec.contract->operands) {
-    if (operand.optional) options.emplace(operand.name, spec.has(operand.name));
-  }
-  for (const Parameter& parameter : spec.contract->case_parameters) {
-    const double value = as_real(spec.settings.at(parameter.name));
-    options.emplace(parameter.name,
-                    is_enumerated(parameter)
-                        ? spec.integer(parameter.name)
-                        : Size{value == as_real(parameter.fallback.evaluate(spec.settings))});
-  }
-  return options;
-}
-
-void Variations::know(const CaseSpec& spec, const std::string& path) {
-  const auto is_empty = [&](const Dimension& one) { return spec.integer(one.name) == 0; };
-  if (std::ranges::any_of(spec.contract->dimensions, is_empty)) return;
-  Known& known = paths_.try_emplace(path, Known{spec}).first->second;
-  if (spec.work() < known.smallest.work()) known.smallest = spec;
-  known.options.merge(options_of(spec));
-  known.values.insert(spec.data);
-}
-
-std::vector<CaseSpec> Variations::one_option_away(const CaseSpec& spec) const {
-  const Contract& contract = *spec.contract;
-  std::vector<CaseSpec> others;
-  for (const Operand& operand : contract.operands) {
-    if (operand.optional)
-      set_presence(candidate_, operand, !spec.has(operand.name), others.emplace_back(spec));
-  }
+// Each gives one option another state.
+std::vector<Change> changes_of(const Candidate& candidate, const CaseSpec& base) {
+  const Contract& contract = *base.contract;
+  std::vector<Change> changes;
   for (const Parameter& parameter : contract.case_parameters) {
-    for (const Number& value : values_of(parameter, spec.settings)) {
-      CaseSpec& other = others.emplace_back(spec);
-      other.settings[parameter.name] = value;
-      candidate_.restore_defaults(other);
-      for (const Operand& operand : contract.case_operands) {
-        if (contains(parameter.presence_of, operand.name))
-          set_presence(candidate_, operand, other.integer(parameter.name) != 0, other);
-        if (operand.typed_by == parameter.name && other.has(operand.name))
-          set_presence(candidate_, operand, true, other);
+    for (const Number& value : values_of(parameter, base.settings)) {
+      changes.emplace_back([&, value](CaseSpec& spec) {
+        spec.settings[parameter.name] = value;
+        candidate.restore_defaults(spec);
+        for (const Operand& operand : contract.case_operands) {
+          if (contains(parameter.presence_of, operand.name))
+            set_presence(candidate, operand, spec.integer(parameter.name) != 0, spec);
+          if (operand.typed_by == parameter.name && spec.has(operand.name))
+            set_presence(candidate, operand, true, spec);
+        }
+      });
+    }
+  }
+  // Whole vectors, and another number of them for each operand.
+  Size padding = 0;
+  for (const Operand& operand : contract.operands) {
+    if (operand.optional) {
+      changes.emplace_back(
+          [&](CaseSpec& spec) { set_presence(candidate, operand, !spec.has(operand.name), spec); });
+    }
+    if (!candidate.strided.contains(operand.name)) continue;
+    changes.emplace_back([&, padding = padding += kPeriod](CaseSpec& spec) {
+      for (auto& [name, slot] : spec.slots) {
+        if (name == operand.name || slot.over == operand.name) slot.padding += padding;
+      }
+    });
+  }
+  return changes;
+}
+
+// The states of the options in some cases, and which of them have met.
+class Tried {
+ public:
+  void add(const CaseSpec& spec) {
+    for_each_key(spec, [&](const Key& key) { keys_.insert(key); });
+  }
+
+  // How many states, and then how many pairs, a case would add.
+  [[nodiscard]] std::array<int, 2> gain_from(const CaseSpec& spec) const {
+    std::array<int, 2> gain{};
+    for_each_key(spec, [&](const Key& key) {
+      if (!keys_.contains(key)) ++gain.at(key.first == key.second ? 0 : 1);
+    });
+    return gain;
+  }
+
+ private:
+  // Two states of two options, or one twice.
+  using Key = std::pair<Size, Size>;
+
+  // An operand is present or not, and padded or not. A flag or a choice has its value, and any
+  // other parameter its default or not.
+  template <class Visit>
+  static void for_each_key(const CaseSpec& spec, Visit visit) {
+    constexpr Size kMostStates = 1024;
+    std::vector<Size> states;
+    const auto note = [&](Size state) {
+      states.push_back(std::ssize(states) * kMostStates + state);
+    };
+    for (const Parameter& parameter : spec.contract->case_parameters) {
+      const double value = as_real(spec.settings.at(parameter.name));
+      if (parameter.kind == Parameter::Kind::flag || parameter.kind == Parameter::Kind::choice) {
+        note(spec.integer(parameter.name));
+      } else if (parameter.kind != Parameter::Kind::derived) {
+        note(value == as_real(parameter.fallback.evaluate(spec.settings)) ? 0 : 1);
       }
     }
+    for (Size padded = 0; const Operand& operand : spec.contract->operands) {
+      if (operand.optional) note(spec.has(operand.name) ? 1 : 0);
+      --padded;
+      if (spec.has(operand.name) && spec.slots.at(operand.name).padding > 0)
+        visit({padded, padded});
+    }
+    for (std::size_t second = 0; second < states.size(); ++second) {
+      for (std::size_t first = 0; first <= second; ++first) visit({states[first], states[second]});
+    }
   }
-  return others;
+
+  std::set<Key> keys_;
+};
+
+// Whether a case has as many of everything as the path's plural one, counting up to `enough`.
+bool has_as_many(const CaseSpec& spec, const Path& path, Size enough) {
+  return std::ranges::all_of(spec.contract->dimensions, [&](const Dimension& dimension) {
+    return spec.integer(dimension.name) >= std::min(path.plural.integer(dimension.name), enough);
+  });
 }
 
-// As many as one case can have.
-CaseSpec Variations::with_new_options(const std::string& path, const Known& known,
-                                      const PathOf& path_of) const {
-  const auto count_new = [&](const CaseSpec& spec) {
-    return std::ranges::count_if(options_of(spec),
-                                 [&](const Option& one) { return !known.options.contains(one); });
-  };
-  const Size most_work = std::max(2 * known.smallest.work(), kEveryCheckWork);
-  for (CaseSpec spec = known.smallest;;) {
-    const std::vector<CaseSpec> others = one_option_away(spec);
-    const auto better =
-        std::ranges::find_if(others, [&, have = count_new(spec)](const auto& other) {
-          return count_new(other) > have && !other.flaw() && other.work() <= most_work &&
-                 !candidate_.unsupported_reason(other) && path_of(other) == path;
-        });
-    if (better == others.end()) return spec;
-    spec = *better;
+// Changes one option after another, wherever that tries more.
+CaseSpec with_new_options(const Path& path, const Tried& tried) {
+  const Size most_work = std::max(2 * path.plural.work(), kEveryCheckWork);
+  CaseSpec spec = path.plural;
+  std::array gain = tried.gain_from(spec);
+  for (const Change& change : changes_of(path.candidate, spec)) {
+    CaseSpec other = spec;
+    change(other);
+    const std::array own = tried.gain_from(other);
+    if (own <= gain || !path.is_taken_by(other) || other.work() > most_work) continue;
+    spec = std::move(other);
+    gain = own;
   }
+  return spec;
 }
 
-std::vector<CaseSpec> Variations::missing(const PathOf& path_of) const {
-  const std::vector<Data> kinds = data_kinds(candidate_);
-  std::vector<CaseSpec> specs;
-  for (auto [path, known] : paths_) {
-    if (largest_operand(known.smallest) > kMostElements) continue;
-    Size work = 0;
-    const auto add = [&](CaseSpec spec, Data data) {
-      spec.data = data;
-      spec.seed += specs.size();
-      work += specs.emplace_back(std::move(spec)).work();
+std::vector<Data> lacking_values(const Path& path) {
+  constexpr Size kManyRows = 9;
+  std::vector<Data> lacking;
+  for (const Data data : kHardValues) {
+    const auto has_it = [&](const CaseSpec& spec) {
+      return spec.data == data && has_as_many(spec, path, kManyRows);
     };
-    while (work < kEnoughWork) {
-      const CaseSpec spec = with_new_options(path, known, path_of);
-      if (spec == known.smallest) break;
-      known.options.merge(options_of(spec));
-      add(spec, Data::normal);
-    }
-    for (const Data data : kHardValues) {
-      if (work + known.smallest.work() <= kEnoughWork && contains(kinds, data) &&
-          !known.values.contains(data))
-        add(known.smallest, data);
-    }
+    if (contains(data_kinds(path.candidate), data) && std::ranges::none_of(path.cases, has_it))
+      lacking.push_back(data);
+  }
+  return lacking;
+}
+
+}  // namespace
+
+std::vector<CaseSpec> variations_of(const Path& path) {
+  if (largest_operand(path.plural) > kMostElements) return {};
+  Tried tried;
+  bool has_plural_case = false;
+  for (const CaseSpec& spec : path.cases) {
+    if (!has_as_many(spec, path, 2)) continue;
+    tried.add(spec);
+    has_plural_case = true;
+  }
+  std::vector<CaseSpec> specs;
+  for (Size work = 0; work < kEnoughWork && specs.size() < kEnoughCases;) {
+    const CaseSpec spec = with_new_options(path, tried);
+    if (std::exchange(has_plural_case, true) && tried.gain_from(spec) == std::array{0, 0}) break;
+    tried.add(spec);
+    work += specs.emplace_back(spec).work();
+  }
+  const std::vector<Data> lacking = lacking_values(path);
+  if (largest_operand(path.plural) <= kLargeElements && path.plural.work() <= kMostElements) {
+    for (const Data data : lacking) specs.emplace_back(path.plural).data = data;
+  } else if (!lacking.empty()) {
+    (specs.empty() ? specs.emplace_back(path.plural) : specs.back()).data = lacking.front();
   }
   return specs;
 }

@@ -22,7 +22,8 @@ std::string counts_table(const Mutation& mutation) {
   return table(rows, "<>>>>>>>>");
 }
 
-// A mutant without effect is no survivor, unless the longer run shows that it has one.
+// A mutant without effect is no survivor, unless the longer run shows that it has one. A barrier
+// that no case needs is listed all the same, since the case that does may be missing.
 std::string survivors(const Mutation& mutation, bool has_longer_run) {
   struct Line {
     ByName<Size> counts;
@@ -34,16 +35,19 @@ std::string survivors(const Mutation& mutation, bool has_longer_run) {
   for (const Mutation& mutant : mutation.at("mutants")) {
     const auto text = [&](const char* key) { return mutant.at(key).get<std::string>(); };
     const bool is_exposed = mutant.contains("exposed_by");
-    if (text("fate") != "survived" && text("fate") != "unreached" && !is_exposed) continue;
+    const bool is_idle_barrier = text("fate") == "no_effect" && text("kind") == "barrier";
+    if (text("fate") != "survived" && text("fate") != "unreached" && !is_exposed &&
+        !is_idle_barrier)
+      continue;
     const std::string place = text(text("source").empty() ? "kernel" : "source");
     Line& line = lines[{place.substr(0, place.rfind(':')), place.size(), place}];
-    ++line.counts[text("fate")];
+    ++line.counts[text("fate") == "no_effect" ? "no effect" : text("fate")];
     line.counts["exposed"] += is_exposed ? 1 : 0;
     line.kinds.insert(text("kind"));
     if (line.example.empty() || is_exposed) line.example = text("op") + ": " + text("change");
   }
   if (lines.empty()) return {};
-  std::vector<std::string> counted{"survived", "unreached"};
+  std::vector<std::string> counted{"survived", "unreached", "no effect"};
   if (has_longer_run) counted.emplace_back("exposed");
   std::vector<std::vector<std::string>> rows{{"source"}};
   rows.back().insert(rows.back().end(), counted.begin(), counted.end());

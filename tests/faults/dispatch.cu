@@ -26,6 +26,10 @@ enum Fault {
   kRawSquares,  // these are in the instance for one width
   kNeedsBeta,
   kFixedEps,
+  kGammaNeedsBeta,
+  kIgnoresStride,
+  kKeepsMean,
+  kInstanceForOnes,  // of a product, where two sizes are 1
 };
 
 template <bool Wrong>
@@ -58,24 +62,28 @@ __global__ void signed_gather_kernel(const float* x, const Size* index, float* y
 }
 
 template <bool Own>
-__global__ void sized_norm_kernel(const float* x, const float* beta, float* y, Size rows, Size cols,
-                                  float eps, int fault) {
-  const Size row = thread_index();
-  if (row >= rows) return;
-  x += row * cols;
+__global__ void sized_norm_kernel(const float* all, const float* gamma, const float* beta, float* y,
+                                  Size rows, Size cols, Size stride, float eps, int given_fault) {
+  const int fault = Own ? given_fault : kSound;
   double mean = 0;
-  double variance = 0;
-  for (Size col = 0; col < cols; ++col) mean += x[col] / static_cast<double>(cols);
-  for (Size col = 0; col < cols; ++col) variance += (x[col] - mean) * (x[col] - mean) / cols;
-  if (Own && fault == kRawSquares) {
-    float squares = 0;
-    for (Size col = 0; col < cols; ++col) squares += x[col] * x[col];
-    variance = squares / cols - mean * mean;
+  for (Size row = thread_index(); row < rows; row += Size{gridDim.x} * blockDim.x) {
+    const float* const x = all + row * (fault == kIgnoresStride ? cols : stride);
+    if (fault != kKeepsMean) mean = 0;
+    double variance = 0;
+    for (Size col = 0; col < cols; ++col) mean += x[col] / static_cast<double>(cols);
+    for (Size col = 0; col < cols; ++col) variance += (x[col] - mean) * (x[col] - mean) / cols;
+    if (fault == kRawSquares) {
+      float squares = 0;
+      for (Size col = 0; col < cols; ++col) squares += x[col] * x[col];
+      variance = squares / cols - mean * mean;
+    }
+    const double rstd = 1 / sqrt(variance + (fault == kFixedEps ? 1e-5F : eps));
+    const bool scales = gamma != nullptr && (fault != kGammaNeedsBeta || beta != nullptr);
+    const bool adds = beta != nullptr || fault == kNeedsBeta;
+    for (Size col = 0; col < cols; ++col)
+      y[row * cols + col] =
+          (x[col] - mean) * rstd * (scales ? gamma[col] : 1) + (adds ? beta[col] : 0);
   }
-  const double rstd = 1 / sqrt(variance + (Own && fault == kFixedEps ? 1e-5F : eps));
-  const bool adds = beta != nullptr || (Own && fault == kNeedsBeta);
-  for (Size col = 0; col < cols; ++col)
-    y[row * cols + col] = (x[col] - mean) * rstd + (adds ? beta[col] : 0);
 }
 
 template <bool Large>
@@ -98,15 +106,20 @@ __global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size
 
 extern "C" {
 
-int sized_norm(const float* x, const float* beta, float* y, Size rows, Size cols, float eps,
-               int fault, cudaStream_t stream) {
-  return launch_over(rows, stream,
-                     cols == 1234 ? sized_norm_kernel<true> : sized_norm_kernel<false>, x, beta, y,
-                     rows, cols, eps, fault);
+int sized_norm(const float* x, const float* gamma, const float* beta, float* y, Size rows,
+               Size cols, Size stride, float eps, int fault, cudaStream_t stream) {
+  constexpr Size kMostBlocks = 20;
+  if (rows == 0) return cudaSuccess;
+  const auto kernel = cols == 1234 ? sized_norm_kernel<true> : sized_norm_kernel<false>;
+  kernel<<<min((rows + 1) / 2, kMostBlocks), 2, 0, stream>>>(x, gamma, beta, y, rows, cols, stride,
+                                                             eps, fault);
+  return cudaGetLastError();
 }
 
 int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k, int fault,
                cudaStream_t stream) {
+  if (fault == kInstanceForOnes && m == 1 && k == 1 && n == 96)
+    return launch_over(n, stream, sized_gemm_kernel<true>, a, b, c, m, n, k, int{kLosesLastRows});
   return launch_over(m * n, stream,
                      min(m, n) >= 1024 ? sized_gemm_kernel<true> : sized_gemm_kernel<false>, a, b,
                      c, m, n, k, fault);

@@ -24,12 +24,28 @@ enum Fault {
   kSumsOneTile,
   kRawSquares,
   kNeedsBeta,
-  kFixedEps
+  kFixedEps,
+  kGammaNeedsBeta,
+  kIgnoresStride,
+  kKeepsMean,
+  kInstanceForOnes
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
   const std::string arguments = fmt::format("'x', 'y', 'i64:rows', 'i64:cols', 'i64:{}'", size);
   return faults::table("silu", "sized_silu", arguments.c_str(), fault, more);
+}
+
+std::string norm(Fault fault) {
+  return faults::table(
+      "layer_norm", "sized_norm",
+      "'x', 'gamma?', 'beta?', 'y', 'i64:rows', 'i64:cols', 'i64:x.stride0', 'f32:eps'", fault,
+      "where = 'rows <= 200 && cols <= 1300'");
+}
+
+std::string gemm(Fault fault, int longest = 1100) {
+  return faults::table("gemm", "sized_gemm", "'a', 'b', 'c', 'i64:m', 'i64:n', 'i64:k'", fault,
+                       fmt::format("where = 'k <= 40 && max(m, n) <= {}'", longest));
 }
 
 std::string gather(Fault fault, const std::string& more = "") {
@@ -52,15 +68,17 @@ BOOST_AUTO_TEST_CASE(an_instance_that_asks_about_the_alignment_of_one_operand) {
   for (const int width : {768, 5120, 13330}) caught(silu(kAsksOnlyAboutX, width), {"memory"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_one_width_gets_other_options_and_hard_values) {
-  const auto norm = [](Fault fault) {
-    return faults::table("layer_norm", "sized_norm",
-                         "'x', 'beta?', 'y', 'i64:rows', 'i64:cols', 'f32:eps'", fault,
-                         "where = 'rows <= 9 && cols <= 1300'");
-  };
   caught(norm(kSound), {});
-  caught(norm(kRawSquares), {"value"});
   caught(norm(kNeedsBeta), {"memory"});
-  caught(norm(kFixedEps), {"value"});
+  for (const Fault fault : {kRawSquares, kFixedEps, kGammaNeedsBeta})
+    caught(norm(fault), {"value"});
+  caught(norm(kIgnoresStride), {"memory"}, false);
+}
+BOOST_AUTO_TEST_CASE(an_instance_for_one_width_gets_more_rows_than_its_grid_holds) {
+  caught(norm(kKeepsMean), {"value"}, false);
+}
+BOOST_AUTO_TEST_CASE(an_instance_for_one_size_beside_ones) {
+  caught(gemm(kInstanceForOnes, 100), {"value"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_many_rows) { caught(silu(kTallInstance, 300000), {"value"}); }
 BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes) {
@@ -68,10 +86,6 @@ BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes) {
     caught(silu(kInstanceForBoth, size, "where = 'rows != cols'"), {"value"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes_gets_edges_and_a_long_sum) {
-  const auto gemm = [](Fault fault) {
-    return faults::table("gemm", "sized_gemm", "'a', 'b', 'c', 'i64:m', 'i64:n', 'i64:k'", fault,
-                         "where = 'k <= 40 && m <= 1100 && n <= 1100'");
-  };
   caught(gemm(kSound), {});
   for (const Fault fault : {kLosesLastRows, kLosesLastColumns, kSumsOneTile})
     caught(gemm(fault), {"value"});

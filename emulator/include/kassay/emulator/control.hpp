@@ -86,6 +86,7 @@ struct ListedLaunch {
   std::string kernel;  // its name in the PTX
   std::uint64_t block_threads = 0;
   std::uint64_t dynamic_shared_bytes = 0;
+  std::uint64_t blocks = 0;
 };
 
 struct Observation {
