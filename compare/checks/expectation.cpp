@@ -61,6 +61,15 @@ Values<double> truth_of(const Case& subject) {
   return values;
 }
 
+Budget::Inputs inputs_of(const Case& subject) {
+  using enum Budget::Inputs;
+  if (subject.data == Data::spikes) return spikes;
+  const auto has_few_bits = [](const auto& slot) { return is_narrow(slot.second.type); };
+  if (std::ranges::any_of(subject.slots, has_few_bits)) return any;
+  if (subject.data == Data::offset) return offset;
+  return subject.data == Data::normal ? light_tailed : any;
+}
+
 }  // namespace
 
 std::string wrong_element(const std::string& output, const Stored& stored, Size index,
@@ -94,15 +103,7 @@ Expectation::Expectation(const Case& subject, const Precision& precision, bool l
     if (operand->is_output() && subject.accumulates())
       olds[operand->name] = old_values(subject, *operand);
   }
-  const bool is_light_tailed =
-      subject.data == Data::normal && std::ranges::none_of(subject.slots, [](const auto& slot) {
-        return is_narrow(slot.second.type);
-      });
-  using enum Budget::Inputs;
-  Budget budget(contract, truth, olds, precision,
-                subject.data == Data::spikes ? spikes
-                : is_light_tailed            ? light_tailed
-                                             : any);
+  Budget budget(contract, truth, olds, precision, inputs_of(subject));
   contract.budget.apply(budget);
   budget.allow_accumulation();
   steps_average_out_ = budget.steps_average_out();

@@ -24,19 +24,20 @@ Budget::Budget(const Contract& contract, const Values<double>& truth,
       stores_steps_(precision.stores_steps),
       least_aligned_(precision.tensor_core_inputs ? info(*precision.tensor_core_inputs).least_normal
                                                   : 0),
-      light_tailed_(inputs == Inputs::light_tailed) {
+      inputs_(inputs) {
   for (const Operand& operand : contract.operands) {
     if (operand.is_output()) bounds.own(operand.name, Tensor(truth.tensor(operand.name).shape, 0));
   }
 }
 
-double Budget::c(Size terms) const {
+double Budget::growth(Size terms, bool rounds_at_random) const {
   // A serial sum of constants really errs by L/4. The roundings of random f32 data mostly cancel,
-  // until the running sum so outgrows the terms that their errors share a sign.
+  // until the running sum so outgrows the terms that their errors share a sign. 16384 terms
+  // near 1000 sum to under 2^24, whose last place is still no larger than their deviation of 1.
   constexpr double kLongestRandomWalk = 16384;
   const auto chain =
       static_cast<double>(std::min({terms, chain_.value_or(terms), terms_.value_or(terms)}));
-  const bool cancels = light_tailed_ && u == Precision().u && chain <= kLongestRandomWalk;
+  const bool cancels = rounds_at_random && u == Precision().u && chain <= kLongestRandomWalk;
   // A tensor core cuts each term, and then their sum, short at the last place of the largest. That
   // loses up to a whole place, where rounding loses half.
   const double cut = least_aligned_ > 0 ? 2 : 1;

@@ -29,8 +29,9 @@ struct Precision {
 
 class Budget {
  public:
-  // What is known of the inputs. `light_tailed` are f32 draws from a normal distribution.
-  enum class Inputs { any, light_tailed, spikes };
+  // What is known of the inputs. `light_tailed` are f32 draws from a normal distribution. With
+  // `offset`, the first input is such draws, moved by ±1000.
+  enum class Inputs { any, light_tailed, offset, spikes };
 
   // `olds` are the values that outputs accumulate into.
   Budget(const Contract& contract, const Values<double>& truth, const ByName<const Tensor*>& olds,
@@ -52,10 +53,15 @@ class Budget {
   Values<double> bounds;
 
   // The factor on u for a sum of `terms`: 8 + L, L being the longest serial chain of additions.
-  [[nodiscard]] double c(Size terms) const;
+  [[nodiscard]] double c(Size terms) const { return growth(terms, is_light_tailed()); }
   // The error of a sum of `terms`, whose absolute values add up to `magnitude`.
   [[nodiscard]] double sum_error(Size terms, double magnitude) const {
     return c(terms) * (u * magnitude + tiny_in_sums_);
+  }
+  // The same where the terms are the first input's own values, as in a mean.
+  [[nodiscard]] double input_sum_error(Size terms, double magnitude) const {
+    return growth(terms, inputs_ == Inputs::light_tailed || inputs_ == Inputs::offset) *
+           (u * magnitude + tiny_in_sums_);
   }
 
   // What a value of up to `magnitude` loses where a fused op rounds it to the storage type.
@@ -79,7 +85,7 @@ class Budget {
     return input == 0 ? 0 : std::max(std::abs(input), least_aligned_);
   }
   [[nodiscard]] std::optional<Size> chain() const { return chain_; }
-  [[nodiscard]] bool is_light_tailed() const { return light_tailed_; }
+  [[nodiscard]] bool is_light_tailed() const { return inputs_ == Inputs::light_tailed; }
   // Whether c() counts only the terms that are there.
   [[nodiscard]] bool counts_terms() const { return terms_.has_value(); }
 
@@ -113,6 +119,7 @@ class Budget {
   [[nodiscard]] std::vector<Criterion> take_criteria() { return std::move(criteria_); }
 
  private:
+  [[nodiscard]] double growth(Size terms, bool rounds_at_random) const;
   [[nodiscard]] const Tensor& given(const Operand& operand) const;
   // The reference's outputs for the inputs' absolute values.
   const Values<double>& magnitudes();
@@ -128,7 +135,7 @@ class Budget {
   bool stores_steps_;
   bool averages_out_ = true;
   double least_aligned_;  // 0 without tensor cores
-  bool light_tailed_;
+  Inputs inputs_;
   std::optional<Values<double>> magnitudes_;
   ByName<double> old_value_factors_;
   std::set<std::string> bit_exact_;

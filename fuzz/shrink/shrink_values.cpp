@@ -37,8 +37,8 @@ bool is_evidence(const Case& subject, const Candidate& candidate) {
   return Expectation(subject, candidate.precision(subject)).is_evidence();
 }
 
-// Normal data has a tighter budget, which holds only for roundings that are random. Edited data
-// must not be taken for it.
+// Normal and offset data have tighter budgets, which hold only for roundings that are random.
+// Edited data must not be taken for them.
 Data kind_after_editing(const Case& subject) {
   const auto is_small_integer = [](double value) {
     return value == std::round(value) && std::abs(value) <= kLargestSmallInteger;
@@ -49,7 +49,7 @@ Data kind_after_editing(const Case& subject) {
            std::ranges::all_of(entry.second.values, is_small_integer);
   });
   if (all_small) return Data::integers;
-  return subject.data == Data::normal ? Data::sparse : subject.data;
+  return subject.data == Data::normal || subject.data == Data::offset ? Data::sparse : subject.data;
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ void stats_budget(Budget& b) {
     const double variance = b.truth["variance"](c);
     const double magnitude = x.abs().sum() / x.size();
     const double running = running_error(b, x.size());
-    const double d = b.sum_error(x.size(), magnitude) + running * magnitude + merging_error(b, x);
+    const double d =
+        b.input_sum_error(x.size(), magnitude) + running * magnitude + merging_error(b, x);
     const double error = b.sum_error(x.size(), variance) + 2 * running * variance +
                          d * (2 * std::sqrt(variance) + d);
     b.bounds["mean"](c) = x.size() == 0 ? kInfinity : d;

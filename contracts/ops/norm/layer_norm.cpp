@@ -19,8 +19,8 @@ struct RowMean {
 RowMean row_mean(const Budget& b, Index r) {
   const auto x = b.truth["x"];
   const double magnitude = x.row(r).abs().sum() / x.cols();
-  return {magnitude, b.sum_error(x.cols(), magnitude) + running_error(b, x.cols()) * magnitude +
-                         merging_error(b, x.row(r))};
+  return {magnitude, b.input_sum_error(x.cols(), magnitude) +
+                         running_error(b, x.cols()) * magnitude + merging_error(b, x.row(r))};
 }
 
 // A row's z = (x − mean)·rstd.
