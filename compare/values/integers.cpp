@@ -6,8 +6,10 @@
 namespace kassay {
 namespace {
 
+// Neighbours differ, or a batch of two would often hide a kernel that reads another item's length.
 Tensor draw_lengths(const Shape& shape, Size longest, DType type, bool beyond, Random random) {
   Tensor tensor(shape);
+  Size before = -1;
   for (double& value : tensor.values) {
     const Size any = random.between(0, longest);
     const Size excess =
@@ -15,7 +17,11 @@ Tensor draw_lengths(const Shape& shape, Size longest, DType type, bool beyond, R
     const std::array<Size, 8> lengths{
         0,     std::min<Size>(1, longest), std::max<Size>(longest - 1, 0), longest, any, any, any,
         excess};
-    value = round_to(type, static_cast<double>(random.pick(lengths)));
+    Size length = random.pick(lengths);
+    if (std::min(length, longest) == before)
+      length = (before + 1 + any % std::max<Size>(longest, 1)) % (longest + 1);
+    before = std::min(length, longest);
+    value = round_to(type, static_cast<double>(length));
   }
   return tensor;
 }

@@ -5,21 +5,31 @@
 
 namespace {
 
-enum Fault { kSound, kHalfSums, kZeroTimesPadding, kTf32Scores, kCausalFromTheEnd, kStaleSums };
+enum Fault {
+  kSound,
+  kHalfSums,
+  kZeroTimesPadding,
+  kTf32Scores,
+  kCausalFromTheEnd,
+  kStaleSums,
+  kFirstLength,  // in an instance for one query
+  kNoMaximum,    // in an instance for one head size
+};
 
 struct Sizes {
   Size batch, heads, group, queries, keys, head_size, causal;
 };
 
-template <class T>
+template <class T, bool Faulty>
 __global__ void attention_kernel(const T* q, const T* k, const T* v, const unsigned* key_len, T* y,
-                                 const Sizes* given, float scale, int fault) {
+                                 const Sizes* given, float scale, int given_fault) {
+  const int fault = Faulty ? given_fault : kSound;
   const Sizes n = *given;
   const Size row = thread_index();
   if (row >= n.batch * n.heads * n.queries) return;
   const Size head = row / n.queries;
   const Size position = row % n.queries + (fault == kCausalFromTheEnd ? n.keys - n.queries : 0);
-  const Size length = key_len[head / n.heads];
+  const Size length = key_len[fault == kFirstLength ? 0 : head / n.heads];
   const Size seen = n.causal != 0 ? min(length, position + 1) : length;
   const auto summed = [=](float x) { return fault == kHalfSums ? float(__half(x)) : x; };
   const auto factor = [=](float x) {
@@ -28,7 +38,7 @@ __global__ void attention_kernel(const T* q, const T* k, const T* v, const unsig
 
   float sums[256];
   for (Size c = 0; c < n.head_size; ++c) sums[c] = 0;
-  float top = -INFINITY;
+  float top = fault == kNoMaximum ? 0 : -INFINITY;
   float total = 0;
   for (Size key = 0; key < (fault == kZeroTimesPadding && seen > 0 ? n.keys : seen); ++key) {
     const Size at = (head / n.group * n.keys + key) * n.head_size;
@@ -36,8 +46,9 @@ __global__ void attention_kernel(const T* q, const T* k, const T* v, const unsig
     for (Size c = 0; c < n.head_size; ++c)
       score += factor(q[row * n.head_size + c]) * factor(k[at + c]);
     score = key < seen ? score * scale : -INFINITY;
-    const float shrink = expf(top - fmaxf(top, score));
-    top = fmaxf(top, score);
+    const float higher = fault == kNoMaximum ? top : fmaxf(top, score);
+    const float shrink = expf(top - higher);
+    top = higher;
     const float weight = expf(score - top);
     total = summed(total * shrink + weight);
     for (Size c = 0; c < n.head_size; ++c) {
@@ -51,12 +62,15 @@ __global__ void attention_kernel(const T* q, const T* k, const T* v, const unsig
 }  // namespace
 
 extern "C" int attention(const void* q, const void* k, const void* v, const unsigned* key_len,
-                         void* y, const Size* sizes, Size rows, float scale, int dtype, int fault,
-                         cudaStream_t stream) {
+                         void* y, const Size* sizes, Size rows, Size queries, Size head_size,
+                         float scale, int dtype, int fault, cudaStream_t stream) {
+  const bool faulty =
+      (fault != kFirstLength || queries == 1) && (fault != kNoMaximum || head_size == 96);
   const auto launch = [&]<class T>(T* out) {
-    return launch_over(rows, stream, attention_kernel<T>, static_cast<const T*>(q),
-                       static_cast<const T*>(k), static_cast<const T*>(v), key_len, out,
-                       reinterpret_cast<const Sizes*>(sizes), scale, fault);
+    return launch_over(rows, stream,
+                       faulty ? attention_kernel<T, true> : attention_kernel<T, false>,
+                       static_cast<const T*>(q), static_cast<const T*>(k), static_cast<const T*>(v),
+                       key_len, out, reinterpret_cast<const Sizes*>(sizes), scale, fault);
   };
   return dtype == 0 ? launch(static_cast<float*>(y)) : launch(static_cast<__half*>(y));
 }
