@@ -69,7 +69,7 @@ class Sweep {
   void vary_paths(Random random) const {
     for (const auto& [name, cases] : cases_) {
       const Path path(candidate_, dry_run_, name, cases);
-      std::vector<CaseSpec> specs = variations_of(path);
+      std::vector<CaseSpec> specs = variations_of(path, std::ssize(cases_));
       std::ranges::move(second_rounds_of(path), std::back_inserter(specs));
       for (CaseSpec& spec : specs) {
         spec.seed = random.bits() >> 32U;

@@ -11,7 +11,10 @@ constexpr Size kLargeElements = Size{1} << 18U;
 constexpr Size kMostElements = Size{1} << 21U;
 // Other options stop at either.
 constexpr Size kEnoughWork = Size{1} << 19U;
-constexpr std::size_t kEnoughCases = 6;
+constexpr Size kEnoughCases = 6;
+// Those limits are for a launcher with this many paths or more. With fewer, each path has more.
+constexpr Size kManyPaths = 32;
+constexpr Size kLargestShare = 8;
 
 // They show a maximum that is not subtracted, a variance from raw squares, and a lost NaN.
 constexpr std::array kHardValues{Data::masked, Data::offset, Data::special, Data::large};
@@ -166,7 +169,8 @@ std::vector<Data> lacking_values(const Path& path) {
 
 }  // namespace
 
-std::vector<CaseSpec> variations_of(const Path& path) {
+std::vector<CaseSpec> variations_of(const Path& path, Size paths) {
+  const Size share = std::clamp<Size>(kManyPaths / paths, 1, kLargestShare);
   if (largest_operand(path.plural) > kMostElements) return {};
   Tried tried;
   bool has_plural_case = false;
@@ -176,14 +180,15 @@ std::vector<CaseSpec> variations_of(const Path& path) {
     has_plural_case = true;
   }
   std::vector<CaseSpec> specs;
-  for (Size work = 0; work < kEnoughWork && specs.size() < kEnoughCases;) {
+  for (Size work = 0; work < share * kEnoughWork && std::ssize(specs) < share * kEnoughCases;) {
     const CaseSpec spec = with_new_options(path, tried);
     if (std::exchange(has_plural_case, true) && tried.gain_from(spec) == std::array{0, 0}) break;
     tried.add(spec);
     work += specs.emplace_back(spec).work();
   }
   const std::vector<Data> lacking = lacking_values(path);
-  if (largest_operand(path.plural) <= kLargeElements && path.plural.work() <= kMostElements) {
+  if (largest_operand(path.plural) <= share * kLargeElements &&
+      path.plural.work() <= share * kMostElements) {
     for (const Data data : lacking) specs.emplace_back(path.plural).data = data;
   } else if (!lacking.empty()) {
     (specs.empty() ? specs.emplace_back(path.plural) : specs.back()).data = lacking.front();

@@ -7,7 +7,8 @@
 namespace kassay {
 
 // Cases with what the path has not had: each option in each state, then each pair of those, and
-// hard values. The larger the path's cases must be, the fewer it gets.
-std::vector<CaseSpec> variations_of(const Path& path);
+// hard values. The larger the path's cases must be, and the more `paths` there are, the fewer it
+// gets.
+std::vector<CaseSpec> variations_of(const Path& path, Size paths);
 
 }  // namespace kassay

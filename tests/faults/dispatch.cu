@@ -73,9 +73,8 @@ __global__ void sized_norm_kernel(const float* all, const float* gamma, const fl
     for (Size col = 0; col < cols; ++col) mean += x[col] / static_cast<double>(cols);
     for (Size col = 0; col < cols; ++col) variance += (x[col] - mean) * (x[col] - mean) / cols;
     if (fault == kRawSquares) {
-      float squares = 0;
-      for (Size col = 0; col < cols; ++col) squares += x[col] * x[col];
-      variance = squares / cols - mean * mean;
+      // The best that the method can do: only the mean of the squares rounds to f32.
+      variance = static_cast<float>(variance + mean * mean) - mean * mean;
     }
     const double rstd = 1 / sqrt(variance + (fault == kFixedEps ? 1e-5F : eps));
     const bool scales = gamma != nullptr && (fault != kGammaNeedsBeta || beta != nullptr);
@@ -107,10 +106,12 @@ __global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size
 extern "C" {
 
 int sized_norm(const float* x, const float* gamma, const float* beta, float* y, Size rows,
-               Size cols, Size stride, float eps, int fault, cudaStream_t stream) {
+               Size cols, Size stride, float eps, Size least_rows, Size width, int fault,
+               cudaStream_t stream) {
   constexpr Size kMostBlocks = 20;
   if (rows == 0) return cudaSuccess;
-  const auto kernel = cols == 1234 ? sized_norm_kernel<true> : sized_norm_kernel<false>;
+  const auto kernel =
+      rows >= least_rows && cols == width ? sized_norm_kernel<true> : sized_norm_kernel<false>;
   kernel<<<min((rows + 1) / 2, kMostBlocks), 2, 0, stream>>>(x, gamma, beta, y, rows, cols, stride,
                                                              eps, fault);
   return cudaGetLastError();

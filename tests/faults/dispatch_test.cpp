@@ -36,11 +36,14 @@ std::string silu(Fault fault, int size = 0, const std::string& more = "") {
   return faults::table("silu", "sized_silu", arguments.c_str(), fault, more);
 }
 
-std::string norm(Fault fault) {
+std::string norm(Fault fault, int width = 1234, int least_rows = 1) {
+  const std::string arguments = fmt::format(
+      "'x', 'gamma?', 'beta?', 'y', 'i64:rows', 'i64:cols', 'i64:x.stride0', 'f32:eps', 'i64:{}', "
+      "'i64:{}'",
+      least_rows, width);
   return faults::table(
-      "layer_norm", "sized_norm",
-      "'x', 'gamma?', 'beta?', 'y', 'i64:rows', 'i64:cols', 'i64:x.stride0', 'f32:eps'", fault,
-      "where = 'rows <= 200 && cols <= 1300'");
+      "layer_norm", "sized_norm", arguments.c_str(), fault,
+      fmt::format("where = 'rows <= {} && cols <= {}'", least_rows + 200, width + 66));
 }
 
 std::string gemm(Fault fault, int longest = 1100) {
@@ -73,6 +76,12 @@ BOOST_AUTO_TEST_CASE(an_instance_for_one_width_gets_other_options_and_hard_value
   for (const Fault fault : {kRawSquares, kFixedEps, kGammaNeedsBeta})
     caught(norm(fault), {"value"});
   caught(norm(kIgnoresStride), {"memory"}, false);
+}
+BOOST_AUTO_TEST_CASE(raw_squares_show_in_wide_rows_with_no_chain) {
+  caught(norm(kRawSquares, 4096), {"value"});
+}
+BOOST_AUTO_TEST_CASE(one_of_few_paths_gets_pairs_of_options_though_its_cases_are_large) {
+  caught(norm(kGammaNeedsBeta, 1024, 500), {"value"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_one_width_gets_more_rows_than_its_grid_holds) {
   caught(norm(kKeepsMean), {"value"}, false);
