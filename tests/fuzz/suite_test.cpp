@@ -1,6 +1,7 @@
 // The cases that the fixed suite is made of.
 #include <boost/test/unit_test.hpp>
 #include <cmath>
+#include <numbers>
 
 #include "compare/values/values.hpp"
 #include "fuzz/generate/holes.hpp"
@@ -48,19 +49,29 @@ BOOST_AUTO_TEST_CASE(a_models_own_heads_still_get_long_contexts) {
   BOOST_TEST(sizes(suite(candidate, DType::f16, 0), "max_pages").contains(560));
 }
 
-BOOST_AUTO_TEST_CASE(attention_in_f16_arithmetic_gets_only_small_values) {
-  for (const char* op : {"attention", "varlen_attention", "paged_attention"}) {
+BOOST_AUTO_TEST_CASE(attention_in_f16_arithmetic_gets_scores_and_values_that_fit) {
+  const auto largest = [](const Tensor& tensor) {
+    double found = 0;
+    for (const double value : tensor.values)
+      found = std::isfinite(value) ? std::max(found, std::abs(value)) : found;
+    return found;
+  };
+  for (const auto& [op, keys, values] :
+       {std::array{"attention", "k", "v"}, std::array{"varlen_attention", "k", "v"},
+        std::array{"paged_attention", "k_cache", "v_cache"}}) {
     Candidate candidate = cpu_candidate(find_contract(op));
     candidate.compute = Compute::f16;
-    double largest = 0;
+    double score = 0;
+    double value = 0;
     for (const CaseSpec& spec : suite(candidate, DType::f16, 0)) {
-      for (const auto& [name, tensor] : draw_values(spec, candidate).tensors) {
-        if (spec.slots.at(name).type != DType::f16) continue;
-        for (const double value : tensor.values)
-          largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-      }
+      if (spec.slots.at(keys).type != DType::f16) continue;
+      const auto tensors = draw_values(spec, candidate).tensors;
+      const auto terms = static_cast<double>(spec.integer("head_size"));
+      score = std::max(score, terms * largest(tensors.at("q")) * largest(tensors.at(keys)));
+      value = std::max(value, largest(tensors.at(values)));
     }
-    BOOST_TEST(largest == 8, op << ": " << largest);
+    BOOST_TEST(score * std::numbers::log2e < 65504, op << ": " << score);
+    BOOST_TEST(value == 8, op << ": " << value);
   }
 }
 

@@ -236,6 +236,15 @@ BudgetRule average_budget(Averaging* average, const char* input, const char* out
           }};
 }
 
+// A sum has no more terms than its plane, and those of a small window need no spikes.
+Sums sums_over_planes(const Sum& plane) {
+  constexpr Size kLongSum = 32;
+  return {[=](const Scope& settings) {
+    const bool is_long = Expression("kernel_h * kernel_w").integer(settings) >= kLongSum;
+    return is_long ? std::vector{plane} : std::vector<Sum>();
+  }};
+}
+
 const Contract& avg_pool2d = declare({
     .name = "avg_pool2d",
     .family = "conv",
@@ -251,6 +260,7 @@ const Contract& avg_pool2d = declare({
           reference::avg_pool2d(v["x"], windows_of(v), v.integer("count_include_pad") != 0, v["y"]);
         },
     .budget = average_budget(reference::avg_pool2d<double>, "x", "y"),
+    .sums = sums_over_planes({{"height", "width"}, {"x"}}),
     .flops = "batch * channels * kernel_h * kernel_w * out_height * out_width",
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2)},
     .required_cases = pooling_cases(),
@@ -268,6 +278,7 @@ const Contract& avg_pool2d_backward = declare({
                                          v.integer("count_include_pad") != 0, v["dx"]);
         },
     .budget = average_budget(reference::avg_pool2d_backward<double>, "dy", "dx"),
+    .sums = sums_over_planes({{"out_height", "out_width"}, {"dy"}}),
     .flops = "batch * channels * kernel_h * kernel_w * out_height * out_width",
     .workloads = {workload(64, 112, 3, 2), workload(64, 112, 2, 2)},
     .required_cases = overlapping_cases(),
