@@ -12,6 +12,35 @@ namespace {
 
 enum class Shuffle : u8 { up, down, butterfly, index };
 
+struct Partner {
+  u32 lane;
+  bool is_in_range;
+};
+
+template <Shuffle Kind>
+Partner partner_of(u32 lane, u32 steps, u32 limits) {
+  const u32 step = steps & 31;
+  const u32 segment = limits >> 8 & 31;
+  const auto bound = static_cast<s32>((lane & segment) | (limits & 31 & ~segment));
+  auto source = static_cast<s32>((lane & segment) | (step & ~segment));
+  if (Kind == Shuffle::up) source = static_cast<s32>(lane - step);
+  if (Kind == Shuffle::down) source = static_cast<s32>(lane + step);
+  if (Kind == Shuffle::butterfly) source = static_cast<s32>(lane ^ step);
+  const bool valid = Kind == Shuffle::up ? source >= bound : source <= bound;
+  return {valid ? source : lane, valid};
+}
+
+// A shuffle's predicate is a step of its own, since it does not depend on what the lanes offer.
+template <Shuffle Kind>
+void test_range(const Instruction& instruction, Warp& warp, Mask lanes) {
+  const Row& steps = warp[instruction.in[0]];
+  const Row& limits = warp[instruction.in[1]];
+  Row in_range;
+  for (unsigned lane = 0; lane < kLanes; ++lane)
+    in_range[lane] = partner_of<Kind>(lane, steps[lane], limits[lane]).is_in_range ? ~0U : 0;
+  assign(warp[instruction.out[0]], in_range, lanes);
+}
+
 template <Shuffle Kind>
 void shuffle(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Row& members = warp[instruction.in[0]];
@@ -19,20 +48,10 @@ void shuffle(const Instruction& instruction, Warp& warp, Mask lanes) {
   const Row& limits = warp[instruction.in[2]];
   const Row& offered = warp[kExchangeRow];
   Row sources;
-  Row in_range;
   u32 doubtful = 0;  // bit 0: some lane reads one that is absent or offers unwritten data
   const Mask sound = warp.live & ~warp.shadow.lanes(kExchangeRow);
   for (unsigned lane = 0; lane < kLanes; ++lane) {
-    const u32 step = steps[lane] & 31;
-    const u32 segment = limits[lane] >> 8 & 31;
-    const auto bound = static_cast<s32>((lane & segment) | (limits[lane] & 31 & ~segment));
-    auto source = static_cast<s32>((lane & segment) | (step & ~segment));
-    if (Kind == Shuffle::up) source = static_cast<s32>(lane - step);
-    if (Kind == Shuffle::down) source = static_cast<s32>(lane + step);
-    if (Kind == Shuffle::butterfly) source = static_cast<s32>(lane ^ step);
-    const bool valid = Kind == Shuffle::up ? source >= bound : source <= bound;
-    in_range[lane] = valid ? ~0U : 0;
-    sources[lane] = valid ? source : lane;
+    sources[lane] = partner_of<Kind>(lane, steps[lane], limits[lane]).lane;
     doubtful |= lanes >> lane & ~((members[lane] & sound) >> sources[lane]);
   }
   Row values;
@@ -52,9 +71,6 @@ void shuffle(const Instruction& instruction, Warp& warp, Mask lanes) {
   }
   shadow.spoil(instruction.out[0], lost, shadow.source(instruction.in[1]));
   assign(warp[instruction.out[0]], values, lanes);
-  if (instruction.output_count == 1) return;
-  shadow.clear(instruction.out[1], lanes);
-  assign(warp[instruction.out[1]], in_range, lanes);
 }
 
 struct Outcome {
@@ -166,15 +182,21 @@ void add_results(Form& form, Instruction& instruction, Type type) {
 void decode_shfl(Form& form) {
   constexpr std::array kHandlers{shuffle<Shuffle::up>, shuffle<Shuffle::down>,
                                  shuffle<Shuffle::butterfly>, shuffle<Shuffle::index>};
-  const Handler handler = kHandlers[form.require_one({"up", "down", "bfly", "idx"})];
+  constexpr std::array kTests{test_range<Shuffle::up>, test_range<Shuffle::down>,
+                              test_range<Shuffle::butterfly>, test_range<Shuffle::index>};
+  const unsigned kind = form.require_one({"up", "down", "bfly", "idx"});
   const Type type = form.take_type({Type::b32});
   const Value step = form.read(2, type);
   const Value limits = form.read(3, type);
+  const std::vector<ptx::Operand> results = form.parts(0);
+  std::optional<Value> in_range;
+  if (results.size() > 1) in_range = form.apply({kTests[kind], false}, {step, limits});
   offer(form, form.read(1, type));
-  Instruction& instruction = emit_collective(form, handler, take_members(form, 4));
+  Instruction& instruction = emit_collective(form, kHandlers[kind], take_members(form, 4));
   add_input(instruction, step);
   add_input(instruction, limits);
-  add_results(form, instruction, type);
+  add_output(instruction, form.target(results[0], type));
+  if (in_range) form.copy({form.target(results[1], Type::pred)}, {*in_range});
 }
 
 void decode_vote(Form& form) {

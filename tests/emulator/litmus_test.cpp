@@ -129,6 +129,8 @@ BOOST_AUTO_TEST_CASE(a_flag_is_tested_and_data_is_stored) {
   const std::string through_shared =
       ".shared .b32 word; st.shared.b32 [word], %r1; bar.sync 0; ld.shared.b32 %r1, [word];";
   const std::string sum = "mov.b32 %f0, %r1; add.f32 %f1, %f0, 0f3f800000; mov.b32 %r1, %f1;";
+  const std::string reduced =
+      "shfl.sync.down.b32 %r2|%p1, %r1, 1, 0, 1; @%p1 add.u32 %r1, %r1, %r2;";
   const std::string update = read + "add.u32 %r1, %r1, 1; st.volatile.global.b32 [%a], %r1;";
   const auto locked = [&](const std::string& fence) {
     return "{ take: atom.global.cas.b32 %r2, [%a+16], 0, 1; setp.ne.u32 %p2, %r2, 0; "
@@ -144,6 +146,8 @@ BOOST_AUTO_TEST_CASE(a_flag_is_tested_and_data_is_stored) {
          {blocks, write, read, "two blocks"},
          {blocks, write, read + through_shared, "two blocks"},
          {blocks, write, read + sum + test, "two blocks"},
+         {blocks, write, read + reduced, "two blocks"},
+         {blocks, write, read + "shfl.sync.idx.b32 %r1|%p2, %r1, 0, 0, 1;" + test, ""},
          {blocks, update, update, "two blocks"},
          {blocks, locked(""), locked(""), "two blocks"}});
 }
