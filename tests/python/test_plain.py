@@ -79,6 +79,20 @@ def test_another_sound_form_passes_and_an_unstable_one_fails():
     fails(layer_norm, in_one_pass, dtypes="f32", gradients=False)
 
 
+@pytest.mark.parametrize("seed", [2, 11])
+def test_a_forward_may_round_its_log_sum_exp(seed):
+    def divergence(x, t):
+        x, t = x.log_softmax(-1), t.log_softmax(-1)
+        return (t.exp() * (t - x)).sum(-1)
+
+    def by_log_sum_exp(x, t):
+        x, t = x - x.logsumexp(-1, True), t - t.logsumexp(-1, True)
+        return (t.exp() * (t - x)).sum(-1)
+
+    inputs = {"x": kassay.Operand("r, v", logits=False), "t": "r, v"}
+    check(divergence, by_log_sum_exp, inputs, dtypes="f32", gradients=False, seed=seed)
+
+
 def test_casts_in_the_reference_cost_the_truth_nothing():
     def reference(x):
         return torch.sigmoid(x.half()).float()

@@ -103,7 +103,7 @@ class _Noise:
         self.losses: dict[Step, list[_Loss]] = {}
         self.chosen_from: dict[Step, tuple[Array, Array]] = {}  # the source, and the positions
         self.chosen_error: dict[Step, Array] = {}
-        self.shifts = shifted_sums(tape) if liberties.is_backward else {}
+        self.shifts = shifted_sums(tape)
         self.subtracted: dict[Step, Array] = dict.fromkeys(self.shifts.values())
         self.statistics: dict[Step, torch.Tensor] = {}
         self.keeps_statistics = False  # in the sample at hand
@@ -194,7 +194,7 @@ class _Noise:
         return errors
 
     def _log_sum_error(self, step: Step, sums: Array) -> Array:
-        """A backward may keep only the maximum plus the logarithm of a softmax's sum, in f32. Its
+        """A kernel may keep only the maximum plus the logarithm of a softmax's sum, in f32. Its
         probabilities are then all off by one factor, which no normalising takes back."""
         sizes = self.subtracted[self.shifts[step]]
         sizes = sizes.reshape(sums.shape) if sizes.size == sums.size else sizes.max(initial=0)
