@@ -51,6 +51,7 @@ class CompactSuite {
     if (place_ == 0) add_extremes();
     add_named_cases();
     add_long_sequences();
+    if (place_ == 0 && !candidate_.runs_on_host()) add_crowded_grids();
     return std::move(specs_);
   }
 
@@ -125,6 +126,11 @@ class CompactSuite {
                 const std::string& pinned = {}, Size limit = kMostCompactWork) {
     if (!pinned.empty()) wanted_[pinned] = std::max(wanted_[pinned], constraints.sizes.at(pinned));
     constraints.data = data;
+    // Such an option would blunt a case that is there for another reason.
+    if (contract_.is_traced) {
+      for (const std::string& name : contract_.gained)
+        constraints.parameters.emplace(name, contract_.parameter(name)->fallback);
+    }
     const Random random = random_.branch(draws_++);
     std::optional<CaseSpec> spec = draw_spec(candidate_, dtype_, constraints, random);
     if (!spec) {
@@ -398,6 +404,48 @@ class CompactSuite {
     if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
         (&tall != width_ || contract_.dimensions.size() == 1))
       add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name, kMostForcedWork);
+  }
+
+  // The last two of its dimensions that can be long, if it has two.
+  [[nodiscard]] std::vector<const Dimension*> plane_of(const Operand& operand) const {
+    std::vector<const Dimension*> plane;
+    for (const Expression& axis : operand.shapes.front()) {
+      for (const Dimension* dimension : open_) {
+        if (contains(axis.names(), dimension->name) && !contains(plane, dimension) &&
+            !dimension->outer && !dimension->costly && longest(*dimension) > 1024)
+          plane.push_back(dimension);
+      }
+    }
+    if (plane.size() < 2) return {};
+    return {plane.end() - 2, plane.end()};
+  }
+
+  // A grid that stops at the number of multiprocessors goes round again only with more rows or
+  // tiles than that, and wide rows often have a grid of their own.
+  void add_crowded_grids() {
+    constexpr std::array<Size, 2> kWideRows{139, 4096};
+    // 120 tiles of 128 by 256. Tiles of any size leave a last group of eight short.
+    constexpr std::array<Size, 2> kManyTiles{1160, 2824};
+    const auto add_plane = [&](const std::vector<const Dimension*>& plane,
+                               const std::array<Size, 2>& sizes) {
+      ByName<Size> pinned;
+      for (const Dimension* dimension : open_) {
+        if (dimension->outer) pinned[dimension->name] = dimension->at_least(1);
+      }
+      for (const std::size_t axis : {0, 1})
+        pinned[plane[axis]->name] = plane[axis]->at_least(sizes[axis]);
+      turn_ = 0;
+      add(sized(pinned, sizes[0] * sizes[1] * 5 / 4), Data::normal);
+    };
+    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
+    if (const auto rows = plane_of(forward.operands.front()); !rows.empty())
+      add_plane(rows, kWideRows);
+    const auto tiles = plane_of(*std::ranges::find_if(forward.operands, &Operand::is_output));
+    const auto is_streamed = [&](const Operand& operand) {
+      return operand.is_input() && std::ranges::is_permutation(plane_of(operand), tiles);
+    };
+    if (!tiles.empty() && std::ranges::none_of(forward.operands, is_streamed))
+      add_plane(tiles, kManyTiles);
   }
 
   const Candidate& candidate_;

@@ -105,6 +105,25 @@ def test_a_product_lists_what_it_refuses_and_may_not_lower_its_precision():
     assert "value" in checks(failures(torch.matmul, narrow, dtypes="bf16", **keys))
 
 
+def test_a_persistent_product_gets_more_tiles_than_multiprocessors():
+    keys = {"inputs": {"a": "m, k", "b": "k, n"}, "fixed": {"k": 16}, "dtypes": "f16"}
+    keys |= {"where": "m % 8 == 0 && n % 8 == 0", "strided": False}
+    kassay.check(torch.matmul, kernels.persistent_matmul, **keys)
+    stale = functools.partial(kernels.persistent_matmul, clears=False)
+    assert "value" in checks(failures(torch.matmul, stale, **keys))
+
+
+def test_wide_rows_come_in_more_than_one_to_a_multiprocessor():
+    def few_blocks(x):
+        blocks = torch.cuda.get_device_properties(0).multi_processor_count
+        y = kernels.scale(x.contiguous())
+        y[blocks if x.shape[1] > 2048 else len(x) :] = 0
+        return y
+
+    keys = {"inputs": {"x": "rows, cols"}, "dtypes": "f32", "gradients": False}
+    assert "value" in checks(failures(tripled, few_blocks, **keys))
+
+
 def test_a_cached_result_fails():
     for key_of in (lambda x: x.shape, torch.Tensor.data_ptr):
         cache = {}

@@ -164,6 +164,27 @@ def matmul(a, b, precision="ieee", narrow=False):
     return c
 
 
+@triton.jit(do_not_specialize=["m", "n"])
+def _multiply_in_turn(a, b, c, m, n, CLEARS: tl.constexpr):
+    across, at = tl.cdiv(n, 128), tl.arange(0, 16)
+    sums = tl.zeros([128, 128], tl.float32)
+    for tile in range(tl.program_id(0), tl.cdiv(m, 128) * across, tl.num_programs(0)):
+        rows = tile // across * 128 + tl.arange(0, 128)[:, None]
+        cols = tile % across * 128 + tl.arange(0, 128)[None, :]
+        left = tl.load(a + rows * 16 + at[None, :], rows < m, other=0.0)
+        right = tl.load(b + at[:, None] * n + cols, cols < n, other=0.0)
+        sums = tl.dot(left, right) if CLEARS else tl.dot(left, right, sums)
+        tl.store(c + rows * n + cols, sums, (rows < m) & (cols < n))
+
+
+def persistent_matmul(a, b, clears=True):
+    """For 16 terms."""
+    c = a.new_empty(len(a), b.shape[1])
+    blocks = torch.cuda.get_device_properties(0).multi_processor_count
+    _multiply_in_turn[(blocks,)](a, b, c, *c.shape, clears)
+    return c
+
+
 @triton.jit
 def _log_in_place(x, n, BLOCK: tl.constexpr):
     for first in range(0, n, BLOCK):

@@ -214,6 +214,21 @@ Contract forward_of(const oracle::Op& op, const Inferred& inferred) {
   return contract;
 }
 
+// How autograd drives a function's backward. python/kassay/_worker/gradients.py does each.
+Parameter ways_of_autograd(const Contract& forward, const Inferred& inferred) {
+  Parameter ways{
+      .name = kAutograd, .kind = Parameter::Kind::choice, .choices = {"plain", "summed"}};
+  std::vector<std::string> apart;
+  for (const Operand& operand : forward.operands) {
+    if (operand.is_input() && has_gradient(operand, inferred))
+      apart.push_back(operand.name + "_apart");
+  }
+  // Of two inputs, each is apart when the other is.
+  if (apart.size() <= 2) apart.resize(apart.size() / 2);
+  ways.choices.insert(ways.choices.end(), apart.begin(), apart.end());
+  return ways;
+}
+
 Contract backward_of(const Contract& forward, const Inferred& inferred) {
   Contract contract{.name = forward.name + "_backward",
                     .forward = &forward,
@@ -242,6 +257,11 @@ Contract backward_of(const Contract& forward, const Inferred& inferred) {
   contract.operands.insert(contract.operands.end(), gradients.begin(), gradients.end());
   contract.defined_at = forward.defined_at;
   shape_values(contract);
+  if (inferred.budget) {
+    contract.parameters.push_back(ways_of_autograd(forward, inferred));
+    contract.gained = {kAutograd};
+    level_summed_gradients(contract);
+  }
   if (inferred.has_sums) put_spikes_along_longest(contract);
   return contract;
 }

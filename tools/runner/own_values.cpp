@@ -139,6 +139,22 @@ void shape_values(Contract& contract) {
                      }};
 }
 
+void level_summed_gradients(Contract& backward) {
+  std::vector<std::string> incoming;
+  for (const Operand& operand : backward.operands) {
+    if (operand.is_input() && backward.forward->operand(operand.name) == nullptr)
+      incoming.push_back(operand.name);
+  }
+  const std::vector<std::string>& ways = backward.parameter(kAutograd)->choices;
+  const Size summed = std::ranges::find(ways, "summed") - ways.begin();
+  backward.arrange = [=, others = backward.arrange](Values<double>& values, Data data,
+                                                    Random& random) {
+    if (others) others(values, data, random);
+    if (values.integer(kAutograd) != summed) return;
+    for (const std::string& name : incoming) std::ranges::fill(values.tensor(name).values, 1);
+  };
+}
+
 void put_spikes_along_longest(Contract& contract) {
   constexpr Size kLong = 256;
   contract.sums.list = [operands = contract.operands,

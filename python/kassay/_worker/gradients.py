@@ -1,6 +1,6 @@
 """A candidate's own backward, through autograd, on inputs that stay in the memory they came in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -30,20 +30,63 @@ class Tracked:
         }
 
     def gradients(
-        self, outputs: Sequence[torch.Tensor], upstream: Sequence[torch.Tensor]
+        self,
+        outputs: Mapping[str, torch.Tensor],
+        upstream: Mapping[str, torch.Tensor],
+        expands: bool = False,
+        retains: bool = False,
     ) -> dict[str, torch.Tensor]:
-        """By input, for those that get one."""
-        pairs = [
-            (one, given.reshape(one.shape).to(one.dtype))
-            for one, given in zip(outputs, upstream, strict=True)
-            if one.requires_grad
-        ]
+        """By input, for those that get one. `upstream` is by output."""
+        reached = {
+            name: one for name, one in outputs.items() if name in upstream and one.requires_grad
+        }
+        given = [upstream[name].reshape(one.shape).to(one.dtype) for name, one in reached.items()]
+        if expands:
+            given = [_expanded(one) for one in given]
         with torch.autograd.set_multithreading_enabled(False):
-            torch.autograd.backward([one for one, _ in pairs], [given for _, given in pairs])
-        return {name: box[0] for name, box in self.boxes.items() if box and box[0] is not None}
+            torch.autograd.backward(list(reached.values()), given, retain_graph=retains)
+        found = {name: box.pop() for name, box in self.boxes.items() if box}
+        return {name: one for name, one in found.items() if one is not None}
 
 
-def reversed_copies(arrays: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def _expanded(gradient: torch.Tensor) -> torch.Tensor:
+    """As it comes from y.sum(): one element, with strides of 0. Unequal elements stay apart."""
+    if gradient.numel() == 0 or (gradient.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return gradient
+    first = gradient.flatten()[0].clone()
+    return first.expand(gradient.shape) if bool((gradient == first).all()) else gradient
+
+
+def gradients_of(
+    call: Callable[[Mapping[str, torch.Tensor]], Mapping[str, torch.Tensor]],
+    inputs: Mapping[str, torch.Tensor],
+    leaves: Sequence[str],
+    upstream: Mapping[str, torch.Tensor],
+    way: str,
+    has_next_layer: bool,
+) -> dict[str, torch.Tensor]:
+    """For each leaf that is there. `way` is a value of the backward's parameter `autograd`."""
+    found = {}
+    if apart := [name for name in leaves if way == f"{name}_apart" and name in inputs]:
+        # First the others are frozen, and then it is.
+        copies = [{name: one.clone() for name, one in each.items()} for each in (inputs, upstream)]
+        found = gradients_of(call, copies[0], apart, copies[1], "plain", False)
+    tracked = Tracked(inputs, [name for name in leaves if name not in apart])
+    # What a layer saves for its backward must outlast the forward of the next.
+    next_layer = Tracked(_reversed_copies(inputs), leaves) if has_next_layer else None
+    outputs = call(tracked.arrays)
+    if next_layer is not None:
+        call(next_layer.arrays)
+    found |= tracked.gradients(outputs, upstream, expands=way == "summed")
+    # No gradient is one of zeros.
+    return {
+        name: found[name] if name in found else inputs[name].new_zeros(inputs[name].shape)
+        for name in leaves
+        if name in inputs
+    }
+
+
+def _reversed_copies(arrays: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Other inputs within the same domains."""
     return {
         name: (

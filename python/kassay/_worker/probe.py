@@ -19,7 +19,7 @@ from kassay._worker.plain import Plain, Reference, parameter_values
 Settings = dict[str, Any]
 
 _IGNORED = "ignore_index"
-_RESERVED = {"accumulate", "dtype", "null", "offset", "stream", "workspace"}
+_RESERVED = {"accumulate", "autograd", "dtype", "null", "offset", "stream", "workspace"}
 _RESERVED |= {"bf16", "f16", "f32", "false", "true"}
 
 

@@ -11,7 +11,7 @@ from kassay._worker.calling import Interface, Usage
 from kassay._worker.helper import Helper, Lost
 from kassay._worker.plain import Plain
 from kassay._worker.survey import Survey, Taken, TakesNothing
-from kassay._worker.user_code import CUDA, Setup, Trial, UserCode
+from kassay._worker.user_code import AUTOGRAD, CUDA, Setup, Trial, UserCode
 
 # The keys that shape a case, which is all that a survey needs.
 _OF_CASES = ("dtypes", "as", "fixed", "inplace", "where", "assume", "align", "compute")
@@ -94,6 +94,7 @@ class _Check:
             names = [
                 *interface.operands,
                 *(name for name in usage.takes if name in interface.settings),
+                AUTOGRAD,
             ]
         arguments = []
         for name in dict.fromkeys(names):
@@ -165,9 +166,10 @@ class _Check:
         )
         operands = Interface.of(f"{op.name}_backward").operands
         upstream = {f"d{name}": operands[f"d{name}"] for name in outputs}
-        survey.find_layouts(
-            self.bind(survey.setup, survey.usage, backward, True, True), backward, upstream, True
-        )
+        plain_cases = self.bind(survey.setup, survey.usage, backward, True, True)
+        survey.find_layouts(plain_cases, backward, upstream, True)
+        survey.find_ways_of_autograd(plain_cases, backward, inputs, list(upstream))
+        survey.find_habits(plain_cases, backward, True)
         return backward
 
     def bind_function(self) -> None:
@@ -181,6 +183,8 @@ class _Check:
         taken = survey.find_types(plain_cases)
         given = {name: one for name, one in setup.interface.operands.items() if name in usage.takes}
         survey.find_layouts(plain_cases, taken, given, False)
+        if self.plain is not None and self.job.strided is not False:
+            survey.find_habits(plain_cases, taken, False)
         library = survey.setup.library
         # On the emulator, the run itself tells.
         if library != CUDA or (self.device == "gpu" and not survey.launches):

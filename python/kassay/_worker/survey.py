@@ -1,5 +1,6 @@
 """Tries a function on a few plain cases, to find which arrays, types and layouts it takes."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import itertools
@@ -12,7 +13,7 @@ from kassay._arrays import library_named
 from kassay._job import Job
 from kassay._worker.calling import Usage
 from kassay._worker.helper import Helper, Lost
-from kassay._worker.user_code import CUDA, Attempt, Setup, Trial
+from kassay._worker.user_code import AUTOGRAD, CUDA, Attempt, Setup, Trial
 
 _SECONDS = 60
 
@@ -145,6 +146,45 @@ class Survey:
             if why
         ]
         return Taken(taken, scope=scope)
+
+    def find_habits(self, function: _core.BoundFunction, taken: Taken, is_backward: bool) -> None:
+        if self.has_hung or not self.setup.library.startswith("torch"):
+            return
+        for trial in itertools.islice(self._trials(function, taken.dtypes[0]), 1):
+            with contextlib.suppress(Lost):
+                timeout = self.job.timeout or _SECONDS
+                attempt = self.helper.call("habits", self.setup, trial, is_backward, timeout=timeout)
+                taken.scope += attempt.habits
+                if attempt.spoilt:
+                    self.helper.stop()
+
+    def find_ways_of_autograd(
+        self, function: _core.BoundFunction, taken: Taken, inputs: list[str], upstream: list[str]
+    ) -> None:
+        """Settles which the backward refuses."""
+        if self._refusal(self._trials(function, taken.dtypes[0]), True):
+            return
+
+        def takes(way: str, words: str) -> bool:
+            trials = (
+                dataclasses.replace(
+                    trial,
+                    settings=trial.settings | {AUTOGRAD: way},
+                    values=trial.values | dict.fromkeys(upstream, 1),
+                )
+                for trial in self._trials(function, taken.dtypes[0])
+            )
+            if raised := self._refusal(trials, True):
+                taken.scope.append(f"does not take {words} (it {_first_line(raised)})")
+            return not raised
+
+        refused = []
+        is_named = self.job.strided
+        if not (takes("summed", "the gradient of a sum") if is_named is None else is_named):
+            refused.append("summed")
+        if len(inputs) > 1 and not takes(f"{inputs[0]}_apart", "frozen inputs"):
+            refused.append("_apart")
+        self.setup = dataclasses.replace(self.setup, refused_ways=tuple(refused))
 
     def find_layouts(
         self,

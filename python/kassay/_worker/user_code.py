@@ -21,6 +21,7 @@ from kassay._worker.inference import infer
 from kassay._worker.plain import Plain, Reference
 
 CUDA = "torch:cuda"
+AUTOGRAD = "autograd"  # the parameter that tools/runner/own_ops.cpp gives a traced backward
 _LARGEST_REPEATED = 1024
 _DEVICE_FAULT = re.compile(r"Triton Error \[CUDA\]|CUDA error")
 _NO_BACKWARD = re.compile(
@@ -36,6 +37,7 @@ class Setup:
     interface: Interface
     plain: Plain | None
     library: str = ""
+    refused_ways: tuple[str, ...] = ()  # how the values of AUTOGRAD end that it does not take
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Attempt:
     spoilt: bool = False  # the process cannot go on
     launched: bool = False  # a kernel of its own, or work on another stream
     differentiable: list[str] = field(default_factory=list)
+    habits: list[str] = field(default_factory=list)
 
 
 class UserCode:
@@ -147,41 +150,39 @@ class UserCode:
         if setup.plain is None or not (is_backward or trains):
             results = self._named(candidate, candidate(given, settings), given, list(views))
         else:
-            from kassay._worker.gradients import Tracked, reversed_copies
+            from kassay._worker.gradients import Tracked, gradients_of
 
             op = setup.plain.declaration
             leaves = [name for name in op.differentiable if name in op.inputs]
-            tracked = Tracked(given, leaves)
-            # What a layer saves for its backward must outlast the forward of the next.
-            is_small = all(one.numel() <= _LARGEST_REPEATED for one in given.values())
-            next_layer = (
-                Tracked(reversed_copies(given), leaves)
-                if is_backward and trains and is_small
-                else None
-            )
-            results = self._named(
-                candidate, candidate(tracked.arrays, settings), tracked.arrays, list(views)
-            )
-            if next_layer is not None:
-                candidate(next_layer.arrays, settings)
             if is_backward:
-                outputs = results | {
-                    name: tracked.arrays[over] for name, over in candidate.in_place.items()
-                }
-                reached = [name for name in outputs if f"d{name}" in arrays]
-                found = tracked.gradients(
-                    [outputs[name] for name in reached], [arrays[f"d{name}"] for name in reached]
+                way = settings[AUTOGRAD]
+                is_small = all(one.numel() <= _LARGEST_REPEATED for one in given.values())
+                found = gradients_of(
+                    functools.partial(self._outputs, candidate, settings, list(views)),
+                    given,
+                    leaves,
+                    {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays},
+                    "plain" if way.endswith(setup.refused_ways) else way,
+                    trains and is_small,
                 )
-                # No gradient is one of zeros.
-                results = {
-                    f"d{name}": found[name]
-                    if name in found
-                    else given[name].new_zeros(given[name].shape)
-                    for name in tracked.boxes
-                }
+                results = {f"d{name}": one for name, one in found.items()}
+            else:
+                tracked = Tracked(given, leaves).arrays
+                results = self._named(candidate, candidate(tracked, settings), tracked, list(views))
         for name, result in results.items():
             candidate.require_fit(name, result, *views[name])
         return results
+
+    def _outputs(
+        self,
+        candidate: Candidate,
+        settings: Mapping[str, Any],
+        present: Sequence[str],
+        arrays: Mapping[str, Array],
+    ) -> dict[str, Array]:
+        """Calls the function. Those that it writes over its inputs are among them."""
+        results = self._named(candidate, candidate(arrays, settings), arrays, present)
+        return results | {name: arrays[over] for name, over in candidate.in_place.items()}
 
     def _named(
         self,
@@ -348,13 +349,39 @@ class UserCode:
             return []
         try:
             found = tracked.gradients(
-                list(reached.values()), [torch.ones_like(one) for one in reached.values()]
+                reached, {name: torch.ones_like(one) for name, one in reached.items()}
             )
         except Exception as error:
             if isinstance(error, NotImplementedError) or _NO_BACKWARD.search(str(error)):
                 return []
             return [*reals, *reached]  # the run will show what it raises
         return [*found, *reached] if found else []
+
+    def habits(self, setup: Setup, trial: Trial, is_backward: bool) -> Attempt:
+        """Those found before it raised, if it did: an exception misleads nobody."""
+        from kassay._worker.habits import habits_of_backward, vectors_read_as_packed
+
+        assert setup.plain is not None
+        attempt, candidate, op = Attempt(), self.candidate(setup), setup.plain.declaration
+        device = self.device if setup.library == CUDA else None
+        call = functools.partial(self._outputs, candidate, trial.settings, list(trial.views))
+        arrays = self.arrays_for(setup, library_named(setup.library), trial, is_backward)
+        arrays = {name: candidate.as_declared(name, one) for name, one in arrays.items()}
+        given = {name: one for name, one in arrays.items() if name in candidate.usage.takes}
+        upstream = {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays}
+        leaves = [name for name in op.differentiable if name in op.inputs]
+        calling = device.calling(0) if device is not None else contextlib.nullcontext()
+        try:
+            with triton_hooks.taking_turn(0), calling:
+                if is_backward:
+                    attempt.habits.extend(habits_of_backward(call, given, leaves, upstream))
+                elif misread := vectors_read_as_packed(call, given):
+                    names = ", ".join(setup.plain.names[name] for name in misread)
+                    attempt.habits = [f"ignores the stride of {names}, so a slice such as t[:, 0] is misread"]
+        except Exception as error:
+            if device is not None and (_DEVICE_FAULT.search(str(error)) or device.complaint()):
+                attempt.spoilt = not device.recover()
+        return attempt
 
     def time(self, setup: Setup, trial: Trial, is_backward: bool) -> tuple[float, float | None]:
         from kassay._worker.timing import time_both

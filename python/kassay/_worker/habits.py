@@ -1,0 +1,54 @@
+"""What sound functions often do on purpose, though it is wrong for some callers. So it fails
+nothing, and the scope names it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import torch
+
+from kassay._worker.gradients import Tracked
+
+Tensors = Mapping[str, torch.Tensor]
+Call = Callable[[Tensors], Tensors]
+
+
+def _copies(arrays: Tensors) -> dict[str, torch.Tensor]:
+    return {name: one.detach().clone() for name, one in arrays.items()}
+
+
+def _differ(ones: Tensors, others: Tensors) -> bool:
+    """By far more than another order of summation explains."""
+    for name, one in ones.items():
+        wanted, got = one.cpu().double().nan_to_num(), others[name].cpu().double().nan_to_num()
+        if wanted.numel() and (got - wanted).abs().max() > wanted.abs().max() / 8:
+            return True
+    return False
+
+
+def vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
+    """The inputs with one axis whose stride it ignores."""
+    vectors = [name for name, one in inputs.items() if one.dim() == 1 and len(one) > 1]
+    if not vectors:
+        return []
+    wanted = _copies(call(_copies(inputs)))
+
+    def misreads(names: Sequence[str]) -> bool:
+        # What lies between the elements is in their domain too.
+        spaced = {name: torch.stack([inputs[name], inputs[name].flip(0)], 1) for name in names}
+        return _differ(wanted, call(_copies(inputs) | {n: one[:, 0] for n, one in spaced.items()}))
+
+    if not misreads(vectors):
+        return []
+    return [name for name in vectors if len(vectors) == 1 or misreads([name])]
+
+
+def habits_of_backward(
+    call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
+) -> Iterator[str]:
+    """`upstream` is by output."""
+    tracked = Tracked(_copies(inputs), leaves)
+    outputs, given = call(tracked.arrays), _copies(upstream)
+    first = _copies(tracked.gradients(outputs, given, retains=True))
+    if not all(torch.equal(one, upstream[name]) for name, one in given.items()):
+        yield "overwrites the gradient that it is given, which autograd shares after a sum such as f(x) + x"
+    if _differ(first, tracked.gradients(outputs, _copies(upstream))):
+        yield "gives other gradients when its backward runs again, as with retain_graph=True"

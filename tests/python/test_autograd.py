@@ -1,0 +1,82 @@
+"""A backward as autograd really drives it: after a sum, with frozen inputs, and twice."""
+
+import kassay
+import pytest
+import torch
+
+
+def scaled(x, w):
+    return x * w
+
+
+def kernel(fault):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, w):
+            if fault == "packed w":
+                w = w.as_strided(w.shape, [1])
+            context.save_for_backward(x.clone(), w)
+            return x * w
+
+        @staticmethod
+        def backward(context, dy):
+            x, w = context.saved_tensors
+            wants_dx, wants_dw = context.needs_input_grad
+            if fault == "refuses":
+                assert wants_dx and 0 not in dy.stride(), "not so"
+            if fault == "expanded dy" and 0 in dy.stride():
+                dy = dy / 2
+            if fault == "frozen x" and not wants_dx or fault == "frozen w" and not wants_dw:
+                return None, None
+            dw = (dy * x).sum(0)
+            if fault == "spends x":
+                x.data.zero_()
+            return dy.contiguous().mul_(w) if fault == "spends dy" else dy * w, dw
+
+    return lambda x, w: Function.apply(x, w)
+
+
+def check(fault, **keys):
+    keys |= {"inputs": {"x": "rows, cols", "w": "cols"}, "where": "rows <= 5 && cols <= 40"}
+    return kassay.check(scaled, kernel(fault), dtypes="f32", arrays="torch", jobs=1, **keys)
+
+
+def scope_of(result):
+    lines = [one for one in result.text.splitlines() if one.startswith("scope:")]
+    return [one for one in lines if "no kernel" not in one and "only where" not in one]
+
+
+def test_a_sound_backward_has_nothing_in_its_scope():
+    assert not scope_of(check(""))
+
+
+@pytest.mark.parametrize(
+    ("fault", "way", "gradient"),
+    [("expanded dy", "summed", "d"), ("frozen x", "x_apart", "dw"), ("frozen w", "x_apart", "dx")],
+)
+def test_a_backward_that_is_wrong_in_one_way_fails(fault, way, gradient):
+    with pytest.raises(kassay.CheckFailed, match=rf"(?s)autograd={way}.*found +{gradient}"):
+        check(fault)
+
+
+def test_a_function_that_takes_no_strides_gets_no_expanded_gradient():
+    assert check("expanded dy", strided=False).passed
+
+
+def test_ways_that_raise_are_in_the_scope():
+    first, second = sorted(scope_of(check("refuses")))
+    assert "does not take frozen inputs (it raised AssertionError: not so" in first
+    assert "does not take the gradient of a sum" in second
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("spends dy", "overwrites the gradient"),
+        ("spends x", "retain_graph"),
+        ("packed w", "ignores the stride of w"),
+    ],
+)
+def test_a_habit_passes_and_is_in_the_scope(fault, words):
+    [line] = scope_of(check(fault))
+    assert words in line
