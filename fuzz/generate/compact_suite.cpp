@@ -17,6 +17,8 @@ constexpr auto kCompactWidths = std::to_array<Size>(
 constexpr auto kCompactLengths = std::to_array<Size>({1, 2, 16, 33, 64, 130, 257, 1025});
 constexpr auto kCompactCounts = std::to_array<Size>({1, 4, 7});
 
+constexpr Size kSequenceTile = 128;
+
 constexpr Size kBaseWork = 6000;
 constexpr Size kSweptWork = 45'000;
 constexpr Size kTiledWork = 160'000;
@@ -308,24 +310,47 @@ class CompactSuite {
     }
   }
 
-  // A tile of a sequence has up to 128 tokens, and what is carried from one to the next shows in
-  // the third. Those cases cost too much for a sweep, so each dtype gets one with the least batch.
-  void add_long_sequences() {
-    constexpr Size kTile = 128;
-    constexpr Size kPastTile = kTile + 9;
-    constexpr Size kWidestWindow = 1024;
-    Size length = 2 * kTile + kPastTile;
-    ByName<Expression> windows;
+  // The largest value of each integer parameter, of those that could be a window.
+  [[nodiscard]] ByName<Size> possible_windows() const {
+    constexpr Size kNarrowest = 16;
+    constexpr Size kWidest = 1024;
+    ByName<Size> windows;
     for (const Parameter& parameter : contract_.parameters) {
       if (parameter.kind != Parameter::Kind::integer) continue;
       std::vector<Expression> values = parameter.tried_integers;
       values.push_back(parameter.fallback);
       for (const Expression& value : values) {
         const Size size = value.names().empty() ? value.integer({}) : 0;
-        if (size + kPastTile < length || size > kWidestWindow) continue;
-        length = size + kPastTile;
-        windows.insert_or_assign(parameter.name, value);
+        if (size >= kNarrowest && size <= kWidest)
+          windows[parameter.name] = std::max(windows[parameter.name], size);
       }
+    }
+    return windows;
+  }
+
+  // A kernel skips the tiles before a window. One query's window here begins with the last key of
+  // a tile, whether or not the window counts the query itself.
+  void add_window_edges(const std::string& queries, const std::string& keys) {
+    for (const auto& [name, size] : possible_windows()) {
+      for (const Size before : {kSequenceTile - 1, kSequenceTile}) {
+        CaseConstraints constraints = sized({{queries, 1}, {keys, before + size}}, kTiledWork);
+        constraints.parameters.emplace(name, to_string(size));
+        turn_ = 0;
+        add(constraints, Data::normal);
+      }
+    }
+  }
+
+  // A tile of a sequence has up to 128 tokens, and what is carried from one to the next shows in
+  // the third. Those cases cost too much for a sweep, so each dtype gets one with the least batch.
+  void add_long_sequences() {
+    constexpr Size kPastTile = kSequenceTile + 9;
+    Size length = 2 * kSequenceTile + kPastTile;
+    ByName<Expression> windows;
+    for (const auto& [name, size] : possible_windows()) {
+      if (size + kPastTile < length) continue;
+      length = size + kPastTile;
+      windows.insert_or_assign(name, to_string(size));
     }
     ByName<Size> sizes;
     std::vector<std::string> sequences;
@@ -343,6 +368,7 @@ class CompactSuite {
     }
     if (sequences.size() <= 2) {
       if (!sequences.empty()) add_long_case(sizes, sequences.front(), windows);
+      if (sequences.size() == 2 && place_ == 0) add_window_edges(sequences[0], sequences[1]);
       return;
     }
     for (const std::string& sequence : sequences) {

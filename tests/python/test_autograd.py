@@ -28,7 +28,7 @@ def kernel(fault):
                 dy = dy / 2
             if fault == "frozen x" and not wants_dx or fault == "frozen w" and not wants_dw:
                 return None, None
-            dw = (dy * x).sum(0)
+            dw = (dy * x).sum(0) * (wants_dx or fault != "wrong when frozen")
             if fault == "spends x":
                 x.data.zero_()
             return dy.contiguous().mul_(w) if fault == "spends dy" else dy * w, dw
@@ -56,7 +56,39 @@ def test_a_sound_backward_has_nothing_in_its_scope():
 )
 def test_a_backward_that_is_wrong_in_one_way_fails(fault, way, gradient):
     with pytest.raises(kassay.CheckFailed, match=rf"(?s)autograd={way}.*found +{gradient}"):
-        check(fault)
+        check(fault, gradients=True)
+
+
+def test_a_wrong_gradient_beside_a_frozen_input_fails_by_default():
+    with pytest.raises(kassay.CheckFailed, match="autograd=x_apart"):
+        check("wrong when frozen")
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_an_output_may_go_unused(is_sound):
+    class Both(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.set_materialize_grads(False)
+            return 2 * x, 3 * x
+
+        @staticmethod
+        def backward(context, first, second):
+            if first is None:
+                return 3 * second
+            return 2 * first + (3 * second if second is not None else 0 if is_sound else first)
+
+    keys = {"inputs": {"x": "n"}, "where": "n <= 40", "dtypes": "f32", "outputs": ["y", "z"]}
+    result = kassay.check(lambda x: (2 * x, 3 * x), Both.apply, arrays="torch", raises=False, **keys)
+    assert result.passed == is_sound
+    assert ("autograd=z_unused" in result.text) != is_sound
+
+
+def test_a_modules_own_parameters_are_in_the_scope():
+    norm = torch.nn.LayerNorm(8)
+    keys = {"inputs": {"x": "rows, cols"}, "fixed": {"rows": 2, "cols": 8}, "dtypes": "f32"}
+    result = kassay.check(norm, norm, arrays="torch", raises=False, **keys)
+    assert "scope: the gradients of the module's weight, bias" in result.text
 
 
 def test_a_function_that_takes_no_strides_gets_no_expanded_gradient():
@@ -72,6 +104,7 @@ def test_ways_that_raise_are_in_the_scope():
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
+        ("frozen x", "no gradient for w while the other inputs are frozen"),
         ("spends dy", "overwrites the gradient"),
         ("spends x", "retain_graph"),
         ("packed w", "ignores the stride of w"),

@@ -367,6 +367,18 @@ def test_a_backward_may_not_rely_on_its_forward_being_the_last():
     assert "dx[" in fails(torch.square, forgetful, dtypes="f32")
 
 
+def test_a_count_of_segments_may_be_a_parameter_and_in_no_input():
+    def sums(x, segment, count):
+        return x.new_zeros(count, x.shape[1]).index_add(0, segment, x)
+
+    def last(x, segment, count):
+        return x.new_zeros(count, x.shape[1]).index_copy(0, segment, x)
+
+    inputs = ROWS | {"segment": kassay.Operand("rows", indices_below="count")}
+    check(sums, sums, inputs, dtypes="f32")
+    assert "count=" in fails(sums, last, inputs, dtypes="f32", gradients=False)
+
+
 def test_labels_are_ignored_where_both_functions_know_of_that():
     def loss(x, target, ignore_index=-100, by_all=False):
         total = functional.cross_entropy(x, target, ignore_index=ignore_index, reduction="sum")

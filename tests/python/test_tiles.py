@@ -47,6 +47,25 @@ def test_attention_reaches_a_third_tile_and_passes_its_window(fault):
     assert judged(attention, kernel, inputs, fixed={"size": 64}) == (bool(fault), True)
 
 
+@pytest.mark.parametrize("early", [0, 1])
+def test_a_decoding_window_begins_on_the_last_key_of_a_tile(early):
+    def attend(q, k, v, window, first):
+        behind = torch.arange(-q.shape[1], 0)[:, None] - torch.arange(-k.shape[1], 0)
+        seen = (behind >= 0) & (behind < window)
+        return functional.scaled_dot_product_attention(q, k[:, first:], v[:, first:], seen[:, first:])
+
+    def reference(q, k, v, window=96):
+        return attend(q, k, v, window, 0)
+
+    def from_first_tile(q, k, v, window=96):
+        first = max(k.shape[1] - q.shape[1] - window + 1 + early, 0) // TILE * TILE
+        return attend(q.float(), k.float(), v.float(), window, first).to(q.dtype)
+
+    inputs = {"q": "heads, queries, size"} | dict.fromkeys("kv", "heads, keys, size")
+    keys = {"fixed": {"size": 32}, "needs": "keys >= queries"}
+    assert judged(reference, from_first_tile, inputs, **keys) == (early, True)
+
+
 @pytest.mark.parametrize("saved_as", [torch.float32, torch.bfloat16])
 def test_a_backward_may_recompute_its_weights_from_a_log_sum_exp_in_f32(saved_as):
     class Recomputing(torch.autograd.Function):

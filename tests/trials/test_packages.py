@@ -116,7 +116,8 @@ def test_liger_fused_linear_cross_entropy_needs_its_sum_in_f32():
     fused = liger.liger_fused_linear_cross_entropy
     inputs = {"x": "rows, hidden", "weight": "cols, hidden", "target": CLASSES["target"]}
     keys = {"inputs": inputs, "dtypes": "bf16"}
-    kassay.check(loss, functools.partial(fused, accum_dtype=torch.float32), **keys)
+    result = kassay.check(loss, functools.partial(fused, accum_dtype=torch.float32), **keys)
+    assert "no gradient for weight while the other inputs are frozen" in result.text
     with pytest.raises(kassay.CheckFailed, match=r"found +dweight"):
         kassay.check(loss, fused, **keys)
 

@@ -219,13 +219,16 @@ Parameter ways_of_autograd(const Contract& forward, const Inferred& inferred) {
   Parameter ways{
       .name = kAutograd, .kind = Parameter::Kind::choice, .choices = {"plain", "summed"}};
   std::vector<std::string> apart;
+  std::vector<std::string> unused;
   for (const Operand& operand : forward.operands) {
-    if (operand.is_input() && has_gradient(operand, inferred))
-      apart.push_back(operand.name + "_apart");
+    if (!has_gradient(operand, inferred)) continue;
+    if (operand.is_input()) apart.push_back(operand.name + "_apart");
+    if (operand.is_output()) unused.push_back(operand.name + "_unused");
   }
   // Of two inputs, each is apart when the other is.
   if (apart.size() <= 2) apart.resize(apart.size() / 2);
   ways.choices.insert(ways.choices.end(), apart.begin(), apart.end());
+  if (unused.size() > 1) ways.choices.insert(ways.choices.end(), unused.begin(), unused.end());
   return ways;
 }
 
@@ -260,7 +263,7 @@ Contract backward_of(const Contract& forward, const Inferred& inferred) {
   if (inferred.budget) {
     contract.parameters.push_back(ways_of_autograd(forward, inferred));
     contract.gained = {kAutograd};
-    level_summed_gradients(contract);
+    arrange_for_autograd(contract);
   }
   if (inferred.has_sums) put_spikes_along_longest(contract);
   return contract;

@@ -139,19 +139,21 @@ void shape_values(Contract& contract) {
                      }};
 }
 
-void level_summed_gradients(Contract& backward) {
-  std::vector<std::string> incoming;
-  for (const Operand& operand : backward.operands) {
-    if (operand.is_input() && backward.forward->operand(operand.name) == nullptr)
-      incoming.push_back(operand.name);
+void arrange_for_autograd(Contract& backward) {
+  std::vector<std::string> outputs;
+  for (const Operand& operand : backward.forward->operands) {
+    if (operand.is_output() && backward.operand("d" + operand.name) != nullptr)
+      outputs.push_back(operand.name);
   }
-  const std::vector<std::string>& ways = backward.parameter(kAutograd)->choices;
-  const Size summed = std::ranges::find(ways, "summed") - ways.begin();
-  backward.arrange = [=, others = backward.arrange](Values<double>& values, Data data,
-                                                    Random& random) {
+  backward.arrange = [outputs, ways = backward.parameter(kAutograd)->choices,
+                      others = backward.arrange](Values<double>& values, Data data,
+                                                 Random& random) {
     if (others) others(values, data, random);
-    if (values.integer(kAutograd) != summed) return;
-    for (const std::string& name : incoming) std::ranges::fill(values.tensor(name).values, 1);
+    const std::string& way = ways.at(values.integer(kAutograd));
+    for (const std::string& name : outputs) {
+      if (way == "summed" || way == name + "_unused")
+        std::ranges::fill(values.tensor("d" + name).values, way == "summed" ? 1 : 0);
+    }
   };
 }
 

@@ -8,9 +8,10 @@ namespace kassay {
 // Whole numbers fill their range, and masked logits leave something to choose.
 void shape_values(Contract& contract);
 
-// A parameter of a traced backward. Where it is `summed`, each incoming gradient has one value.
+// A parameter of a traced backward. Where it is `summed`, the incoming gradients are ones, and
+// where it is `y_unused`, that of y is zeros.
 inline constexpr const char* kAutograd = "autograd";
-void level_summed_gradients(Contract& backward);
+void arrange_for_autograd(Contract& backward);
 
 // For a budget that counts the terms of its sums itself, so that spikes are fair anywhere: they go
 // along each case's longest dimension.

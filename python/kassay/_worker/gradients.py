@@ -49,12 +49,15 @@ class Tracked:
         return {name: one for name, one in found.items() if one is not None}
 
 
+def _is_all(gradient: torch.Tensor, value: int) -> bool:
+    """Shrinking and `isolation` change a case's values, and a capture cannot wait to read them."""
+    is_captured = gradient.is_cuda and torch.cuda.is_current_stream_capturing()
+    return not is_captured and bool((gradient == value).all())
+
+
 def _expanded(gradient: torch.Tensor) -> torch.Tensor:
-    """As it comes from y.sum(): one element, with strides of 0. Unequal elements stay apart."""
-    if gradient.numel() == 0 or (gradient.is_cuda and torch.cuda.is_current_stream_capturing()):
-        return gradient
-    first = gradient.flatten()[0].clone()
-    return first.expand(gradient.shape) if bool((gradient == first).all()) else gradient
+    """As it comes from y.sum(): one element, with strides of 0."""
+    return gradient.new_ones(()).expand(gradient.shape) if _is_all(gradient, 1) else gradient
 
 
 def gradients_of(
@@ -66,6 +69,11 @@ def gradients_of(
     has_next_layer: bool,
 ) -> dict[str, torch.Tensor]:
     """For each leaf that is there. `way` is a value of the backward's parameter `autograd`."""
+    upstream = {
+        name: one
+        for name, one in upstream.items()
+        if not (way == f"{name}_unused" and _is_all(one, 0))
+    }
     found = {}
     if apart := [name for name in leaves if way == f"{name}_apart" and name in inputs]:
         # First the others are frozen, and then it is.

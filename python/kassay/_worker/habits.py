@@ -41,6 +41,18 @@ def vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
     return [name for name in vectors if len(vectors) == 1 or misreads([name])]
 
 
+def lost_when_frozen(
+    call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
+) -> list[str]:
+    """The leaves that get no gradient at all when they alone need one."""
+
+    def graded(names: Sequence[str]) -> list[str]:
+        tracked = Tracked(_copies(inputs), names)
+        return list(tracked.gradients(call(tracked.arrays), _copies(upstream)))
+
+    return [name for name in graded(leaves) if not graded([name])] if len(leaves) > 1 else []
+
+
 def habits_of_backward(
     call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
 ) -> Iterator[str]:

@@ -69,6 +69,10 @@ class Probe:
         }
         used = [size for one in job.inputs.values() for size in _core.names_in(one.shape or "1")]
         counts = [one.indices_below or one.lengths_up_to for one in job.inputs.values()]
+        # How many segments or bins there are may show only in an output, and in a parameter.
+        passed = {one.name for one in parameters_of(code.op) if one.default is one.empty}
+        counted = [size for count in filter(None, counts) for size in _core.names_in(count)]
+        used += [size for size in counted if size in passed - set(job.inputs)]
         self.dimensions = list(dict.fromkeys(size for size in used if size not in code.tried))
         self.taken = _RESERVED | set(self.dimensions)
         if not self.dimensions:
@@ -76,9 +80,8 @@ class Probe:
                 '`inputs` names no dimension: write shapes as "rows, cols", '
                 "and pin sizes with `fixed`"
             )
-        for count in filter(None, counts):
-            if strays := set(_core.names_in(count)) - {*self.dimensions, *parameter_values(code)}:
-                raise ValueError(f"no shape has the dimension {min(strays)!r}")
+        if strays := set(counted) - {*self.dimensions, *parameter_values(code)}:
+            raise ValueError(f"no shape has the dimension {min(strays)!r}")
         names = {free_name(name, self.taken): name for name in job.inputs}
         inputs = {name: job.inputs[own] for name, own in names.items()}
         parameters = []

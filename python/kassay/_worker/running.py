@@ -135,6 +135,11 @@ class _Check:
         ]
         if wanted is False:
             return None
+        if trained := self.helper.call("trained_parameters"):
+            taken.scope.append(
+                f"the gradients of the module's {', '.join(trained)}; to check them, make them "
+                "inputs with torch.func.functional_call"
+            )
         if isinstance(wanted, list):
             if strays := set(wanted) - {names[name] for name in could}:
                 raise ValueError(f"the reference has no gradient for {min(strays)!r}")
@@ -168,7 +173,7 @@ class _Check:
         upstream = {f"d{name}": operands[f"d{name}"] for name in outputs}
         plain_cases = self.bind(survey.setup, survey.usage, backward, True, True)
         survey.find_layouts(plain_cases, backward, upstream, True)
-        survey.find_ways_of_autograd(plain_cases, backward, inputs, list(upstream))
+        survey.find_ways_of_autograd(plain_cases, backward, inputs, outputs)
         survey.find_habits(plain_cases, backward, True)
         return backward
 

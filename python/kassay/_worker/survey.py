@@ -1,6 +1,5 @@
 """Tries a function on a few plain cases, to find which arrays, types and layouts it takes."""
 
-import contextlib
 import dataclasses
 import importlib.util
 import itertools
@@ -147,44 +146,56 @@ class Survey:
         ]
         return Taken(taken, scope=scope)
 
+    def _refuse_way(self, ending: str) -> None:
+        refused = (*self.setup.refused_ways, ending)
+        self.setup = dataclasses.replace(self.setup, refused_ways=refused)
+
     def find_habits(self, function: _core.BoundFunction, taken: Taken, is_backward: bool) -> None:
-        if self.has_hung or not self.setup.library.startswith("torch"):
+        trial = next(self._trials(function, taken.dtypes[0]), None)
+        if trial is None or self.has_hung or not self.setup.library.startswith("torch"):
             return
-        for trial in itertools.islice(self._trials(function, taken.dtypes[0]), 1):
-            with contextlib.suppress(Lost):
-                timeout = self.job.timeout or _SECONDS
-                attempt = self.helper.call("habits", self.setup, trial, is_backward, timeout=timeout)
-                taken.scope += attempt.habits
-                if attempt.spoilt:
-                    self.helper.stop()
+        try:
+            attempt: Attempt = self.helper.call(
+                "habits", self.setup, trial, is_backward, timeout=self.job.timeout or _SECONDS
+            )
+        except Lost:
+            return
+        if attempt.spoilt:
+            self.helper.stop()
+        taken.scope += attempt.habits
+        # By default, only the gradients that a function gives are judged.
+        if attempt.lost_when_frozen and self.job.gradients is None:
+            assert self.setup.plain is not None
+            names = ", ".join(self.setup.plain.names[name] for name in attempt.lost_when_frozen)
+            taken.scope.append(f"gives no gradient for {names} while the other inputs are frozen")
+            self._refuse_way("_apart")
 
     def find_ways_of_autograd(
-        self, function: _core.BoundFunction, taken: Taken, inputs: list[str], upstream: list[str]
+        self, function: _core.BoundFunction, taken: Taken, inputs: list[str], outputs: list[str]
     ) -> None:
         """Settles which the backward refuses."""
         if self._refusal(self._trials(function, taken.dtypes[0]), True):
             return
 
-        def takes(way: str, words: str) -> bool:
+        def offer(way: str, words: str, values: dict[str, int]) -> None:
             trials = (
                 dataclasses.replace(
-                    trial,
-                    settings=trial.settings | {AUTOGRAD: way},
-                    values=trial.values | dict.fromkeys(upstream, 1),
+                    trial, settings=trial.settings | {AUTOGRAD: way}, values=trial.values | values
                 )
                 for trial in self._trials(function, taken.dtypes[0])
             )
             if raised := self._refusal(trials, True):
                 taken.scope.append(f"does not take {words} (it {_first_line(raised)})")
-            return not raised
+                self._refuse_way("_apart" if way.endswith("_apart") else way)
 
-        refused = []
-        is_named = self.job.strided
-        if not (takes("summed", "the gradient of a sum") if is_named is None else is_named):
-            refused.append("summed")
-        if len(inputs) > 1 and not takes(f"{inputs[0]}_apart", "frozen inputs"):
-            refused.append("_apart")
-        self.setup = dataclasses.replace(self.setup, refused_ways=tuple(refused))
+        if self.job.strided is None:
+            offer("summed", "the gradient of a sum", {f"d{name}": 1 for name in outputs})
+        elif not self.job.strided:
+            self._refuse_way("summed")
+        if len(inputs) > 1:
+            offer(f"{inputs[0]}_apart", "frozen inputs", {})
+        for name in outputs if len(outputs) > 1 else ():
+            offer(f"{name}_unused", f"{name} unused", {f"d{name}": 0})
 
     def find_layouts(
         self,

@@ -63,6 +63,7 @@ class Attempt:
     launched: bool = False  # a kernel of its own, or work on another stream
     differentiable: list[str] = field(default_factory=list)
     habits: list[str] = field(default_factory=list)
+    lost_when_frozen: list[str] = field(default_factory=list)
 
 
 class UserCode:
@@ -130,6 +131,11 @@ class UserCode:
 
     def usage(self, setup: Setup) -> Usage:
         return self.candidate(setup).usage
+
+    def trained_parameters(self) -> list[str]:
+        """Those of a module."""
+        named = getattr(self.code.kernel, "named_parameters", tuple)()
+        return [name for name, one in named if one.requires_grad]
 
     def has_cuda(self) -> bool:
         return bool(importlib.import_module("torch").cuda.is_available())
@@ -359,7 +365,7 @@ class UserCode:
 
     def habits(self, setup: Setup, trial: Trial, is_backward: bool) -> Attempt:
         """Those found before it raised, if it did: an exception misleads nobody."""
-        from kassay._worker.habits import habits_of_backward, vectors_read_as_packed
+        from kassay._worker import habits
 
         assert setup.plain is not None
         attempt, candidate, op = Attempt(), self.candidate(setup), setup.plain.declaration
@@ -374,8 +380,10 @@ class UserCode:
         try:
             with triton_hooks.taking_turn(0), calling:
                 if is_backward:
-                    attempt.habits.extend(habits_of_backward(call, given, leaves, upstream))
-                elif misread := vectors_read_as_packed(call, given):
+                    if "_apart" not in setup.refused_ways:
+                        attempt.lost_when_frozen = habits.lost_when_frozen(call, given, leaves, upstream)
+                    attempt.habits.extend(habits.habits_of_backward(call, given, leaves, upstream))
+                elif misread := habits.vectors_read_as_packed(call, given):
                     names = ", ".join(setup.plain.names[name] for name in misread)
                     attempt.habits = [f"ignores the stride of {names}, so a slice such as t[:, 0] is misread"]
         except Exception as error:
