@@ -87,6 +87,9 @@ std::string describe_place(const Program& program, const Region& region, u64 off
     return place(offset - offset % program.local_bytes, region.name);
   }
   if (region.space != Space::shared) return place(region.origin, region.name);
+  if (program.uses_reserved_shared && offset >= region.begin &&
+      offset < region.begin + kGroupScratchBytes)
+    return place(region.begin, "the shared memory that cooperative groups reserves");
   const bool has_dynamic = region.end > program.dynamic_shared_offset;
   if (program.shared.empty() || (has_dynamic && offset >= program.dynamic_shared_offset)) {
     return place(program.dynamic_shared_offset, "dynamic shared memory");

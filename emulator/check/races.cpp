@@ -302,7 +302,7 @@ class RaceChecker::Comparison {
                                     Strength::steps, false) != 0)
       return;
     const std::optional<Rule> rule = broken_rule(earlier, lane);
-    if (!rule || (earlier.same_warp(own_warp_) && is_over(earlier))) return;
+    if (!rule || (earlier.same_warp(own_warp_) && is_over(earlier, lane))) return;
     if (!earlier.same_block(own_warp_) && is_announced(earlier, lane)) return;
     LateStores& late = checker_.late_stores_;
     const bool is_followed = checker_.second_run_ ? late.has(site_, access_, lane)
@@ -314,12 +314,16 @@ class RaceChecker::Comparison {
   }
 
   // A load by another lane of this warp cannot be overtaken if this lane took part in it, or has
-  // waited for its value.
-  [[nodiscard]] bool is_over(Stamp load) const {
+  // waited for its value. Nor can it if the two have met since, and overwrite the word together.
+  [[nodiscard]] bool is_over(Stamp load, unsigned lane) const {
     const std::optional<Logged> entry = logged(load);
-    return entry && ((entry->semantics & kWarpWide) != 0 ||
-                     (load.time() < site_.warp.order.collective &&
-                      feeds_a_collective(site_.warp.launch->program, entry->pc)));
+    if (!entry) return false;
+    if ((entry->semantics & kWarpWide) != 0) return true;
+    const unsigned loader = load.thread() % kLanes;
+    const bool stores_too =
+        has_lane(access_.lanes, loader) && access_.offset(loader) == access_.offset(lane);
+    return load.time() < site_.warp.order.collective &&
+           (stores_too || feeds_a_collective(site_.warp.launch->program, entry->pc));
   }
 
   // Nor can one by another block, if that block has used the value and then raised a flag. CUB

@@ -113,7 +113,8 @@ void start(Cluster& cluster, Launch& launch, u64 index) {
   for (const auto& block : cluster.blocks)
     start(*block, launch, launch.shape.block_at(index, block->rank));
   cluster.idle_rounds = cluster.grid_waits = 0;
-  cluster.has_arrivals = false;
+  cluster.has_arrivals = cluster.has_looked_outside = false;
+  cluster.held_for.reset();
   cluster.arrivals.warps.clear();
   launch.monitor.cluster_started(cluster);
 }
@@ -199,6 +200,14 @@ u64 Scheduler::draw(u64 bound) {
 template <class T>
 void Scheduler::shuffle(std::vector<T>& items) {
   for (std::size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[draw(i)]);
+}
+
+// On a GPU, a later block may overtake one that has only begun to look back at its predecessors,
+// and must then add up their partial results. In every other run of 64, more are held than a warp
+// looks at in one step.
+u32 Scheduler::draw_hold(u64 started) {
+  constexpr u32 kPastAWarp = kLanes + 8;
+  return started / 64 % 2 == 1 ? kPastAWarp : draw(4);
 }
 
 Scheduler::Progress Scheduler::advance(Cluster& cluster) {
@@ -322,19 +331,28 @@ void Scheduler::run_blocks(Launch& launch, Listener* listener) {
       if (resident > 0) std::iter_swap(std::ranges::min_element(window), window.end() - 1);
       if (clusters_.size() == resident) clusters_.push_back(std::make_unique<Cluster>());
       if (prepared == resident) prepare(*clusters_[prepared++], launch);
+      for (const auto& cluster : std::span(clusters_).first(resident)) {
+        if (cluster->held_for > 0U) --*cluster->held_for;
+      }
       start(*clusters_[resident++], launch, window.back());
       window.pop_back();
       for (u64 block = 0; listener != nullptr && block < size; ++block)
         listener->block_started(launch);
       last_change = launch.steps;
     }
+    const u64 unstarted = window.size() + cluster_count - next_window;
     for (std::size_t i = resident; i-- > 0;) {
-      if (advance(*clusters_[i]) == Progress::spinning) continue;
+      Cluster& cluster = *clusters_[i];
+      if (cluster.held_for > 0U && unstarted != 0 && has_room()) continue;
+      if (advance(cluster) == Progress::spinning) {
+        if (cluster.has_looked_outside && !cluster.held_for)
+          cluster.held_for = draw_hold(cluster_count - unstarted);
+        continue;
+      }
       std::swap(clusters_[i], clusters_[--resident]);
       last_change = launch.steps;
     }
     if (changes != launch.changes) last_change = launch.steps;
-    const u64 unstarted = window.size() + cluster_count - next_window;
     if (resident == 0 || (unstarted != 0 && has_room())) continue;
     if (launch.steps - last_change > launch.step_budget / 4 ||
         std::ranges::all_of(std::span(clusters_).first(resident),

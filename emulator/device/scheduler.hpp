@@ -22,6 +22,7 @@ class Scheduler {
   u64 draw(u64 bound);
   template <class T>
   void shuffle(std::vector<T>& items);
+  u32 draw_hold(u64 started);
   Progress advance(Cluster& cluster);
   void run_blocks(Launch& launch, Listener* listener);
   bool finishes_alone(Cluster& cluster, Launch& launch);

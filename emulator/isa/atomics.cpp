@@ -116,6 +116,8 @@ void run_update(const Instruction& instruction, Warp& warp, Mask lanes) {
         }
         // An update that changes nothing is a look at a flag, such as a lock that is taken.
         if (access.changed != access.lanes) warp.poll();
+        if (access.changed == 0 && instruction.is_tested && access.region->space == Space::global)
+          warp.look_outside();
         monitor.unwritten.updated(site, access, {instruction.inputs().subspan(2)},
                                   {instruction.outputs(), std::min(access.size, 4U)},
                                   update == exchange);

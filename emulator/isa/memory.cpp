@@ -103,7 +103,10 @@ void load(const Instruction& instruction, Warp& warp, Mask lanes) {
     for (unsigned i = 0; i < Count; ++i) assign(warp[instruction.out[i]], rows[i], access.lanes);
     monitor.loaded(site, access, {instruction.outputs(), sizeof(Piece)});
   });
-  if ((instruction.mode & kPolls) != 0) warp.poll();
+  if ((instruction.mode & kPolls) == 0) return;
+  warp.poll();
+  if (instruction.is_tested && access.region != nullptr && access.region->space == Space::global)
+    warp.look_outside();
 }
 
 template <class Piece, unsigned Count>

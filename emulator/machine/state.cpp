@@ -52,6 +52,11 @@ void Warp::pause() {
   block->repetition.note_poll();
 }
 
+void Warp::look_outside() {
+  if (!std::exchange(block->cluster->has_looked_outside, true))
+    fork({running.pc, running.lanes, running.depth, Path::State::yielded});
+}
+
 void Warp::jump(Mask lanes, u32 target) {
   const bool yields = target < running.pc && (polled || turn_steps > kTurnSteps);
   if (yields) {

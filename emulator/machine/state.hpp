@@ -120,6 +120,8 @@ struct Warp {
   void poll();
   // The same for a sleep, which looks at nothing.
   void pause();
+  // Notes a look at a flag in global memory. The cluster's first ends the warp's turn.
+  void look_outside();
   void note_blocked(const Blocked& wait);
   // Has the whole running path try this instruction again in the warp's next turn.
   void retry(const Instruction& instruction, Blocked::On on);
@@ -197,7 +199,9 @@ struct Cluster {
   u32 first_async_access = 0;
   u32 idle_rounds = 0;  // in which its warps did nothing but fail to wait
   Counter grid_waits = 0;
-  bool has_arrivals = false;  // at its barrier
+  bool has_looked_outside = false;
+  std::optional<u32> held_for;  // so many more clusters start before it goes on from that look
+  bool has_arrivals = false;    // at its barrier
   Knowledge arrivals;
   Knowledge completed;  // `arrivals`, when its last phase was
 };

@@ -241,6 +241,24 @@ BOOST_AUTO_TEST_CASE(a_fence_belongs_to_its_thread) {
   }
 }
 
+// Each block takes a ticket, raises its flag to 1, looks at its predecessor's, and raises it to 2.
+BOOST_AUTO_TEST_CASE(a_block_may_overtake_one_that_looks_back) {
+  for (const char* look :
+       {"ld.acquire.gpu.global.b32 %r2, [%a+4];", "atom.global.add.u32 %r2, [%a+4], 0;"}) {
+    const void* kernel = load_kernel(kernel_with_body(
+        std::string("atom.global.add.u32 %r1, [%a], 1; mad.wide.u32 %a, %r1, 4, %a;"
+                    "st.release.gpu.global.b32 [%a+8], 1; setp.eq.u32 %p1, %r1, 0;"
+                    "mov.b32 %r2, 2; @%p1 bra done; spin: ") +
+        look +
+        "setp.eq.u32 %p2, %r2, 0; @%p2 bra spin; done: st.release.gpu.global.b32 [%a+8], 2;"
+        "setp.eq.u32 %p2, %r2, 1; @%p2 st.volatile.global.b32 [%b], 1;"));
+    cudaMemset(memory, 0, 256);
+    cudaMemset(y, 0, sizeof(int));
+    BOOST_TEST(is_quiet(run(kernel, {32, 1}, memory, y)));
+    BOOST_TEST(holds(y, {1}));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_load_that_is_over_needs_no_fence) {
   const std::string use = "st.global.b32 [%b], %r1;";
   const std::string flag = "bar.sync 0;" + by(0, raise_flag());
@@ -260,6 +278,8 @@ BOOST_AUTO_TEST_CASE(within_a_warp) {
       "st.shared.v4.b32 [%r5], {1, 1, 1, 1}; bar.sync 0;";
   const std::string store = "st.shared.b32 [%r5], 2;";
   const std::string load = "ld.shared.b32 %r1, [%r6];";
+  const std::string all_load = "ld.shared.b32 %r1, [%r4];";
+  const std::string all_store = "st.shared.b32 [%r4], 2;";
   const std::string volatile_store = "st.volatile.shared.b32 [%r5], 2;";
   const std::string volatile_load = "ld.volatile.shared.b32 %r1, [%r6];";
   const std::string syncwarp = "bar.warp.sync -1;";
@@ -271,6 +291,9 @@ BOOST_AUTO_TEST_CASE(within_a_warp) {
       {load + syncwarp + store, ""},
       {load + "shfl.sync.bfly.b32 %r1, %r1, 1, 31, -1;" + store, ""},
       {matrix + store, ""},
+      {all_load + shuffle + all_store, ""},
+      {all_load + all_store, "need not run in step"},
+      {all_load + shuffle + by(0, all_store), "orders no memory"},
       {volatile_store + syncwarp + volatile_load, ""},
       {store + load, "need not run in step"},
       {load + store, "need not run in step"},
