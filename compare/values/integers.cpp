@@ -37,6 +37,8 @@ Tensor draw_offsets(const Shape& shape, Size total, Data data, Random& random) {
     const Size share = (total - offset) / (items - item);
     const Size edge = (Size{8} << random.between(0, 3)) + random.between(-1, 1);
     const Size any = random.between(1, 2 * share + 1);
+    // With more items than rows, the rows still reach the later items.
+    if (share == 0 && random.between(0, items - item - 1) >= total - offset) continue;
     if (!random.chance(empty))
       offset = std::min(total, offset + (edge <= 2 * share && random.chance(0.4) ? edge : any));
   }

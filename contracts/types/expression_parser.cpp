@@ -129,7 +129,9 @@ Builder parse(const std::string& text) {
   const std::string fault = rest.find_first_not_of(' ') == std::string::npos
                                 ? "it ends too early"
                                 : "unexpected '" + rest + "'";
-  throw InputError(fmt::format("cannot parse '{}': {}", text, fault));
+  const bool has_word = rest.starts_with("and ") || rest.starts_with("or ");
+  throw InputError(fmt::format("cannot parse '{}': {}{}", text, fault,
+                               has_word ? "; join conditions with && or ||" : ""));
 }
 
 }  // namespace

@@ -32,8 +32,7 @@ class CompactSuite {
         place_(std::ranges::find(candidate.dtypes, dtype) - candidate.dtypes.begin()),
         random_(Random(seed).branch(name_of(dtype))),
         first_turn_(seed) {
-    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
-    const std::vector<std::string> last = forward.operands.front().shapes.front().back().names();
+    const std::vector<std::string> last = forward().operands.front().shapes.front().back().names();
     for (const Dimension& dimension : contract_.dimensions) {
       if (candidate.fixed.contains(dimension.name)) continue;
       open_.push_back(&dimension);
@@ -53,7 +52,10 @@ class CompactSuite {
     if (place_ == 0) add_extremes();
     add_named_cases();
     add_long_sequences();
-    if (place_ == 0 && !candidate_.runs_on_host()) add_crowded_grids();
+    if (place_ == 0 && !candidate_.runs_on_host()) {
+      add_crowded_grids();
+      add_large_counts();
+    }
     return std::move(specs_);
   }
 
@@ -74,6 +76,10 @@ class CompactSuite {
   }
 
  private:
+  [[nodiscard]] const Contract& forward() const {
+    return contract_.forward != nullptr ? *contract_.forward : contract_;
+  }
+
   [[nodiscard]] static Size longest(const Dimension& dimension) {
     return dimension.tried_up_to.value_or(dimension.costly ? 257 : kCompactWidths.back());
   }
@@ -153,9 +159,8 @@ class CompactSuite {
     const auto is_real = [](const Operand& operand) {
       return operand.is_input() && !operand.holds_integers();
     };
-    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
     if (!contract_.is_traced || specs_.empty() || specs_.back().data != data ||
-        std::ranges::count_if(forward.operands, is_real) < 2)
+        std::ranges::count_if(forward().operands, is_real) < 2)
       return;
     CaseSpec spec = specs_.back();
     if (draws_inputs_alike(spec)) return;
@@ -446,32 +451,76 @@ class CompactSuite {
     return {plane.end() - 2, plane.end()};
   }
 
+  // The operand's other axes, and the outer ones, are as short as can be. False if it is too
+  // costly.
+  bool add_plane(const Operand& operand, Size rows, Size cols) {
+    ByName<Size> pinned;
+    for (const Dimension* dimension : open_) {
+      const auto has_it = [&](const Expression& axis) {
+        return contains(axis.names(), dimension->name);
+      };
+      if (dimension->outer || std::ranges::any_of(operand.shapes.front(), has_it))
+        pinned[dimension->name] = dimension->at_least(1);
+    }
+    const std::vector<const Dimension*> plane = plane_of(operand);
+    pinned[plane[0]->name] = plane[0]->at_least(rows);
+    pinned[plane[1]->name] = plane[1]->at_least(cols);
+    CaseConstraints constraints = sized(pinned, rows * cols * 5 / 4);
+    if (work_of(constraints.sizes) > kMostForcedWork) return false;
+    turn_ = 0;
+    return add(constraints, Data::normal, {}, kMostForcedWork) != nullptr;
+  }
+
   // A grid that stops at the number of multiprocessors goes round again only with more rows or
   // tiles than that, and wide rows often have a grid of their own.
   void add_crowded_grids() {
-    constexpr std::array<Size, 2> kWideRows{139, 4096};
-    // 120 tiles of 128 by 256. Tiles of any size leave a last group of eight short.
-    constexpr std::array<Size, 2> kManyTiles{1160, 2824};
-    const auto add_plane = [&](const std::vector<const Dimension*>& plane,
-                               const std::array<Size, 2>& sizes) {
-      ByName<Size> pinned;
-      for (const Dimension* dimension : open_) {
-        if (dimension->outer) pinned[dimension->name] = dimension->at_least(1);
-      }
-      for (const std::size_t axis : {0, 1})
-        pinned[plane[axis]->name] = plane[axis]->at_least(sizes[axis]);
-      turn_ = 0;
-      add(sized(pinned, sizes[0] * sizes[1] * 5 / 4), Data::normal);
-    };
-    const Contract& forward = contract_.forward != nullptr ? *contract_.forward : contract_;
-    if (const auto rows = plane_of(forward.operands.front()); !rows.empty())
-      add_plane(rows, kWideRows);
-    const auto tiles = plane_of(*std::ranges::find_if(forward.operands, &Operand::is_output));
+    // 120 tiles of 128 by 256, 112 of 128 by 128, or 132 of 64 by 64. The last group of eight rows
+    // of tiles is short.
+    constexpr std::array<std::pair<Size, Size>, 3> kManyTiles{
+        {{1160, 2824}, {776, 1928}, {712, 648}}};
+    const std::vector<Operand>& operands = forward().operands;
+    if (!plane_of(operands.front()).empty()) add_plane(operands.front(), 139, 4096);
+    const Operand& result = *std::ranges::find_if(operands, &Operand::is_output);
     const auto is_streamed = [&](const Operand& operand) {
-      return operand.is_input() && std::ranges::is_permutation(plane_of(operand), tiles);
+      return operand.is_input() && std::ranges::is_permutation(plane_of(operand), plane_of(result));
     };
-    if (!tiles.empty() && std::ranges::none_of(forward.operands, is_streamed))
-      add_plane(tiles, kManyTiles);
+    if (plane_of(result).empty() || std::ranges::any_of(operands, is_streamed)) return;
+    for (const auto& [rows, cols] : kManyTiles) {
+      if (add_plane(result, rows, cols)) return;
+    }
+  }
+
+  // A table of groups, an index and a count of splits may each have room for too few.
+  void add_large_counts() {
+    constexpr Size kPastExperts = 130;
+    constexpr Size kPastShortIndex = 131101;
+    constexpr Size kContext = 16521;
+    const auto is_indexed = [&](const Dimension& dimension) {
+      return std::ranges::any_of(contract_.case_operands, [&](const Operand& operand) {
+        return operand.holds_indices() && contains(operand.longest->names(), dimension.name);
+      });
+    };
+    const auto add_with = [&](ByName<Size> pinned, const Dimension& dimension, Size size) {
+      pinned[dimension.name] = dimension.at_least(size);
+      const CaseConstraints constraints = sized(pinned, kMostCompactWork);
+      turn_ = 0;
+      if (work_of(constraints.sizes) <= kMostForcedWork)
+        add(constraints, Data::normal, {}, kMostForcedWork);
+    };
+    ByName<Size> one_token;
+    const Dimension* context = nullptr;
+    for (const Dimension* dimension : open_) {
+      if (dimension->outer || dimension->costly)
+        one_token[dimension->name] = dimension->at_least(1);
+      if (dimension->costly) context = dimension;
+      if (dimension->outer) {
+        add_with({}, *dimension, kPastExperts);
+      } else if (dimension != width_ && longest(*dimension) > 1024 && is_indexed(*dimension)) {
+        add_with({}, *dimension, kPastShortIndex);
+      }
+    }
+    if (context != nullptr && longest(*context) > 1024 && contract_.forward == nullptr)
+      add_with(one_token, *context, kContext);
   }
 
   const Candidate& candidate_;

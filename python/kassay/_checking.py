@@ -94,6 +94,8 @@ def _binding_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
         table["dtypes"] = [type_name(one) for one in _listed(table["dtypes"])]
     if isinstance(table.get("as"), Mapping):
         table["as"] = {name: type_name(one) for name, one in table["as"].items()}
+    if isinstance(table.get("where"), list | tuple):
+        table["where"] = " && ".join(f"({one})" for one in table["where"]) or "1"
     for key in ("claims", "clobbers", "assume", "zeroed"):
         if isinstance(table.get(key), str):
             table[key] = [table[key]]

@@ -92,8 +92,28 @@ def _from_file(name: str, file: str) -> types.ModuleType:
     return module
 
 
-def _torch_op(path: str) -> Any:
-    return functools.reduce(getattr, path.split("."), importlib.import_module("torch").ops)
+def _path_in_torch_ops(value: Any) -> str | None:
+    kind = type(value).__name__
+    if kind == "_OpNamespace":
+        return str(value.name)
+    return "" if kind == "_Ops" else str(value) if kind.startswith("OpOverload") else None
+
+
+def _homes_of_custom_ops(path: str) -> list[str]:
+    """The modules that define those under this path of torch.ops."""
+    ops = importlib.import_module("torch._library.custom_ops").OPDEFS
+    functions = [
+        one._init_fn for name, one in ops.items() if name.split("::")[:1] == path.split(".")[:1] or not path
+    ]
+    homes = [_home_of(one) for one in functions if isinstance(one, types.FunctionType)]
+    return sorted({one.__name__ for one in homes if one is not None})
+
+
+def _torch_op(path: str, homes: list[str]) -> Any:
+    for home in homes:
+        importlib.import_module(home)
+    names = filter(None, path.split("."))
+    return functools.reduce(getattr, names, importlib.import_module("torch").ops)
 
 
 def _jit(kind: Any, function: Any, options: dict[str, Any]) -> Any:
@@ -138,8 +158,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     return getattr, (module, value.__name__)
         elif kind is ctypes.CDLL:
             return ctypes.CDLL, (value._name,)
-        elif kind.__module__ == "torch._ops" and kind.__name__.startswith("OpOverload"):
-            return _torch_op, (str(value),)
+        elif kind.__module__ == "torch._ops" and (path := _path_in_torch_ops(value)) is not None:
+            return _torch_op, (path, _homes_of_custom_ops(path))
         elif kind.__module__ == "triton.runtime.jit" and hasattr(value, "raw_src"):
             names = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
             options = {name: vars(value)[name] for name in names if name in vars(value)}
@@ -254,7 +274,7 @@ def pack(contents: Any) -> Parcel:
     except Exception as error:
         raise ValueError(
             f"the function cannot be sent to a worker process: {error}. Make what it holds at the "
-            "top level of a module, or inside the function itself."
+            "top level of a module other than the running script, or inside the function itself."
         ) from error
     finally:
         for module in loading:

@@ -37,7 +37,7 @@ def kernel(fault):
 
 
 def check(fault, **keys):
-    keys |= {"inputs": {"x": "rows, cols", "w": "cols"}, "where": "rows <= 5 && cols <= 40"}
+    keys |= {"inputs": {"x": "rows, cols", "w": "cols"}, "where": ["rows <= 5", "cols <= 40"]}
     return kassay.check(scaled, kernel(fault), dtypes="f32", arrays="torch", jobs=1, **keys)
 
 

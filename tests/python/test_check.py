@@ -219,6 +219,21 @@ def test_any_size_brings_the_other_lengths():
     assert "n=37" in failed("fft", fft, any_size=True, **keys)["value"]["case"]
 
 
+def test_a_script_may_name_a_custom_op_through_torch_ops():
+    Path("own_ops.py").write_text(
+        "import torch\n"
+        "@torch.library.custom_op('own::negated', mutates_args=())\n"
+        "def negated(x: torch.Tensor) -> torch.Tensor:\n"
+        "    return -x\n"
+    )
+    Path("script.py").write_text(
+        "import kassay, own_ops, torch\n"
+        "for kernel in torch.ops.own.negated, lambda x: torch.ops.own.negated(x):\n"
+        "    kassay.check('neg', kernel, arrays='torch', dtypes='f32', where='rows * cols < 99')\n"
+    )
+    subprocess.run([sys.executable, "script.py"], check=True)
+
+
 def test_a_script_may_define_everything_at_its_top_level():
     Path("script.py").write_text(
         "import functools, kassay\n"

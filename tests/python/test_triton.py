@@ -124,6 +124,41 @@ def test_wide_rows_come_in_more_than_one_to_a_multiprocessor():
     assert "value" in checks(failures(tripled, few_blocks, **keys))
 
 
+def test_an_index_passes_16_bits():
+    def narrow(table, index):
+        return kernels.scale(table[index.short().long()].contiguous())
+
+    inputs = {"table": "rows, cols", "index": kassay.Operand("n", indices_below="rows")}
+    keys = {"inputs": inputs, "dtypes": "f32", "gradients": False, "where": "cols < 9 && n < 9"}
+    assert "value" in checks(failures(lambda table, index: 3 * table[index], narrow, **keys))
+
+
+def test_groups_pass_64_and_the_later_ones_get_rows():
+    def weighted(x, weight, offsets, wraps=1 << 20):
+        groups = torch.arange(len(weight), device=x.device).repeat_interleave(offsets.diff())
+        return x * weight[groups % wraps]
+
+    def kernel(x, weight, offsets):
+        return kernels.scale(weighted(x, weight, offsets, 64).contiguous(), 1.0)
+
+    inputs = {"x": "rows, cols", "weight": "groups, cols"}
+    inputs |= {"offsets": kassay.Operand("groups + 1", offsets_into="rows")}
+    keys = {"inputs": inputs, "dtypes": "f32", "gradients": False, "where": "rows < 30 && cols < 9"}
+    assert "value" in checks(failures(lambda x, weight, offsets: weighted(x, weight, offsets), kernel, **keys))
+
+
+def test_decoding_gets_a_context_of_many_splits():
+    def attend(q, k, v):
+        return torch.einsum("bs,bsd->bd", torch.einsum("bd,bsd->bs", q, k).softmax(1), v)
+
+    def first_splits(q, k, v):
+        return kernels.scale(attend(q, k[:, :8192], v[:, :8192]).contiguous(), 1.0)
+
+    inputs = {"q": "b, size"} | dict.fromkeys("kv", "b, tokens, size")
+    keys = {"inputs": inputs, "dtypes": "f32", "gradients": False, "fixed": {"size": 16}}
+    assert "value" in checks(failures(attend, first_splits, **keys))
+
+
 def test_a_cached_result_fails():
     for key_of in (lambda x: x.shape, torch.Tensor.data_ptr):
         cache = {}

@@ -25,6 +25,7 @@ BOOST_AUTO_TEST_CASE(a_selection_that_leaves_something_out) {
 BOOST_AUTO_TEST_CASE(keys_that_cannot_mean_what_they_say) {
   for (const auto& [key, cause] : std::vector<std::pair<std::string, std::string>>{
            {"where = '4 < cols < 8'", "comparisons do not chain"},
+           {"where = 'rows > 1 and cols > 1'", "join conditions with &&"},
            {"where = 'rows == cols == 4'", "comparisons do not chain"},
            {"chain = -5", "chain: counts additions"},
            {"chain = '-cols'", "chain: counts additions"},
