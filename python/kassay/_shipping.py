@@ -103,7 +103,9 @@ def _homes_of_custom_ops(path: str) -> list[str]:
     """The modules that define those under this path of torch.ops."""
     ops = importlib.import_module("torch._library.custom_ops").OPDEFS
     functions = [
-        one._init_fn for name, one in ops.items() if name.split("::")[:1] == path.split(".")[:1] or not path
+        one._init_fn
+        for name, one in ops.items()
+        if name.split("::")[:1] == path.split(".")[:1] or not path
     ]
     homes = [_home_of(one) for one in functions if isinstance(one, types.FunctionType)]
     return sorted({one.__name__ for one in homes if one is not None})

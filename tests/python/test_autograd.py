@@ -79,7 +79,9 @@ def test_an_output_may_go_unused(is_sound):
             return 2 * first + (3 * second if second is not None else 0 if is_sound else first)
 
     keys = {"inputs": {"x": "n"}, "where": "n <= 40", "dtypes": "f32", "outputs": ["y", "z"]}
-    result = kassay.check(lambda x: (2 * x, 3 * x), Both.apply, arrays="torch", raises=False, **keys)
+    result = kassay.check(
+        lambda x: (2 * x, 3 * x), Both.apply, arrays="torch", raises=False, **keys
+    )
     assert result.passed == is_sound
     assert ("autograd=z_unused" in result.text) != is_sound
 

@@ -52,7 +52,9 @@ def test_a_decoding_window_begins_on_the_last_key_of_a_tile(early):
     def attend(q, k, v, window, first):
         behind = torch.arange(-q.shape[1], 0)[:, None] - torch.arange(-k.shape[1], 0)
         seen = (behind >= 0) & (behind < window)
-        return functional.scaled_dot_product_attention(q, k[:, first:], v[:, first:], seen[:, first:])
+        return functional.scaled_dot_product_attention(
+            q, k[:, first:], v[:, first:], seen[:, first:]
+        )
 
     def reference(q, k, v, window=96):
         return attend(q, k, v, window, 0)

@@ -144,7 +144,9 @@ def test_groups_pass_64_and_the_later_ones_get_rows():
     inputs = {"x": "rows, cols", "weight": "groups, cols"}
     inputs |= {"offsets": kassay.Operand("groups + 1", offsets_into="rows")}
     keys = {"inputs": inputs, "dtypes": "f32", "gradients": False, "where": "rows < 30 && cols < 9"}
-    assert "value" in checks(failures(lambda x, weight, offsets: weighted(x, weight, offsets), kernel, **keys))
+    assert "value" in checks(
+        failures(lambda x, weight, offsets: weighted(x, weight, offsets), kernel, **keys)
+    )
 
 
 def test_decoding_gets_a_context_of_many_splits():

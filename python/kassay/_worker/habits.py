@@ -2,10 +2,15 @@
 nothing, and the scope names it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 
 from kassay._worker.gradients import Tracked
+from kassay._worker.plain import Plain
+
+if TYPE_CHECKING:
+    from kassay._worker.user_code import Habits
 
 Tensors = Mapping[str, torch.Tensor]
 Call = Callable[[Tensors], Tensors]
@@ -24,7 +29,7 @@ def _differ(ones: Tensors, others: Tensors) -> bool:
     return False
 
 
-def vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
+def _vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
     """The inputs with one axis whose stride it ignores."""
     vectors = [name for name, one in inputs.items() if one.dim() == 1 and len(one) > 1]
     if not vectors:
@@ -41,7 +46,7 @@ def vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
     return [name for name in vectors if len(vectors) == 1 or misreads([name])]
 
 
-def lost_when_frozen(
+def _lost_when_frozen(
     call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
 ) -> list[str]:
     """The leaves that get no gradient at all when they alone need one."""
@@ -53,7 +58,7 @@ def lost_when_frozen(
     return [name for name in graded(leaves) if not graded([name])] if len(leaves) > 1 else []
 
 
-def habits_of_backward(
+def _habits_of_backward(
     call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
 ) -> Iterator[str]:
     """`upstream` is by output."""
@@ -61,6 +66,24 @@ def habits_of_backward(
     outputs, given = call(tracked.arrays), _copies(upstream)
     first = _copies(tracked.gradients(outputs, given, retains=True))
     if not all(torch.equal(one, upstream[name]) for name, one in given.items()):
-        yield "overwrites the gradient that it is given, which autograd shares after a sum such as f(x) + x"
+        yield "overwrites the gradient that it is given, which autograd shares, as in f(x) + x"
     if _differ(first, tracked.gradients(outputs, _copies(upstream))):
         yield "gives other gradients when its backward runs again, as with retain_graph=True"
+
+
+def find_habits(found: "Habits", call: Call, plain: Plain, arrays: Tensors, freezes: bool) -> None:
+    """Those of the backward, if `arrays` has the outputs' gradients."""
+    op = plain.declaration
+    inputs = {name: arrays[name] for name in op.inputs if name in arrays}
+    upstream = {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays}
+    if not upstream:
+        if names := ", ".join(plain.names[one] for one in _vectors_read_as_packed(call, inputs)):
+            found.scope.append(
+                f"ignores the stride of {names}, so it misreads a slice such as t[:, 0]"
+            )
+        return
+    leaves = [name for name in op.differentiable if name in inputs]
+    if freezes:
+        lost = _lost_when_frozen(call, inputs, leaves, upstream)
+        found.lost_when_frozen = [plain.names[name] for name in lost]
+    found.scope.extend(_habits_of_backward(call, inputs, leaves, upstream))

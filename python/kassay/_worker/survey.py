@@ -162,11 +162,10 @@ class Survey:
             return
         if attempt.spoilt:
             self.helper.stop()
-        taken.scope += attempt.habits
+        taken.scope += attempt.habits.scope
         # By default, only the gradients that a function gives are judged.
-        if attempt.lost_when_frozen and self.job.gradients is None:
-            assert self.setup.plain is not None
-            names = ", ".join(self.setup.plain.names[name] for name in attempt.lost_when_frozen)
+        if attempt.habits.lost_when_frozen and self.job.gradients is None:
+            names = ", ".join(attempt.habits.lost_when_frozen)
             taken.scope.append(f"gives no gradient for {names} while the other inputs are frozen")
             self._refuse_way("_apart")
 

@@ -57,13 +57,18 @@ class Trial:
 
 
 @dataclass
+class Habits:
+    scope: list[str] = field(default_factory=list)
+    lost_when_frozen: list[str] = field(default_factory=list)  # inputs, by the user's names
+
+
+@dataclass
 class Attempt:
     raised: str = ""
     spoilt: bool = False  # the process cannot go on
     launched: bool = False  # a kernel of its own, or work on another stream
     differentiable: list[str] = field(default_factory=list)
-    habits: list[str] = field(default_factory=list)
-    lost_when_frozen: list[str] = field(default_factory=list)
+    habits: Habits = field(default_factory=Habits)
 
 
 class UserCode:
@@ -134,7 +139,7 @@ class UserCode:
 
     def trained_parameters(self) -> list[str]:
         """Those of a module."""
-        named = getattr(self.code.kernel, "named_parameters", tuple)()
+        named: Any = getattr(self.code.kernel, "named_parameters", tuple)()
         return [name for name, one in named if one.requires_grad]
 
     def has_cuda(self) -> bool:
@@ -365,27 +370,19 @@ class UserCode:
 
     def habits(self, setup: Setup, trial: Trial, is_backward: bool) -> Attempt:
         """Those found before it raised, if it did: an exception misleads nobody."""
-        from kassay._worker import habits
+        from kassay._worker.habits import find_habits
 
         assert setup.plain is not None
-        attempt, candidate, op = Attempt(), self.candidate(setup), setup.plain.declaration
+        attempt, candidate = Attempt(), self.candidate(setup)
         device = self.device if setup.library == CUDA else None
         call = functools.partial(self._outputs, candidate, trial.settings, list(trial.views))
         arrays = self.arrays_for(setup, library_named(setup.library), trial, is_backward)
         arrays = {name: candidate.as_declared(name, one) for name, one in arrays.items()}
-        given = {name: one for name, one in arrays.items() if name in candidate.usage.takes}
-        upstream = {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays}
-        leaves = [name for name in op.differentiable if name in op.inputs]
         calling = device.calling(0) if device is not None else contextlib.nullcontext()
         try:
             with triton_hooks.taking_turn(0), calling:
-                if is_backward:
-                    if "_apart" not in setup.refused_ways:
-                        attempt.lost_when_frozen = habits.lost_when_frozen(call, given, leaves, upstream)
-                    attempt.habits.extend(habits.habits_of_backward(call, given, leaves, upstream))
-                elif misread := habits.vectors_read_as_packed(call, given):
-                    names = ", ".join(setup.plain.names[name] for name in misread)
-                    attempt.habits = [f"ignores the stride of {names}, so a slice such as t[:, 0] is misread"]
+                freezes = "_apart" not in setup.refused_ways
+                find_habits(attempt.habits, call, setup.plain, arrays, freezes)
         except Exception as error:
             if device is not None and (_DEVICE_FAULT.search(str(error)) or device.complaint()):
                 attempt.spoilt = not device.recover()
