@@ -1,5 +1,7 @@
 #include "machine/state.hpp"
 
+#include <utility>
+
 namespace kassay::emulator {
 namespace {
 

@@ -101,6 +101,10 @@ CaseSpec complete(const Candidate& candidate, const CaseConstraints& constraints
     Number value = draw_parameter(parameter, spec.settings, random);
     if (constraints.busy && parameter.kind == Parameter::Kind::segment && random.chance(0.6))
       value = parameter.fallback.evaluate(spec.settings);
+    // Autograd's other ways level or drop a gradient, which blunts a case for other faults.
+    if (spec.contract->is_traced && contains(spec.contract->gained, parameter.name) &&
+        random.branch(parameter.name).chance(0.75))
+      value = parameter.fallback.evaluate(spec.settings);
     if (constraints.parameters.contains(parameter.name))
       value = constraints.parameters.at(parameter.name).evaluate(spec.settings);
     if (candidate.defaulted.contains(parameter.name))

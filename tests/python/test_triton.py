@@ -248,7 +248,7 @@ def test_a_kernel_and_a_class_of_the_test_itself_reach_the_worker(monkeypatch):
         return y
 
     class Local(torch.autograd.Function):
-        forward = backward = staticmethod(lambda context, x: launch(x))
+        forward = backward = staticmethod(lambda context, x: launch(x.contiguous()))
 
     assert "gradient" in kassay.check(tripled, Local.apply, **SHORT).text
     monkeypatch.setitem(globals(), "FACTOR", 4.0)
