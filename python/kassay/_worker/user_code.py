@@ -322,7 +322,7 @@ class UserCode:
         except ResultError:
             attempt.launched = on_device
         except BaseException as error:
-            if device is not None and (_DEVICE_FAULT.search(str(error)) or device.complaint()):
+            if device is not None and _is_fault(device, error):
                 attempt.launched, attempt.spoilt = True, not device.recover()
             else:
                 attempt.raised = described(error)
@@ -347,12 +347,9 @@ class UserCode:
             reals = [name for name in reals if setup.plain.names[name] in self.job.gradients]
         tracked = Tracked(arrays, reals)
         try:
-            outputs = candidate.named(
-                candidate(tracked.arrays, trial.settings), tracked.arrays, list(trial.views)
-            )
+            outputs = self._outputs(candidate, trial.settings, list(trial.views), tracked.arrays)
         except Exception:
             return []  # it refuses inputs that need gradients
-        outputs |= {name: tracked.arrays[over] for name, over in candidate.in_place.items()}
         reached = {
             name: one for name, one in outputs.items() if getattr(one, "requires_grad", False)
         }
@@ -384,7 +381,7 @@ class UserCode:
                 freezes = "_apart" not in setup.refused_ways
                 find_habits(attempt.habits, call, setup.plain, arrays, freezes)
         except Exception as error:
-            if device is not None and (_DEVICE_FAULT.search(str(error)) or device.complaint()):
+            if device is not None and _is_fault(device, error):
                 attempt.spoilt = not device.recover()
         return attempt
 
@@ -396,6 +393,11 @@ class UserCode:
 
 class MisreadError(ResultError):
     """The results are not what the op and `outputs` say, which is bad usage."""
+
+
+def _is_fault(device: Any, error: BaseException) -> bool:
+    """Of the device, and not an exception of the function's own."""
+    return bool(_DEVICE_FAULT.search(str(error)) or device.complaint())
 
 
 def _complaint_about(error: BaseException) -> _core.Complaint:
