@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <cmath>
+#include <cstdio>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -23,6 +26,9 @@ constexpr int kCommandNotFound = 127;
 constexpr std::string_view kMark = "========= ";
 // The process under the sanitizer says this last, so that one that died cannot count as clean.
 constexpr const char* kRanToTheEnd = "kassay ran every listed case";
+constexpr std::string_view kBegins = "kassay begins ";
+// An instrumented case may take this many timeouts, so that a hang need not wait for the list's.
+constexpr double kTimeoutsToACase = 4;
 
 Outcome run_once(const SanitizerTool& tool, const std::string& listed_command,
                  std::span<const CaseRecord> cases, const WorkerOptions& options) {
@@ -34,11 +40,13 @@ Outcome run_once(const SanitizerTool& tool, const std::string& listed_command,
   for (const CaseRecord& one : cases)
     entries.push_back({{"spec", one.spec}, {"file", one.file.string()}});
   std::string bytes;
-  json::to_cbor(entries, bytes);
+  json::to_cbor({{"cases", entries}, {"seconds", kTimeoutsToACase * options.timeout.count()}},
+                bytes);
   write_file(list, bytes);
 
   const double seconds =
-      options.timeout.count() * (1 + static_cast<double>(cases.size()) / kCasesToATimeout);
+      options.timeout.count() *
+      (2 * kTimeoutsToACase + static_cast<double>(cases.size()) / kCasesToATimeout);
   const std::string command = fmt::format(
       "timeout {} compute-sanitizer --tool {} --print-limit 1 --show-backtrace no "
       "--report-api-errors no {} {} >{} 2>&1",
@@ -105,10 +113,13 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
   std::string finding;
   std::string source;
   std::string overflow;  // of its own tables, after which it may miss faults and invent others
+  std::string last_case;
   int lines_kept = 0;
   bool counted_none = false;
   std::istringstream lines(log);
   for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(kBegins)) last_case = " " + line.substr(kBegins.size());
+    if (line == kRanToTheEnd) last_case.clear();
     if (!line.starts_with(kMark) || line.ends_with("COMPUTE-SANITIZER")) continue;
     line.erase(0, kMark.size());
     const bool indented = line.starts_with(' ');
@@ -132,8 +143,8 @@ Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log) {
   if (counted_none && !finding.starts_with("Warning: ") &&
       log.find(kRanToTheEnd) != std::string::npos)
     return {Outcome::Kind::passed};
-  return {Outcome::Kind::unsupported,
-          fmt::format("{} did not finish{}{}", name, finding.empty() ? "" : ": ", finding)};
+  return {Outcome::Kind::unsupported, fmt::format("{} did not finish{}{}{}", name, last_case,
+                                                  finding.empty() ? "" : ": ", finding)};
 }
 
 void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
@@ -166,22 +177,27 @@ void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
   });
 }
 
-std::string run_on_fresh_memory(const LoadedCandidate& loaded, std::span<const CaseRecord> listed) {
-  for (const CaseRecord& one : listed) {
-    const Case subject = case_of(one.spec, one.file, loaded.candidate);
-    if (std::string error = DeviceBuffers(loaded, subject, 0).run_on_fresh_memory(); !error.empty())
-      return error;
-  }
-  return {};
+std::string run_on_fresh_memory(const LoadedCandidate& loaded, const CaseRecord& one) {
+  const Case subject = case_of(one.spec, one.file, loaded.candidate);
+  return DeviceBuffers(loaded, subject, 0).run_on_fresh_memory();
 }
 
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list) {
-  std::vector<CaseRecord> listed;
-  for (const json& entry : json::from_cbor(read_file(list, kLargestFile)))
-    listed.push_back({entry.at("spec"), entry.at("file").get<std::string>()});
+  const json request = json::from_cbor(read_file(list, kLargestFile));
   WorkerContext context(Platform{});
-  const std::string error = run_on_fresh_memory(context.load(candidate), listed);
-  fmt::print("{}\n", error.empty() ? kRanToTheEnd : std::string(kMark) + error);
+  const LoadedCandidate loaded = context.load(candidate);
+  for (const json& entry : request.at("cases")) {
+    const CaseRecord one{entry.at("spec"), entry.at("file").get<std::string>()};
+    fmt::print("{}{}\n", kBegins, one.spec.describe());
+    std::fflush(stdout);
+    alarm(static_cast<unsigned>(
+        std::clamp(std::ceil(request.at("seconds").get<double>()), 1.0, 1e9)));
+    if (const std::string error = run_on_fresh_memory(loaded, one); !error.empty()) {
+      fmt::print("{}{}\n", kMark, error);
+      return;
+    }
+  }
+  fmt::print("{}\n", kRanToTheEnd);
 }
 
 }  // namespace kassay

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 
 #include "compare/workers/worker_pool.hpp"
 
@@ -34,11 +33,12 @@ void sanitize(std::vector<Job>& jobs, const std::vector<Candidate>& candidates,
 // The first finding in a tool's output; passed when it ends by counting none.
 Outcome read_sanitizer_log(const SanitizerTool& tool, const std::string& log);
 
-// Runs each case once, each operand in an allocation of exactly its size. Returns the error that
+// Runs the case once, each operand in an allocation of exactly its size. Returns the error that
 // stopped it, or nothing.
-std::string run_on_fresh_memory(const LoadedCandidate& loaded, std::span<const CaseRecord> listed);
+std::string run_on_fresh_memory(const LoadedCandidate& loaded, const CaseRecord& one);
 
-// The process under the sanitizer, which does that on the GPU.
+// The process under the sanitizer, which does that on the GPU for each case of the list. It ends
+// at the first error, or when a case has had its time.
 void run_listed_cases(const Candidate& candidate, const std::filesystem::path& list);
 
 }  // namespace kassay

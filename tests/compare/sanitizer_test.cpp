@@ -39,6 +39,15 @@ BOOST_AUTO_TEST_CASE(only_a_sanitizer_that_saw_every_case_gives_a_pass) {
   BOOST_TEST(refused.message.ends_with("Device not supported"));
 }
 
+BOOST_AUTO_TEST_CASE(a_sanitizer_that_stops_early_names_the_case) {
+  const Outcome outcome = read(
+      "kassay begins rows=1\nkassay begins rows=2\n"
+      "========= Error: process didn't terminate successfully\n========= ERROR SUMMARY: 0 "
+      "errors\n");
+  BOOST_TEST((outcome.kind == Outcome::Kind::unsupported));
+  BOOST_TEST(outcome.message.find("did not finish rows=2: ") != std::string::npos);
+}
+
 BOOST_AUTO_TEST_CASE(a_sanitizer_that_lost_track_gives_no_verdict) {
   const std::string overflow =
       "========= Warning: Detected overflow of tracked cuda::barrier structures.\n=========\n";

@@ -12,7 +12,7 @@
 using namespace kassay;
 
 // The fault reads one element past the end, which an empty case has not.
-BOOST_FIXTURE_TEST_CASE(an_error_of_any_listed_case_is_returned, Sandbox) {
+BOOST_FIXTURE_TEST_CASE(the_error_of_a_listed_case_is_returned, Sandbox) {
   omp_set_num_threads(1);
   for (const int fault : {0, 8}) {
     bind_fault(faults::gelu(fault));
@@ -25,12 +25,8 @@ BOOST_FIXTURE_TEST_CASE(an_error_of_any_listed_case_is_returned, Sandbox) {
     };
     WorkerContext context(Platform{EMULATOR_RUNTIME});
     const LoadedCandidate loaded = context.load(candidate);
-    std::vector<CaseRecord> listed(3, with(false));
-    BOOST_TEST(run_on_fresh_memory(loaded, listed) == "");
-    for (const int place : {0, 1, 2}) {
-      listed[place] = with(true);
-      BOOST_TEST(run_on_fresh_memory(loaded, listed).empty() == (fault == 0));
-      listed[place] = with(false);
-    }
+    BOOST_TEST(run_on_fresh_memory(loaded, with(false)) == "");
+    BOOST_TEST(run_on_fresh_memory(loaded, with(true)).empty() == (fault == 0));
+    BOOST_TEST(run_on_fresh_memory(loaded, with(false)) == "");
   }
 }
