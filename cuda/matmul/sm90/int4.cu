@@ -24,14 +24,16 @@ Size segment_of(const ProductOperands& o) {
 
 template <class Shape>
 __device__ __forceinline__ void produce(const Packed& p, typename Shape::Shared& shared) {
-  const int bytes =
-      p.a.rows * 2 * Shape::kTerms + sizeof(Shape::Stage::words) +
+  const int weight_bytes =
+      sizeof(Shape::Stage::words) +
       p.scales.rows * (2 * Shape::kCols + (p.zeros.data != nullptr ? Shape::kCols / 2 : 0));
   unsigned step = 0;
   for (unsigned index = p.first_tile(); p.has_tile(index); index += gridDim.x) {
     const int2 corner = p.corner_of<Shape>(index);
     const int token = corner.x;
     const int col = corner.y;
+    const Boxes& a = token + Shape::kTokens < p.m ? p.a : p.last_of_a;
+    const int bytes = a.rows * 2 * Shape::kTerms + weight_bytes;
     Window groups = Window{0, p.groups}.after(p.first_term() / p.group_size);
     int group_end = (groups.first + 1) * p.group_size;
     for (int term = p.first_term(); term < p.end_of_terms(); term += Shape::kTerms, ++step) {
@@ -41,7 +43,7 @@ __device__ __forceinline__ void produce(const Packed& p, typename Shape::Shared&
         mover.tile(stage.words, p.words, Window{0, p.k / 8}.after(term / 8), 4 * col);
         mover.tile(stage.scales, p.scales, groups, 2 * col);
         if (p.zeros.data != nullptr) mover.tile(stage.zeros, p.zeros, groups, col / 2);
-        mover.tile(stage.a, p.a, Window{0, p.m}.after(token), 2 * term);
+        mover.tile(stage.a, a, Window{0, p.m}.after(token), 2 * term);
       });
     }
   }
@@ -55,7 +57,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     prefetch_map(p.words);
     prefetch_map(p.scales);
     prefetch_map(p.zeros);
-    prefetch_map(p.a);
+    prefetch_map(p.m > Shape::kTokens ? p.a : p.last_of_a);
     shared.ring.initialise(Shape::kWarps, p.is_mapped);
   }
   publish_rings();
@@ -74,6 +76,8 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
           ? 1
           : ceil_div(Shape::kTerms, weights.group_size) + (Shape::kTerms % weights.group_size != 0);
   const Boxes a(o.a, std::clamp<Size>(o.m, 1, Shape::kTokens));
+  const Size last_rows = o.m % Shape::kTokens;
+  const Boxes last_of_a = last_rows > 0 && last_rows < a.rows ? Boxes(o.a, last_rows) : a;
   const Boxes words(o.b, Shape::kTerms / 8, 1, {4 * Shape::kCols});
   const Boxes scales(weights.scales, groups_in_stage, 1, {2 * Shape::kCols});
   const Boxes zeros(weights.zeros, groups_in_stage, 1, {Shape::kCols / 2});
@@ -81,6 +85,7 @@ void launch_int4(const Call& call, const ProductOperands& o, const Int4Weights& 
   setting("the number of tiles of y", order.blocks(), 0, INT32_MAX);
   const unsigned cluster = Shape::is_in_pairs(part) ? 2 : 1;
   const Packed p{a,
+                 last_of_a,
                  words,
                  scales,
                  zeros,
@@ -115,7 +120,8 @@ void with_best_tiling(const Part& part, Body body) {
   with_cheapest<Int4Tiling<8, 2, 256, 4, 2, 1>, Int4Tiling<8, 1, 256, 4, 2, 1>,
                 Int4Tiling<16, 2, 256, 4, 2, 2>, Int4Tiling<16, 1, 256, 4, 2, 2>,
                 Int4Tiling<32, 1, 256, 4, 2, 2>, Int4Tiling<64, 1, 256, 4, 1, 2>,
-                Int4Tiling<128, 2, 128, 5, 1, 2, 232>, Large>(part, body);
+                Int4Tiling<128, 2, 128, 5, 1, 2, 232>, Int4Tiling<160, 2, 128, 4, 1, 2, 232>,
+                Int4Tiling<192, 2, 128, 3, 1, 2, 232>, Large>(part, body);
 }
 
 double least_cost(const Part& part) {

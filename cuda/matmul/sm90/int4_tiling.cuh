@@ -38,7 +38,7 @@ struct Int4Tiling : Roles<Consumers, Registers> {
   static constexpr int kUsualSpan = std::min(Terms, 128);
   // A block that takes both segments keeps the first one's sums in registers, as far as they fit.
   static constexpr int kBlocks = Tokens / 8;
-  static constexpr int kHeld = Tokens <= 128 ? kBlocks : 13;
+  static constexpr int kHeld = Tokens <= 128 ? kBlocks : Tokens == 256 ? 13 : 16;
 
   struct alignas(1024) Stage {
     Tile<Tokens, 2 * Terms> a;
@@ -63,12 +63,13 @@ struct Int4Tiling : Roles<Consumers, Registers> {
     return part.segment < part.k && 2 * tiles(part) <= Resident * multiprocessor_count();
   }
   // Cycles for 16 terms, as measured on an H200. A consumer that is alone takes 12 more. A pair of
-  // the largest tiles takes 11,000 in all to add its sums.
+  // the largest tiles takes 11,000 in all to add its sums, and three stages are 5% too few.
   static double cost(const Part& part) {
-    const double cycles = std::max(36 + 0.31 * Tokens, 4 + 0.5 * Tokens);
+    const double cycles = std::max(36 + 0.31 * Tokens, 4 + 0.5 * Tokens) * (Stages == 3 ? 1.05 : 1);
     const int cluster = is_in_pairs(part) ? 2 : 1;
     const Size blocks = ceil_div(cluster * tiles(part), multiprocessor_count());
-    const double adding = cluster > 1 && Tokens > 128 ? 11000.0 * 16 / part.k : 0;
+    const double adding =
+        cluster > 1 && Tokens > 128 ? 11000.0 * (Tokens - 128) / 128 * 16 / part.k : 0;
     return adding +
            std::max(ceil_div(blocks, Resident) * (cycles + 12), blocks * Consumers * cycles) /
                cluster;
@@ -76,7 +77,9 @@ struct Int4Tiling : Roles<Consumers, Registers> {
 };
 
 struct Packed {
-  Boxes a, words, scales, zeros;
+  // The last tile's boxes end with a: zeros take the copy engine longer than rows do.
+  Boxes a, last_of_a;
+  Boxes words, scales, zeros;
   Result y;
   int m, n, k, groups, group_size;
   TileOrder order;
