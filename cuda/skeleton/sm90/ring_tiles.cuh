@@ -24,7 +24,9 @@ class RingTiles {
                        bool accumulates)
       : walk_(walk), accumulates_(accumulates), steps_(walk.tiles.size(walker)) {
     const int thread = thread_in_block();
-    if (thread == 0) initialise(state().full, walk.has_short_rows ? warps() : 1);
+    // Each thread that fetches arrives for itself, and once more for its copies of packs. No other
+    // form passes compute-sanitizer: see docs/checks.md.
+    if (thread == 0) initialise(state().full, (walk.has_short_rows ? 2 * warps() : 1) * kWarp);
     if (thread >= walk.present) return;
     // A pass that leaves summaries goes backwards, so that L2 has the first tiles for the next.
     const bool backwards = walk.summaries != nullptr;
@@ -100,8 +102,10 @@ class RingTiles {
 #pragma unroll 1
       for (int index = walk_.output_bytes > 0 ? 1 : 0; index < walk_.present; ++index)
         own_strip(index).fetch_packs(turn(step, false));
-      asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(full.address()) : "memory");
+      asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(full.address())
+                   : "memory");
     }
+    int bytes = 0;
     // The lanes take the strips side by side, and so several runs of each at once.
     if (warp_ == 0 && lane() % kRoles < walk_.present) {
       const Strip strip = state().strips[lane() % kRoles];
@@ -116,12 +120,12 @@ class RingTiles {
       if (!is_stored || accumulates_) {
         strip.for_runs<kWarp / kRoles>(tile, lane() / kRoles, [&](const Run& run) {
           if (is_stored) return run.expect();
-          run.fetch(strip.low, strip.high, full);
+          bytes += run.fetch(strip.low, strip.high, full);
         });
       }
     }
-    __syncwarp();
-    if (is_elected()) full.arrive();
+    bytes = __reduce_add_sync(kAllLanes, bytes);
+    is_elected() ? full.arrive_expecting(bytes) : full.arrive();
   }
 
   __device__ void drain(int step) const {

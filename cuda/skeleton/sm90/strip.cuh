@@ -31,9 +31,9 @@ class Run {
         begin_(static_cast<int>(-shared % kPackBytes)),
         end_(begin_ + (max(bytes - begin_, 0) & -kPackBytes)) {}
 
-  // The phase of `full` waits for it. It reads past both ends if that stays from `low` to `high`,
-  // and otherwise the thread waits for the ends itself.
-  __device__ void fetch(const char* low, const char* high, Barrier& full) const {
+  // Returns the bytes that the phase of `full` must expect. It reads past both ends if that stays
+  // from `low` to `high`, and otherwise the thread waits for the ends itself.
+  __device__ int fetch(const char* low, const char* high, Barrier& full) const {
     int begin = -static_cast<int>(shared_ % kLineBytes);
     int end = begin + ((bytes_ - begin + kPackBytes - 1) & -kPackBytes);
     if (global_ + begin < low || global_ + end > high) {
@@ -41,13 +41,13 @@ class Run {
       begin = begin_;
       end = end_;
     }
-    if (begin == end) return;
+    if (begin == end) return 0;
     asm volatile(
-        "mbarrier.expect_tx.shared.b64 [%3], %2;"
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
             "r"(shared_ + begin),
         "l"(global_ + begin), "r"(end - begin), "r"(full.address())
         : "memory");
+    return end - begin;
   }
 
   // Its shared memory is in use until await_drains().
