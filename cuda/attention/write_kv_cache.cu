@@ -1,5 +1,8 @@
 // A thread takes the same pack of a token's keys and values.
 //
+// Where a page has a head in several runs, its neighbouring slots lie side by side. Neighbouring
+// lanes then take neighbouring tokens, so that a prefill's slots fill whole sectors.
+//
 // Reference: reference/attention/gathered.hpp
 // Contract: contracts/ops/attention/paged.cpp
 // Check: kassay check write_kv_cache
@@ -10,6 +13,8 @@ namespace kassay::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+// 16 tokens: a sector of halves, and the usual page.
+constexpr int kTokenBits = 4;
 
 struct NewTokens {
   const std::uint32_t* slots;
@@ -18,13 +23,17 @@ struct NewTokens {
   Divisor by_packs_in_head, by_heads, by_page_size;
 };
 
-template <class T>
+template <class T, bool InRows>
 __global__ void __launch_bounds__(kThreads)
     write_kernel(View<const T> k, View<const T> v, NewTokens g, Caches caches) {
   constexpr int N = kPackSize<T>;
-  const auto [row, pack] = g.by_packs_in_head.divide(Size{blockIdx.x} * kThreads + threadIdx.x);
-  const auto [token, head] = g.by_heads.divide(row);
+  constexpr int kBits = InRows ? 0 : kTokenBits;
+  const auto [rest, pack] =
+      g.by_packs_in_head.divide((Size{blockIdx.x} * kThreads + threadIdx.x) >> kBits);
+  const auto [group, head] = g.by_heads.divide(rest);
+  const Size token = (group << kBits) + threadIdx.x % (1 << kBits);
   if (token >= g.tokens) return;
+  const Size row = InRows ? rest : token * caches.kv_heads + head;
   const int col = static_cast<int>(pack) * N;
   const int count = g.head_size - col;
   const auto keys = load_pack(k.at(row, col), count);
@@ -39,14 +48,15 @@ __global__ void __launch_bounds__(kThreads)
     const Size first = cache.head_at(page, slot, head);
     auto* const bytes = static_cast<std::uint8_t*>(cache.data) + first;
     T* const elements = static_cast<T*>(cache.data) + first;
-    if (caches.in_rows) {
-      return caches.is_quantized ? caches.format.store(bytes + col, scaled, count)
-                                 : write_pack(elements + col, scaled, count);
+    Size offset = InRows ? col : cache.offset_of(col);
+    if (InRows || cache.run % N == 0) {
+      return caches.is_quantized ? caches.format.store(bytes + offset, scaled, count)
+                                 : write_pack(elements + offset, scaled, count);
     }
+    int left_in_run = cache.run - col % cache.run;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if (i >= count) break;
-      const Size offset = cache.offset_of(col + i);
       if (caches.is_quantized) {
         bytes[offset] =
             caches.format.as_fp8(generate<4>([&](int j) { return scaled[i / 4 * 4 + j]; })) >>
@@ -54,6 +64,8 @@ __global__ void __launch_bounds__(kThreads)
       } else {
         elements[offset] = static_cast<T>(scaled[i]);
       }
+      offset += left_in_run > 1 ? 1 : cache.run_step - cache.run + 1;
+      left_in_run = left_in_run > 1 ? left_in_run - 1 : cache.run;
     }
   };
   write(caches.keys, keys);
@@ -74,8 +86,11 @@ void write_kv_cache(const kassay_write_kv_cache_args& args, Call& call) {
   if (!call.ready()) return;
   with_storage(call, [&]<class T>() {
     const Size packs = ceil_div(head_size, kPackSize<T>);
+    const Size together = caches.in_rows ? 1 : 1 << kTokenBits;
+    const Size rows = ceil_div(slots.cols, together) * together * k.shape[1];
     call.launch(
-        write_kernel<T>, {ceil_div(k.rows * packs, kThreads), kThreads}, k, v,
+        caches.in_rows ? write_kernel<T, true> : write_kernel<T, false>,
+        {ceil_div(rows * packs, kThreads), kThreads}, k, v,
         {static_cast<const std::uint32_t*>(slots.data), slots.cols, static_cast<int>(head_size),
          Divisor(packs), Divisor(k.shape[1]), Divisor(caches.page_size)},
         caches);
