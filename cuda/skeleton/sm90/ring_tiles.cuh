@@ -124,8 +124,8 @@ class RingTiles {
         });
       }
     }
-    bytes = __reduce_add_sync(kAllLanes, bytes);
-    is_elected() ? full.arrive_expecting(bytes) : full.arrive();
+    __syncwarp();
+    full.arrive_expecting(bytes);
   }
 
   __device__ void drain(int step) const {
