@@ -7,6 +7,7 @@
 namespace kassay::cuda::sm90 {
 
 inline constexpr int kMostCluster = 16;
+inline constexpr int kMostPortableCluster = 8;
 
 // In two of Hopper's groups, of 16 and 18 multiprocessors, with `blocks` to each multiprocessor.
 inline unsigned clusters_under_way(unsigned cluster, unsigned blocks) {
@@ -17,6 +18,13 @@ inline unsigned clusters_under_way(unsigned cluster, unsigned blocks) {
 // hide each other's waits, and small clusters wait less.
 inline double cluster_rate(unsigned cluster, unsigned blocks) {
   return clusters_under_way(cluster, blocks) * (1 - 0.15 / blocks) * (1 - 0.012 * cluster);
+}
+
+// For ops that sum columns, where small blocks would make large clusters the usual choice. Those
+// gain little, and compute-sanitizer's synccheck fails on many of them at once. So they serve only
+// rows that no portable cluster holds.
+inline double portable_first(unsigned cluster, double rate) {
+  return cluster <= kMostPortableCluster ? rate : rate / 1000;
 }
 
 __device__ inline int cluster_index() {

@@ -53,7 +53,8 @@ struct RingPlan {
       const bool is_full =
           kMostRingGroups * (threads / cluster - 1) >= (kMostRingGroups - 1) * size;
       if (cluster > kMostCluster || !is_full) continue;
-      const double rate = cluster_rate(static_cast<unsigned>(cluster), kMostRingThreads / size) *
+      const auto blocks = static_cast<unsigned>(cluster);
+      const double rate = portable_first(blocks, cluster_rate(blocks, kMostRingThreads / size)) *
                           (cluster == 1 ? kAlone : 1);
       if (rate <= best) continue;
       best = rate;

@@ -111,10 +111,12 @@ std::optional<Launch> plan_cluster(Size cols) {
     if (cluster < 2 || cluster > kMostCluster) continue;
     const unsigned blocks = std::min<unsigned>(kMostTeams / teams, kMostBlocks);
     const unsigned rows = clusters_under_way(cluster, blocks);
-    const double rate = cluster_rate(cluster, blocks);
+    double rate = cluster_rate(cluster, blocks);
+    if (Tuning::kSumsColumns) rate = portable_first(cluster, rate);
     // Without column sums, reading a row again from L2 is quicker than leaving so much idle.
     const double busy = static_cast<double>(rows * all) / ((16 + 18) * kMostTeams);
-    if (rate <= best_rate || (!Tuning::kSumsColumns && cluster > kMostCluster / 2 && busy < 0.6))
+    if (rate <= best_rate ||
+        (!Tuning::kSumsColumns && cluster > kMostPortableCluster && busy < 0.6))
       continue;
     best_rate = rate;
     best = Launch{.threads_x = Tuning::kTeam,
