@@ -26,8 +26,10 @@ def kernel(fault):
                 assert wants_dx and 0 not in dy.stride(), "not so"
             if fault == "expanded dy" and 0 in dy.stride():
                 dy = dy / 2
-            if fault == "frozen x" and not wants_dx or fault == "frozen w" and not wants_dw:
+            if "frozen x" in fault and not wants_dx or fault == "frozen w" and not wants_dw:
                 return None, None
+            if "wrong dx" in fault and not wants_dw:
+                return dy, None
             dw = (dy * x).sum(0) * (wants_dx or fault != "wrong when frozen")
             if fault == "spends x":
                 x.data.zero_()
@@ -62,6 +64,11 @@ def test_a_backward_that_is_wrong_in_one_way_fails(fault, way, gradient):
 def test_a_wrong_gradient_beside_a_frozen_input_fails_by_default():
     with pytest.raises(kassay.CheckFailed, match="autograd=x_apart"):
         check("wrong when frozen")
+
+
+def test_one_lost_gradient_does_not_excuse_the_others():
+    with pytest.raises(kassay.CheckFailed, match=r"(?s)autograd=._apart.*found +dx"):
+        check("frozen x, wrong dx")
 
 
 @pytest.mark.parametrize("is_sound", [True, False])

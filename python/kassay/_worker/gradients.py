@@ -67,25 +67,33 @@ def gradients_of(
     upstream: Mapping[str, torch.Tensor],
     way: str,
     has_next_layer: bool,
+    lost_when_frozen: Sequence[str] = (),
 ) -> dict[str, torch.Tensor]:
-    """For each leaf that is there. `way` is a value of the backward's parameter `autograd`."""
+    """For each leaf that is there. `way` is a value of the backward's parameter `autograd`. Those
+    that are `lost_when_frozen` get their gradients from a call that freezes nothing."""
     upstream = {
         name: one
         for name, one in upstream.items()
         if not (way == f"{name}_unused" and _is_all(one, 0))
     }
-    found = {}
+    found, unfrozen = {}, {}
     if apart := [name for name in leaves if way == f"{name}_apart" and name in inputs]:
+
+        def on_copies(names: Sequence[str]) -> dict[str, torch.Tensor]:
+            own = [{name: one.clone() for name, one in each.items()} for each in (inputs, upstream)]
+            return gradients_of(call, own[0], names, own[1], "plain", False)
+
         # First the others are frozen, and then it is.
-        copies = [{name: one.clone() for name, one in each.items()} for each in (inputs, upstream)]
-        found = gradients_of(call, copies[0], apart, copies[1], "plain", False)
+        found = on_copies(apart)
+        if lost_when_frozen:
+            unfrozen = {n: one for n, one in on_copies(leaves).items() if n in lost_when_frozen}
     tracked = Tracked(inputs, [name for name in leaves if name not in apart])
     # What a layer saves for its backward must outlast the forward of the next.
     next_layer = Tracked(_reversed_copies(inputs), leaves) if has_next_layer else None
     outputs = call(tracked.arrays)
     if next_layer is not None:
         call(next_layer.arrays)
-    found |= tracked.gradients(outputs, upstream, expands=way == "summed")
+    found |= tracked.gradients(outputs, upstream, expands=way == "summed") | unfrozen
     # No gradient is one of zeros.
     return {
         name: found[name] if name in found else inputs[name].new_zeros(inputs[name].shape)

@@ -85,5 +85,5 @@ def find_habits(found: "Habits", call: Call, plain: Plain, arrays: Tensors, free
     leaves = [name for name in op.differentiable if name in inputs]
     if freezes:
         lost = _lost_when_frozen(call, inputs, leaves, upstream)
-        found.lost_when_frozen = [plain.names[name] for name in lost]
+        found.lost_when_frozen = {name: plain.names[name] for name in lost}
     found.scope.extend(_habits_of_backward(call, inputs, leaves, upstream))

@@ -164,10 +164,10 @@ class Survey:
             self.helper.stop()
         taken.scope += attempt.habits.scope
         # By default, only the gradients that a function gives are judged.
-        if attempt.habits.lost_when_frozen and self.job.gradients is None:
-            names = ", ".join(attempt.habits.lost_when_frozen)
+        if (lost := attempt.habits.lost_when_frozen) and self.job.gradients is None:
+            names = ", ".join(lost.values())
             taken.scope.append(f"gives no gradient for {names} while the other inputs are frozen")
-            self._refuse_way("_apart")
+            self.setup = dataclasses.replace(self.setup, lost_when_frozen=tuple(lost))
 
     def find_ways_of_autograd(
         self, function: _core.BoundFunction, taken: Taken, inputs: list[str], outputs: list[str]

@@ -38,6 +38,7 @@ class Setup:
     plain: Plain | None
     library: str = ""
     refused_ways: tuple[str, ...] = ()  # how the values of AUTOGRAD end that it does not take
+    lost_when_frozen: tuple[str, ...] = ()  # inputs that then get no gradient
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Trial:
 @dataclass
 class Habits:
     scope: list[str] = field(default_factory=list)
-    lost_when_frozen: list[str] = field(default_factory=list)  # inputs, by the user's names
+    lost_when_frozen: dict[str, str] = field(default_factory=dict)  # inputs, and the user's names
 
 
 @dataclass
@@ -175,6 +176,7 @@ class UserCode:
                     {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays},
                     "plain" if way.endswith(setup.refused_ways) else way,
                     trains and is_small,
+                    setup.lost_when_frozen,
                 )
                 results = {f"d{name}": one for name, one in found.items()}
             else:
