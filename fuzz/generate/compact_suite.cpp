@@ -5,6 +5,7 @@
 #include <span>
 
 #include "compare/values/values.hpp"
+#include "fuzz/generate/costliest_cases.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/named_cases.hpp"
 
@@ -13,32 +14,18 @@ namespace {
 
 // In each band of block sizes, one that fills whole vectors or one that does not.
 constexpr auto kCompactWidths = std::to_array<Size>(
-    {1, 2, 7, 16, 33, 64, 128, 129, 256, 500, 1024, 1025, 2560, 4096, 4099, 14336});
+    {1, 2, 7, 16, 33, 64, 128, 129, 256, 500, 1024, 1025, 2560, 4096, 4099, kLongestCompactWidth});
 constexpr auto kCompactLengths = std::to_array<Size>({1, 2, 16, 33, 64, 130, 257, 1025});
 constexpr auto kCompactCounts = std::to_array<Size>({1, 4, 7});
 
 constexpr Size kSequenceTile = 128;
 
-constexpr Size kBaseWork = 6000;
 constexpr Size kSweptWork = 45'000;
 constexpr Size kTiledWork = 160'000;
 
-class CompactSuite {
+class CompactSuite : public CostliestCases {
  public:
-  CompactSuite(const Candidate& candidate, DType dtype, std::uint64_t seed)
-      : candidate_(candidate),
-        contract_(*candidate.contract),
-        dtype_(dtype),
-        place_(std::ranges::find(candidate.dtypes, dtype) - candidate.dtypes.begin()),
-        random_(Random(seed).branch(name_of(dtype))),
-        first_turn_(seed) {
-    const std::vector<std::string> last = forward().operands.front().shapes.front().back().names();
-    for (const Dimension& dimension : contract_.dimensions) {
-      if (candidate.fixed.contains(dimension.name)) continue;
-      open_.push_back(&dimension);
-      if (contains(last, dimension.name)) width_ = &dimension;
-    }
-  }
+  using CostliestCases::CostliestCases;
 
   std::vector<CaseSpec> all() {
     add_values();
@@ -59,8 +46,6 @@ class CompactSuite {
     return std::move(specs_);
   }
 
-  [[nodiscard]] const ByName<Size>& wanted() const { return wanted_; }
-
   std::vector<CaseSpec> survey() {
     for (const Size size : {0, 64, 16, 128, 256, 4}) {
       turn_ = 0;
@@ -76,84 +61,6 @@ class CompactSuite {
   }
 
  private:
-  [[nodiscard]] const Contract& forward() const {
-    return contract_.forward != nullptr ? *contract_.forward : contract_;
-  }
-
-  [[nodiscard]] static Size longest(const Dimension& dimension) {
-    return dimension.tried_up_to.value_or(dimension.costly ? 257 : kCompactWidths.back());
-  }
-
-  [[nodiscard]] Size work_of(const ByName<Size>& sizes) const {
-    CaseSpec spec{.contract = &contract_, .settings = candidate_.fixed};
-    spec.settings.insert(sizes.begin(), sizes.end());
-    for (const Parameter& parameter : contract_.case_parameters)
-      spec.settings.try_emplace(parameter.name, parameter.fallback.evaluate(spec.settings));
-    return spec.work();
-  }
-
-  // The dimensions that are not pinned get `each`, or sizes that differ and fill no tile. They
-  // shrink to meet the work, but not so far that the op has nothing left to do.
-  [[nodiscard]] CaseConstraints sized(const ByName<Size>& pinned, Size most_work,
-                                      Size each = 0) const {
-    CaseConstraints constraints{.sizes = pinned, .most_work = most_work, .aligned = true};
-    std::vector<const Dimension*> movable;
-    Size count = 0;
-    for (const Dimension* dimension : open_) {
-      const Size ragged = dimension == width_ ? (longest(*dimension) > 1024 ? 100 : 40)
-                          : open_.size() <= 2 ? 5
-                                              : 19 + 2 * count;
-      const Size size = dimension->outer ? 2 + count % 2 : each > 0 ? each : ragged;
-      ++count;
-      if (constraints.sizes
-              .emplace(dimension->name, dimension->at_least(std::min(size, longest(*dimension))))
-              .second)
-        movable.push_back(dimension);
-    }
-    const auto size = [&](const Dimension* dimension) -> Size& {
-      return constraints.sizes.at(dimension->name);
-    };
-    while (!movable.empty() && work_of(constraints.sizes) > most_work) {
-      // Where axes tie, the width goes first: the others are the ones that come in several tiles.
-      const auto largest = std::ranges::max_element(movable, {}, [&](const Dimension* one) {
-        return size(one) * (one == width_ && each > 0 ? 4 : 1);
-      });
-      const Size halved = (*largest)->at_least(std::max<Size>((size(*largest) + 1) / 2, 3));
-      if (halved < size(*largest)) {
-        size(*largest) = halved;
-      } else {
-        movable.erase(largest);
-      }
-    }
-    return constraints;
-  }
-
-  // Null if the candidate takes no such case. `pinned` must keep its size. `limit` is how far the
-  // candidate's own sizes may take the work.
-  CaseSpec* add(CaseConstraints constraints, std::optional<Data> data,
-                const std::string& pinned = {}, Size limit = kMostCompactWork) {
-    if (!pinned.empty()) wanted_[pinned] = std::max(wanted_[pinned], constraints.sizes.at(pinned));
-    constraints.data = data;
-    // Such an option would blunt a case that is there for another reason.
-    if (contract_.is_traced) {
-      for (const std::string& name : contract_.gained)
-        constraints.parameters.emplace(name, contract_.parameter(name)->fallback);
-    }
-    const Random random = random_.branch(draws_++);
-    std::optional<CaseSpec> spec = draw_spec(candidate_, dtype_, constraints, random);
-    if (!spec) {
-      // The sizes may have to agree in a way that only `needs`, or the reference, knows.
-      std::erase_if(constraints.sizes, [&](const auto& size) { return size.first != pinned; });
-      constraints.least_size = 2;
-      spec = draw_spec(candidate_, dtype_, constraints, random);
-    }
-    if (!spec || (spec->work() > std::max(limit, constraints.most_work) && !specs_.empty() &&
-                  spec->work() > 4 * specs_.front().work()))
-      return nullptr;
-    spec->seed = spec->seed / kTurns * kTurns + (first_turn_ + turn_++) % kTurns;
-    return &specs_.emplace_back(std::move(*spec));
-  }
-
   // So few cases would seldom have zeros, say, in two inputs at once.
   void add_with_inputs_alike(Data data) {
     const auto is_real = [](const Operand& operand) {
@@ -407,134 +314,6 @@ class CompactSuite {
     add_with(Data::sparse);
     if (has_range_above(0)) add_with(Data::integers);
   }
-
-  void add_extremes() {
-    constexpr Size kVocabulary = 50257;
-    constexpr Size kSplitVocabulary = 128256;
-    constexpr Size kPastGrid = 65537;
-    ByName<Size> ones;
-    for (const Dimension* dimension : open_) ones[dimension->name] = 1;
-    add(sized(ones, kBaseWork), Data::normal);
-    if (open_.empty() || open_.size() > 2) return;
-    // A kernel goes through a vocabulary in blocks, and a mask may cover whole ones. Five rows get
-    // every kind of mask.
-    const bool has_labels = std::ranges::any_of(contract_.operands, &Operand::holds_indices);
-    if (width_ != nullptr && contains(data_kinds(candidate_), Data::masked))
-      add(sized({{width_->name, has_labels ? kVocabulary : std::min<Size>(4099, longest(*width_))}},
-                kMostCompactWork),
-          Data::masked, width_->name, kMostForcedWork);
-    // Past 65536 logits, a loss often has another kernel, which splits the row.
-    const auto is_label = [&](const Operand& operand) {
-      return operand.holds_indices() && contains(operand.longest->names(), width_->name);
-    };
-    if (width_ != nullptr && longest(*width_) > 1025 &&
-        std::ranges::any_of(contract_.case_operands, is_label))
-      add(sized({{width_->name, kSplitVocabulary}}, 0), Data::normal, width_->name,
-          kMostForcedWork);
-    const Dimension& tall = *open_.front();
-    if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
-        (&tall != width_ || contract_.dimensions.size() == 1))
-      add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name, kMostForcedWork);
-  }
-
-  // The last two of its dimensions that can be long, if it has two.
-  [[nodiscard]] std::vector<const Dimension*> plane_of(const Operand& operand) const {
-    std::vector<const Dimension*> plane;
-    for (const Expression& axis : operand.shapes.front()) {
-      for (const Dimension* dimension : open_) {
-        if (contains(axis.names(), dimension->name) && !contains(plane, dimension) &&
-            !dimension->outer && !dimension->costly && longest(*dimension) > 1024)
-          plane.push_back(dimension);
-      }
-    }
-    if (plane.size() < 2) return {};
-    return {plane.end() - 2, plane.end()};
-  }
-
-  // The operand's other axes, and the outer ones, are as short as can be. False if it is too
-  // costly.
-  bool add_plane(const Operand& operand, Size rows, Size cols) {
-    ByName<Size> pinned;
-    for (const Dimension* dimension : open_) {
-      const auto has_it = [&](const Expression& axis) {
-        return contains(axis.names(), dimension->name);
-      };
-      if (dimension->outer || std::ranges::any_of(operand.shapes.front(), has_it))
-        pinned[dimension->name] = dimension->at_least(1);
-    }
-    const std::vector<const Dimension*> plane = plane_of(operand);
-    pinned[plane[0]->name] = plane[0]->at_least(rows);
-    pinned[plane[1]->name] = plane[1]->at_least(cols);
-    CaseConstraints constraints = sized(pinned, rows * cols * 5 / 4);
-    if (work_of(constraints.sizes) > kMostForcedWork) return false;
-    turn_ = 0;
-    return add(constraints, Data::normal, {}, kMostForcedWork) != nullptr;
-  }
-
-  // A grid that stops at the number of multiprocessors goes round again only with more rows or
-  // tiles than that, and wide rows often have a grid of their own.
-  void add_crowded_grids() {
-    // 120 tiles of 128 by 256, 112 of 128 by 128, or 132 of 64 by 64. The last group of eight rows
-    // of tiles is short.
-    constexpr std::array<std::pair<Size, Size>, 3> kManyTiles{
-        {{1160, 2824}, {776, 1928}, {712, 648}}};
-    const std::vector<Operand>& operands = forward().operands;
-    if (!plane_of(operands.front()).empty()) add_plane(operands.front(), 139, 4096);
-    const Operand& result = *std::ranges::find_if(operands, &Operand::is_output);
-    const auto is_streamed = [&](const Operand& operand) {
-      return operand.is_input() && std::ranges::is_permutation(plane_of(operand), plane_of(result));
-    };
-    if (plane_of(result).empty() || std::ranges::any_of(operands, is_streamed)) return;
-    for (const auto& [rows, cols] : kManyTiles) {
-      if (add_plane(result, rows, cols)) return;
-    }
-  }
-
-  // A table of groups, an index and a count of splits may each have room for too few.
-  void add_large_counts() {
-    constexpr Size kPastExperts = 130;
-    constexpr Size kPastShortIndex = 131101;
-    constexpr Size kContext = 16521;
-    const auto is_indexed = [&](const Dimension& dimension) {
-      return std::ranges::any_of(contract_.case_operands, [&](const Operand& operand) {
-        return operand.holds_indices() && contains(operand.longest->names(), dimension.name);
-      });
-    };
-    const auto add_with = [&](ByName<Size> pinned, const Dimension& dimension, Size size) {
-      pinned[dimension.name] = dimension.at_least(size);
-      const CaseConstraints constraints = sized(pinned, kMostCompactWork);
-      turn_ = 0;
-      if (work_of(constraints.sizes) <= kMostForcedWork)
-        add(constraints, Data::normal, {}, kMostForcedWork);
-    };
-    ByName<Size> one_token;
-    const Dimension* context = nullptr;
-    for (const Dimension* dimension : open_) {
-      if (dimension->outer || dimension->costly)
-        one_token[dimension->name] = dimension->at_least(1);
-      if (dimension->costly) context = dimension;
-      if (dimension->outer) {
-        add_with({}, *dimension, kPastExperts);
-      } else if (dimension != width_ && longest(*dimension) > 1024 && is_indexed(*dimension)) {
-        add_with({}, *dimension, kPastShortIndex);
-      }
-    }
-    if (context != nullptr && longest(*context) > 1024 && contract_.forward == nullptr)
-      add_with(one_token, *context, kContext);
-  }
-
-  const Candidate& candidate_;
-  const Contract& contract_;
-  DType dtype_;
-  Size place_;  // of the dtype, among the candidate's
-  Random random_;
-  std::uint64_t first_turn_;
-  std::vector<const Dimension*> open_;
-  const Dimension* width_ = nullptr;  // the first input's last axis
-  std::uint64_t draws_ = 0;
-  std::uint64_t turn_ = 0;
-  std::vector<CaseSpec> specs_;
-  ByName<Size> wanted_;
 };
 
 }  // namespace
@@ -543,11 +322,10 @@ std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std
   return CompactSuite(candidate, dtype, seed).all();
 }
 
-ByName<Size> longest_wanted_by_compact_suite(const Candidate& candidate, DType dtype,
-                                             std::uint64_t seed) {
+CompactWishes wishes_of_compact_suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
   CompactSuite suite(candidate, dtype, seed);
   suite.all();
-  return suite.wanted();
+  return suite.wishes();
 }
 
 std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype) {

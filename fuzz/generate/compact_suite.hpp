@@ -20,8 +20,12 @@ std::vector<CaseSpec> compact_suite(const Candidate& candidate, DType dtype, std
 // A few plain cases, ragged and in whole tiles, on which to find out what a function takes.
 std::vector<CaseSpec> survey_cases(const Candidate& candidate, DType dtype);
 
-// The size to which it would take each dimension, if no case were too large.
-ByName<Size> longest_wanted_by_compact_suite(const Candidate& candidate, DType dtype,
-                                             std::uint64_t seed);
+// What the suite would do if no case were too large.
+struct CompactWishes {
+  ByName<Size> longest;             // the size to which it would take each dimension
+  std::vector<ByName<Size>> unmet;  // the sizes that matter, of each large case that it lacks
+};
+
+CompactWishes wishes_of_compact_suite(const Candidate& candidate, DType dtype, std::uint64_t seed);
 
 }  // namespace kassay

@@ -31,8 +31,8 @@ bool is_left_out(Candidate candidate, const std::vector<CaseSpec>& specs,
   });
 }
 
-ByName<Size> longest_wanted(const Candidate& candidate, DType dtype, std::uint64_t seed) {
-  if (candidate.has_costly_cases()) return longest_wanted_by_compact_suite(candidate, dtype, seed);
+CompactWishes wishes_of(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  if (candidate.has_costly_cases()) return wishes_of_compact_suite(candidate, dtype, seed);
   // Three tiles of a sequence, and one past a grid's limit.
   constexpr Size kLongSequence = 384;
   constexpr Size kLongAxis = 65537;
@@ -42,7 +42,7 @@ ByName<Size> longest_wanted(const Candidate& candidate, DType dtype, std::uint64
     sizes[dimension.name] = dimension.at_least(
         dimension.costly ? kLongSequence : dimension.tried_up_to.value_or(kLongAxis));
   }
-  return sizes;
+  return {sizes};
 }
 
 }  // namespace
@@ -53,17 +53,28 @@ std::vector<std::string> left_out_for_size(const Candidate& candidate,
   if (specs.empty() || !candidate.is_bound()) return lines;
   const Contract& contract = *candidate.contract;
   std::vector<std::string> short_ones;
-  for (const auto& [name, wanted] : longest_wanted(candidate, specs.front().dtype, seed)) {
+  const CompactWishes wishes = wishes_of(candidate, specs.front().dtype, seed);
+  for (const auto& [name, wanted] : wishes.longest) {
     if (find_named(contract.dimensions, name)->outer ||
         !is_left_out(candidate, specs, {.sizes = {{name, wanted}}}, kMostForcedWork))
       continue;
     Size longest = 0;
     for (const CaseSpec& spec : specs) longest = std::max(longest, spec.integer(name));
-    short_ones.push_back(fmt::format("{} up to {}", name, longest));
+    short_ones.push_back(fmt::format("{} up to {} (not {})", name, longest, wanted));
   }
   if (!short_ones.empty())
     lines.push_back(fmt::format("the limit on a case's size left room only for {}",
                                 fmt::join(short_ones, ", ")));
+  std::vector<std::string> unmet;
+  for (const ByName<Size>& sizes : wishes.unmet) {
+    if (!is_left_out(candidate, specs, {.sizes = sizes}, 0)) continue;
+    std::vector<std::string> words;
+    for (const auto& [name, size] : sizes) words.push_back(fmt::format("{}={}", name, size));
+    unmet.push_back(fmt::to_string(fmt::join(words, " ")));
+  }
+  if (!unmet.empty())
+    lines.push_back(fmt::format("the limit on a case's size left no room for {}",
+                                fmt::join(unmet, ", or for ")));
   const Size limit = candidate.has_costly_cases() ? kMostCompactWork : kMostRequiredWork;
   const auto count = std::ranges::count_if(contract.required_cases, [&](const std::string& words) {
     return is_left_out(candidate, specs, required_case(contract, words), limit);

@@ -124,6 +124,15 @@ def test_wide_rows_come_in_more_than_one_to_a_multiprocessor():
     assert "value" in checks(failures(tripled, few_blocks, **keys))
 
 
+def test_wide_rows_that_pass_the_limit_are_in_the_scope():
+    def scale(x):
+        return kernels.scale(x.contiguous().view(-1, x.shape[-1])).view(x.shape)
+
+    keys = {"inputs": {"x": "pairs, rows, cols"}, "fixed": {"pairs": 8}, "dtypes": "f32"}
+    result = kassay.check(tripled, scale, gradients=False, strided=False, **keys)
+    assert "left no room for cols=4096 rows=139" in result.text
+
+
 def test_an_index_passes_16_bits():
     def narrow(table, index):
         return kernels.scale(table[index.short().long()].contiguous())
