@@ -310,7 +310,7 @@ void Device::run(Kernel& kernel, const LaunchShape& shape, const std::vector<u8>
   if (fault_ != Status::success) return;
   if (dry_run_) {
     launches_.push_back({kernel.program().symbol, shape.block.count(), shape.dynamic_shared_bytes,
-                         shape.grid.count()});
+                         shape.grid.count(), shape.cluster.count() > 1});
     for (const Extent& extent : {shape.grid, shape.block, shape.cluster}) {
       for (const u32 size : extent.axes) add_to_digest(size);
     }

@@ -3,6 +3,8 @@
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/displacements.hpp"
 #include "fuzz/generate/draw.hpp"
+#include "fuzz/generate/long_sums.hpp"
+#include "fuzz/generate/model_shapes.hpp"
 #include "fuzz/generate/named_cases.hpp"
 #include "fuzz/generate/second_round.hpp"
 #include "fuzz/generate/suite.hpp"
@@ -58,6 +60,17 @@ class Sweep {
     }
   }
 
+  // The largest cost too much to be varied.
+  void follow_workloads(DType dtype, Random random) {
+    const auto is_known = [&](const std::string& path) { return paths_.contains(path); };
+    for (auto [path, spec] : paths_near_workloads(candidate_, dtype, dry_run_, is_known)) {
+      spec = roughened_within(path, spec);
+      spec.seed = random.bits() >> 32U;
+      if (spec.work() <= kMostRequiredWork) know(spec, path);
+      found_(spec);
+    }
+  }
+
   // A move that the launcher answers with another known path needs no case.
   void displace_operands() {
     for (const auto& [before, spec] : displacements_.missing()) {
@@ -67,10 +80,12 @@ class Sweep {
   }
 
   void vary_paths(Random random) const {
+    LongSums long_sums;
     for (const auto& [name, cases] : cases_) {
       const Path path(candidate_, dry_run_, name, cases);
       std::vector<CaseSpec> specs = variations_of(path, std::ssize(cases_));
       std::ranges::move(second_rounds_of(path), std::back_inserter(specs));
+      std::ranges::move(long_sums.of(path), std::back_inserter(specs));
       for (CaseSpec& spec : specs) {
         spec.seed = random.bits() >> 32U;
         found_(spec);
@@ -246,8 +261,10 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
     }
   }
   sweep.displace_operands();
-  if (stands_for_its_size(candidate, dtype))
-    sweep.vary_paths(Random(seed).branch(contract.name).branch(name_of(dtype)).branch("paths"));
+  if (!stands_for_its_size(candidate, dtype)) return;
+  const Random random = Random(seed).branch(contract.name).branch(name_of(dtype));
+  sweep.follow_workloads(dtype, random.branch("workloads"));
+  sweep.vary_paths(random.branch("paths"));
 }
 
 }  // namespace kassay

@@ -6,7 +6,8 @@
 
 namespace kassay {
 
-// Calls `found` on each case that `known`, the suite, lacks.
+// Calls `found` on each case that `known`, the suite, lacks. One that passes kMostFollowedWork is
+// for the scope, and must not run.
 void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& known,
                     std::uint64_t seed, const DryRun& dry_run,
                     const std::function<void(const CaseSpec&)>& found);

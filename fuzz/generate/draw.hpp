@@ -10,8 +10,11 @@ namespace kassay {
 inline constexpr Size kMostForcedWork = Size{1} << 22U;
 // The same for a case that the contract requires, such as a long context with a model's own heads.
 inline constexpr Size kMostRequiredWork = Size{1} << 24U;
-// Of a user's workload, or a case for a path that the launcher takes on nothing smaller.
+// Of an operand of a user's workload, or a case for a path that the launcher takes on nothing
+// smaller.
 inline constexpr Size kMostWorkOfAny = Size{1} << 26U;
+// Of such a case that is a product, with far fewer elements.
+inline constexpr Size kMostFollowedWork = Size{1} << 27U;
 
 // What a case is for. Whatever it leaves open is drawn.
 struct CaseConstraints {

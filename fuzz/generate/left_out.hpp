@@ -9,4 +9,7 @@ namespace kassay {
 std::vector<std::string> left_out_for_size(const Candidate& candidate,
                                            const std::vector<CaseSpec>& specs, std::uint64_t seed);
 
+// The line for cases that follow the launcher, and are too large to run.
+std::string paths_left_out(const std::vector<CaseSpec>& specs);
+
 }  // namespace kassay

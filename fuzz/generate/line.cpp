@@ -8,7 +8,6 @@ namespace kassay {
 namespace {
 
 constexpr Size kEveryWidthUpTo = 16384;
-constexpr Size kLongest = Size{1} << 20U;
 
 }  // namespace
 
@@ -17,7 +16,8 @@ std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Disp
     return candidate.expects(Check::status, spec) ? "fails as declared" : "fails";
   std::string path;
   for (const emulator::ListedLaunch& launch : dispatch.launches) {
-    if (path.find(launch.kernel + " ") == std::string::npos) path += launch.kernel + " ";
+    const std::string word = launch.kernel + (launch.is_in_clusters ? "@clusters " : " ");
+    if (path.find(word) == std::string::npos) path += word;
   }
   return path;
 }
@@ -51,7 +51,7 @@ const CaseSpec* Line::spec_at(Size size) {
 const Point* Line::visit(Size size) {
   if (const auto seen = points_.find(size); seen != points_.end()) return &seen->second;
   const CaseSpec* const spec =
-      size <= dimension_.tried_up_to.value_or(kLongest) ? spec_at(size) : nullptr;
+      size <= dimension_.tried_up_to.value_or(kLongestSwept) ? spec_at(size) : nullptr;
   if (spec == nullptr) return nullptr;
   const Dispatch dispatch = dry_run_(*spec);
   Point point{path_of(candidate_, *spec, dispatch)};
@@ -68,10 +68,10 @@ bool Line::takes(const std::string& path, Size size) {
   return point != nullptr && point->path == path;
 }
 
-void Line::sweep() {
+void Line::sweep(Size longest) {
   for (Size size = 1; size <= 4 * kPeriod; ++size) visit(size);
   for (const Size remainder : {0, 1}) {
-    for (Size size = 4 * kPeriod, next = 0; size < kLongest; size = next) {
+    for (Size size = 4 * kPeriod, next = 0; size < longest; size = next) {
       next = size +
              std::max<Size>(static_cast<Size>(std::bit_floor(static_cast<std::uint64_t>(size))) / 8,
                             kPeriod);
@@ -80,7 +80,9 @@ void Line::sweep() {
   }
   for (const std::span<const Size> sizes :
        std::array<std::span<const Size>, 3>{kHeadSizes, kHiddenSizes, kVocabularySizes}) {
-    for (const Size size : sizes) visit(size);
+    for (const Size size : sizes) {
+      if (size <= longest) visit(size);
+    }
   }
   if (!dimension_.only) return;
   for (const Size size : dimension_.only->sizes) visit(size);
@@ -102,6 +104,26 @@ void Line::narrow(Size low, Size high) {
   const Size middle = low + (high - low) / kPeriod / 2 * kPeriod;
   narrow(low, middle);
   narrow(middle, high);
+}
+
+CaseSpec least_within(const Candidate& candidate, const DryRun& dry_run, const std::string& path,
+                      const CaseSpec& start) {
+  const std::vector<Dimension>& dimensions = start.contract->dimensions;
+  CaseSpec least = start;
+  for (std::size_t first = 0; first < dimensions.size(); ++first) {
+    CaseSpec spec = start;
+    for (std::size_t turn = first; turn < first + dimensions.size(); ++turn) {
+      const Dimension& dimension = dimensions[turn % dimensions.size()];
+      if (candidate.fixed.contains(dimension.name)) continue;
+      Line line(candidate, spec, dimension, dry_run, spec.work());
+      line.sweep(spec.integer(dimension.name));
+      const auto shortest = std::ranges::find(line.points(), path,
+                                              [](const auto& point) { return point.second.path; });
+      if (shortest != line.points().end()) spec = *line.spec_at(shortest->first);
+    }
+    if (spec.work() < least.work()) least = spec;
+  }
+  return least;
 }
 
 }  // namespace kassay

@@ -10,7 +10,9 @@ using DryRun = std::function<Dispatch(const CaseSpec&)>;
 // A launcher's choice of vectors may alternate with the size, and repeats after this many.
 inline constexpr Size kPeriod = 16;
 
-// The kernels in order, with repeats left out; or that it fails.
+inline constexpr Size kLongestSwept = Size{1} << 20U;
+
+// The kernels in order, in clusters or not, with repeats left out; or that it fails.
 std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Dispatch& dispatch);
 
 struct Point {
@@ -36,7 +38,7 @@ class Line {
   bool takes(const std::string& path, Size size);
 
   // Eight steps to an octave, at whole periods and one past them, with each change narrowed down.
-  void sweep();
+  void sweep(Size longest = kLongestSwept);
   void visit_every_width();
 
   [[nodiscard]] const std::map<Size, Point>& points() const { return points_; }
@@ -52,5 +54,9 @@ class Line {
   bool is_one_segment_;
   std::map<Size, Point> points_;
 };
+
+// Each dimension in turn takes its least size on the path, in the best of a few orders.
+CaseSpec least_within(const Candidate& candidate, const DryRun& dry_run, const std::string& path,
+                      const CaseSpec& start);
 
 }  // namespace kassay

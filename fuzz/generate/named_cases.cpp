@@ -54,15 +54,27 @@ CaseConstraints of_any_extent(const Contract& contract, CaseConstraints small_wo
   return small_workload;
 }
 
-ByName<Size> small_sizes_of(const Contract& contract, const std::string& workload) {
-  ByName<Size> sizes;
+CaseConstraints whole_workload(const Contract& contract, const std::string& workload) {
+  CaseConstraints constraints{.data = Data::normal, .aligned = true};
   std::istringstream words(workload);
   for (std::string word; words >> word;) {
     const std::string name = word.substr(0, word.find('='));
-    const Dimension* dimension = find_named(contract.dimensions, name);
-    if (dimension != nullptr && dimension->tried_up_to && !dimension->costly)
-      sizes[name] = Expression(word.substr(name.size() + 1)).integer({});
+    if (find_named(contract.dimensions, name) != nullptr)
+      constraints.sizes[name] = Expression(word.substr(name.size() + 1)).integer({});
+    if (contract.parameter(name) != nullptr)
+      constraints.parameters.emplace(name, word.substr(name.size() + 1));
   }
+  for (const Parameter& parameter : contract.parameters)
+    constraints.parameters.emplace(parameter.name, parameter.fallback);
+  return constraints;
+}
+
+ByName<Size> small_sizes_of(const Contract& contract, const std::string& workload) {
+  ByName<Size> sizes = whole_workload(contract, workload).sizes;
+  std::erase_if(sizes, [&](const auto& size) {
+    const Dimension& dimension = *find_named(contract.dimensions, size.first);
+    return !dimension.tried_up_to || dimension.costly;
+  });
   return sizes;
 }
 

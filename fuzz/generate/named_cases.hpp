@@ -17,6 +17,9 @@ std::optional<CaseConstraints> small_workload(const Contract& contract, const st
 // The same settings, with only the sizes that are small by nature, such as a window's.
 CaseConstraints of_any_extent(const Contract& contract, CaseConstraints small_workload);
 
+// Its sizes and parameters, on normal values and aligned operands.
+CaseConstraints whole_workload(const Contract& contract, const std::string& workload);
+
 // Those of a workload's sizes that are small by nature.
 ByName<Size> small_sizes_of(const Contract& contract, const std::string& workload);
 

@@ -29,7 +29,11 @@ enum Fault {
   kGammaNeedsBeta,
   kIgnoresStride,
   kKeepsMean,
-  kInstanceForOnes,  // of a product, where two sizes are 1
+  kInstanceForOnes,   // of a product, where two sizes are 1
+  kInstanceForThree,  // where all three are long
+  kWrapsBadly,        // in the instance for large results, which has much shared memory
+  kWrongInClusters,
+  kBranchOnHopper,
 };
 
 template <bool Wrong>
@@ -95,6 +99,7 @@ __global__ void sized_gemm_kernel(const float* a, const float* b, float* c, Size
   const Size col = i % n;
   const bool is_lost = (fault == kLosesLastRows && row >= m / kTile * kTile) ||
                        (fault == kLosesLastColumns && col >= n / kTile * kTile);
+  if (fault == kWrapsBadly) k = Large && k > 150 ? k - 1 : k;
   const Size terms = !Large ? k : is_lost ? 0 : fault == kSumsOneTile ? min(k, kTile) : k;
   float sum = 0;
   for (Size term = 0; term < terms; ++term) sum += a[row * k + term] * b[term * n + col];
@@ -121,6 +126,15 @@ int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k,
                cudaStream_t stream) {
   if (fault == kInstanceForOnes && m == 1 && k == 1 && n == 96)
     return launch_over(n, stream, sized_gemm_kernel<true>, a, b, c, m, n, k, int{kLosesLastRows});
+  if (fault == kInstanceForThree && min(min(m, n), k) >= 150)
+    return launch_over(m * n, stream, sized_gemm_kernel<true>, a, b, c, m, n, k, int{kSumsOneTile});
+  if (fault == kWrapsBadly && min(m, n) >= 300) {
+    constexpr int kBytes = 64 << 10;
+    cudaFuncSetAttribute(sized_gemm_kernel<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                         kBytes);
+    sized_gemm_kernel<true><<<(m * n + 255) / 256, 256, kBytes, stream>>>(a, b, c, m, n, k, fault);
+    return cudaGetLastError();
+  }
   return launch_over(m * n, stream,
                      min(m, n) >= 1024 ? sized_gemm_kernel<true> : sized_gemm_kernel<false>, a, b,
                      c, m, n, k, fault);
@@ -131,6 +145,19 @@ int sized_silu(const float* x, float* y, Size rows, Size cols, Size size, int fa
   if (fault == kLaunchFails && cols == size) return cudaErrorInvalidValue;
   if (fault == kLauncherAborts && cols == size) std::abort();
   if (fault == kAbortsAndInstance && cols == 7) std::abort();
+  int major = 0;
+  if (fault == kBranchOnHopper) {
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+    fault = major == 9 ? kBranchOnWidth : kSound;
+  }
+  if (fault == kWrongInClusters && cols == size && rows > 0) {
+    cudaLaunchAttribute pairs{.id = cudaLaunchAttributeClusterDimension,
+                              .val = {.clusterDim = {2, 1, 1}}};
+    const cudaLaunchConfig_t config{
+        dim3((rows * cols + 511) / 512 * 2), dim3(256), 0, stream, &pairs, 1};
+    return cudaLaunchKernelEx(&config, sized_silu_kernel<false>, x, y, rows, cols, size,
+                              int{kBranchOnWidth});
+  }
   if (cols == size && holds_pairs(x) &&
       (fault == kAsksOnlyAboutX || (fault == kVectorInstance && holds_pairs(y))))
     return launch_over(rows * cols / 2, stream, paired_silu_kernel,

@@ -28,7 +28,11 @@ enum Fault {
   kGammaNeedsBeta,
   kIgnoresStride,
   kKeepsMean,
-  kInstanceForOnes
+  kInstanceForOnes,
+  kInstanceForThree,
+  kWrapsBadly,
+  kWrongInClusters,
+  kBranchOnHopper
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -46,9 +50,13 @@ std::string norm(Fault fault, int width = 1234, int least_rows = 1) {
       fmt::format("where = 'rows <= {} && cols <= {}'", least_rows + 200, width + 66));
 }
 
-std::string gemm(Fault fault, int longest = 1100) {
+std::string gemm_where(Fault fault, const std::string& where) {
   return faults::table("gemm", "sized_gemm", "'a', 'b', 'c', 'i64:m', 'i64:n', 'i64:k'", fault,
-                       fmt::format("where = 'k <= 40 && max(m, n) <= {}'", longest));
+                       fmt::format("where = '{}'", where));
+}
+
+std::string gemm(Fault fault, int longest = 1100) {
+  return gemm_where(fault, fmt::format("k <= 40 && max(m, n) <= {}", longest));
 }
 
 std::string gather(Fault fault, const std::string& more = "") {
@@ -99,6 +107,22 @@ BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes_gets_edges_and_a_long_sum) {
   for (const Fault fault : {kLosesLastRows, kLosesLastColumns, kSumsOneTile})
     caught(gemm(fault), {"value"});
 }
+BOOST_AUTO_TEST_CASE(an_instance_with_much_shared_memory_gets_a_sum_that_fills_it) {
+  caught(gemm_where(kWrapsBadly, "max(m, n) <= 310 && k <= 400"), {"value"});
+}
+BOOST_AUTO_TEST_CASE(an_instance_for_three_long_axes) {
+  caught(gemm_where(kInstanceForThree, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 150"),
+         {"value"});
+}
+BOOST_AUTO_TEST_CASE(an_instance_past_the_limit_is_in_the_scope) {
+  const Outcome outcome = check_fault(
+      gemm_where(kInstanceForThree, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 2048"));
+  BOOST_TEST(has(outcome.out, "--workload 'm=2048 n=2048 k=2048'"), outcome.out);
+}
+BOOST_AUTO_TEST_CASE(a_launch_in_clusters_at_one_width) {
+  BOOST_TEST(check_fault(silu(kWrongInClusters, 13331), "--emulate h100").checks("failed") ==
+             Checks{"value"});
+}
 BOOST_AUTO_TEST_CASE(a_launch_that_fails_at_one_width) {
   caught(silu(kLaunchFails, 2777), {"status"});
 }
@@ -127,12 +151,20 @@ BOOST_AUTO_TEST_CASE(a_workload_adds_a_shape_of_ones_own) {
   BOOST_TEST(has(outcome.out, "cols=70001"), outcome.out);
 }
 
+BOOST_AUTO_TEST_CASE(a_workload_runs_as_the_h100_too) {
+  const Outcome outcome =
+      check_fault(silu(kBranchOnHopper, 70001), "--workload 'rows=7 cols=70001'");
+  BOOST_TEST(outcome.checks("failed") == Checks{"value"});
+}
+
 BOOST_AUTO_TEST_CASE(a_workload_that_cannot_run_is_refused) {
   expect_refusal(check_fault(silu(kSound), "--workload 'rows=8 col=8'"), "col");
   expect_refusal(check_fault(silu(kSound), "--workload 'rows=8 cols=8 cols=9'"), "twice");
   expect_refusal(check_fault(faults::layer_norm(0), "--workload 'rows=8 cols=8 beta'"),
                  "does not take beta");
   expect_refusal(check_fault(silu(kSound), "--workload 'rows=8193 cols=8192'"), "2^26");
+  expect_refusal(check_fault(gemm_where(kSound, "k > 0"), "--workload 'm=4096 n=4096 k=4096'"),
+                 "2^34");
   expect_refusal(check_fault(silu(kSound, 0, "where = 'cols < 9'"), "--workload 'rows=8 cols=9'"),
                  "it needs cols < 9");
 }

@@ -36,8 +36,11 @@ void add_known_cases(Campaign& campaign, std::size_t index, const Candidate& can
   }
 }
 
-// A workload goes to each kernel and dtype that takes it, and some must.
-std::vector<Job> workload_jobs(const Session& session) {
+// 2^34 operations, which tensor cores on the emulator do in some seconds.
+constexpr Size kMostWorkloadWork = Size{1} << 29U;
+
+// A workload goes to each kernel and dtype that takes it, and some must if `is_required`.
+std::vector<Job> workload_jobs(const Session& session, bool is_required) {
   std::vector<Job> jobs;
   for (const std::string& workload : session.plan.workloads) {
     const std::size_t before = jobs.size();
@@ -52,11 +55,11 @@ std::vector<Job> workload_jobs(const Session& session) {
           refusal = error.what();
           continue;
         }
-        if (spec.work() > kMostWorkOfAny)
-          throw InputError(
-              fmt::format("workload '{}' of {} is past the limit of 2^26 elements in an operand "
-                          "and 2^31 operations",
-                          workload, candidate.contract->name));
+        const bool is_too_wide = largest_operand(spec) > kMostWorkOfAny;
+        if (is_too_wide || spec.work() > kMostWorkloadWork)
+          throw InputError(fmt::format(
+              "workload '{}' of {} is past the limit of {}", workload, candidate.contract->name,
+              is_too_wide ? "2^26 elements in an operand" : "2^34 operations"));
         auto reason = candidate.unsupported_reason(spec);
         if (!reason) reason = lacking_operand(workload, spec);
         if (reason) {
@@ -67,16 +70,21 @@ std::vector<Job> workload_jobs(const Session& session) {
         }
       }
     }
-    if (jobs.size() == before) throw InputError(refusal);
+    if (is_required && jobs.size() == before) throw InputError(refusal);
   }
   return jobs;
+}
+
+void note_paths_left_out(Campaign& campaign, std::size_t index, const Followed& followed) {
+  if (!followed.too_large.empty())
+    campaign.coverage().note_out_of_scope(index, paths_left_out(followed.too_large));
 }
 
 void judge_suite(const Session& session, Campaign& campaign,
                  const std::vector<Followed>& followed) {
   const std::vector<Candidate>& candidates = session.candidates;
   for (const std::filesystem::path& file : session.corpus) campaign.offer(file);
-  const std::vector<Job> workloads = workload_jobs(session);
+  const std::vector<Job> workloads = workload_jobs(session, true);
   std::size_t order = 0;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     const Candidate& candidate = candidates[index];
@@ -92,6 +100,7 @@ void judge_suite(const Session& session, Campaign& campaign,
       }
       for (const CaseSpec& spec : followed[index].specs)
         campaign.add(index, {.spec = spec, .order = ++order, .is_extra = true});
+      note_paths_left_out(campaign, index, followed[index]);
       add_known_cases(campaign, index, candidate);
     });
   }
@@ -103,12 +112,12 @@ void judge_suite(const Session& session, Campaign& campaign,
 
 std::optional<Report> judge_on_hopper(Session hopper) {
   if (hopper.candidates.empty()) return std::nullopt;
-  std::vector<std::vector<CaseSpec>> specs = cases_that_differ(hopper);
+  std::vector<Followed> own = cases_that_differ(hopper, workload_jobs(hopper, false));
   std::size_t count = 0;
-  for (std::size_t index = specs.size(); index-- > 0;) {
-    count += specs[index].size();
-    if (!specs[index].empty()) continue;
-    specs.erase(specs.begin() + static_cast<std::ptrdiff_t>(index));
+  for (std::size_t index = own.size(); index-- > 0;) {
+    count += own[index].specs.size();
+    if (!own[index].specs.empty()) continue;
+    own.erase(own.begin() + static_cast<std::ptrdiff_t>(index));
     hopper.candidates.erase(hopper.candidates.begin() + static_cast<std::ptrdiff_t>(index));
   }
   if (count == 0) return std::nullopt;
@@ -116,10 +125,11 @@ std::optional<Report> judge_on_hopper(Session hopper) {
       "Also running as the {}, where {} of the cases launch other code.", kHopper, count));
   Campaign campaign(hopper);
   std::size_t order = 0;
-  for (std::size_t index = 0; index < specs.size(); ++index) {
+  for (std::size_t index = 0; index < own.size(); ++index) {
     for (const DType dtype : hopper.candidates[index].dtypes)
       campaign.tally(index).expect_dtype(dtype, kNoCaseApplied);
-    for (const CaseSpec& spec : specs[index]) campaign.add(index, {spec, {}, ++order});
+    for (const CaseSpec& spec : own[index].specs) campaign.add(index, {spec, {}, ++order});
+    note_paths_left_out(campaign, index, own[index]);
   }
   campaign.judge_added();
   return campaign.finish(false);

@@ -7,6 +7,7 @@
 #include "compare/device/watchdog.hpp"
 #include "compare/workers/processes.hpp"
 #include "fuzz/generate/dispatch_sweep.hpp"
+#include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/suite.hpp"
 #include "kassay/emulator/profiles.hpp"
 
@@ -105,7 +106,8 @@ std::vector<Followed> follow_launchers(const Session& session) {
   std::vector<Followed> all_followed(session.candidates.size());
   for (const auto& [task, answer] : answers) {
     Followed& followed = all_followed[task.first];
-    for (const json& spec : answer.at(0)) followed.specs.push_back(spec.get<CaseSpec>());
+    for (const CaseSpec& spec : answer.at(0).get<std::vector<CaseSpec>>())
+      (spec.work() > kMostFollowedWork ? followed.too_large : followed.specs).push_back(spec);
     followed.asks_about_device = followed.asks_about_device || answer.at(1).get<bool>();
   }
   return all_followed;

@@ -10,6 +10,7 @@ inline constexpr std::chrono::duration<double> kLongestDryRun{10};
 
 struct Followed {
   std::vector<CaseSpec> specs;  // to add to the suite; none where the emulator cannot load the code
+  std::vector<CaseSpec> too_large;  // the least of each path that has no other case
   bool asks_about_device = false;
 };
 

@@ -88,15 +88,17 @@ Session as_hopper(const Session& session, const std::vector<Followed>& followed)
   return hopper;
 }
 
-Specs cases_that_differ(const Session& hopper) {
+std::vector<Followed> cases_that_differ(const Session& hopper, const std::vector<Job>& given) {
+  std::vector<Followed> all = follow_launchers(hopper);
   Specs specs;
-  for (Followed& followed : follow_launchers(hopper)) {
+  for (Followed& followed : all) {
     const Candidate& candidate = hopper.candidates[specs.size()];
     std::vector<CaseSpec>& own = specs.emplace_back();
     for (const DType dtype : candidate.dtypes)
       std::ranges::move(suite(candidate, dtype, hopper.plan.seed), std::back_inserter(own));
     std::ranges::move(followed.specs, std::back_inserter(own));
   }
+  for (const Job& job : given) specs[job.candidate].push_back(job.about.spec);
   const std::vector<json> there = launch_digests(hopper, hopper.device.emulator, specs);
   const std::vector<json> here =
       launch_digests(hopper, {hopper.device.emulator.emulator_runtime}, specs);
@@ -109,7 +111,9 @@ Specs cases_that_differ(const Session& hopper) {
     }
     specs[index] = std::move(differing);
   }
-  return specs;
+  for (std::size_t index = 0; index < specs.size(); ++index)
+    all[index].specs = std::move(specs[index]);
+  return all;
 }
 
 }  // namespace kassay

@@ -87,6 +87,7 @@ struct ListedLaunch {
   std::uint64_t block_threads = 0;
   std::uint64_t dynamic_shared_bytes = 0;
   std::uint64_t blocks = 0;
+  bool is_in_clusters = false;  // of several blocks
 };
 
 struct Observation {
