@@ -3,6 +3,7 @@
 #include "compare/checks/judge.hpp"
 #include "fuzz/generate/displacements.hpp"
 #include "fuzz/generate/draw.hpp"
+#include "fuzz/generate/full_tiles.hpp"
 #include "fuzz/generate/long_sums.hpp"
 #include "fuzz/generate/model_shapes.hpp"
 #include "fuzz/generate/named_cases.hpp"
@@ -85,7 +86,10 @@ class Sweep {
       const Path path(candidate_, dry_run_, name, cases);
       std::vector<CaseSpec> specs = variations_of(path, std::ssize(cases_));
       std::ranges::move(second_rounds_of(path), std::back_inserter(specs));
-      std::ranges::move(long_sums.of(path), std::back_inserter(specs));
+      const std::vector<CaseSpec> full = full_tiles_of(path);
+      std::ranges::copy(full, std::back_inserter(specs));
+      std::ranges::move(long_sums.of(path, full.empty() ? nullptr : &full.front()),
+                        std::back_inserter(specs));
       for (CaseSpec& spec : specs) {
         spec.seed = random.bits() >> 32U;
         found_(spec);

@@ -32,14 +32,19 @@ bool is_summed_away(const Contract& contract, const Dimension& dimension) {
   return !dimension.outer && std::ranges::any_of(contract.operands, lacks_it);
 }
 
-std::optional<CaseSpec> longest_along(const Path& path, const Dimension& dimension) {
-  // With a short sum, the least case need not have the fewest results.
+// With a short sum, the least case need not have the fewest results.
+std::vector<CaseSpec> starts_of(const Path& path) {
   constexpr std::size_t kMostStarts = 32;
   std::vector<CaseSpec> starts{path.plural};
   for (const CaseSpec& spec : path.cases) {
     if (!is_thorough(path.plural) && starts.size() < kMostStarts)
       starts.emplace_back(spec).data = Data::normal;
   }
+  return starts;
+}
+
+std::optional<CaseSpec> longest_along(const Path& path, const Dimension& dimension,
+                                      const std::vector<CaseSpec>& starts) {
   const auto element_bytes =
       static_cast<Size>(info(path.plural.slots.at(path.plural.present().front()->name).type).bytes);
   for (const Length& length : kLengths) {
@@ -63,7 +68,7 @@ std::optional<CaseSpec> longest_along(const Path& path, const Dimension& dimensi
 
 }  // namespace
 
-std::vector<CaseSpec> LongSums::of(const Path& path) {
+std::vector<CaseSpec> LongSums::of(const Path& path, const CaseSpec* unmasked) {
   const Contract& contract = *path.plural.contract;
   std::vector<CaseSpec> specs;
   std::vector<std::uint64_t> blocks;
@@ -73,11 +78,13 @@ std::vector<CaseSpec> LongSums::of(const Path& path) {
                                    launch.is_in_clusters ? 1U : 0U});
   }
   if (blocks.empty()) return specs;
+  const std::vector<CaseSpec> starts =
+      unmasked != nullptr ? std::vector{*unmasked} : starts_of(path);
   for (const Dimension& dimension : contract.dimensions) {
     if (!is_summed_away(contract, dimension) || path.candidate.fixed.contains(dimension.name) ||
         served_.contains({dimension.name, blocks}))
       continue;
-    if (const std::optional<CaseSpec> spec = longest_along(path, dimension)) {
+    if (const std::optional<CaseSpec> spec = longest_along(path, dimension, starts)) {
       specs.push_back(*spec);
       served_.emplace(dimension.name, blocks);
     }

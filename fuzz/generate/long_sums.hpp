@@ -9,8 +9,9 @@ namespace kassay {
 class LongSums {
  public:
   // A case for each summed dimension, unless the path has one. Instances with the same blocks, as
-  // for each transposition, have the same pipeline, and only the first gets them.
-  std::vector<CaseSpec> of(const Path& path);
+  // for each transposition, have the same pipeline, and only the first gets them. They grow from
+  // `unmasked` if there is one, since a mask may cut a sum short.
+  std::vector<CaseSpec> of(const Path& path, const CaseSpec* unmasked);
 
  private:
   // The dimension, and the threads, shared bytes and clustering of each launch.
