@@ -16,10 +16,11 @@ namespace {
 }  // namespace
 
 Dispatch DryRuns::operator()(const CaseSpec& spec) const {
-  // Each operand gets addresses of its own, further apart than any case is long.
+  // Each operand gets addresses of its own, further apart than any case is long. A workspace may be
+  // longer, so it comes last.
   constexpr std::size_t kApart = std::size_t{1} << 32U;
   std::byte* next = memory_.get();
-  Invocation invocation{.spec = &spec, .workspace = next};
+  Invocation invocation{.spec = &spec};
   for (const Operand* operand : spec.present()) {
     if (!loaded_.candidate.receives(*operand)) continue;
     const std::string& name = operand->name;
@@ -30,6 +31,7 @@ Dispatch DryRuns::operator()(const CaseSpec& spec) const {
                                                 slot.type, spec.shape(name), spec.strides(name)}
                                     : invocation.operands.at(slot.over);
   }
+  invocation.workspace = next + kApart;
   invocation.workspace_bytes = loaded_.launcher.workspace_bytes(invocation);
   const emulator::Watch watch{
       .operands = {{.address = reinterpret_cast<std::uint64_t>(memory_.get())}}, .dry_run = true};
