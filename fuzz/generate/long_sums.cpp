@@ -8,6 +8,7 @@ namespace {
 
 // A kernel must ask for more than this, and the suite's own sums fill less.
 constexpr std::uint64_t kPlainSharedBytes = 48U << 10U;
+constexpr Size kMostOperand = Size{1} << 25U;
 
 // Along a row of the first operand. Small tiles have the longest pipelines, and the cheapest cases;
 // Hopper's shared memory holds under 600 bytes of each row of a tile of 128 by 256. Each pair is
@@ -57,8 +58,10 @@ std::optional<CaseSpec> longest_along(const Path& path, const Dimension& dimensi
       std::optional<CaseSpec> least;
       for (const CaseSpec& start : starts) {
         Line line(path.candidate, start, dimension, path.dry_run, length.most_work);
-        if (line.takes(path.name, size) && (!least || line.spec_at(size)->work() < least->work()))
-          least = *line.spec_at(size);
+        if (!line.takes(path.name, size)) continue;
+        const CaseSpec& spec = *line.spec_at(size);
+        if (largest_operand(spec) <= kMostOperand && (!least || spec.work() < least->work()))
+          least = spec;
       }
       if (least) return least;
     }

@@ -106,8 +106,10 @@ std::vector<Followed> follow_launchers(const Session& session) {
   std::vector<Followed> all_followed(session.candidates.size());
   for (const auto& [task, answer] : answers) {
     Followed& followed = all_followed[task.first];
-    for (const CaseSpec& spec : answer.at(0).get<std::vector<CaseSpec>>())
-      (spec.work() > kMostFollowedWork ? followed.too_large : followed.specs).push_back(spec);
+    for (const CaseSpec& spec : answer.at(0).get<std::vector<CaseSpec>>()) {
+      const bool fits = spec.work() <= kMostFollowedWork && largest_operand(spec) <= kMostWorkOfAny;
+      (fits ? followed.specs : followed.too_large).push_back(spec);
+    }
     followed.asks_about_device = followed.asks_about_device || answer.at(1).get<bool>();
   }
   return all_followed;
