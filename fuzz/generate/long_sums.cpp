@@ -20,7 +20,7 @@ struct Length {
 constexpr std::array<Length, 5> kLengths{{{{4640, 4608}, Size{1} << 22U},
                                           {{2336, 2304}, Size{1} << 24U},
                                           {{1440, 1536}, kMostWorkOfAny},
-                                          {{928, 1024}, kMostWorkOfAny},
+                                          {{928, 1024}, kMostFollowedWork},
                                           {{672, 768}, kMostFollowedWork}}};
 
 bool is_summed_away(const Contract& contract, const Dimension& dimension) {

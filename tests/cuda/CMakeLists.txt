@@ -5,8 +5,9 @@ add_test(NAME kernels_pass_the_suite COMMAND kassay check --dtype f32,bf16)
 add_test(NAME kernels_pass_in_f16
          COMMAND kassay check add cast attention col_dot copy_cols delta_rule_chunked depthwise_conv1d
                  layer_norm matmul_int4 quantize rope softmax --dtype f16
-                 # About the least that takes matmul_int4 two launches on Hopper.
-                 --workload "m=193 n=16904 k=384")
+                 # On Hopper, matmul_int4 takes two launches for the first, and sums the second in
+                 # two segments with tiles of 192 tokens.
+                 --workload "m=193 n=16904 k=384" --workload "m=21168 n=72 k=296")
 # Paths that only a case of many millions of elements takes. Little shared memory makes them sooner.
 add_test(NAME long_rows_in_blocks_pass
          COMMAND kassay check cross_entropy --dtype bf16 --emulate l40s --workload "rows=64 cols=56003 probs")
