@@ -267,7 +267,10 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
   sweep.displace_operands();
   if (!stands_for_its_size(candidate, dtype)) return;
   const Random random = Random(seed).branch(contract.name).branch(name_of(dtype));
-  sweep.follow_workloads(dtype, random.branch("workloads"));
+  try {
+    sweep.follow_workloads(dtype, random.branch("workloads"));
+  } catch (const CrashPastLimit&) {  // NOLINT(bugprone-empty-catch): the scope gives that case
+  }
   sweep.vary_paths(random.branch("paths"));
 }
 

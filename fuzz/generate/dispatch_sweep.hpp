@@ -6,6 +6,10 @@
 
 namespace kassay {
 
+// What `dry_run` throws in place of a crash on a case that is too large to run. No real case will
+// fail for it, so the rest of the sweep must go on.
+struct CrashPastLimit {};
+
 // Calls `found` on each case that `known`, the suite, lacks. One that passes kMostFollowedWork is
 // for the scope, and must not run.
 void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& known,

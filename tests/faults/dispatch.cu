@@ -34,6 +34,7 @@ enum Fault {
   kWrapsBadly,        // in the instance for large results, which has much shared memory
   kWrongInClusters,
   kBranchOnHopper,
+  kAbortsAndWraps,  // aborts on a model's shapes
 };
 
 template <bool Wrong>
@@ -124,6 +125,8 @@ int sized_norm(const float* x, const float* gamma, const float* beta, float* y, 
 
 int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k, int fault,
                cudaStream_t stream) {
+  if (fault == kAbortsAndWraps && k >= 2048) std::abort();
+  if (fault == kAbortsAndWraps) fault = kWrapsBadly;
   if (fault == kInstanceForOnes && m == 1 && k == 1 && n == 96)
     return launch_over(n, stream, sized_gemm_kernel<true>, a, b, c, m, n, k, int{kLosesLastRows});
   if (fault == kInstanceForThree && min(min(m, n), k) >= 150)

@@ -32,7 +32,8 @@ enum Fault {
   kInstanceForThree,
   kWrapsBadly,
   kWrongInClusters,
-  kBranchOnHopper
+  kBranchOnHopper,
+  kAbortsAndWraps
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -109,6 +110,10 @@ BOOST_AUTO_TEST_CASE(an_instance_for_two_long_axes_gets_edges_and_a_long_sum) {
 }
 BOOST_AUTO_TEST_CASE(an_instance_with_much_shared_memory_gets_a_sum_that_fills_it) {
   caught(gemm_where(kWrapsBadly, "max(m, n) <= 310 && k <= 400"), {"value"});
+}
+BOOST_AUTO_TEST_CASE(a_crash_past_the_limit_does_not_end_the_sweep) {
+  caught(gemm_where(kAbortsAndWraps, "(max(m, n) <= 310 && k <= 400) || min(min(m, n), k) >= 2048"),
+         {"value"});
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_three_long_axes) {
   caught(gemm_where(kInstanceForThree, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 150"),

@@ -25,6 +25,10 @@ struct Task {
   std::size_t fatal = 0;
 };
 
+bool can_run(const CaseSpec& spec) {
+  return spec.work() <= kMostFollowedWork && largest_operand(spec) <= kMostWorkOfAny;
+}
+
 json sweep(const Session& session, const Task& task, WorkerContext& context) {
   struct Fatal {};
   const Candidate& candidate = session.candidates.at(task.candidate);
@@ -40,6 +44,7 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
       if (task.skips_known && candidate.expects(Check::status, spec)) return {.failed = true};
       if (count == task.fatal) {
         found.push_back(spec);
+        if (!can_run(spec)) throw CrashPastLimit{};
         throw Fatal{};
       }
       try {
@@ -54,6 +59,7 @@ json sweep(const Session& session, const Task& task, WorkerContext& context) {
                    [&](const CaseSpec& spec) { found.push_back(spec); });
     // NOLINTBEGIN(bugprone-empty-catch): the real cases tell what is wrong
   } catch (const Fatal&) {
+  } catch (const CrashPastLimit&) {
   } catch (const InputError&) {
   } catch (const DeviceError&) {
     // NOLINTEND(bugprone-empty-catch)
@@ -106,10 +112,8 @@ std::vector<Followed> follow_launchers(const Session& session) {
   std::vector<Followed> all_followed(session.candidates.size());
   for (const auto& [task, answer] : answers) {
     Followed& followed = all_followed[task.first];
-    for (const CaseSpec& spec : answer.at(0).get<std::vector<CaseSpec>>()) {
-      const bool fits = spec.work() <= kMostFollowedWork && largest_operand(spec) <= kMostWorkOfAny;
-      (fits ? followed.specs : followed.too_large).push_back(spec);
-    }
+    for (const CaseSpec& spec : answer.at(0).get<std::vector<CaseSpec>>())
+      (can_run(spec) ? followed.specs : followed.too_large).push_back(spec);
     followed.asks_about_device = followed.asks_about_device || answer.at(1).get<bool>();
   }
   return all_followed;
