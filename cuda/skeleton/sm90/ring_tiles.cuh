@@ -24,8 +24,8 @@ class RingTiles {
                        bool accumulates)
       : walk_(walk), accumulates_(accumulates), steps_(walk.tiles.size(walker)) {
     const int thread = thread_in_block();
-    // Each thread that fetches arrives for itself, and once more for its copies of packs. No other
-    // form passes compute-sanitizer: see docs/checks.md.
+    // Each thread that fetches arrives for itself, and once more for its copies of packs, as
+    // compute-sanitizer needs: see docs/checks.md.
     if (thread == 0) initialise(state().full, (walk.has_short_rows ? 2 * warps() : 1) * kWarp);
     if (thread >= walk.present) return;
     // A pass that leaves summaries goes backwards, so that L2 has the first tiles for the next.
