@@ -42,6 +42,7 @@ struct Access {
 
   [[nodiscard]] bool is(Semantics flag) const { return (semantics & flag) != 0; }
   [[nodiscard]] u64 offset(unsigned lane) const { return span.start + distances[lane]; }
+  [[nodiscard]] Parts parts() const { return Parts::of(span, region->size); }
   // A bit for each of the lane's bytes, among the aligned 16 that they lie in.
   [[nodiscard]] u16 bytes_of_sixteen(unsigned lane) const {
     return ((1U << size) - 1) << offset(lane) % 16;

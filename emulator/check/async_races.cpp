@@ -11,10 +11,10 @@ namespace {
 
 using Agent = AsyncAccess::Agent;
 
-AsyncHistory& async_history_at(Region& region, u64 offset) {
+AsyncHistory* async_histories_of(Region& region) {
   Buffer<AsyncHistory>& histories = region.accesses.asynchronous;
   if (!histories) histories = Buffer<AsyncHistory>(region.size / 16 + 1);
-  return histories[offset / 16];
+  return histories.get();
 }
 
 const char* name_of(Agent agent) {
@@ -133,8 +133,13 @@ void AsyncRaces::check(Site site, Access& access) {
       lanes = lanes_after(number, region, place == 0, site.warp, access.lanes);
     return has_lane(lanes, lane);
   };
+  const AsyncHistory* const histories = async_histories_of(region);
   for (const unsigned lane : Lanes{access.lanes}) {
-    const AsyncHistory& history = async_history_at(region, access.offset(lane));
+    const AsyncHistory& history = histories[access.offset(lane) / 16];
+    if (!has_lane(access.changed, lane) &&
+        (history.write < first ||
+         (history.write == known[0].first && has_lane(known[0].second, lane))))
+      continue;
     const u16 bytes = access.bytes_of_sixteen(lane);
     const auto finding = [&](u32 number, bool writes) {
       return describe(Fault::race,
@@ -181,14 +186,16 @@ class AsyncRaces::Comparison {
   void run() {
     if (checker_.findings_.has(Fault::race)) return;
     AccessHistory& accesses = checker_.races_.current_history(site_.warp, region_);
+    const Parts parts = part_.parts();
     const bool meets_threads =
-        accesses.stored.overlaps(part_.span) || (writes_ && accesses.loaded.overlaps(part_.span));
-    if (meets_threads) RaceChecker::enter_all(region_, part_.size);
+        accesses.stored.overlaps(parts) || (writes_ && accesses.loaded.overlaps(parts));
+    if (meets_threads) RaceChecker::enter_all(region_);
     // Neighbours mostly have one history, and a read then does the same to all of them.
+    AsyncHistory* const histories = async_histories_of(region_);
     std::optional<AsyncHistory> last;
     AsyncHistory entered{};
     for (const unsigned piece : Lanes{part_.lanes}) {
-      AsyncHistory& history = async_history_at(region_, part_.offset(piece));
+      AsyncHistory& history = histories[part_.offset(piece) / 16];
       const bool is_same = last && std::memcmp(&*last, &history, sizeof history) == 0;
       if ((!is_same && !follows_agents(history, piece)) ||
           (meets_threads && !follows_threads(accesses, piece)))
@@ -341,9 +348,8 @@ class AsyncRaces::Comparison {
   }
 
   bool follows_threads(AccessHistory& accesses, unsigned piece) {
-    const unsigned shift = accesses.granule_shift;
-    for (GranuleHistory& history :
-         std::span(&accesses.granules[part_.offset(piece) >> shift], part_.size >> shift)) {
+    if (accesses.granules.around(part_.offset(piece), part_.size).empty()) return true;
+    for (GranuleHistory& history : accesses.granules.of(part_.offset(piece), part_.size)) {
       const Stamp store{history.write};
       const bool both_atomic = own_.reduces && writes_ && (store.bits & Stamp::kStrong) != 0;
       if (store.bits >= accesses.horizon && (store.bits & Stamp::kSilent) == 0 && !both_atomic &&
@@ -391,7 +397,7 @@ void AsyncRaces::landed(Site site, u32 number, const Access& access) {
   Access part = access;
   const Comparison comparison(*this, site, number, part);
   for (const unsigned lane : Lanes{access.lanes})
-    comparison.enter(async_history_at(*access.region, access.offset(lane)),
+    comparison.enter(async_histories_of(*access.region)[access.offset(lane) / 16],
                      access.bytes_of_sixteen(lane));
 }
 
@@ -411,12 +417,13 @@ void AsyncRaces::acquire_map(const Warp& warp, unsigned lane, u64 address) {
 void AsyncRaces::check_map(Site site, unsigned lane, Region& region, u64 offset) {
   constexpr u64 kMapBytes = 128;
   const AccessHistory& accesses = races_.current_history(site.warp, region);
-  if (!accesses.stored.overlaps({offset, offset + kMapBytes})) return;
-  RaceChecker::enter_all(region, 16);
+  if (!accesses.stored.span.overlaps({offset, offset + kMapBytes})) return;
+  RaceChecker::enter_all(region);
   Stamp store;
-  for (u64 byte = offset; byte < offset + kMapBytes; byte += u64{1} << accesses.granule_shift) {
-    const u64 write = accesses.granules[byte >> accesses.granule_shift].write;
-    if ((write & Stamp::kSilent) == 0) store.bits = std::max(store.bits, write);
+  for (u64 byte = offset; byte < offset + kMapBytes; byte += 16) {
+    for (const GranuleHistory& history : accesses.granules.around(byte, 16)) {
+      if ((history.write & Stamp::kSilent) == 0) store.bits = std::max(store.bits, history.write);
+    }
   }
   if (store.bits < accesses.horizon) return;
   const std::vector<WarpEvent>& acquires = maps_acquired_[region.address + offset];

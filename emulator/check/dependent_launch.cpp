@@ -88,10 +88,7 @@ DependentLaunches::Conflict DependentLaunches::conflict_of(const Access& access,
                               [&](u32 read) { return kernel.outlasting.contains(read); }))
         return {&kernel, false};
     }
-    const unsigned shift = accesses.granule_shift;
-    for (u64 index = offset >> shift; accesses.granules && index << shift < offset + access.size;
-         ++index) {
-      const GranuleHistory& history = accesses.granules[index];
+    for (const GranuleHistory& history : accesses.granules.around(offset, access.size)) {
       if (is_in(kernel.times, Stamp{history.write}.time()) &&
           (history.write & Stamp::kSilent) == 0) {
         return {&kernel, true,
@@ -116,7 +113,7 @@ void DependentLaunches::check(Site site, Access& access, Mask lanes, bool is_asy
   // The earlier kernel's deferred accesses would be dropped at this launch's first.
   if (!region.accesses.deferred.empty() &&
       Stamp{region.accesses.horizon}.time() < order_.launch_started())
-    RaceChecker::enter_all(region, 16);
+    RaceChecker::enter_all(region);
   Mask early = lanes & ~warp.waited_for_grids;
   if (early != 0) {
     warp.waited_for_grids |= asynchronous_.lanes_after({warp.block->cluster->grid_waits, 1}, 0,

@@ -16,36 +16,18 @@ bool has_deferred_enough(const Region& region) {
          std::max(region.size, kLeastBytes);
 }
 
-// A granule is as large as the smallest access so far, so vector accesses cost one history each.
-void fit_granule(Region& region, unsigned size) {
-  AccessHistory& accesses = region.accesses;
-  const unsigned shift = std::countr_zero(size);
-  if (accesses.granules && accesses.granule_shift <= shift) return;
-  const u64 count = region.size >> shift;
-  Buffer<GranuleHistory> finer(count);
-  for (u64 i = 0; accesses.granules && i < count; ++i) {
-    const GranuleHistory& coarse = accesses.granules[i >> (accesses.granule_shift - shift)];
-    if ((coarse.write | coarse.read) != 0) finer[i] = coarse;
-  }
-  accesses.granules = std::move(finer);
-  accesses.granule_shift = shift;
-}
-
 // Calls visit(history, stamp, lane). `distances` may be null for a dense access.
 template <class Visit>
 void for_each_granule(Region& region, const Deferred& access, const Row* distances, Visit visit) {
-  fit_granule(region, access.size);
-  const unsigned shift = region.accesses.granule_shift;
-  const unsigned granules = access.size >> shift;
-  GranuleHistory* const first = region.accesses.granules.get() + (access.start >> shift);
+  Granules& granules = region.accesses.granules;
+  granules.cover(region.size);
+  const u64 start = access.start;
   const u64 stamp = access.stamp;
+  const u32 size = access.size;
   for (const unsigned lane : Lanes{access.lanes}) {
-    GranuleHistory* history =
-        first + (distances != nullptr ? (*distances)[lane] >> shift : lane * granules);
-    unsigned left = granules;
-    do {
-      visit(*history++, Stamp{stamp + (lane << Stamp::kThreadShift)}, lane);
-    } while (--left != 0);
+    const u64 offset = start + (distances != nullptr ? (*distances)[lane] : lane * size);
+    for (GranuleHistory& history : granules.of(offset, size))
+      visit(history, Stamp{stamp + (lane << Stamp::kThreadShift)}, lane);
   }
 }
 
@@ -85,8 +67,7 @@ void enter_deferred(Region& region) {
                        });
     }
   }
-  accesses.deferred.clear();
-  accesses.distances.clear();
+  accesses.clear_deferred();
 }
 
 void set_outline(Deferred& outline, const Warp& warp, const Access& access, Time now) {
@@ -105,8 +86,17 @@ void advance_horizon(AccessHistory& accesses, const Order& order, const Warp& wa
   const u64 horizon = Stamp::of(settled, 0, 0).bits;
   if (std::exchange(accesses.horizon, horizon) == horizon) return;
   accesses.loaded = accesses.stored = {};
-  accesses.deferred.clear();
-  accesses.distances.clear();
+  accesses.clear_deferred();
+}
+
+// How far the warps of its own block have come, if all of these lanes know the same.
+const Knowledge::Seen* seen_by_all(const Warp& warp, Mask lanes) {
+  const WarpOrder& order = warp.order;
+  const Knowledge* const known = order.known_to(lanes);
+  if (known == nullptr || known->warps.empty() ||
+      ((lanes & ~order.lanes_ahead) != 0 && known != order.known_to(lanes & ~order.lanes_ahead)))
+    return nullptr;
+  return &known->warps[std::size_t{warp.block->rank} * known->block_warps];
 }
 
 }  // namespace
@@ -119,8 +109,9 @@ class RaceChecker::Comparison {
         site_(site),
         access_(access),
         horizon_(access.region->accesses.horizon),
-        own_warp_(
-            Stamp::of(site.warp.order.syncwarp, site.warp.block->index, site.warp.thread(0))) {}
+        own_warp_(Stamp::of(site.warp.order.syncwarp, site.warp.block->index, site.warp.thread(0))),
+        barrier_(access.is(kStrong) ? 0 : site.warp.block->order.barrier),
+        seen_(access.is(kStrong) ? nullptr : seen_by_all(site.warp, access.lanes)) {}
 
   void run(const Deferred& outline) {
     const auto on = [&](Mask lanes, auto visit) {
@@ -176,9 +167,13 @@ class RaceChecker::Comparison {
     return access_.kind == Access::Kind::update && !site_.instruction.is_tested;
   }
 
-  // Most rivals are lanes of the same warp, from before it last synchronised.
+  // Most rivals are of the same block, from before a barrier, a warp's barrier or an mbarrier.
   [[nodiscard]] bool is_settled(Stamp earlier) const {
-    return earlier.same_warp(own_warp_) && earlier.time() < own_warp_.time();
+    const Time time = earlier.time();
+    return earlier.same_block(own_warp_) &&
+           (time < barrier_ || (earlier.same_warp(own_warp_) && time < own_warp_.time()) ||
+            (seen_ != nullptr &&
+             time < seen_[earlier.thread() / kLanes][static_cast<u8>(Strength::stores)].all));
   }
 
   [[nodiscard]] std::optional<Logged> logged(Stamp earlier) const {
@@ -243,10 +238,9 @@ class RaceChecker::Comparison {
 
   void racing_load(const GranuleHistory& history, Stamp store, unsigned lane, Rule rule) {
     if (access_.kind != Access::Kind::load) return report(store, true, lane, rule);
-    const AccessHistory& accesses = access_.region->accesses;
-    const u64 start = (&history - accesses.granules.get()) << accesses.granule_shift;
-    const u32 granule = (1U << (1U << accesses.granule_shift)) - 1;
-    checker_.follow(site_, access_, lane, granule << (start - access_.offset(lane)),
+    const std::span own = access_.region->accesses.granules.of(access_.offset(lane), access_.size);
+    const u32 bytes = access_.size / own.size();
+    checker_.follow(site_, access_, lane, ((1U << bytes) - 1) << bytes * (&history - own.data()),
                     other(store, true), rule);
   }
 
@@ -341,6 +335,9 @@ class RaceChecker::Comparison {
   Access& access_;
   u64 horizon_;
   Stamp own_warp_;  // when it last synchronised
+  // A strong access goes without these two, since meeting another changes a granule's history.
+  Time barrier_;
+  const Knowledge::Seen* seen_;
 };
 
 void RaceChecker::follow(Site site, Access& load, unsigned lane, u16 bytes,
@@ -359,10 +356,7 @@ AccessHistory& RaceChecker::current_history(const Warp& warp, Region& region) {
   return region.accesses;
 }
 
-void RaceChecker::enter_all(Region& region, unsigned size) {
-  enter_deferred(region);
-  fit_granule(region, size);
-}
+void RaceChecker::enter_all(Region& region) { enter_deferred(region); }
 
 // Structs are kept off the usual path: copying one that was just built stalls the processor.
 void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& access) {
@@ -370,11 +364,13 @@ void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& acce
   AccessHistory& accesses = region.accesses;
   advance_horizon(accesses, order_, warp, region.space);
   const bool writes = access.kind != Access::Kind::load;
+  const Parts parts = access.parts();
   const bool harmless =
-      writes ? access.fresh && !access.is(kStrong) && !accesses.loaded.overlaps(access.span)
-             : !accesses.stored.overlaps(access.span);
-  (writes ? accesses.stored : accesses.loaded).include(access.span);
-  if (access.is(kStrong) && (!harmless || region.space == Space::shared))
+      writes ? access.fresh && !access.is(kStrong) && !accesses.loaded.overlaps(parts)
+             : !accesses.stored.overlaps(parts);
+  (writes ? accesses.stored : accesses.loaded).include(parts);
+  if (access.is(kStrong) &&
+      (region.space == Space::shared || accesses.stored.span.overlaps(access.span)))
     order_.strong_access(warp, access);
 
   const Time now = order_.tick();
@@ -383,6 +379,7 @@ void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& acce
   if (harmless || access.kind == Access::Kind::landing) {
     set_outline(accesses.deferred.emplace_back(), warp, access, now);
     if (!access.dense) accesses.distances.push_back(access.distances);
+    accesses.deferred_parts.include(parts);
     if (has_deferred_enough(region)) enter_deferred(region);
   } else {
     compare(instruction, warp, access, now);
@@ -392,7 +389,8 @@ void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& acce
 
 [[gnu::noinline]] void RaceChecker::compare(const Instruction& instruction, Warp& warp,
                                             Access& access, Time now) {
-  enter_deferred(*access.region);
+  if (access.region->accesses.deferred_parts.overlaps(access.parts()))
+    enter_deferred(*access.region);
   Deferred outline;
   set_outline(outline, warp, access, now);
   Comparison(*this, {instruction, warp}, access).run(outline);

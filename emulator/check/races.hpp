@@ -32,8 +32,8 @@ class RaceChecker {
   };
   [[nodiscard]] std::optional<Logged> logged(Stamp access) const;
   AccessHistory& current_history(const Warp& warp, Region& region);
-  // Puts every access so far into granules of at most that size.
-  static void enter_all(Region& region, unsigned size);
+  // Puts every access so far into the granules.
+  static void enter_all(Region& region);
   // Has some bytes of a lane's load followed. `describe` gives the finding that their use will be.
   template <class Describe>
   void follow(Site site, Access& load, unsigned lane, u16 bytes, Describe describe) {

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "check/byte_sources.hpp"
 #include "check/findings.hpp"
 #include "check/held_rows.hpp"
 #include "check/pure_choice.hpp"
@@ -55,8 +56,8 @@ class UnwrittenChecker {
   void copied_to_host(Region& from, u64 offset, u64 size);
   // Where a derived byte comes from, if that is known.
   [[nodiscard]] const Finding* origin_of(const u8* byte) const {
-    const auto known = source_by_byte_.find(byte);
-    return known != source_by_byte_.end() ? &sources_[known->second] : nullptr;
+    const Source source = source_by_byte_[byte];
+    return source != 0 ? &sources_[source] : nullptr;
   }
   Source absent_lane(Site site);
   // `describe` gives the finding that any use of the value will be.
@@ -106,7 +107,7 @@ class UnwrittenChecker {
   std::vector<Finding> sources_{{Fault::unwritten_value, "a register that was never written"}};
   std::unordered_map<const void*, Source> race_by_instruction_;
   std::unordered_map<const void*, Source> source_by_instruction_;
-  std::unordered_map<const u8*, Source> source_by_byte_;
+  ByteSources source_by_byte_;
   std::unordered_map<const Instruction*, std::optional<PureChoice>> choices_;
   std::vector<Spoiled> spoiled_;
   std::vector<Region*> spoiled_results_;

@@ -12,18 +12,48 @@ namespace {
 // Only this many spoiled stores keep their details; the rest are still found by their bytes.
 constexpr std::size_t kDetailedStores = 256;
 
-// Spans up to this long are compared whole, before any look at single lanes.
-constexpr std::size_t kShortSpan = 1024;
+template <class Chunk>
+constexpr Chunk repeated(ByteState state) {
+  return static_cast<Chunk>(0x0101010101010101 * state);
+}
 
-template <ByteState State>
-bool is_all(const u8* states, Interval span) {
-  static constexpr auto kRun = [] {
-    std::array<u8, kShortSpan> run{};
-    run.fill(State);
-    return run;
-  }();
-  return span.size() <= kShortSpan &&
-         std::memcmp(states + span.start, kRun.data(), span.size()) == 0;
+// The bits in which the states of `count` chunks, at offset_of(0) and on, differ from `state`.
+template <class Chunk, class OffsetOf>
+Chunk differences(const u8* states, ByteState state, unsigned count, OffsetOf offset_of) {
+  Chunk bits = 0;
+#pragma GCC unroll 8
+  for (unsigned index = 0; index < count; ++index) {
+    Chunk chunk;
+    std::memcpy(&chunk, states + offset_of(index), sizeof chunk);
+    bits |= chunk ^ repeated<Chunk>(state);
+  }
+  return bits;
+}
+
+// Whether every byte of all 32 lanes is in that state. Idle lanes mostly repeat an active one.
+bool is_all(const Access& access, ByteState state) {
+  const u8* const states = access.region->states() + access.span.start;
+  if (access.dense) {
+    using Line = u64 __attribute__((vector_size(kLanes)));
+    Line bits{};
+    for (std::size_t start = 0; start < access.span.size(); start += kLanes) {
+      Line line;
+      std::memcpy(&line, states + start, sizeof line);
+      bits |= line ^ repeated<u64>(state);
+    }
+    return (bits[0] | bits[1] | bits[2] | bits[3]) == 0;
+  }
+  const auto of_lane = [&](unsigned lane) { return access.distances[lane]; };
+  switch (access.size) {
+    case 1: return differences<u8>(states, state, kLanes, of_lane) == 0;
+    case 2: return differences<u16>(states, state, kLanes, of_lane) == 0;
+    case 4: return differences<u32>(states, state, kLanes, of_lane) == 0;
+    default:
+      u64 bits = 0;
+      for (u32 start = 0; start < access.size; start += sizeof bits)
+        bits |= differences<u64>(states + start, state, kLanes, of_lane);
+      return bits == 0;
+  }
 }
 
 // Calls visit(lane, states) for the states of each lane's bytes, eight at most at a time.
@@ -49,22 +79,26 @@ void for_each_chunk(const Access& access, Visit visit) {
   }
 }
 
-template <class Chunk>
-constexpr Chunk repeated(ByteState state) {
-  return static_cast<Chunk>(0x0101010101010101 * state);
+// The lanes of which some byte is in another state.
+Mask lanes_not_in(const Access& access, ByteState state) {
+  Mask lanes = 0;
+  for_each_chunk(access, [&]<class Chunk>(unsigned lane, Chunk chunk, u8*) {
+    lanes |= Mask{chunk != repeated<Chunk>(state)} << lane;
+  });
+  return lanes;
 }
 
 // Returns the lanes that hit padding.
 Mask mark_written(Access& access) {
   if (access.region->all_written) return 0;
   u8* const states = access.region->states();
-  if (access.dense && is_all<kUnwritten>(states, access.span)) {
+  if (access.dense && is_all(access, kUnwritten)) {
     std::memset(states + access.span.start, kWritten, access.span.size());
     access.changed = kAllLanes;
     access.fresh = true;
     return 0;
   }
-  if (is_all<kWritten>(states, access.span)) return 0;
+  if (is_all(access, kWritten)) return 0;
   // Lane by lane, so that of several lanes that store to one place only the first changes it.
   Mask changed = 0;
   Mask padding = 0;
@@ -88,13 +122,8 @@ bool has_derived(Region& region, u64 offset, u64 size) {
 }  // namespace
 
 Mask lanes_not_written(const Access& access) {
-  if (access.region->all_written || is_all<kWritten>(access.region->states(), access.span))
-    return access.racing;
-  Mask lanes = access.racing;
-  for_each_chunk(access, [&]<class Chunk>(unsigned lane, Chunk chunk, u8*) {
-    if (chunk != repeated<Chunk>(kWritten)) lanes |= lane_bit(lane);
-  });
-  return lanes;
+  if (access.region->all_written || is_all(access, kWritten)) return access.racing;
+  return access.racing | lanes_not_in(access, kWritten);
 }
 
 template <class Describe>
@@ -124,10 +153,11 @@ Word UnwrittenChecker::inspect(Site site, const Access& access, unsigned lane, u
     if (states[byte] == kWritten) continue;
     word.unwritten |= 0xffU << 8 * byte;
     if (states[byte] == kDerived) {
-      const auto known = source_by_byte_.find(access.data(lane) + start + byte);
-      if (known != source_by_byte_.end()) word.source = known->second;
+      if (const Source known = source_by_byte_[access.data(lane) + start + byte]; known != 0)
+        word.source = known;
       continue;
     }
+    if (byte > 0 && states[byte - 1] == states[byte]) continue;
     word.source = source_for(&site.instruction, [&] {
       const Program& program = site.warp.launch->program;
       return fmt::format("{} loaded at PTX line {} (first at {})",
@@ -147,11 +177,7 @@ void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsi
   for (unsigned byte = 0; byte < size; ++byte) {
     if ((word.unwritten >> 8 * byte & 0xff) == 0) continue;
     region.states()[offset + byte] = kDerived;
-    if (word.source != 0 && !follows_unknown_data) {
-      source_by_byte_[access.data(lane) + start + byte] = word.source;
-    } else if (!source_by_byte_.empty()) {
-      source_by_byte_.erase(access.data(lane) + start + byte);
-    }
+    source_by_byte_.set(access.data(lane) + start + byte, follows_unknown_data ? 0 : word.source);
   }
   if (follows_unknown_data) return;
   const Finding& source = sources_[word.source];
@@ -173,7 +199,16 @@ void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsi
 }
 
 void UnwrittenChecker::loaded(Site site, const Access& access, const Layout& layout) {
-  for (const unsigned lane : Lanes{lanes_not_written(access)}) {
+  Mask lanes = lanes_not_written(access);
+  // Most are the padding of a tile, of which no byte was ever written.
+  if (const Mask others = lanes & ~access.racing; others != 0 && layout.piece == 4) {
+    if (const Mask blank = others & ~lanes_not_in(access, kUnwritten); blank != 0) {
+      const Source source = inspect(site, access, first_lane(blank), 0, 4).source;
+      for (const RowIndex row : layout.rows) site.warp.shadow.spoil(row, blank, source);
+      lanes &= ~blank;
+    }
+  }
+  for (const unsigned lane : Lanes{lanes}) {
     for (unsigned i = 0; i < layout.rows.size(); ++i) {
       const Word word = inspect(site, access, lane, i * layout.piece, layout.piece);
       site.warp.shadow.set(layout.rows[i], lane, word.unwritten, word.source);
@@ -267,9 +302,8 @@ void UnwrittenChecker::copied(Region& to, u64 to_offset, Region& from, u64 from_
   const u64 skipped = first - target;
   for (u64 byte = skipped; byte < size && !source_by_byte_.empty(); ++byte) {
     if (target[byte] != kDerived) continue;
-    const auto known = source_by_byte_.find(&from.data[from_offset + byte]);
-    const Source source = known != source_by_byte_.end() ? known->second : 0;
-    if (source != 0) source_by_byte_[&to.data[to_offset + byte]] = source;
+    if (const Source source = source_by_byte_[&from.data[from_offset + byte]]; source != 0)
+      source_by_byte_.set(&to.data[to_offset + byte], source);
   }
   if (!to.is_result) return;
   spoiled_results_.push_back(&to);

@@ -51,10 +51,13 @@ void read_source(Site site, const Addresses& addresses, Mask lanes, u32 start, u
 void read_sources(Site site, PendingCopy& copy) {
   const Row& counts = site.warp[site.instruction.in[2]];
   Addresses addresses = addresses_of(site.instruction, site.warp);
-  Mask whole = 0;
-  for (const unsigned lane : Lanes{copy.lanes}) {
-    whole |= Mask{counts[lane] >= copy.size} << lane;
-    if (counts[lane] >= copy.size || counts[lane] == 0) continue;
+  const auto lanes_with = [&](u32 least) {
+    Row enough;
+    for (unsigned lane = 0; lane < kLanes; ++lane) enough[lane] = counts[lane] >= least ? ~0U : 0;
+    return true_lanes(enough) & copy.lanes;
+  };
+  const Mask whole = lanes_with(copy.size);
+  for (const unsigned lane : Lanes{lanes_with(1) & ~whole}) {
     if (addresses.low[lane] % copy.size != 0) {
       site.warp.launch->monitor.findings.stop(
           Fault::misaligned,
@@ -78,11 +81,11 @@ void issue(const Instruction& instruction, Warp& warp, Mask lanes) {
                           site, first_lane(lanes));
   }
   Access access = access_of(Access::Kind::store, instruction.mode & kSizeBits);
-  PendingCopy& copy =
-      warp.copies.emplace_back(PendingCopy{.lanes = lanes,
-                                           .size = access.size,
-                                           .groups = warp.copy_groups,
-                                           .destinations = warp[instruction.in[3]]});
+  PendingCopy& copy = warp.copies.emplace_back();
+  copy.lanes = lanes;
+  copy.size = access.size;
+  copy.groups = warp.copy_groups;
+  copy.destinations = warp[instruction.in[3]];
   read_sources(site, copy);
   monitor.for_each_region(site, Space::shared, {copy.destinations}, lanes, access, [&] {
     monitor.unwritten.stored(site, access, {});

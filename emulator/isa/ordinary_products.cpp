@@ -117,7 +117,6 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
     warp[product.d[2 * half]] = even;
     warp[product.d[2 * half + 1]] = odd;
   }
-  for (const RowIndex row : product.d) warp.shadow.clear(row, kAllLanes);
   return true;
 }
 
@@ -144,10 +143,7 @@ void add_nothing(Warp& warp, const MatrixProduct& product) {
     for (unsigned lane = 0; lane < kLanes; ++lane)
       sums[index][lane] = bits_of(canonical(float_from(warp[product.c[index]][lane]) + 0.0F));
   }
-  for (std::size_t index = 0; index < sums.size(); ++index) {
-    warp[product.d[index]] = sums[index];
-    warp.shadow.clear(product.d[index], kAllLanes);
-  }
+  for (std::size_t index = 0; index < sums.size(); ++index) warp[product.d[index]] = sums[index];
 }
 
 template <class Format>
@@ -162,16 +158,42 @@ bool multiply(Warp& warp, const MatrixProduct& product) {
                                : multiply<Format, 2>(warp, product);
 }
 
+// Four lanes hold a row of A or a column of B, and a sum is unwritten if any of its terms is.
+void pass_on_unwritten(RegisterShadow& shadow, const MatrixProduct& product) {
+  Source source = 0;
+  const auto lanes_of = [&](RowIndex row) {
+    if (shadow.lanes(row) != 0) source = std::max(source, shadow.source(row));
+    return shadow.lanes(row);
+  };
+  std::array<Mask, 2> of_a{};
+  Mask of_b = 0;
+  for (std::size_t index = 0; index < product.a.size(); ++index)
+    of_a[index % 2] |= lanes_of(product.a[index]);
+  for (const RowIndex row : product.b) of_b |= lanes_of(row);
+  std::array<Mask, 4> of_sums{};
+  for (std::size_t index = 0; index < of_sums.size(); ++index)
+    of_sums[index] = lanes_of(product.c[index]);
+  for (unsigned line = 0; line < kSideBySide && (of_a[0] | of_a[1] | of_b) != 0; ++line) {
+    const Mask holders = 0xfU << 4 * line;
+    for (std::size_t index = 0; index < of_sums.size(); ++index) {
+      if ((of_a[index / 2] & holders) != 0) of_sums[index] |= holders;
+      if ((of_b & holders) != 0 && line % 2 == index % 2) of_sums[index] |= 0x11111111U << line / 2;
+    }
+  }
+  for (std::size_t index = 0; index < of_sums.size(); ++index) {
+    shadow.clear(product.d[index], kAllLanes);
+    shadow.spoil(product.d[index], of_sums[index], source);
+  }
+}
+
 }  // namespace
 
 bool multiply_ordinary(Warp& warp, const MatrixProduct& product) {
-  for (const auto& operand : {product.a, product.b, product.c}) {
-    if (std::ranges::any_of(operand, [&](RowIndex row) { return warp.shadow.lanes(row) != 0; }))
-      return false;
-  }
-  if (product.factors == Type::f16) return multiply<Float16>(warp, product);
-  if (product.factors == Type::bf16) return multiply<BFloat16>(warp, product);
-  return multiply<float>(warp, product);
+  const bool is_ordinary = product.factors == Type::f16    ? multiply<Float16>(warp, product)
+                           : product.factors == Type::bf16 ? multiply<BFloat16>(warp, product)
+                                                           : multiply<float>(warp, product);
+  if (is_ordinary) pass_on_unwritten(warp.shadow, product);
+  return is_ordinary;
 }
 
 }  // namespace kassay::emulator

@@ -13,8 +13,8 @@ struct MatrixProduct {
   std::span<const RowIndex> a, b, c, d;
 };
 
-// Gives the bits of the general method. False, with nothing written, if an operand is unwritten or
-// not finite, or a sum is near either end of f32's range.
+// Gives the bits of the general method. False, with nothing written, if an operand is not finite,
+// or a sum is near either end of f32's range.
 bool multiply_ordinary(Warp& warp, const MatrixProduct& product);
 
 }  // namespace kassay::emulator

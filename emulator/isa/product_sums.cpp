@@ -36,6 +36,8 @@ class Sums {
     terms_ = of_a + x_.b.largest[column / 8] < kOfZero / 2 ? 0 : x_.shape.k;
   }
 
+  [[nodiscard]] bool has_terms() const { return terms_ != 0; }
+
   [[nodiscard]] Row of_integers(const Row& start) const {
     PerLane<float> sums{};  // exact, since they stay below 2^24
     for (unsigned term = 0; term < terms_; ++term) {
@@ -150,7 +152,9 @@ Row singles_of(const PerLane<double>& sums, unsigned fraction_bits) {
 Row new_sums(const Factors& x, const Row& start, unsigned row, unsigned column) {
   if (x.shape.d == Type::s32) return Sums(x, row, column).of_integers(start);
   if (x.shape.d == Type::f32) {
-    return singles_of(Sums(x, row, column).of_floats(std::bit_cast<PerLane<float>>(start), -126),
+    const Sums sums(x, row, column);
+    if (!sums.has_terms() && !any_has(start, ~0U)) return start;
+    return singles_of(sums.of_floats(std::bit_cast<PerLane<float>>(start), -126),
                       size_of(x.shape.a) == 1 ? kKeptBitsOfFp8 : 23);
   }
   Row results{};
@@ -163,6 +167,25 @@ Row new_sums(const Factors& x, const Row& start, unsigned row, unsigned column) 
       results[lane] |= half_of_sum(sums[lane]) << 16 * half;
   }
   return results;
+}
+
+// Those `bits` of a lane's `sum` become unwritten if any of them or of their factors is.
+void spoil_sums(const Factors& x, RegisterShadow& shadow, RowIndex sum, unsigned row,
+                unsigned column, u32 bits) {
+  Mask by_a = 0;
+  Mask by_b = 0;
+  for (unsigned lane = 0; x.a.is_spoiled && lane < kLanes; lane += 4)
+    by_a |= (x.a.spoiled[row + lane] ? 0xfU : 0) << lane;
+  for (unsigned lane = 0; x.b.is_spoiled && lane < 4; ++lane)
+    by_b |= (x.b.spoiled[column + lane] ? 0x11111111U : 0) << lane;
+  const Source source = std::max({shadow.lanes(sum) != 0 ? shadow.source(sum) : 0,
+                                  by_a != 0 ? x.a.source : 0, by_b != 0 ? x.b.source : 0});
+  if (bits == ~0U) return shadow.spoil(sum, shadow.lanes(sum) | by_a | by_b, source);
+  for (const unsigned lane : Lanes{shadow.lanes(sum) | by_a | by_b}) {
+    const u32 before = shadow.bits(sum, lane);
+    if (has_lane(by_a | by_b, lane) || (before & bits) != 0)
+      shadow.set(sum, lane, before | bits, source);
+  }
 }
 
 }  // namespace
@@ -233,18 +256,9 @@ void accumulate(const Factors& factors, Warp& warp, std::span<const RowIndex> su
     RegisterShadow& shadow = warp.shadow;
     if (!factors.adds) shadow.clear(sum, kAllLanes);
     if (shadow.lanes(sum) == 0 && !factors.a.is_spoiled && !factors.b.is_spoiled) continue;
-    for (unsigned lane = 0; lane < kLanes; ++lane) {
-      u32 unwritten = 0;
-      Source source = shadow.lanes(sum) != 0 ? shadow.source(sum) : 0;
-      for (unsigned half = 0; half < held; ++half) {
-        const u32 bits = held == 1 ? ~0U : 0xffffU << 16 * half;
-        const bool by_a = factors.a.is_spoiled && factors.a.spoiled[row + lane];
-        const bool by_b = factors.b.is_spoiled && factors.b.spoiled[column + 4 * half + lane % 4];
-        if (by_a || by_b || (shadow.bits(sum, lane) & bits) != 0) unwritten |= bits;
-        source = std::max({source, by_a ? factors.a.source : 0, by_b ? factors.b.source : 0});
-      }
-      shadow.set(sum, lane, unwritten, source);
-    }
+    for (unsigned half = 0; half < held; ++half)
+      spoil_sums(factors, shadow, sum, row, column + 4 * half,
+                 held == 1 ? ~0U : 0xffffU << 16 * half);
   }
 }
 

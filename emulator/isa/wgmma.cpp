@@ -44,8 +44,9 @@ struct MatrixDescriptor {
   // Of one term of eight lines, where the matrix is transposed.
   [[nodiscard]] u32 across(u32 line, u32 term) const {
     const bool is_plain = width == 16;
-    return placed(2 * line / width * (is_plain ? stride : leading) + 2 * line % width +
-                  term % 8 * width + term / 8 * (is_plain ? leading : stride));
+    return placed((2 * line >> std::countr_zero(width)) * (is_plain ? stride : leading) +
+                  (2 * line & (width - 1)) + term % 8 * width +
+                  term / 8 * (is_plain ? leading : stride));
   }
 
   u32 start;
@@ -61,31 +62,31 @@ struct MatrixDescriptor {
 };
 
 // Reads lines from shared memory, 16 at a time, and keeps line i at `place_of(i)`.
-template <std::size_t Places, class PlaceOf>
-void read_lines(Site site, u32 number, const MatrixDescriptor& descriptor, bool is_transposed,
-                u32 first, u32 count, Factor<Places>& factor, PlaceOf place_of) {
+template <bool Transposed, std::size_t Places, class PlaceOf>
+void read_lines(Site site, u32 number, const MatrixDescriptor descriptor, u32 first, u32 count,
+                Factor<Places>& factor, PlaceOf place_of) {
   Monitor& monitor = site.warp.launch->monitor;
   Access access = access_of(Access::Kind::load, 16);
   Addresses addresses{};
   for (u32 done = 0; done < count; done += 16) {
     const auto line_of = [&](unsigned piece) {
-      return done + (is_transposed ? piece / 16 * 8 : piece / 2);
+      return done + (Transposed ? piece / 16 * 8 : piece / 2);
     };
     for (unsigned piece = 0; piece < kLanes; ++piece) {
-      addresses.low[piece] = is_transposed ? descriptor.across(first + line_of(piece), piece % 16)
-                                           : descriptor.along(first + line_of(piece), piece % 2);
+      addresses.low[piece] = Transposed ? descriptor.across(first + line_of(piece), piece % 16)
+                                        : descriptor.along(first + line_of(piece), piece % 2);
     }
     monitor.for_each_region(
         site, Space::shared, addresses, count - done < 16 ? 0xffff : kAllLanes, access, [&] {
           monitor.accessed_asynchronously(site, 0, number, access);
           for (const unsigned piece : Lanes{access.lanes}) {
             const u8* const data = access.data(piece);
-            for (std::size_t i = 0; i < (is_transposed ? 8 : 0); ++i)
+            for (std::size_t i = 0; i < (Transposed ? 8 : 0); ++i)
               std::memcpy(reinterpret_cast<u8*>(
                               &factor.words[piece % 16 / 2][place_of(line_of(piece) + i)]) +
                               std::size_t{piece} % 2 * 2,
                           data + 2 * i, 2);
-            for (std::size_t i = 0; i < (is_transposed ? 0 : 4); ++i)
+            for (std::size_t i = 0; i < (Transposed ? 0 : 4); ++i)
               std::memcpy(&factor.words[std::size_t{piece} % 2 * 4 + i][place_of(line_of(piece))],
                           data + 4 * i, 4);
           }
@@ -93,12 +94,17 @@ void read_lines(Site site, u32 number, const MatrixDescriptor& descriptor, bool 
             for (unsigned i = 0; i < 8; ++i) {
               const Word word = monitor.unwritten.inspect(site, access, piece, 2 * i, 2);
               if (word.unwritten == 0) continue;
-              factor.spoil(place_of(line_of(piece) + (is_transposed ? i : 0)), word.source);
-              if (!is_transposed && word.source != 0) break;  // all eight are of one line
+              factor.spoil(place_of(line_of(piece) + (Transposed ? i : 0)), word.source);
+              if (!Transposed && word.source != 0) break;  // all eight are of one line
             }
           }
         });
   }
+}
+
+template <class... Arguments>
+void read_factor(bool is_transposed, Arguments&&... arguments) {
+  is_transposed ? read_lines<true>(arguments...) : read_lines<false>(arguments...);
 }
 
 void read_held_rows(Site site, std::span<const RowIndex> rows, Factor<64>& a) {
@@ -141,18 +147,19 @@ void read_factors(const Instruction& instruction, Warp& warp, Mask lanes) {
   if (mode.has(kHoldsA)) {
     read_held_rows(site, of_a, factors.a);
   } else {
-    read_lines(site, number, MatrixDescriptor(warp.wide(of_a[0], of_a[1], 0)),
-               mode.has(kTransposesA), warp.index % kGroupWarps * kWarpRows, kWarpRows, factors.a,
-               [](unsigned row) { return 4 * row; });
+    read_factor(mode.has(kTransposesA), site, number,
+                MatrixDescriptor(warp.wide(of_a[0], of_a[1], 0)),
+                warp.index % kGroupWarps * kWarpRows, kWarpRows, factors.a,
+                [](unsigned row) { return 4 * row; });
   }
   for (unsigned place = 0; place < 4 * kWarpRows; place += 4) {
     for (auto& words : factors.a.words) std::fill_n(&words[place + 1], 3, words[place]);
     std::fill_n(&factors.a.spoiled[place + 1], 3, factors.a.spoiled[place]);
   }
   const u32 columns = mode.bits & kColumnBits;
-  read_lines(site, number, MatrixDescriptor(warp.wide(instruction.in[2], instruction.in[3], 0)),
-             mode.has(kTransposesB), 0, columns, factors.b,
-             [](unsigned column) { return Factors::place_of(column); });
+  read_factor(mode.has(kTransposesB), site, number,
+              MatrixDescriptor(warp.wide(instruction.in[2], instruction.in[3], 0)), 0, columns,
+              factors.b, [](unsigned column) { return Factors::place_of(column); });
   factors.a.convert(factors.shape.a, 4 * kWarpRows, mode.has(kNegatesA));
   factors.b.convert(factors.shape.b,
                     factors.a.is_finite() ? factors.b.without_padding(columns) : columns,

@@ -7,7 +7,7 @@
 
 #include "machine/buffer.hpp"
 #include "machine/byte_marks.hpp"
-#include "machine/lanes.hpp"
+#include "machine/granules.hpp"
 
 namespace kassay::emulator {
 
@@ -22,12 +22,23 @@ struct Interval {
   void include(Interval other) { *this = {std::min(start, other.start), std::max(end, other.end)}; }
 };
 
-// The latest accesses to one granule of memory, as stamps.
-struct GranuleHistory {
-  u64 write;
-  u64 other_write;  // an atomic that the last one overlaps without knowing of it
-  u64 read;
-  u64 other_read;
+// Bytes of a region, roughly: their ends, and which 64ths of it they reach. That tells the stages
+// of a pipeline apart.
+struct Parts {
+  Interval span;
+  u64 bits = 0;
+
+  static Parts of(Interval span, u64 region_bytes) {
+    const auto shift = std::bit_width(region_bytes / 64);
+    return {span, ~u64{0} << (span.start >> shift) & ~u64{0} >> (63 - ((span.end - 1) >> shift))};
+  }
+  [[nodiscard]] bool overlaps(const Parts& other) const {
+    return (bits & other.bits) != 0 && span.overlaps(other.span);
+  }
+  void include(const Parts& other) {
+    span.include(other.span);
+    bits |= other.bits;
+  }
 };
 
 // The latest asynchronous accesses to 16 bytes, by their numbers, and a bit for each byte.
@@ -50,15 +61,21 @@ struct Deferred {
 };
 
 struct AccessHistory {
-  Buffer<GranuleHistory> granules;
-  unsigned granule_shift = 0;
+  Granules granules;
   Buffer<AsyncHistory> asynchronous;
 
   u64 horizon = 0;  // stamps below this are ordered before everything that runs now
-  Interval loaded;  // since then
-  Interval stored;
+  Parts loaded;     // since then
+  Parts stored;
   std::vector<Deferred> deferred;
   std::vector<Row> distances;
+  Parts deferred_parts;
+
+  void clear_deferred() {
+    deferred.clear();
+    distances.clear();
+    deferred_parts = {};
+  }
 };
 
 // Bytes that were touched, in outline.
