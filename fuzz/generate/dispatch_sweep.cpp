@@ -16,8 +16,6 @@ namespace {
 
 // Of the sizes of block that one path takes along one dimension.
 constexpr std::size_t kMostBlockSizes = 6;
-// A case beyond this takes a tenth of a second on the emulator.
-constexpr Size kLargeWork = Size{1} << 18U;
 
 class Sweep {
  public:
@@ -81,20 +79,23 @@ class Sweep {
   }
 
   void vary_paths(Random random) const {
-    LongSums long_sums;
-    for (const auto& [name, cases] : cases_) {
-      const Path path(candidate_, dry_run_, name, cases);
-      std::vector<CaseSpec> specs = variations_of(path, std::ssize(cases_));
-      std::ranges::move(second_rounds_of(path), std::back_inserter(specs));
-      const std::vector<CaseSpec> full = full_tiles_of(path);
-      std::ranges::copy(full, std::back_inserter(specs));
-      std::ranges::move(long_sums.of(path, full.empty() ? nullptr : &full.front()),
-                        std::back_inserter(specs));
+    const auto add = [&](std::vector<CaseSpec> specs) {
       for (CaseSpec& spec : specs) {
         spec.seed = random.bits() >> 32U;
         found_(spec);
       }
+    };
+    LongSums long_sums;
+    SecondRounds second_rounds;
+    for (const auto& [name, cases] : cases_) {
+      const Path path(candidate_, dry_run_, name, cases);
+      add(variations_of(path, std::ssize(cases_)));
+      add(second_rounds.of(path));
+      const std::vector<CaseSpec> full = full_tiles_of(path);
+      add(full);
+      add(long_sums.of(path, full.empty() ? nullptr : &full.front()));
     }
+    add(second_rounds.held_back());
   }
 
  private:

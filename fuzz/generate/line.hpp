@@ -10,6 +10,9 @@ using DryRun = std::function<Dispatch(const CaseSpec&)>;
 // A launcher's choice of vectors may alternate with the size, and repeats after this many.
 inline constexpr Size kPeriod = 16;
 
+// A case beyond this takes a tenth of a second on the emulator.
+inline constexpr Size kLargeWork = Size{1} << 18U;
+
 inline constexpr Size kLongestSwept = Size{1} << 20U;
 
 // The kernels in order, in clusters or not, with repeats left out; or that it fails.

@@ -73,15 +73,32 @@ std::optional<CaseSpec> second_round_of(const Path& path, std::size_t launch, st
 
 }  // namespace
 
-std::vector<CaseSpec> second_rounds_of(const Path& path) {
+std::vector<CaseSpec> SecondRounds::of(const Path& path) {
   // A launcher that loops makes thousands.
   constexpr std::size_t kMostLaunches = 8;
   const Dispatch dispatch = path.dry_run(path.plural);
   std::vector<CaseSpec> specs;
   for (std::size_t launch = 0; launch < std::min(dispatch.launches.size(), kMostLaunches);
        ++launch) {
-    const auto spec = second_round_of(path, launch, dispatch.launches[launch].blocks);
-    if (spec && !contains(specs, *spec)) specs.push_back(*spec);
+    const emulator::ListedLaunch& own = dispatch.launches[launch];
+    const auto spec = second_round_of(path, launch, own.blocks);
+    if (!spec || contains(specs, *spec)) continue;
+    if (spec->work() <= kLargeWork) {
+      specs.push_back(*spec);
+      continue;
+    }
+    CaseSpec& least =
+        large_.try_emplace({own.kernel, own.block_threads, own.dynamic_shared_bytes}, *spec)
+            .first->second;
+    if (spec->work() < least.work()) least = *spec;
+  }
+  return specs;
+}
+
+std::vector<CaseSpec> SecondRounds::held_back() const {
+  std::vector<CaseSpec> specs;
+  for (const auto& [kernel, spec] : large_) {
+    if (!contains(specs, spec)) specs.push_back(spec);
   }
   return specs;
 }
