@@ -27,6 +27,8 @@ namespace {
 constexpr int kChannels = 4;
 constexpr int kWindowRows = kTileRows + kTapGroup - 1;
 constexpr int kThreads = 128;
+// These ask for all their weights at once. Later blocks find them in L2.
+constexpr unsigned kFirstBlocks = 1024;
 static_assert(kTileSlots == kThreads / kBandPacks);
 
 enum Work : unsigned { kConvolve = 1, kCorrelate = 2 };
@@ -63,6 +65,9 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
   const Size chunk = blockIdx.x / p.bands / (kConvolves ? 1 : p.tap_groups);
   const Columns<T, kChannels, kWidth, Aligned> columns(band_col, p.channels);
 
+  if (kConvolves && blockIdx.x < kFirstBlocks && threadIdx.y < p.taps && columns.count > 0)
+    prefetch(p.weights.at(p.tap(threadIdx.y), columns.first));
+
   Array<Floats<kChannels>, kTapGroup> sums{};
   Size start = chunk * p.chunk_tiles;
   const Size end = min(start + p.chunk_tiles, p.tiling.count());
@@ -70,6 +75,12 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<T, Aligned, Does>)
     const Tile tile = p.tiling[start + threadIdx.y];
     const auto other =
         load_window<kTileRows>(p.other, tile, 0, kCorrelates ? kTileRows : 0, columns);
+    // The slot's next tile. It measured slower where the registers allow more blocks, and in f32.
+    if (kCorrelates && sizeof(T) == 2 && (kConvolves || !Aligned) && start + kTileSlots < end) {
+      const Size row = tile.row + kTileSlots * kTileRows + threadIdx.x % kTileRows;
+      if (row < p.tiling.rows())
+        prefetch((threadIdx.x < kTileRows ? p.signal : p.other).at(row, band_col));
+    }
     const auto bias = columns.load(p.bias.at(0, columns.first), !kCorrelates && p.bias);
     auto out = generate<kTileRows>(
         [&](int) { return generate<kChannels>([&](int i) { return bias[i]; }); });

@@ -24,7 +24,9 @@ constexpr unsigned kTile = kThreads * kRounds;
 // Every block reads the counts of all.
 constexpr Size kMostBlocks = 256;
 constexpr int kCountsInFlight = 32;
-constexpr Size kMostRanked = 2048;
+constexpr int kRankingWarps = 16;
+// At 8192 the radix passes measured as fast.
+constexpr Size kMostRanked = 6144;
 
 struct Pass {
   const std::uint32_t* index;
@@ -156,26 +158,46 @@ __global__ void __launch_bounds__(kThreads, 2) place_kernel(Pass pass, SortEntry
   }
 }
 
-// A warp for each entry.
-__global__ void __launch_bounds__(kThreads) rank_kernel(Pass pass, SortEntry* sorted) {
-  const unsigned own = blockIdx.x * kWarps + threadIdx.x / kWarp;
-  if (own >= pass.count) return;
-  const std::uint32_t key = min(pass.index[own], pass.limit);
-  unsigned before = 0;
+// A lane for each entry. The warps share the others out, 32 at a time.
+__global__ void __launch_bounds__(kRankingWarps* kWarp) rank_kernel(Pass pass, SortEntry* sorted) {
+  __shared__ uint4 keys[kMostRanked / 4];
+  __shared__ unsigned of_warps[kRankingWarps][kWarp];
+  auto* const key_of = reinterpret_cast<std::uint32_t*>(keys);
+  const unsigned thread = threadIdx.y * kWarp + threadIdx.x;
+#pragma unroll 8
+  for (unsigned entry = thread; entry < gridDim.x * kWarp; entry += kRankingWarps * kWarp) {
+    const std::uint32_t key = min(pass.index[min(entry, pass.count - 1)], pass.limit);
+    key_of[entry] = entry < pass.count ? key : pass.limit;
+  }
+  __syncthreads();
+
+  const unsigned own = blockIdx.x * kWarp + threadIdx.x;
+  const std::uint32_t key = key_of[own];
+  // Of equal keys, those of earlier entries go first.
+  int before = 0;
 #pragma unroll 1
-  for (unsigned first = 0; first < pass.count; first += kWarp * kRounds) {
-    const auto others = pass.load(first);
+  for (unsigned group = threadIdx.y; group < gridDim.x; group += kRankingWarps) {
+    const auto count = [&](auto goes_before) {
 #pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
-      const unsigned other = first + round * kWarp + threadIdx.x % kWarp;
-      before +=
-          other < pass.count && (other < own ? others[round].key <= key : others[round].key < key)
-              ? 1
-              : 0;
+      for (int quarter = 0; quarter < kWarp / 4; ++quarter) {
+        const uint4 four = keys[group * (kWarp / 4) + quarter];
+        before +=
+            goes_before(four.x) + goes_before(four.y) + goes_before(four.z) + goes_before(four.w);
+      }
+    };
+    if (group < blockIdx.x) {
+      count([&](std::uint32_t other) { return other <= key ? 1 : 0; });
+    } else {
+      count([&](std::uint32_t other) { return other < key ? 1 : 0; });
     }
   }
-  before = __reduce_add_sync(kAllLanes, before);
-  if (threadIdx.x % kWarp == 0) sorted[before] = {key, own};
+  of_warps[threadIdx.y][threadIdx.x] = before;
+  __syncthreads();
+  if (threadIdx.y > 0) return;
+  before += __popc(__match_any_sync(kAllLanes, key) & ((1U << threadIdx.x) - 1));
+#pragma unroll
+  for (int warp = 1; warp < kRankingWarps; ++warp) before += of_warps[warp][threadIdx.x];
+  if (own < pass.count) sorted[before] = {key, own};
 }
 
 }  // namespace
@@ -196,7 +218,7 @@ const SortEntry* IndexSort::run(const Call& call) const {
   Pass pass{index_, nullptr, counts_, static_cast<unsigned>(count_), static_cast<unsigned>(share_),
             limit_, 0};
   if (count_ <= kMostRanked) {
-    call.launch(rank_kernel, {ceil_div(count_, kWarps), kThreads}, pass, buffers_[0]);
+    call.launch(rank_kernel, {ceil_div(count_, kWarp), kWarp, kRankingWarps}, pass, buffers_[0]);
     return buffers_[0];
   }
   do {

@@ -24,6 +24,7 @@ class Tiling {
         per_segment_(ceil_div(seg, height)),
         height_(height) {}
 
+  __device__ Size rows() const { return rows_; }
   __host__ __device__ Size count() const { return count_; }
 
   __device__ Tile operator[](Size index) const {
