@@ -270,7 +270,7 @@ void sweep_dispatch(const Candidate& candidate, const std::vector<CaseSpec>& kno
   const Random random = Random(seed).branch(contract.name).branch(name_of(dtype));
   try {
     sweep.follow_workloads(dtype, random.branch("workloads"));
-  } catch (const CrashPastLimit&) {  // NOLINT(bugprone-empty-catch): the scope gives that case
+  } catch (const CrashPastLimit&) {  // NOLINT(bugprone-empty-catch): that case is a gap
   }
   sweep.vary_paths(random.branch("paths"));
 }

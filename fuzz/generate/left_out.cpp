@@ -87,16 +87,20 @@ std::vector<std::string> left_out_for_size(const Candidate& candidate,
   return lines;
 }
 
-std::string paths_left_out(const std::vector<CaseSpec>& specs) {
+std::string sizes_of_least(const std::vector<CaseSpec>& specs) {
   const CaseSpec& least = *std::ranges::min_element(specs, {}, &CaseSpec::work);
   std::vector<std::string> words;
   words.reserve(least.contract->dimensions.size());
   for (const Dimension& dimension : least.contract->dimensions)
     words.push_back(fmt::format("{}={}", dimension.name, least.integer(dimension.name)));
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::string paths_left_out(const std::vector<CaseSpec>& specs) {
   return fmt::format(
       "{} of the launcher's choices of kernels did not run, since only cases past the limit take "
       "them; add such as --workload '{}'",
-      specs.size(), fmt::join(words, " "));
+      specs.size(), sizes_of_least(specs));
 }
 
 }  // namespace kassay

@@ -9,6 +9,9 @@ namespace kassay {
 std::vector<std::string> left_out_for_size(const Candidate& candidate,
                                            const std::vector<CaseSpec>& specs, std::uint64_t seed);
 
+// As `--workload` takes them.
+std::string sizes_of_least(const std::vector<CaseSpec>& specs);
+
 // The line for cases that follow the launcher, and are too large to run.
 std::string paths_left_out(const std::vector<CaseSpec>& specs);
 

@@ -30,7 +30,7 @@ std::map<std::string, CaseSpec> paths_near_workloads(
       Line line(candidate, *base, dimension, dry_run, kMostModelWork);
       line.sweep(kLongestModelAxis);
       for (const auto& [size, point] : line.points()) {
-        if (point.path.starts_with("fails") || is_known(point.path)) continue;
+        if (point.path == kFailsAsDeclared || is_known(point.path)) continue;
         const CaseSpec spec = *line.spec_at(size);
         CaseSpec& least = found.try_emplace(point.path, spec).first->second;
         if (spec.work() < least.work()) least = spec;

@@ -35,6 +35,9 @@ enum Fault {
   kWrongInClusters,
   kBranchOnHopper,
   kAbortsAndWraps,  // aborts on a model's shapes
+  kAbortsOnModels,
+  kRefusesThree,  // long axes
+  kAbortsInDryRuns,
 };
 
 template <bool Wrong>
@@ -125,7 +128,8 @@ int sized_norm(const float* x, const float* gamma, const float* beta, float* y, 
 
 int sized_gemm(const float* a, const float* b, float* c, Size m, Size n, Size k, int fault,
                cudaStream_t stream) {
-  if (fault == kAbortsAndWraps && k >= 2048) std::abort();
+  if ((fault == kAbortsAndWraps || fault == kAbortsOnModels) && k >= 2048) std::abort();
+  if (fault == kRefusesThree && min(min(m, n), k) >= 150) return cudaErrorInvalidValue;
   if (fault == kAbortsAndWraps) fault = kWrapsBadly;
   if (fault == kInstanceForOnes && m == 1 && k == 1 && n == 96)
     return launch_over(n, stream, sized_gemm_kernel<true>, a, b, c, m, n, k, int{kLosesLastRows});
@@ -148,6 +152,13 @@ int sized_silu(const float* x, float* y, Size rows, Size cols, Size size, int fa
   if (fault == kLaunchFails && cols == size) return cudaErrorInvalidValue;
   if (fault == kLauncherAborts && cols == size) std::abort();
   if (fault == kAbortsAndInstance && cols == 7) std::abort();
+  if (fault == kAbortsInDryRuns && cols == size && rows > 0) {
+    constexpr float kNoValue = 1e30F;
+    float first = kNoValue;
+    cudaMemcpyAsync(&first, x, sizeof first, cudaMemcpyDeviceToHost, stream);
+    cudaStreamSynchronize(stream);
+    if (first == kNoValue) std::abort();
+  }
   int major = 0;
   if (fault == kBranchOnHopper) {
     cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);

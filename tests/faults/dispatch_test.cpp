@@ -33,7 +33,10 @@ enum Fault {
   kWrapsBadly,
   kWrongInClusters,
   kBranchOnHopper,
-  kAbortsAndWraps
+  kAbortsAndWraps,
+  kAbortsOnModels,
+  kRefusesThree,
+  kAbortsInDryRuns
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -114,6 +117,23 @@ BOOST_AUTO_TEST_CASE(an_instance_with_much_shared_memory_gets_a_sum_that_fills_i
 BOOST_AUTO_TEST_CASE(a_crash_past_the_limit_does_not_end_the_sweep) {
   caught(gemm_where(kAbortsAndWraps, "(max(m, n) <= 310 && k <= 400) || min(min(m, n), k) >= 2048"),
          {"value"});
+}
+BOOST_AUTO_TEST_CASE(a_failure_past_the_limit_is_a_gap) {
+  for (const Fault fault : {kAbortsOnModels, kRefusesThree}) {
+    const Outcome outcome =
+        check_fault(gemm_where(fault, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 2048"));
+    BOOST_TEST(outcome.exit_code == 3, outcome.out);
+    BOOST_TEST(has(outcome.errors, "the launcher fails there in a dry run"), outcome.errors);
+  }
+}
+BOOST_AUTO_TEST_CASE(a_launch_that_fails_on_three_long_axes) {
+  caught(gemm_where(kRefusesThree, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 150"),
+         {"status"});
+}
+BOOST_AUTO_TEST_CASE(a_crash_in_a_dry_run_alone_is_in_the_scope) {
+  const Outcome outcome = check_fault(silu(kAbortsInDryRuns, 2777));
+  BOOST_TEST(outcome.exit_code == 0, outcome.out);
+  BOOST_TEST(has(outcome.out, "dry runs did not follow the launcher to every size"), outcome.out);
 }
 BOOST_AUTO_TEST_CASE(an_instance_for_three_long_axes) {
   caught(gemm_where(kInstanceForThree, "max(max(m, n), k) <= 20 || min(min(m, n), k) >= 150"),

@@ -75,11 +75,6 @@ std::vector<Job> workload_jobs(const Session& session, bool is_required) {
   return jobs;
 }
 
-void note_paths_left_out(Campaign& campaign, std::size_t index, const Followed& followed) {
-  if (!followed.too_large.empty())
-    campaign.coverage().note_out_of_scope(index, paths_left_out(followed.too_large));
-}
-
 void judge_suite(const Session& session, Campaign& campaign,
                  const std::vector<Followed>& followed) {
   const std::vector<Candidate>& candidates = session.candidates;
@@ -100,7 +95,6 @@ void judge_suite(const Session& session, Campaign& campaign,
       }
       for (const CaseSpec& spec : followed[index].specs)
         campaign.add(index, {.spec = spec, .order = ++order, .is_extra = true});
-      note_paths_left_out(campaign, index, followed[index]);
       add_known_cases(campaign, index, candidate);
     });
   }
@@ -110,11 +104,13 @@ void judge_suite(const Session& session, Campaign& campaign,
   if (session.plan.large) campaign.judge_large();
 }
 
-std::optional<Report> judge_on_hopper(Session hopper) {
+// What it cannot reach is noted in the default GPU's report, since it may have none of its own.
+std::optional<Report> judge_on_hopper(Session hopper, Report& on_default) {
   if (hopper.candidates.empty()) return std::nullopt;
   std::vector<Followed> own = cases_that_differ(hopper, workload_jobs(hopper, false));
   std::size_t count = 0;
   for (std::size_t index = own.size(); index-- > 0;) {
+    note_unfollowed(hopper.candidates[index], own[index], on_default);
     count += own[index].specs.size();
     if (!own[index].specs.empty()) continue;
     own.erase(own.begin() + static_cast<std::ptrdiff_t>(index));
@@ -129,7 +125,6 @@ std::optional<Report> judge_on_hopper(Session hopper) {
     for (const DType dtype : hopper.candidates[index].dtypes)
       campaign.tally(index).expect_dtype(dtype, kNoCaseApplied);
     for (const CaseSpec& spec : own[index].specs) campaign.add(index, {spec, {}, ++order});
-    note_paths_left_out(campaign, index, own[index]);
   }
   campaign.judge_added();
   return campaign.finish(false);
@@ -178,9 +173,11 @@ Report run_suite(const Session& session) {
     judge_suite(session, campaign, followed);
     return campaign.finish(true);
   }();
+  for (std::size_t index = 0; index < followed.size(); ++index)
+    note_unfollowed(session.candidates[index], followed[index], report);
   if (report.interrupted || !also_tries_hopper(session)) return report;
   drop_hopper_scope(report, session);
-  const std::optional<Report> on_hopper = judge_on_hopper(as_hopper(session, followed));
+  const std::optional<Report> on_hopper = judge_on_hopper(as_hopper(session, followed), report);
   if (!on_hopper) return report;
   credit_known_failures(report, *on_hopper);
   report.environment.device_name += " (a100)";
