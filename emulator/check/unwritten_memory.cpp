@@ -199,14 +199,13 @@ void UnwrittenChecker::mark(Site site, const Access& access, unsigned lane, unsi
 }
 
 void UnwrittenChecker::loaded(Site site, const Access& access, const Layout& layout) {
-  Mask lanes = lanes_not_written(access);
+  const Mask lanes = lanes_not_written(access);
   // Most are the padding of a tile, of which no byte was ever written.
-  if (const Mask others = lanes & ~access.racing; others != 0 && layout.piece == 4) {
-    if (const Mask blank = others & ~lanes_not_in(access, kUnwritten); blank != 0) {
-      const Source source = inspect(site, access, first_lane(blank), 0, 4).source;
-      for (const RowIndex row : layout.rows) site.warp.shadow.spoil(row, blank, source);
-      lanes &= ~blank;
-    }
+  if (lanes != 0 && access.racing == 0 && layout.piece == 4 &&
+      (lanes & lanes_not_in(access, kUnwritten)) == 0) {
+    const Source source = inspect(site, access, first_lane(lanes), 0, 4).source;
+    for (const RowIndex row : layout.rows) site.warp.shadow.spoil(row, lanes, source);
+    return;
   }
   for (const unsigned lane : Lanes{lanes}) {
     for (unsigned i = 0; i < layout.rows.size(); ++i) {
