@@ -79,8 +79,37 @@ CaseSpec* CompactCases::add(CaseConstraints constraints, std::optional<Data> dat
   if (!spec || (spec->work() > std::max(limit, constraints.most_work) && !specs_.empty() &&
                 spec->work() > 4 * specs_.front().work()))
     return nullptr;
-  spec->seed = spec->seed / kTurns * kTurns + (first_turn_ + turn_++) % kTurns;
+  spec->seed = spec->seed / (2 * kTurns) * (2 * kTurns) + (seeks_half_blocks_ ? kTurns : 0) +
+               (first_turn_ + turn_++) % kTurns;
   return &specs_.emplace_back(std::move(*spec));
+}
+
+void CompactCases::add_layout(const CaseConstraints& base, const LayoutEdit& edit) {
+  turn_ = 0;
+  CaseSpec* const spec = add(base, Data::normal);
+  if (spec == nullptr) return;
+  const CaseSpec packed = *spec;
+  for (Size index = 0; const Operand* operand : spec->present()) {
+    Slot& slot = spec->slots.at(operand->name);
+    if (slot.over.empty()) {
+      edit(operand->name, slot, packed.shape(operand->name).size() > 1, index++);
+    } else {
+      slot.offset = spec->slots.at(slot.over).offset;
+      slot.padding = spec->slots.at(slot.over).padding;
+    }
+  }
+  if (*spec == packed || spec->flaw() || candidate_.unsupported_reason(*spec)) specs_.pop_back();
+}
+
+void CompactCases::add_plain_layouts(const CaseConstraints& base) {
+  add_layout(base, [&](const std::string& name, Slot& slot, bool has_rows, Size index) {
+    if (has_rows && candidate_.strided.contains(name))
+      slot.padding = std::max<Size>(candidate_.least_displacement(slot.type), 16) * (index + 1);
+  });
+  add_layout(base, [&](const std::string& name, Slot& slot, bool, Size) {
+    if (candidate_.transposed.contains(name))
+      slot.transposed = candidate_.transposed.at(name).back();
+  });
 }
 
 }  // namespace kassay

@@ -34,6 +34,13 @@ class CompactCases {
   CaseSpec* add(CaseConstraints constraints, std::optional<Data> data,
                 const std::string& pinned = {}, Size limit = kMostCompactWork);
 
+  // The edit is given each operand that is not written over another, whether it has rows, and its
+  // number among those.
+  using LayoutEdit = std::function<void(const std::string&, Slot&, bool, Size)>;
+  void add_layout(const CaseConstraints& base, const LayoutEdit& edit);
+  // Padded, and then transposed, where the candidate takes that.
+  void add_plain_layouts(const CaseConstraints& base);
+
   const Candidate& candidate_;
   const Contract& contract_;
   DType dtype_;
@@ -44,6 +51,7 @@ class CompactCases {
   const Dimension* width_ = nullptr;  // the first input's last axis
   std::uint64_t draws_ = 0;
   std::uint64_t turn_ = 0;
+  bool seeks_half_blocks_ = false;
   std::vector<CaseSpec> specs_;
   CompactWishes wishes_;
 };

@@ -31,7 +31,9 @@ class CompactSuite : public CostliestCases {
     add_values();
     add_options();
     add_layouts();
+    seeks_half_blocks_ = true;
     for (const Dimension* dimension : open_) add_sweep(*dimension);
+    seeks_half_blocks_ = false;
     turn_ = 0;
     // Several tiles along every axis at once, whole and ragged.
     add(sized({}, kTiledWork, 128), Data::normal);
@@ -71,7 +73,7 @@ class CompactSuite : public CostliestCases {
       return;
     CaseSpec spec = specs_.back();
     if (draws_inputs_alike(spec)) return;
-    while (!draws_inputs_alike(spec)) spec.seed += kTurns;
+    while (!draws_inputs_alike(spec)) spec.seed += 2 * kTurns;
     specs_.push_back(std::move(spec));
   }
 
@@ -112,44 +114,18 @@ class CompactSuite : public CostliestCases {
     for (const bool on : {false, true}) add(with_every_option(contract_, base, on), Data::normal);
   }
 
-  // The edit is given each operand that is not written over another, and its number among those.
-  template <class Edit>
-  void add_layout(Edit edit) {
-    turn_ = 0;
-    CaseSpec* const spec = add(sized({}, kBaseWork), Data::normal);
-    if (spec == nullptr) return;
-    const CaseSpec packed = *spec;
-    for (Size index = 0; const Operand* operand : spec->present()) {
-      Slot& slot = spec->slots.at(operand->name);
-      if (slot.over.empty()) {
-        edit(operand->name, slot, packed.shape(operand->name).size() > 1, index++);
-      } else {
-        slot.offset = spec->slots.at(slot.over).offset;
-        slot.padding = spec->slots.at(slot.over).padding;
-      }
-    }
-    if (*spec == packed || spec->flaw() || candidate_.unsupported_reason(*spec)) specs_.pop_back();
-  }
-
   void add_layouts() {
-    const auto pad = [&](const std::string& name, Slot& slot, bool has_rows, Size index) {
-      if (has_rows && candidate_.strided.contains(name))
-        slot.padding = std::max<Size>(candidate_.least_displacement(slot.type), 16) * (index + 1);
-    };
-    add_layout(pad);
-    add_layout([&](const std::string& name, Slot& slot, bool, Size) {
-      if (candidate_.transposed.contains(name))
-        slot.transposed = candidate_.transposed.at(name).back();
-    });
+    const CaseConstraints base = sized({}, kBaseWork);
+    add_plain_layouts(base);
     if (place_ != 0) return;
-    add_layout([&](const std::string& name, Slot& slot, bool has_rows, Size) {
+    add_layout(base, [&](const std::string& name, Slot& slot, bool has_rows, Size) {
       slot.offset = candidate_.least_displacement(slot.type);
       if (has_rows && candidate_.strided.contains(name)) slot.padding = slot.offset;
     });
     for (const auto& entry : candidate_.transposed) {
       for (const Size axis : entry.second) {
         if (candidate_.transposed.size() == 1 && axis == entry.second.back()) continue;
-        add_layout([&](const std::string& name, Slot& slot, bool, Size) {
+        add_layout(base, [&](const std::string& name, Slot& slot, bool, Size) {
           if (name == entry.first) slot.transposed = axis;
         });
       }

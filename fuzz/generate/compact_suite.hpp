@@ -11,7 +11,8 @@ namespace kassay {
 // Only a few of its cases are larger.
 inline constexpr Size kMostCompactWork = 400'000;
 
-// A case's seed, modulo this, counts the turns that autotuning configurations take.
+// A case's seed, modulo this, counts the turns that autotuning configurations take. With the next
+// bit set, those go first whose block leaves half of one over at the case's sizes.
 inline constexpr std::uint64_t kTurns = 64;
 
 // An op and its backward get the same shapes and turns, and so share what is compiled.

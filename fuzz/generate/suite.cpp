@@ -9,6 +9,7 @@
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/model_sizes.hpp"
 #include "fuzz/generate/named_cases.hpp"
+#include "fuzz/generate/whole_tiles.hpp"
 
 namespace kassay {
 namespace {
@@ -239,16 +240,7 @@ void add_extremes(const Candidate& candidate, const Dimension* width,
         {.sizes = {{tall->name, rows}, {width->name, cols}}, .data = Data::normal, .busy = true});
 }
 
-}  // namespace
-
-bool is_a_width(const Contract& contract, const Dimension& dimension) {
-  const Expression& last_axis = contract.operands.front().shapes.front().back();
-  return !dimension.tried_up_to && !dimension.outer && !dimension.only &&
-         contains(last_axis.names(), dimension.name);
-}
-
-std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
-  if (candidate.has_costly_cases()) return compact_suite(candidate, dtype, seed);
+std::vector<CaseSpec> full_suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
   Random random = Random(seed).branch(candidate.contract->name).branch(name_of(dtype));
   // An ordinary case goes first, so that a candidate's first call is one whose results count.
   std::vector<CaseConstraints> wanted{{.most_work = 2048, .least_size = 5, .data = Data::normal}};
@@ -286,6 +278,22 @@ std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64
     if (auto spec = draw_spec(candidate, dtype, wanted[index], random.branch(index)))
       specs.push_back(*spec);
   }
+  return specs;
+}
+
+}  // namespace
+
+bool is_a_width(const Contract& contract, const Dimension& dimension) {
+  const Expression& last_axis = contract.operands.front().shapes.front().back();
+  return !dimension.tried_up_to && !dimension.outer && !dimension.only &&
+         contains(last_axis.names(), dimension.name);
+}
+
+std::vector<CaseSpec> suite(const Candidate& candidate, DType dtype, std::uint64_t seed) {
+  std::vector<CaseSpec> specs = candidate.has_costly_cases() ? compact_suite(candidate, dtype, seed)
+                                                             : full_suite(candidate, dtype, seed);
+  if (specs.empty()) return specs;
+  std::ranges::move(whole_tile_cases(candidate, dtype, seed), std::back_inserter(specs));
   return specs;
 }
 

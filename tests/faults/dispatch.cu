@@ -38,6 +38,8 @@ enum Fault {
   kAbortsOnModels,
   kRefusesThree,  // long axes
   kAbortsInDryRuns,
+  kBranchOnTallTiles,
+  kBranchOnWideTiles,
 };
 
 template <bool Wrong>
@@ -45,10 +47,13 @@ __global__ void sized_silu_kernel(const float* x, float* y, Size rows, Size cols
                                   int fault) {
   const Size i = thread_index();
   if (i >= rows * cols) return;
+  const bool is_even = rows % 128 == 0 && cols % 128 == 0;
   const bool is_wrong = Wrong || (fault == kBranchOnWidth && cols == size) ||
                         (fault == kBranchOnBoth && rows >= 129 && cols >= 4097) ||
                         (fault == kBranchOnTall && rows >= 65536 && cols >= 9) ||
-                        (fault == kBranchOnOne && rows * cols == 1);
+                        (fault == kBranchOnOne && rows * cols == 1) ||
+                        (fault == kBranchOnTallTiles && is_even && rows > cols) ||
+                        (fault == kBranchOnWideTiles && is_even && rows < cols);
   y[i] = is_wrong ? 0 : x[i] / (1 + expf(-x[i]));
 }
 

@@ -36,7 +36,9 @@ enum Fault {
   kAbortsAndWraps,
   kAbortsOnModels,
   kRefusesThree,
-  kAbortsInDryRuns
+  kAbortsInDryRuns,
+  kBranchOnTallTiles,
+  kBranchOnWideTiles
 };
 
 std::string silu(Fault fault, int size = 0, const std::string& more = "") {
@@ -165,6 +167,9 @@ BOOST_AUTO_TEST_CASE(a_declared_crash_does_not_end_the_sweep) {
 BOOST_AUTO_TEST_CASE(a_branch_on_a_model_width) { caught(silu(kBranchOnWidth, 3584), {"value"}); }
 BOOST_AUTO_TEST_CASE(a_branch_on_two_long_axes) {
   for (const Fault fault : {kBranchOnBoth, kBranchOnTall}) caught(silu(fault), {"value"});
+}
+BOOST_AUTO_TEST_CASE(a_branch_on_whole_tiles_of_unequal_sizes) {
+  for (const Fault fault : {kBranchOnTallTiles, kBranchOnWideTiles}) caught(silu(fault), {"value"});
 }
 BOOST_AUTO_TEST_CASE(a_branch_on_a_single_element) { caught(silu(kBranchOnOne), {"value"}); }
 

@@ -181,6 +181,32 @@ def test_a_cached_result_fails():
         assert "value" in checks(failures(tripled, cached, **SHORT))
 
 
+def test_a_second_call_may_not_overwrite_the_results_of_the_first():
+    buffers = {}
+
+    def reusing(x):
+        return kernels.scale(x.contiguous(), out=buffers.setdefault(x.shape, torch.empty_like(x)))
+
+    class Reusing(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: kernels.scale(x))
+        backward = staticmethod(lambda context, dy: reusing(dy))
+
+    assert "a second call overwrites" in failures(tripled, reusing, **SHORT)["status", "f32"]
+    found = failures(tripled, Reusing.apply, **SHORT)
+    assert "a second backward overwrites" in found["status", "f32"]
+
+
+def test_a_copy_that_is_kept_on_an_input_must_follow_its_changes():
+    def keeping(x, version_of):
+        if getattr(x, "version", None) != version_of(x):
+            x.version, x.kept = version_of(x), x.clone()
+        return kernels.scale(x.kept)
+
+    kassay.check(tripled, lambda x: keeping(x, lambda x: x._version), **SHORT)
+    found = failures(tripled, lambda x: keeping(x, lambda x: 0), **SHORT)
+    assert "still uses old values" in found["status", "f32"]
+
+
 def test_a_changed_input_fails_unless_the_reference_changes_it_too():
     def in_place(x):
         return kernels.scale(x, out=x)
@@ -242,6 +268,38 @@ def test_configurations_take_turns():
     # Tuning would run it more than once on the same memory.
     twice = kernels.tuned_scale(128, 128)
     assert "value" in checks(failures(lambda x: x.mul_(3), lambda x: twice(x, x), **SHORT))
+
+
+def test_each_block_meets_a_size_that_leaves_half_of_it_over():
+    blocks = [32, 64, 128, 256, 512]
+    kassay.check(tripled, kernels.scale_if_even(512, blocks), **SHORT)
+    for seed in range(len(blocks)):
+        wrong = kernels.scale_if_even(256, blocks)
+        assert "value" in checks(failures(tripled, wrong, seed=seed, **SHORT))
+
+
+def _is_even(*sizes):
+    return all(size > 0 and size % 128 == 0 for size in sizes)
+
+
+@pytest.mark.parametrize(
+    "is_wrong",
+    [
+        lambda x: _is_even(*x.shape) and x.shape[0] > x.shape[1],
+        lambda x: _is_even(*x.shape) and x.shape[0] < x.shape[1],
+        lambda x: _is_even(x.shape[0]) and x.shape[1] % 16 != 0 and x.shape[1] > 64,
+        lambda x: _is_even(*x.shape) and x.stride(0) > x.shape[1],
+        lambda x: x.numel() > 0 and x.shape[1] == 4096 and x.abs().min() > 50,
+    ],
+    ids=["tall", "wide", "one ragged", "padded", "offset values"],
+)
+def test_whole_tiles_get_unequal_sizes_layouts_and_hard_values(is_wrong):
+    def kernel(x):
+        return kernels.scale(x.contiguous(), 4.0 if is_wrong(x) else 3.0)
+
+    keys = {"inputs": {"x": "rows, cols"}, "dtypes": "f32", "gradients": False}
+    where = "rows <= 256 && rows * cols <= 40000"
+    assert "value" in checks(failures(tripled, kernel, where=where, **keys))
 
 
 def test_a_kernel_and_a_class_of_the_test_itself_reach_the_worker(monkeypatch):

@@ -109,6 +109,26 @@ def tuned_scale(*covered):
 
 
 @triton.jit
+def _scale_in_blocks(x, y, count, EVEN: tl.constexpr, BLOCK: tl.constexpr):
+    for start in range(0, count // BLOCK * BLOCK if EVEN else count, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        tl.store(y + at, tl.load(x + at, at < count) * 3, at < count)
+
+
+def scale_if_even(asked, blocks):
+    """It takes any multiple of `asked` for whole blocks."""
+    configurations = [triton.Config({"BLOCK": one}) for one in blocks]
+    kernel = triton.autotune(configurations, key=["count"])(_scale_in_blocks)
+
+    def function(x):
+        y = torch.zeros_like(x)
+        kernel[(1,)](x, y, len(x), len(x) % asked == 0)
+        return y
+
+    return function
+
+
+@triton.jit
 def _attend(q, k, v, y, tokens, SIZE: tl.constexpr, CAUSAL: tl.constexpr, FAULT: tl.constexpr):
     plane = tl.program_id(1) * tokens * SIZE
     rows, lanes = tl.program_id(0) * 32 + tl.arange(0, 32), tl.arange(0, SIZE)

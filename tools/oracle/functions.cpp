@@ -31,7 +31,7 @@ bridge::Named<bridge::Setting> settings_of(const CaseSpec& spec) {
 }
 
 bridge::FunctionCall call_of(const CaseSpec& spec) {
-  bridge::FunctionCall call{{}, settings_of(spec), name_of(spec.dtype), spec.seed % kTurns};
+  bridge::FunctionCall call{{}, settings_of(spec), name_of(spec.dtype), spec.seed % (2 * kTurns)};
   for (const Operand* operand : spec.present()) {
     const std::string& name = operand->name;
     const Slot& slot = spec.slots.at(name);

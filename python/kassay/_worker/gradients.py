@@ -89,7 +89,7 @@ def gradients_of(
             unfrozen = {n: one for n, one in on_copies(leaves).items() if n in lost_when_frozen}
     tracked = Tracked(inputs, [name for name in leaves if name not in apart])
     # What a layer saves for its backward must outlast the forward of the next.
-    next_layer = Tracked(_reversed_copies(inputs), leaves) if has_next_layer else None
+    next_layer = Tracked(reversed_copies(inputs), leaves) if has_next_layer else None
     outputs = call(tracked.arrays)
     if next_layer is not None:
         call(next_layer.arrays)
@@ -102,7 +102,7 @@ def gradients_of(
     }
 
 
-def _reversed_copies(arrays: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def reversed_copies(arrays: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Other inputs within the same domains."""
     return {
         name: (

@@ -16,11 +16,11 @@ Tensors = Mapping[str, torch.Tensor]
 Call = Callable[[Tensors], Tensors]
 
 
-def _copies(arrays: Tensors) -> dict[str, torch.Tensor]:
+def copies(arrays: Tensors) -> dict[str, torch.Tensor]:
     return {name: one.detach().clone() for name, one in arrays.items()}
 
 
-def _differ(ones: Tensors, others: Tensors) -> bool:
+def differ(ones: Tensors, others: Tensors) -> bool:
     """By far more than another order of summation explains."""
     for name, one in ones.items():
         wanted, got = one.cpu().double().nan_to_num(), others[name].cpu().double().nan_to_num()
@@ -34,12 +34,12 @@ def _vectors_read_as_packed(call: Call, inputs: Tensors) -> list[str]:
     vectors = [name for name, one in inputs.items() if one.dim() == 1 and len(one) > 1]
     if not vectors:
         return []
-    wanted = _copies(call(_copies(inputs)))
+    wanted = copies(call(copies(inputs)))
 
     def misreads(names: Sequence[str]) -> bool:
         # What lies between the elements is in their domain too.
         spaced = {name: torch.stack([inputs[name], inputs[name].flip(0)], 1) for name in names}
-        return _differ(wanted, call(_copies(inputs) | {n: one[:, 0] for n, one in spaced.items()}))
+        return differ(wanted, call(copies(inputs) | {n: one[:, 0] for n, one in spaced.items()}))
 
     if not misreads(vectors):
         return []
@@ -52,8 +52,8 @@ def _lost_when_frozen(
     """The leaves that get no gradient at all when they alone need one."""
 
     def graded(names: Sequence[str]) -> list[str]:
-        tracked = Tracked(_copies(inputs), names)
-        return list(tracked.gradients(call(tracked.arrays), _copies(upstream)))
+        tracked = Tracked(copies(inputs), names)
+        return list(tracked.gradients(call(tracked.arrays), copies(upstream)))
 
     return [name for name in graded(leaves) if not graded([name])] if len(leaves) > 1 else []
 
@@ -62,12 +62,12 @@ def _habits_of_backward(
     call: Call, inputs: Tensors, leaves: Sequence[str], upstream: Tensors
 ) -> Iterator[str]:
     """`upstream` is by output."""
-    tracked = Tracked(_copies(inputs), leaves)
-    outputs, given = call(tracked.arrays), _copies(upstream)
-    first = _copies(tracked.gradients(outputs, given, retains=True))
+    tracked = Tracked(copies(inputs), leaves)
+    outputs, given = call(tracked.arrays), copies(upstream)
+    first = copies(tracked.gradients(outputs, given, retains=True))
     if not all(torch.equal(one, upstream[name]) for name, one in given.items()):
         yield "overwrites the gradient that it is given, which autograd shares, as in f(x) + x"
-    if _differ(first, tracked.gradients(outputs, _copies(upstream))):
+    if differ(first, tracked.gradients(outputs, copies(upstream))):
         yield "gives other gradients when its backward runs again, as with retain_graph=True"
 
 

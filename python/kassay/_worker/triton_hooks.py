@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 Untimed = Callable[[], contextlib.AbstractContextManager[None]]
 
 # Of the case in hand; None leaves the choice to Triton's own tuning.
 turn: int | None = None
+_TURNS = 64  # as fuzz/generate/compact_suite.hpp has them
 
 
 @contextlib.contextmanager
@@ -41,6 +42,13 @@ def _launch(tuner: Any, configuration: Any, tunes: bool, args: Any, kwargs: dict
     return run()
 
 
+def _leaves_half_a_block(configuration: Any, arguments: Iterable[Any]) -> bool:
+    """Such a size passes for even if the kernel's caller asks about a smaller block."""
+    sizes = [one for one in arguments if type(one) is int]
+    blocks = [one for one in configuration.kwargs.values() if type(one) is int and one >= 32]
+    return any(2 * (size % block) == block for size in sizes for block in blocks)
+
+
 def _install_turns(triton: Any) -> None:
     tune = triton.runtime.Autotuner.run
     unfit = triton.runtime.errors.OutOfResources, triton.compiler.errors.CompileTimeAssertionFailure
@@ -50,13 +58,17 @@ def _install_turns(triton: Any) -> None:
             return tune(self, *args, **kwargs)
         self.nargs = dict(zip(self.arg_names, args, strict=False))
         configurations = sorted(self.prune_configs(kwargs), key=str)
-        first = turn % len(configurations)
-        *earlier, last = configurations[first:] + configurations[:first]
+        seeks_half_blocks, own = divmod(turn, _TURNS)
+        first = own % len(configurations)
+        in_order = configurations[first:] + configurations[:first]
+        if seeks_half_blocks:
+            in_order.sort(key=lambda one: not _leaves_half_a_block(one, [*args, *kwargs.values()]))
+        *earlier, last = in_order
         # Tuning passes over those that do not fit the GPU.
         for configuration in earlier:
             with contextlib.suppress(*unfit):
-                return _launch(self, configuration, turn % 5 == 2, args, kwargs)
-        return _launch(self, last, turn % 5 == 2, args, kwargs)
+                return _launch(self, configuration, own % 5 == 2, args, kwargs)
+        return _launch(self, last, own % 5 == 2, args, kwargs)
 
     triton.runtime.Autotuner.run = run
 

@@ -168,14 +168,13 @@ class UserCode:
             leaves = [name for name in op.differentiable if name in op.inputs]
             if is_backward:
                 way = settings[AUTOGRAD]
-                is_small = all(one.numel() <= _LARGEST_REPEATED for one in given.values())
                 found = gradients_of(
                     functools.partial(self._outputs, candidate, settings, list(views)),
                     given,
                     leaves,
                     {name: arrays[f"d{name}"] for name in op.outputs if f"d{name}" in arrays},
                     "plain" if way.endswith(setup.refused_ways) else way,
-                    trains and is_small,
+                    trains and _is_small(given),
                     setup.lost_when_frozen,
                 )
                 results = {f"d{name}": one for name, one in found.items()}
@@ -240,6 +239,8 @@ class UserCode:
                 if view.transposed
             }
             with triton_hooks.taking_turn(call.turn):
+                if call.turn % 8 == 1:
+                    self._call_twice(setup, {**placed, **moved}, call.settings, types, is_backward)
                 results = self.results(
                     setup, {**placed, **moved}, call.settings, types, is_backward, trains
                 )
@@ -258,6 +259,24 @@ class UserCode:
         for region in regions.values():
             region.write_back()
         return stored
+
+    def _call_twice(
+        self,
+        setup: Setup,
+        arrays: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        views: Mapping[str, tuple[str, list[int]]],
+        is_backward: bool,
+    ) -> None:
+        """On copies of a small case."""
+        if setup.plain is None or not setup.library.startswith("torch") or not _is_small(arrays):
+            return
+        from kassay._worker.second_calls import require_fresh
+
+        candidate = self.candidate(setup)
+        call = functools.partial(self._outputs, candidate, settings, list(views))
+        arrays = {name: candidate.as_declared(name, one) for name, one in arrays.items()}
+        require_fresh(call, setup.plain.declaration, arrays, is_backward)
 
     def _call_on_device(
         self,
@@ -395,6 +414,10 @@ class UserCode:
 
 class MisreadError(ResultError):
     """The results are not what the op and `outputs` say, which is bad usage."""
+
+
+def _is_small(arrays: Mapping[str, Array]) -> bool:
+    return all(one.numel() <= _LARGEST_REPEATED for one in arrays.values())
 
 
 def _is_fault(device: Any, error: BaseException) -> bool:
