@@ -27,7 +27,7 @@ class Sweep {
     paths_.insert(path);
     if (spec.work() <= kLargeWork) displacements_.know(spec, path);
     const auto is_empty = [&](const Dimension& one) { return spec.integer(one.name) == 0; };
-    if (!path.empty() && !path.starts_with("fails") &&
+    if (!path.empty() && !path.starts_with(kFails) &&
         std::ranges::none_of(spec.contract->dimensions, is_empty))
       cases_[path].push_back(spec);
     for (const Dimension& dimension : spec.contract->dimensions)
@@ -160,7 +160,7 @@ class Sweep {
     std::set<Size> chosen;
     // The suite begins each dimension itself, and the sweep's own end is no change.
     if (sizes.front() > kPeriod || !paths_.contains(first.path)) chosen.insert(sizes.front());
-    if (first.path.starts_with("fails")) return {sizes.front()};
+    if (first.path.starts_with(kFails)) return {sizes.front()};
     if (sizes.back() < points.rbegin()->first * 3 / 4) chosen.insert(sizes.back());
     const Size fullest = *std::ranges::max_element(
         sizes, {}, [&](Size size) { return points.at(size).shared_bytes; });

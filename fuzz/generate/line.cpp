@@ -12,7 +12,7 @@ constexpr Size kEveryWidthUpTo = 16384;
 }  // namespace
 
 std::string path_of(const Candidate& candidate, const CaseSpec& spec, const Dispatch& dispatch) {
-  if (dispatch.failed) return candidate.expects(Check::status, spec) ? kFailsAsDeclared : "fails";
+  if (dispatch.failed) return candidate.expects(Check::status, spec) ? kFailsAsDeclared : kFails;
   std::string path;
   for (const emulator::ListedLaunch& launch : dispatch.launches) {
     const std::string word = launch.kernel + (launch.is_in_clusters ? "@clusters " : " ");

@@ -15,6 +15,7 @@ inline constexpr Size kLargeWork = Size{1} << 18U;
 
 inline constexpr Size kLongestSwept = Size{1} << 20U;
 
+inline constexpr const char* kFails = "fails";
 inline constexpr const char* kFailsAsDeclared = "fails as declared";
 
 // The kernels in order, in clusters or not, with repeats left out; or that it fails.

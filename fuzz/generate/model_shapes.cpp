@@ -10,6 +10,8 @@ namespace {
 constexpr Size kMostModelWork = Size{1} << 36U;
 // A launcher may refuse what no model has.
 constexpr Size kLongestModelAxis = 32768;
+// Larger operands overlap in a dry run, which a launcher may refuse too.
+constexpr Size kLargestInDryRun = Size{1} << 28U;
 
 }  // namespace
 
@@ -32,6 +34,7 @@ std::map<std::string, CaseSpec> paths_near_workloads(
       for (const auto& [size, point] : line.points()) {
         if (point.path == kFailsAsDeclared || is_known(point.path)) continue;
         const CaseSpec spec = *line.spec_at(size);
+        if (point.path == kFails && largest_operand(spec) > kLargestInDryRun) continue;
         CaseSpec& least = found.try_emplace(point.path, spec).first->second;
         if (spec.work() < least.work()) least = spec;
       }
