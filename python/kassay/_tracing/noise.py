@@ -35,6 +35,8 @@ _LONGEST_RANDOM_WALK = 16384
 _TABLE = 1 << 16
 # Values that agree in so many bits of their fraction get the same noise when they are stored.
 _SHARED_BITS = 12
+# The unfused op's own, and those of steps that are scaled before they are stored.
+_GRIDS = (1, 2**0.25, 2**0.5, 2**0.75)
 
 
 class Arithmetic(NamedTuple):
@@ -56,6 +58,7 @@ class Liberties:
     is_backward: bool
     # It may take another way than the reference, as by tiles of keys or chunks of a recurrence.
     reorders: bool
+    incoming: tuple[str, ...]  # a backward's gradients of the outputs
 
 
 @functools.cache
@@ -107,6 +110,10 @@ class _Noise:
         self.subtracted: dict[Step, Array] = dict.fromkeys(self.shifts.values())
         self.statistics: dict[Step, torch.Tensor] = {}
         self.keeps_statistics = False  # in the sample at hand
+        self.overflows = False  # not in all, since a zero that follows from it hides other noise
+        self.grid = (
+            0.0  # if it really rounds what it stores, the factor by which it scales that first
+        )
         self.random = np.random.default_rng(0)
         self.draws: list[int] = []
 
@@ -123,7 +130,7 @@ class _Noise:
         )
 
     def _disturb(self, values: Array, loss: _Loss) -> None:
-        if loss.coarse:
+        if loss.coarse and not self.grid:
             # Equal values round alike, so that their errors add up, or cancel, as real ones do.
             hashed = values.view(np.int64) >> (52 - _SHARED_BITS)
             hashed *= self._draw() | 1
@@ -140,9 +147,13 @@ class _Noise:
             values += loss.together * _signs()[self._draw() % _TABLE]
         if loss.of_logarithm is not None:
             values *= np.exp(loss.of_logarithm * self._from(_signs(), values))
+        if loss.coarse and self.grid:
+            fractions, exponents = np.frexp(values * self.grid)
+            rounded = np.round(fractions / loss.coarse) * loss.coarse
+            values[...] = np.ldexp(rounded, exponents) / self.grid
         if loss.flushes:
             values[np.abs(values) < _F32.tiny] = 0
-        if loss.largest:
+        if loss.largest and self.overflows:
             values[np.abs(values) > loss.largest] *= np.inf
 
     def _coarse_unit(self, step: Step) -> float:
@@ -257,10 +268,11 @@ class _Noise:
             is_stored = coarse > 0 and self.storage_unit > 0
             if is_stored and _F32.tiny < narrow.tiny and lowest < narrow.tiny:
                 loss.least = narrow.tiny * self.storage_unit
-            # A forward formula must keep its squares and products in range, as f32 does. What goes
-            # from one matrix product to the next has to fit the storage type.
+            # A forward formula must keep its squares and products in range, as f32 does, also where
+            # a backward repeats it. What goes from one matrix product to the next has to fit the
+            # storage type.
             may_overflow = is_stored and (
-                self.liberties.reorders or self.liberties.is_backward or self.tape.products > 1
+                self.liberties.reorders or not step.is_forward or self.tape.products > 1
             )
             largest = narrow.max if may_overflow else _F32.max
             loss.largest = 0 if highest <= largest else largest
@@ -305,8 +317,29 @@ class _Noise:
         """Noise may put an index out of range, or make a matrix singular: that is no sample."""
         for turn in range(count):
             self.keeps_statistics = turn % 2 == 1
+            self.overflows = turn % 4 < 2 and not self.grid
             with contextlib.suppress(RuntimeError, IndexError):
                 yield self.sample(inputs)
+
+    def roundings(self, inputs: Mapping[str, torch.Tensor]) -> Iterator[dict[str, Array]]:
+        """Rounding makes many close values tie, which noise never does. That shows in a softmax
+        whose logits are so large that a last place saturates it."""
+        for grid in _GRIDS if self.how.thorough and self.coarse else ():
+            self.grid = grid
+            yield from self.samples(inputs, 1)
+        self.grid = 0
+
+
+def _early_underflow(noise: _Noise, inputs: Mapping[str, torch.Tensor], gradient: Array) -> float:
+    """A gradient is linear in the incoming one. So a loss may store it in its forward, as if that
+    were 1, and scale it in its backward, along with what underflowed."""
+    if not noise.liberties.is_backward or not noise.how.stores_steps:
+        return 0
+    incoming = [inputs[name].numpy() for name in noise.liberties.incoming if name in inputs]
+    if not incoming or any(one.ndim >= gradient.ndim or one.ndim > 1 for one in incoming):
+        return 0
+    least = torch.finfo(noise.liberties.storage).tiny * noise.storage_unit
+    return float(least * max(np.abs(one).max(initial=0) for one in incoming))
 
 
 def _root_mean_square(values: Array) -> float:
@@ -374,6 +407,10 @@ def budget(
                 most[name] = np.maximum(most[name], error)
             for name, answers in seen.items():
                 answers.append(sample[name])
+        for sample in noise.roundings(inputs) if reals else ():
+            for name in reals:
+                error = np.nan_to_num(np.abs(sample[name] - truth[name]), posinf=0)
+                most[name] = np.maximum(most[name], error)
         spreads = {
             name: np.sqrt(one / taken) if taken else np.full(one.shape, _UNKNOWN)
             for name, one in squares.items()
@@ -384,6 +421,7 @@ def budget(
         for name in reals:
             # A step that jumps, as a floor does, shows in few samples.
             bound = np.maximum(factor * spreads[name], 1.25 * most[name]) + _FLOOR
+            bound += _early_underflow(noise, inputs, truth[name])
             # The last step may be stored, and then scaled or summed up.
             if tape.facts[tape.outputs[name]].from_storage:
                 bound = bound + noise.coarse * np.abs(truth[name])

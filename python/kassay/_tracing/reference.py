@@ -176,6 +176,7 @@ class TracedReference:
         how: Any,
     ) -> tuple[dict[str, Array], TieTest]:
         storage = getattr(torch, TYPE_NAMES[dtype])
-        liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders)
+        incoming = tuple(name for name in inputs if name not in self.op.inputs)
+        liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders, incoming)
         tape = self.tape_of_case(inputs, settings, dtype, is_backward)
         return noise.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)
