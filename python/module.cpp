@@ -290,7 +290,8 @@ NB_MODULE(_core, module) {
                     std::vector<oracle::Parameter>, std::string, Names>())
       .def_rw("dtypes", &oracle::Op::dtypes);
   nb::class_<kassay::SizeRule>(module, "SizeRule")
-      .def(nb::init<std::string, std::int64_t, std::int64_t, std::int64_t, bool, bool>());
+      .def(nb::init<std::string, std::int64_t, std::int64_t, std::int64_t, bool, bool,
+                    std::string>());
   nb::class_<kassay::Inferred>(module, "Inferred")
       .def(nb::init<std::vector<kassay::SizeRule>, std::string>())
       .def_rw("differentiable", &kassay::Inferred::differentiable)

@@ -11,18 +11,23 @@
 namespace kassay {
 namespace {
 
-// A type with no NaN gets values far from those it had. Says whether there were any.
+// A type with no NaN gets the far end of its range. Says whether there were any.
 bool replace_nans(Case& poisoned, const Case& subject) {
   bool replaced = false;
   for (auto& [name, tensor] : poisoned.tensors) {
     const DType type = poisoned.slots.at(name).type;
     if (info(type).has_nan) continue;
+    const double largest = info(type).largest;
+    const Interval range = find_named(poisoned.contract->case_operands, name)
+                               ->range.value_or(Interval{-largest, largest});
+    const double low = std::ceil(std::max(range.low, -largest));
+    const double high = std::floor(std::min(range.high, largest));
     for (Size index = 0; index < tensor.size(); ++index) {
       if (!std::isnan(tensor.values[index])) continue;
       const double old = subject.tensors.at(name).values[index];
+      const double far_end = old > std::midpoint(low, high) ? low : high;
       // Inverting a packed element's bits changes every number in it.
-      tensor.values[index] =
-          is_packed(type) ? -1 - old : round_to(type, (old > 0 ? -1 : 1) * info(type).largest);
+      tensor.values[index] = is_packed(type) ? -1 - old : round_to(type, far_end);
       replaced = true;
     }
   }

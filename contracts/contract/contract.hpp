@@ -42,6 +42,8 @@ struct Dimension {
   std::optional<Listed> only;
   // A dimension that it mostly exceeds in the cases drawn, since the op does little otherwise.
   std::string mostly_above;
+  // A dimension that must divide it, as the heads of keys divide those of queries.
+  std::string groups;
 
   // Whether it can have that size, though `only` does not list it.
   [[nodiscard]] bool is_other_size(Size size) const;

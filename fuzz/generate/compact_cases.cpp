@@ -1,5 +1,7 @@
 #include "fuzz/generate/compact_cases.hpp"
 
+#include "compare/values/integers.hpp"
+
 namespace kassay {
 
 CompactCases::CompactCases(const Candidate& candidate, DType dtype, std::uint64_t seed)
@@ -43,6 +45,13 @@ CaseConstraints CompactCases::sized(const ByName<Size>& pinned, Size most_work, 
   const auto size = [&](const Dimension* dimension) -> Size& {
     return constraints.sizes.at(dimension->name);
   };
+  // Several groups of several heads, and the two counts differ.
+  for (const Dimension* dimension : movable) {
+    if (!dimension->outer || dimension->groups.empty()) continue;
+    const Size groups = constraints.sizes.at(dimension->groups);
+    size(dimension) = groups * (groups == 2 ? 3 : 2);
+  }
+  std::erase_if(movable, [](const Dimension* one) { return one->outer && !one->groups.empty(); });
   while (!movable.empty() && work_of(constraints.sizes) > most_work) {
     // Where axes tie, the width goes first: the others are the ones that come in several tiles.
     const auto largest = std::ranges::max_element(movable, {}, [&](const Dimension* one) {
@@ -82,6 +91,26 @@ CaseSpec* CompactCases::add(CaseConstraints constraints, std::optional<Data> dat
   spec->seed = spec->seed / (2 * kTurns) * (2 * kTurns) + (seeks_half_blocks_ ? kTurns : 0) +
                (first_turn_ + turn_++) % kTurns;
   return &specs_.emplace_back(std::move(*spec));
+}
+
+void CompactCases::lengthen_items(CaseSpec& spec) {
+  const auto shortest_item = [&](std::uint64_t seed) {
+    double shortest = std::numeric_limits<double>::infinity();
+    for (const Operand* operand : spec.present()) {
+      const bool are_offsets = operand->content == Operand::Content::offsets;
+      if (!operand->is_input() || (!are_offsets && operand->content != Operand::Content::lengths))
+        continue;
+      const Tensor drawn = draw_integers(spec, *operand, false, Random(seed).branch(operand->name));
+      for (Size index = are_offsets ? 1 : 0; index < drawn.size(); ++index)
+        shortest =
+            std::min(shortest, drawn.values[index] - (are_offsets ? drawn.values[index - 1] : 0));
+    }
+    return shortest;
+  };
+  std::array<std::uint64_t, 32> seeds{};
+  for (std::uint64_t index = 0; std::uint64_t& seed : seeds)
+    seed = spec.seed + 2 * kTurns * index++;
+  spec.seed = std::ranges::max(seeds, {}, shortest_item);
 }
 
 void CompactCases::add_layout(const CaseConstraints& base, const LayoutEdit& edit) {

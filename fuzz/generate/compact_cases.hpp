@@ -7,6 +7,7 @@
 namespace kassay {
 
 inline constexpr Size kBaseWork = 6000;
+inline constexpr Size kTiledWork = 160'000;
 inline constexpr Size kLongestCompactWidth = 14336;
 
 class CompactCases {
@@ -40,6 +41,10 @@ class CompactCases {
   void add_layout(const CaseConstraints& base, const LayoutEdit& edit);
   // Padded, and then transposed, where the candidate takes that.
   void add_plain_layouts(const CaseConstraints& base);
+
+  // Moves to a seed at which no item's length, or span of offsets, is much shorter than it could
+  // be.
+  static void lengthen_items(CaseSpec& spec);
 
   const Candidate& candidate_;
   const Contract& contract_;

@@ -1,13 +1,12 @@
 #include "fuzz/generate/compact_suite.hpp"
 
-#include <limits>
 #include <ranges>
 #include <span>
 
 #include "compare/values/values.hpp"
-#include "fuzz/generate/costliest_cases.hpp"
 #include "fuzz/generate/draw.hpp"
 #include "fuzz/generate/named_cases.hpp"
+#include "fuzz/generate/sequence_cases.hpp"
 
 namespace kassay {
 namespace {
@@ -18,14 +17,11 @@ constexpr auto kCompactWidths = std::to_array<Size>(
 constexpr auto kCompactLengths = std::to_array<Size>({1, 2, 16, 33, 64, 130, 257, 1025});
 constexpr auto kCompactCounts = std::to_array<Size>({1, 4, 7});
 
-constexpr Size kSequenceTile = 128;
-
 constexpr Size kSweptWork = 45'000;
-constexpr Size kTiledWork = 160'000;
 
-class CompactSuite : public CostliestCases {
+class CompactSuite : public SequenceCases {
  public:
-  using CostliestCases::CostliestCases;
+  using SequenceCases::SequenceCases;
 
   std::vector<CaseSpec> all() {
     add_values();
@@ -34,6 +30,7 @@ class CompactSuite : public CostliestCases {
     seeks_half_blocks_ = true;
     for (const Dimension* dimension : open_) add_sweep(*dimension);
     seeks_half_blocks_ = false;
+    add_groups();
     turn_ = 0;
     // Several tiles along every axis at once, whole and ragged.
     add(sized({}, kTiledWork, 128), Data::normal);
@@ -168,6 +165,18 @@ class CompactSuite : public CostliestCases {
     std::tie(draws_, turn_) = before;
   }
 
+  // Groups of one often have their own code. Others may be no power of two, or pass a tile of 16.
+  void add_groups() {
+    for (const Dimension* dimension : open_) {
+      if (dimension->groups.empty()) continue;
+      for (const Size each : {1, 7, 20}) {
+        if (place_ != 0 && each != 1) continue;
+        turn_ = 0;
+        add(sized({{dimension->groups, 2}, {dimension->name, 2 * each}}, kSweptWork), Data::normal);
+      }
+    }
+  }
+
   // Where the candidate's own sizes made the end of a sweep too costly, one case stands for it.
   void add_longest_that_fits(const Dimension& dimension, const std::set<Size>& sizes) {
     for (const Size size : std::views::reverse(sizes)) {
@@ -196,99 +205,6 @@ class CompactSuite : public CostliestCases {
       if (const auto constraints = small_workload(contract_, workload, random_))
         add(*constraints, Data::normal);
     }
-  }
-
-  // The largest value of each integer parameter, of those that could be a window.
-  [[nodiscard]] ByName<Size> possible_windows() const {
-    constexpr Size kNarrowest = 16;
-    constexpr Size kWidest = 1024;
-    ByName<Size> windows;
-    for (const Parameter& parameter : contract_.parameters) {
-      if (parameter.kind != Parameter::Kind::integer) continue;
-      std::vector<Expression> values = parameter.tried_integers;
-      values.push_back(parameter.fallback);
-      for (const Expression& value : values) {
-        const Size size = value.names().empty() ? value.integer({}) : 0;
-        if (size >= kNarrowest && size <= kWidest)
-          windows[parameter.name] = std::max(windows[parameter.name], size);
-      }
-    }
-    return windows;
-  }
-
-  // A kernel skips the tiles before a window. One query's window here begins with the last key of
-  // a tile, whether or not the window counts the query itself.
-  void add_window_edges(const std::string& queries, const std::string& keys) {
-    for (const auto& [name, size] : possible_windows()) {
-      for (const Size before : {kSequenceTile - 1, kSequenceTile}) {
-        CaseConstraints constraints = sized({{queries, 1}, {keys, before + size}}, kTiledWork);
-        constraints.parameters.emplace(name, to_string(size));
-        turn_ = 0;
-        add(constraints, Data::normal);
-      }
-    }
-  }
-
-  // A tile of a sequence has up to 128 tokens, and what is carried from one to the next shows in
-  // the third. Those cases cost too much for a sweep, so each dtype gets one with the least batch.
-  void add_long_sequences() {
-    constexpr Size kPastTile = kSequenceTile + 9;
-    Size length = 2 * kSequenceTile + kPastTile;
-    ByName<Expression> windows;
-    for (const auto& [name, size] : possible_windows()) {
-      if (size + kPastTile < length) continue;
-      length = size + kPastTile;
-      windows.insert_or_assign(name, to_string(size));
-    }
-    ByName<Size> sizes;
-    std::vector<std::string> sequences;
-    for (const Dimension* dimension : open_) {
-      const auto is_long = [&](const CaseSpec& spec) {
-        return spec.integer(dimension->name) >= length;
-      };
-      if (dimension->outer) {
-        sizes[dimension->name] = dimension->at_least(1);
-      } else if (dimension->costly ||
-                 (longest(*dimension) >= length && std::ranges::none_of(specs_, is_long))) {
-        sizes[dimension->name] = dimension->at_least(length);
-        sequences.push_back(dimension->name);
-      }
-    }
-    if (sequences.size() <= 2) {
-      if (!sequences.empty()) add_long_case(sizes, sequences.front(), windows);
-      if (sequences.size() == 2 && place_ == 0) add_window_edges(sequences[0], sequences[1]);
-      return;
-    }
-    for (const std::string& sequence : sequences) {
-      ByName<Size> alone = sizes;
-      std::erase_if(alone, [&](const auto& size) {
-        return size.first != sequence && contains(sequences, size.first);
-      });
-      add_long_case(alone, sequence, windows);
-    }
-  }
-
-  void add_long_case(const ByName<Size>& sizes, const std::string& sequence,
-                     const ByName<Expression>& windows) {
-    CaseConstraints constraints = sized(sizes, kTiledWork);
-    constraints.most_work = kMostForcedWork;
-    constraints.parameters = windows;
-    const auto add_with = [&](Data data) {
-      turn_ = 0;
-      add(constraints, data, sequence);
-    };
-    add_with(Data::normal);
-    const auto has_range_above = [&](double least) {
-      return std::ranges::any_of(contract_.case_operands, [&](const Operand& operand) {
-        return operand.is_input() && operand.range && operand.range->high > least;
-      });
-    };
-    if (place_ != 0 || !has_range_above(-std::numeric_limits<double>::infinity())) return;
-    // A state lasts only where its decay is at an end of its range, which may be the lower.
-    if (contract_.forward == nullptr) add_with(Data::negative);
-    // These have weak gates and a few strong ones, so that a wrong decay between tiles shows.
-    add_with(Data::sparse);
-    if (has_range_above(0)) add_with(Data::integers);
   }
 };
 

@@ -27,7 +27,7 @@ void CostliestCases::add_extremes() {
       std::ranges::any_of(contract_.case_operands, is_label))
     add(sized({{width_->name, kSplitVocabulary}}, 0), Data::normal, width_->name, kMostForcedWork);
   const Dimension& tall = *open_.front();
-  if (contract_.forward == nullptr && contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
+  if (contract_.dimensions.size() <= 2 && longest(tall) > 1025 &&
       (&tall != width_ || contract_.dimensions.size() == 1))
     add(sized({{tall.name, kPastGrid}}, 0), Data::normal, tall.name, kMostForcedWork);
 }
@@ -108,7 +108,8 @@ void CostliestCases::add_large_counts() {
   };
   const auto add_with = [&](ByName<Size> pinned, const Dimension& dimension, Size size) {
     pinned[dimension.name] = dimension.at_least(size);
-    add_if_it_fits(sized(pinned, kMostCompactWork), {{dimension.name, pinned.at(dimension.name)}});
+    return add_if_it_fits(sized(pinned, kMostCompactWork),
+                          {{dimension.name, pinned.at(dimension.name)}});
   };
   ByName<Size> one_token;
   const Dimension* context = nullptr;
@@ -121,8 +122,9 @@ void CostliestCases::add_large_counts() {
       add_with({}, *dimension, kPastShortIndex);
     }
   }
-  if (context != nullptr && longest(*context) > 1024 && contract_.forward == nullptr)
-    add_with(one_token, *context, kContext);
+  if (context != nullptr && longest(*context) > 1024 && contract_.forward == nullptr &&
+      add_with(one_token, *context, kContext))
+    lengthen_items(specs_.back());
 }
 
 }  // namespace kassay

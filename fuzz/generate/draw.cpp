@@ -132,6 +132,15 @@ void make_room_for_distinct_indices(const Candidate& candidate, const CaseConstr
   }
 }
 
+void fill_groups(const Contract& contract, Scope& sizes) {
+  for (const Dimension& dimension : contract.dimensions) {
+    if (dimension.groups.empty()) continue;
+    const Size groups = std::max<Size>(std::get<Size>(sizes.at(dimension.groups)), 1);
+    Size& size = std::get<Size>(sizes.at(dimension.name));
+    size = (size + groups - 1) / groups * groups;
+  }
+}
+
 Scope draw_sizes(const Candidate& candidate, const CaseConstraints& constraints, Random& random) {
   Scope sizes;
   std::vector<const Dimension*> open;
@@ -187,6 +196,7 @@ Scope draw_sizes(const Candidate& candidate, const CaseConstraints& constraints,
     }
   }
   make_room_for_distinct_indices(candidate, constraints, sizes);
+  fill_groups(*candidate.contract, sizes);
   return sizes;
 }
 

@@ -73,6 +73,7 @@ class SizeRule:
         tried_up_to: int,
         outer: bool,
         is_sequence: bool,
+        groups: str,
         /,
     ) -> None: ...
 

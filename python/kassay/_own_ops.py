@@ -82,7 +82,7 @@ class Declaration:
     needs: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     # The rest is as in tools/runner/inferred.hpp.
-    sizes: tuple[tuple[str, int, int, int, bool, bool], ...] = ()
+    sizes: tuple[tuple[str, int, int, int, bool, bool, str], ...] = ()
     flops: str = ""
     differentiable: tuple[str, ...] = ()
     has_sums: bool = False

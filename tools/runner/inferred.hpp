@@ -29,6 +29,7 @@ struct SizeRule {
   std::int64_t tried_up_to = 1;
   bool outer = false;
   bool is_sequence = false;  // a kernel goes along it in tiles, and carries something between them
+  std::string groups;
 };
 
 struct Inferred {

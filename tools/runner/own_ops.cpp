@@ -144,6 +144,7 @@ void apply_inferred(Contract& contract, const Inferred& inferred) {
     dimension.tried_up_to = dimension.at_least(rule.tried_up_to);
     dimension.outer = rule.outer;
     dimension.costly = rule.is_sequence;
+    dimension.groups = rule.groups;
   }
   if (!inferred.flops.empty()) contract.flops = inferred.flops;
   if (!inferred.defined_at) return;

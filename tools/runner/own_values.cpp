@@ -15,12 +15,25 @@ bool is_ranged(const Operand& operand) {
   return operand.is_input() && !operand.holds_integers() && operand.range;
 }
 
+// Padding leaves whole tiles of a row masked. Either value may be the one that masks, so the rows
+// take turns at which comes first.
+void arrange_padding(Tensor& mask, Random& random) {
+  const Size cols = mask.shape.empty() ? 0 : mask.shape.back();
+  for (Size row = 0; cols > 1 && row < row_count(mask.shape); ++row) {
+    const Size cut = random.between(std::max<Size>(cols / 3, 1), 2 * cols / 3);
+    for (Size col = 0; col < cols; ++col)
+      mask.values[row * cols + col] = (col < cut) == (row % 2 == 0) ? 0 : 1;
+  }
+}
+
 void arrange_within(const Operand& operand, Tensor& tensor, Data data, Random& random) {
   const auto [low, high] = operand.range.value_or(Interval{});
   if (!holds_reals(operand)) {
     for (double& value : tensor.values)
       value = static_cast<double>(
           random.between(std::llround(std::ceil(low)), std::llround(std::floor(high))));
+    if (low == 0 && high == 1 && (data == Data::positive || data == Data::outliers))
+      arrange_padding(tensor, random);
   } else if (data == Data::positive || data == Data::negative) {
     // Near an end of its range, a decay lets a state last for hundreds of steps.
     constexpr double kShare = 1.0 / 256;

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from kassay import _core
-from kassay._arrays import doubles
-from kassay._own_ops import is_whole
+from kassay._arrays import Array, doubles
+from kassay._own_ops import Operand, is_whole
 from kassay._worker.probe import Probe, Settings
 
 # Dimensions that only count planes, where an op has three or more.
@@ -68,8 +68,19 @@ def _are_logits(probe: Probe, name: str) -> bool:
     return False
 
 
+def _poison(operand: Operand, values: Array, settings: Settings, is_high: bool) -> float:
+    """NaN, or for whole numbers an end of their range."""
+    if not is_whole(operand):
+        return np.nan
+    if not is_high and operand.or_parameter in settings:
+        return float(settings[operand.or_parameter])
+    if operand.dtype == "bool":
+        return float(is_high)
+    return float(values.max() if is_high else values.min())
+
+
 def _independent(probe: Probe) -> str:
-    """The first input's first dimension, if NaN in one of its items stays there."""
+    """The first input's first dimension, if a change to one of its items stays there."""
     operands = probe.op.inputs | probe.op.outputs
     axes = {name: [axis.strip() for axis in one.shape.split(",")] for name, one in operands.items()}
     size = next(iter(axes.values()))[0]
@@ -85,12 +96,13 @@ def _independent(probe: Probe) -> str:
         one.offsets_into for one in operands.values()
     ):
         return ""
-    for settings, parity in itertools.product(probe.variants(), (0, 1)):
+    for settings, parity, is_high in itertools.product(probe.variants(), (0, 1), (False, True)):
         inputs = probe.reference.plain_inputs(settings)
         poisoned = {name: one.copy() for name, one in inputs.items()}
         for name, one in poisoned.items():
-            if uses[name] and not is_whole(operands[name]):
-                np.moveaxis(one, axes[name].index(size), 0)[parity::2] = np.nan
+            if uses[name]:
+                poison = _poison(operands[name], one, settings, is_high)
+                np.moveaxis(one, axes[name].index(size), 0)[parity::2] = poison
         try:
             clean, dirty = (probe.values_at(settings, one) for one in (inputs, poisoned))
         except Exception:
@@ -191,7 +203,7 @@ def find_nature(probe: Probe, lattices: Mapping[str, tuple[int, int]]) -> None:
         if len(axes) >= (3 if probe.plain.reorders else 4)
         for size in re.findall(r"\w+", axes[-1])
     }
-    sizes = []
+    sizes, is_fine_grained = [], False
     for name in probe.dimensions:
         is_last = name in re.findall(r"\w+", lasts[0][-1])
         is_outer = len(probe.dimensions) > 2 and not is_last and bool(_OUTER.fullmatch(name))
@@ -207,7 +219,17 @@ def find_nature(probe: Probe, lattices: Mapping[str, tuple[int, int]]) -> None:
             or factors.count(name) > 1
             or (probe.plain.reorders and multiplies and name not in heads and bool(heads))
         )
-        sizes.append((name, *lattices[name], 7 if is_outer else longest, is_outer, is_sequence))
-    # A step of a loop costs what some thirty operations of a product do.
-    flops = " * ".join(["16"] * bool(stepped) + factors)
+        is_fine_grained |= name in stepped and not is_outer
+        groups = probe.groups_of(name)
+        lattice = (1, 1) if groups else lattices[name]
+        sizes.append((name, *lattice, 7 if is_outer else longest, is_outer, is_sequence, groups))
+    # Offsets split the work, and add none.
+    spanned = {
+        size
+        for one in [*probe.op.inputs.values(), *probe.op.outputs.values()]
+        for size in _core.names_in(one.offsets_into or one.shape or "1")
+    }
+    factors = [name for name in factors if name in spanned]
+    # A step of a loop costs what some thirty operations of a product do, unless it is a whole item.
+    flops = " * ".join(["16"] * is_fine_grained + factors)
     probe.update(sizes=tuple(sizes), flops=flops, independent=_independent(probe))

@@ -35,6 +35,7 @@ class Plain:
     is_traced: bool = False
     reorders: bool = False
     may_only_shift: bool = False  # its maxima cancel out on some inputs, as a softmax's does
+    untried: tuple[str, ...] = ()  # the defaults that `tried` leaves out, as "eps=1e-06"
 
 
 def flattened(results: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -51,7 +52,7 @@ def flattened(results: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def parameter_values(code: Code) -> dict[str, list[Any]]:
-    """All that each parameter of the reference takes, its default first."""
+    """Those in `tried`, or else the reference's default."""
     own = parameters_of(code.op)
     return {one.name: [one.default] for one in own if one.default is not one.empty} | code.tried
 
@@ -210,6 +211,8 @@ class Reference:
         try:
             outputs = self.outputs_of(*self.run(self.plain_inputs(settings), settings))
         except Exception:
+            return False
+        if any(0 in one.shape for one in outputs.values()):
             return False
         for name, result in outputs.items():
             if [one for one in result.shape if one != 1] != [

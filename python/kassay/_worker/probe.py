@@ -58,6 +58,19 @@ def _with_ignored(
     return inputs
 
 
+def _untried_defaults(code: Code) -> tuple[str, ...]:
+    return tuple(
+        f"{one.name}={one.default!r}"
+        for one in parameters_of(code.op)
+        if one.name in code.tried
+        and isinstance(one.default, int | float | str | None)
+        and not any(
+            isinstance(value, int | float | str | None) and value == one.default
+            for value in code.tried[one.name]
+        )
+    )
+
+
 class Probe:
     """Holds the op as far as it is known."""
 
@@ -94,11 +107,11 @@ class Probe:
                 names[name] = own
                 parameters.append(dataclasses.replace(parameter, name=name))
         inputs = _with_ignored(inputs, [one.name for one in parameters], code)
-        sizes = tuple((name, 1, 1, 1, False, False) for name in self.dimensions)
+        sizes = tuple((name, 1, 1, 1, False, False, "") for name in self.dimensions)
         self.op = Declaration(
             job.op, inputs, {}, tuple(parameters), (), needs=tuple(job.needs), sizes=sizes
         )
-        self.plain = Plain(self.op, "", names)
+        self.plain = Plain(self.op, "", names, untried=_untried_defaults(code))
         self.failure: Exception | None = None
 
     def update(self, **changes: Any) -> None:
@@ -163,6 +176,21 @@ class Probe:
         taken = sorted(one for one in tried if self.run(self.base | {name: one}) is not None)
         # Sizes that must divide another's are left to the reference, which is asked for each case.
         return taken[0], math.gcd(*taken)
+
+    def groups_of(self, name: str) -> str:
+        """The dimension of whose size it must be a multiple, if it may be any."""
+
+        def takes(other: str, groups: int, size: int) -> bool:
+            results = self.run(self.base | {other: groups, name: size}) or {}
+            # Fewer heads than groups may broadcast to none.
+            return any(one is not None and 0 not in one.shape for one in results.values())
+
+        for other in self.dimensions if name not in self.fixed else ():
+            is_free = other != name and other not in self.fixed
+            sizes = itertools.product((2, 3, 1), range(1, 7))
+            if is_free and all(takes(other, few, size) == (size % few == 0) for few, size in sizes):
+                return other
+        return ""
 
     def points(
         self, lattices: Mapping[str, tuple[int, int]]

@@ -196,6 +196,9 @@ class _Check:
             taken.scope += ["launched no kernel of its own"] * library.startswith(
                 ("torch", "numpy")
             )
+        if self.plain is not None and self.plain.untried:
+            defaults = ", ".join(self.plain.untried)
+            taken.scope.append(f"was not given the default {defaults}, which `tried` leaves out")
         if self.plain is not None and self.plain.reorders:
             taken.scope.append(
                 "may work in tiles, so each element has at least a typical one's bound"

@@ -21,7 +21,9 @@ def _is_stale(call: Call, inputs: Tensors) -> bool:
     """Twice over, so that a function whose results vary is not blamed."""
 
     def after_an_update() -> Tensors:
-        own = reversed_copies(inputs)
+        own = copies(inputs)
+        for name, one in reversed_copies(inputs).items():
+            own[name].copy_(one)
         call(own)
         for name, one in own.items():
             one.copy_(inputs[name])
