@@ -10,7 +10,7 @@ import torch
 
 from kassay._arrays import TYPE_NAMES, Array
 from kassay._own_ops import as_exact
-from kassay._tracing import noise
+from kassay._tracing import bounds, noise
 from kassay._tracing.numpy_code import call_on_tensors
 from kassay._tracing.tape import Tape, record
 from kassay._tracing.ties import TieTest
@@ -179,4 +179,4 @@ class TracedReference:
         incoming = tuple(name for name in inputs if name not in self.op.inputs)
         liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders, incoming)
         tape = self.tape_of_case(inputs, settings, dtype, is_backward)
-        return noise.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)
+        return bounds.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)
