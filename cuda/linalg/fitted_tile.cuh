@@ -101,7 +101,14 @@ class StagedFactor {
     } else {
       cover<4>(stage, [&](unsigned to, const float* from, int x, int k) {
         const int left = live_k - own_k_ - k;
-        if (x < live_x_) copy_padded<4>(to, from, min(max(AlongK ? left : 4 * left, 0), 4));
+        if (x >= live_x_) return;
+        if (AlongK && left > 0 && left < 4) {
+          // To compute-sanitizer, a copy of part of a pack reads all of it.
+          for (int step = 0; step < 4; ++step)
+            copy_or_zero(step < left, to + 4 * step, from + step);
+        } else {
+          copy_padded<4>(to, from, left > 0 ? 4 : 0);
+        }
       });
     }
     from_ += AlongK ? Depth : Depth * stride_;

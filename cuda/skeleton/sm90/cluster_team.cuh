@@ -20,9 +20,8 @@ inline double cluster_rate(unsigned cluster, unsigned blocks) {
   return clusters_under_way(cluster, blocks) * (1 - 0.15 / blocks) * (1 - 0.012 * cluster);
 }
 
-// For ops that sum columns, where small blocks would make large clusters the usual choice. Those
-// gain little, and compute-sanitizer's synccheck fails on many of them at once. So they serve only
-// rows that no portable cluster holds.
+// Large clusters gain little, and compute-sanitizer's synccheck fails on many of them at once. So
+// they serve only rows that no portable cluster holds.
 inline double portable_first(unsigned cluster, double rate) {
   return cluster <= kMostPortableCluster ? rate : rate / 1000;
 }

@@ -111,8 +111,7 @@ std::optional<Launch> plan_cluster(Size cols) {
     if (cluster < 2 || cluster > kMostCluster) continue;
     const unsigned blocks = std::min<unsigned>(kMostTeams / teams, kMostBlocks);
     const unsigned rows = clusters_under_way(cluster, blocks);
-    double rate = cluster_rate(cluster, blocks);
-    if (Tuning::kSumsColumns) rate = portable_first(cluster, rate);
+    const double rate = portable_first(cluster, cluster_rate(cluster, blocks));
     // Without column sums, reading a row again from L2 is quicker than leaving so much idle.
     const double busy = static_cast<double>(rows * all) / ((16 + 18) * kMostTeams);
     if (rate <= best_rate ||
