@@ -192,7 +192,7 @@ void add_functions(nb::module_& module) {
   nb::class_<Complaint>(module, "Complaint")
       .def(nb::init<Complaint::Kind, std::string, std::string>());
   nb::class_<bridge::FunctionTraits>(module, "FunctionTraits")
-      .def(nb::init<bool, bool, bridge::Named<bridge::Sizes>, Names>());
+      .def(nb::init<bool, bool, bridge::Named<bridge::Sizes>, Names, Names>());
   nb::class_<bridge::Sample>(module, "Sample")
       .def_ro("call", &bridge::Sample::call)
       .def_prop_ro("values", &values_of);

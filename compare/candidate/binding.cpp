@@ -260,7 +260,7 @@ class KernelReader {
       fix(entry, entry.key(), fixed_value(entry));
     for (const Parameter& parameter : contract_.parameters) {
       if (!told_.contains(parameter.name) && !candidate_.fixed.contains(parameter.name) &&
-          parameter.presence_of.empty()) {
+          parameter.presence_of.empty() && !parameter.only_bounds_indices) {
         candidate_.defaulted.insert(parameter.name);
       }
     }
@@ -275,14 +275,16 @@ class KernelReader {
       if (allowed.empty()) entry.fail("the op does not allow this output in place");
       (*candidate_.inplace)[entry.key()] = allowed[entry.one_of("input to write over", allowed)];
     }
+    ByName<Axes>& told = candidate_.told_strides;
     for (const std::string& name : told_) {
-      if (const auto dot = name.find('.'); dot != std::string::npos)
-        candidate_.strided.insert(name.substr(0, dot));
+      constexpr std::string_view kStride = ".stride";
+      if (const auto dot = name.find(kStride); dot != std::string::npos)
+        told[name.substr(0, dot)] |= axis_bit(std::stoul(name.substr(dot + kStride.size())));
     }
     for (const auto& [output, input] : *candidate_.inplace) {
-      if (candidate_.strided.contains(output) || candidate_.strided.contains(input))
-        candidate_.strided.insert({output, input});
+      if (told.contains(output) || told.contains(input)) told[input] = told[output] |= told[input];
     }
+    for (const auto& [name, axes] : told) candidate_.strided.insert(name);
     candidate_.clobbers = names("clobbers", "input", inputs_);
     candidate_.zeroed = names("zeroed", "output", outputs_);
     if (const auto align = kernel_.find("align")) {

@@ -13,6 +13,14 @@ Candidate taking_every_case(const Contract& contract, const char* name) {
   return candidate;
 }
 
+// Of an operand with that many axes.
+Axes paddable_axes(const Candidate& candidate, const std::string& name, std::size_t count) {
+  if (count < 2 || !candidate.strided.contains(name)) return 0;
+  const auto told = candidate.told_strides.find(name);
+  return told == candidate.told_strides.end() ? axis_bit(count - 2)
+                                              : told->second & (axis_bit(count - 1) - 1);
+}
+
 std::optional<std::string> unsupported_operand(const Candidate& candidate, const CaseSpec& spec,
                                                const Operand& operand, DType second) {
   const std::string& name = operand.name;
@@ -27,6 +35,11 @@ std::optional<std::string> unsupported_operand(const Candidate& candidate, const
   if (slot.type != type) return fmt::format("it takes {} as {}", name, name_of(type));
   if (slot.padding > 0 && !candidate.strided.contains(name))
     return fmt::format("it takes {} packed", name);
+  if (slot.padding > 0) {
+    const std::size_t count = spec.shape(name).size();
+    if ((slot.growing_axes(count) & ~paddable_axes(candidate, name, count)) != 0)
+      return fmt::format("it is not given each stride of {} that is padded", name);
+  }
   if (slot.transposed > 0 && !(candidate.transposed.contains(name) &&
                                contains(candidate.transposed.at(name), slot.transposed)))
     return fmt::format("it does not take {} transposed", name);
@@ -104,6 +117,14 @@ DType Candidate::type_of(const Operand& operand, const CaseSpec& spec, DType sec
     return found->second;
   return contract->own_type(operand, spec.settings)
       .value_or(operand.second_type && !is_bound() ? second : spec.dtype);
+}
+
+void Candidate::pad(CaseSpec& spec, const std::string& operand, Size elements, Axes wanted) const {
+  const std::size_t count = spec.shape(operand).size();
+  const Axes axes = elements > 0 ? paddable_axes(*this, operand, count) & wanted : 0;
+  Slot& slot = spec.slots.at(operand);
+  slot.padding = axes != 0 ? elements : 0;
+  slot.padded_axes = axes == 0 || axes == axis_bit(count - 2) ? 0 : axes;
 }
 
 Precision Candidate::precision(const CaseSpec& spec) const {

@@ -3,21 +3,28 @@
 namespace kassay {
 namespace {
 
-// Only rows are ever padded, so one stride places them all.
-Size row_stride(const Placement& placement) {
-  return placement.shape.size() > 1 ? placement.strides.rbegin()[1] : placement.shape.back();
+// In elements. Rows are counted through all the outer axes.
+Size start_of_row(const Placement& placement, Size row) {
+  Size start = 0;
+  for (std::size_t axis = placement.shape.size() - 1; axis-- > 1; row /= placement.shape[axis])
+    start += row % placement.shape[axis] * placement.strides[axis];
+  return start + row * placement.strides.front();
+}
+
+bool is_packed(const Placement& placement) {
+  return placement.strides.front() * placement.shape.front() == element_count(placement.shape);
 }
 
 // Calls move(first, count, bytes) on runs of elements that lie side by side.
 template <class Move>
 void for_each_run(const Placement& placement, Move move) {
   const Size cols = placement.shape.back();
-  const Size stride = row_stride(placement);
+  const bool is_one_run = is_packed(placement);
   in_parallel(element_count(placement.shape), [&](Size first, Size count) {
     for (const Size end = first + count; first < end; first += count) {
-      count = stride == cols ? end - first : std::min(end - first, cols - first % cols);
-      move(first, count,
-           placement.data + (first / cols * stride + first % cols) * info(placement.type).bytes);
+      count = is_one_run ? end - first : std::min(end - first, cols - first % cols);
+      const Size place = is_one_run ? first : start_of_row(placement, first / cols) + first % cols;
+      move(first, count, placement.data + place * info(placement.type).bytes);
     }
   });
 }
@@ -42,11 +49,11 @@ std::vector<emulator::ByteRange> element_ranges(const Placement& placement) {
   const std::uint64_t element = info(placement.type).bytes;
   const std::uint64_t rows = row_count(placement.shape);
   const std::uint64_t width = placement.shape.back() * element;
-  const std::uint64_t pitch = row_stride(placement) * element;
   if (rows * width == 0) return {};
-  if (pitch == width) return {{0, rows * width}};
+  if (is_packed(placement)) return {{0, rows * width}};
   std::vector<emulator::ByteRange> ranges(rows);
-  for (std::uint64_t row = 0; row < rows; ++row) ranges[row] = {row * pitch, width};
+  for (Size row = 0; emulator::ByteRange & range : ranges)
+    range = {start_of_row(placement, row++) * element, width};
   return ranges;
 }
 

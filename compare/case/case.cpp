@@ -72,15 +72,20 @@ std::optional<std::string> flaw_in_slot(const CaseSpec& spec, const std::string&
   if (slot.transposed < 0 || slot.transposed >= std::ssize(shape))
     return name + " has no such axes to transpose";
   // An empty axis must not hide the product of the others, which strides and counts of rows hold.
-  auto elements = static_cast<double>(std::max<Size>(shape.back() + slot.padding, 1));
-  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
+  auto elements = static_cast<double>(std::max<Size>(shape.back(), 1));
+  for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
+    if ((slot.growing_axes(shape.size()) & axis_bit(axis)) != 0)
+      elements += static_cast<double>(slot.padding);
     elements *= static_cast<double>(std::max<Size>(shape[axis], 1));
+  }
   if (elements > kMostElements) return name + " has more than 2^32 elements";
   if (slot.over.empty()) return std::nullopt;
 
   const auto alike = [&](const Slot& input) {
     return input.type == slot.type && input.offset == slot.offset &&
-           input.padding == slot.padding && spec.shape(slot.over) == shape;
+           input.padding == slot.padding &&
+           input.growing_axes(shape.size()) == slot.growing_axes(shape.size()) &&
+           spec.shape(slot.over) == shape;
   };
   if (contains(operand->over, slot.over) && spec.has(slot.over) &&
       alike(spec.slots.at(slot.over))) {
@@ -127,8 +132,9 @@ Shape CaseSpec::shape(const std::string& operand) const {
 Shape CaseSpec::strides(const std::string& operand) const {
   const Shape sizes = shape(operand);
   Shape result(sizes.size(), 1);
+  const Axes growing = has(operand) ? slots.at(operand).growing_axes(sizes.size()) : 0;
   for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) {
-    const Size padding = axis + 1 == sizes.size() && has(operand) ? slots.at(operand).padding : 0;
+    const Size padding = (growing & axis_bit(axis - 1)) != 0 ? slots.at(operand).padding : 0;
     result[axis - 1] = result[axis] * sizes[axis] + padding;
   }
   return result;
@@ -203,8 +209,10 @@ std::string CaseSpec::describe() const {
       notes += " over " + slot.over;
     } else {
       if (slot.offset > 0) notes += fmt::format(" at offset {}", slot.offset);
-      if (slot.padding > 0)
+      if (slot.padding > 0 && slot.padded_axes == 0)
         notes += fmt::format(" with row stride {}", shape(operand->name).back() + slot.padding);
+      if (slot.padding > 0 && slot.padded_axes != 0)
+        notes += fmt::format(" with strides [{}]", fmt::join(strides(operand->name), ", "));
       if (slot.transposed > 0)
         notes += fmt::format(" transposed in axes {} and {}", slot.transposed - 1, slot.transposed);
     }
@@ -229,6 +237,7 @@ void to_json(nlohmann::json& json, const CaseSpec& spec) {
     entry = {{"dtype", name_of(slot.type)}, {"offset", slot.offset}, {"padding", slot.padding}};
     if (!slot.over.empty()) entry["over"] = slot.over;
     if (slot.transposed > 0) entry["transposed"] = slot.transposed;
+    if (slot.padding > 0 && slot.padded_axes != 0) entry["padded_axes"] = slot.padded_axes;
   }
 }
 
@@ -249,9 +258,12 @@ void from_json(const nlohmann::json& json, CaseSpec& spec) {
       spec.settings[parameter.name] = parameter.fallback.evaluate(spec.settings);
   }
   for (const auto& [name, entry] : json.at("operands").items()) {
-    spec.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()), entry.at("offset"),
-                        entry.at("padding"), entry.value("over", ""),
-                        entry.value("transposed", Size{0})};
+    spec.slots[name] = {parse_dtype(entry.at("dtype").get<std::string>()),
+                        entry.at("offset"),
+                        entry.at("padding"),
+                        entry.value("over", ""),
+                        entry.value("transposed", Size{0}),
+                        entry.value("padded_axes", Axes{0})};
   }
   if (const auto flaw = spec.flaw()) throw InputError(*flaw);
 }

@@ -8,17 +8,33 @@
 
 namespace kassay {
 
+// A set of an operand's axes.
+using Axes = std::uint32_t;
+inline constexpr Axes kAllAxes = ~Axes{0};
+constexpr Axes axis_bit(std::size_t axis) { return Axes{1} << axis; }
+
 // How an operand lies in memory. Counts are of elements.
 struct Slot {
   DType type = DType::f32;
   Size offset = 0;   // from an address aligned to 256 bytes
-  Size padding = 0;  // after each row
+  Size padding = 0;  // after each row, or after each item of the padded axes
   std::string over;  // the input whose memory this output shares
   // Unless 0: this axis and the one before it change places in memory. Only a function is given
   // such an input, and its caller makes the copy, so `strides` knows nothing of it.
   Size transposed = 0;
+  Axes padded_axes = 0;  // those whose strides grow by the padding; none stands for the rows
 
   bool operator==(const Slot&) const = default;
+
+  // Of an operand with that many axes.
+  [[nodiscard]] Axes growing_axes(std::size_t count) const {
+    if (padding == 0 || count < 2) return 0;
+    return padded_axes == 0 ? axis_bit(count - 2) : padded_axes & (axis_bit(count - 1) - 1);
+  }
+  void lie_over(const std::string& name, const Slot& input) {
+    *this = {type, input.offset, input.padding, name, 0, input.padded_axes};
+  }
+  void pack() { *this = {.type = type, .over = over}; }
 };
 
 struct CaseSpec {

@@ -101,10 +101,7 @@ std::optional<CaseSpec> other_layout(const Candidate& candidate, const CaseSpec&
     Slot& slot = moved.slots.at(operand->name);
     slot.transposed = 0;
     slot.offset = packed ? candidate.least_displacement(slot.type) : 0;
-    slot.padding =
-        candidate.strided.contains(operand->name) && moved.shape(operand->name).size() > 1
-            ? slot.offset
-            : 0;
+    candidate.pad(moved, operand->name, slot.offset);
   }
   if (!accepts(candidate, moved)) return std::nullopt;
   return moved;

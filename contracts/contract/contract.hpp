@@ -67,6 +67,7 @@ struct Parameter {
   std::string divides;                     // segment: the dimension that it cuts up
   std::vector<std::string> presence_of;  // flag: the operands that are present just when it is set
   bool is_extent = false;                // integer: a shape tells it, so it is never passed
+  bool only_bounds_indices = false;      // so it varies even for a kernel that is not told it
   bool is_type = false;  // choice: of dtypes or `storage`; an operand's type tells it
 };
 
@@ -222,8 +223,10 @@ struct Contract {
   std::vector<std::string> workloads;
   // For an op that tiles several axes: cases that span tiles along all of them at once, which the
   // suite runs in place of its one large case. They are NAME=VALUE settings, and values=KIND for
-  // other data than normal. Dimensions that they leave out are as small as can be.
+  // other data than normal. An operand's name alone makes it present. Dimensions that they leave
+  // out are as small as can be.
   std::vector<std::string> required_cases;
+  bool keeps_large_case = false;  // the required cases are for something else, and run beside it
 
   bool has_kernel = true;  // in our library
   // Its reference is a user's function whose steps are recorded. The budget then comes from noisy

@@ -50,6 +50,8 @@ class Values {
 
   [[nodiscard]] const Scope& scope() const { return scope_; }
   [[nodiscard]] TensorOf<Real>& tensor(const std::string& name) const { return *tensors_.at(name); }
+  // Of an input in f64: the case has it, so an edit to it counts.
+  [[nodiscard]] bool is_given(const std::string& name) const { return !owned_.contains(name); }
   void own(const std::string& name, TensorOf<Real> tensor) {
     tensors_[name] = &(owned_[name] = std::move(tensor));
   }

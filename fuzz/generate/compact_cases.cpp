@@ -121,21 +121,24 @@ void CompactCases::add_layout(const CaseConstraints& base, const LayoutEdit& edi
   for (Size index = 0; const Operand* operand : spec->present()) {
     Slot& slot = spec->slots.at(operand->name);
     if (slot.over.empty()) {
-      edit(operand->name, slot, packed.shape(operand->name).size() > 1, index++);
+      edit(*spec, operand->name, slot, index++);
     } else {
-      slot.offset = spec->slots.at(slot.over).offset;
-      slot.padding = spec->slots.at(slot.over).padding;
+      slot.lie_over(slot.over, spec->slots.at(slot.over));
     }
   }
   if (*spec == packed || spec->flaw() || candidate_.unsupported_reason(*spec)) specs_.pop_back();
 }
 
-void CompactCases::add_plain_layouts(const CaseConstraints& base) {
-  add_layout(base, [&](const std::string& name, Slot& slot, bool has_rows, Size index) {
-    if (has_rows && candidate_.strided.contains(name))
-      slot.padding = std::max<Size>(candidate_.least_displacement(slot.type), 16) * (index + 1);
+void CompactCases::add_padded(const CaseConstraints& base, Axes wanted) {
+  add_layout(base, [&](CaseSpec& spec, const std::string& name, Slot& slot, Size index) {
+    const Size unit = std::max<Size>(candidate_.least_displacement(slot.type), 16);
+    candidate_.pad(spec, name, unit * (index + 1), wanted);
   });
-  add_layout(base, [&](const std::string& name, Slot& slot, bool, Size) {
+}
+
+void CompactCases::add_plain_layouts(const CaseConstraints& base) {
+  add_padded(base, kAllAxes);
+  add_layout(base, [&](CaseSpec&, const std::string& name, Slot& slot, Size) {
     if (candidate_.transposed.contains(name))
       slot.transposed = candidate_.transposed.at(name).back();
   });

@@ -35,10 +35,10 @@ class CompactCases {
   CaseSpec* add(CaseConstraints constraints, std::optional<Data> data,
                 const std::string& pinned = {}, Size limit = kMostCompactWork);
 
-  // The edit is given each operand that is not written over another, whether it has rows, and its
-  // number among those.
-  using LayoutEdit = std::function<void(const std::string&, Slot&, bool, Size)>;
+  // The edit is given each operand that is not written over another, and its number among those.
+  using LayoutEdit = std::function<void(CaseSpec&, const std::string&, Slot&, Size)>;
   void add_layout(const CaseConstraints& base, const LayoutEdit& edit);
+  void add_padded(const CaseConstraints& base, Axes wanted);
   // Padded, and then transposed, where the candidate takes that.
   void add_plain_layouts(const CaseConstraints& base);
 

@@ -115,14 +115,18 @@ class CompactSuite : public SequenceCases {
     const CaseConstraints base = sized({}, kBaseWork);
     add_plain_layouts(base);
     if (place_ != 0) return;
-    add_layout(base, [&](const std::string& name, Slot& slot, bool has_rows, Size) {
+    add_layout(base, [&](CaseSpec& spec, const std::string& name, Slot& slot, Size) {
       slot.offset = candidate_.least_displacement(slot.type);
-      if (has_rows && candidate_.strided.contains(name)) slot.padding = slot.offset;
+      candidate_.pad(spec, name, slot.offset);
     });
+    // As a slice of a cache is, or of a fused projection.
+    if (!candidate_.told_strides.empty()) {
+      for (const Axes axis : {axis_bit(0), axis_bit(1)}) add_padded(base, axis);
+    }
     for (const auto& entry : candidate_.transposed) {
       for (const Size axis : entry.second) {
         if (candidate_.transposed.size() == 1 && axis == entry.second.back()) continue;
-        add_layout(base, [&](const std::string& name, Slot& slot, bool, Size) {
+        add_layout(base, [&](CaseSpec&, const std::string& name, Slot& slot, Size) {
           if (name == entry.first) slot.transposed = axis;
         });
       }

@@ -28,8 +28,12 @@ std::vector<Displacements::Trial> Displacements::missing() const {
     if (made_.contains(move)) continue;
     for (auto& [name, slot] : spec.slots) {
       if (name != move.operand && slot.over != move.operand) continue;
-      (move.part == Part::address ? slot.offset : slot.padding) +=
-          candidate_.least_displacement(slot.type);
+      const Size step = candidate_.least_displacement(slot.type);
+      if (move.part == Part::address) {
+        slot.offset += step;
+      } else {
+        candidate_.pad(spec, name, slot.padding + step);
+      }
     }
     if (!spec.flaw() && !candidate_.unsupported_reason(spec)) trials.push_back({move.path, spec});
   }

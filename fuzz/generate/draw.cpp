@@ -73,8 +73,13 @@ void draw_layouts(const Candidate& candidate, const CaseConstraints& constraints
       return mode >= 0.5 && random.chance(0.5) ? unit * random.between(1, 7) : 0;
     };
     slot.offset = displacement();
-    if (candidate.strided.contains(operand->name) && spec.shape(operand->name).size() > 1)
-      slot.padding = displacement();
+    if (candidate.strided.contains(operand->name) && spec.shape(operand->name).size() > 1) {
+      // A kernel may have a path for inner axes that are packed.
+      Random own = random.branch(operand->name);
+      const Size padding = displacement();
+      candidate.pad(spec, operand->name, padding, static_cast<Axes>(own.bits()));
+      if (slot.padding == 0) candidate.pad(spec, operand->name, padding);
+    }
     if (const auto axes = candidate.transposed.find(operand->name);
         axes != candidate.transposed.end() && mode >= 0.5 && slot.padding == 0 &&
         random.chance(0.5))
@@ -89,8 +94,7 @@ void draw_layouts(const Candidate& candidate, const CaseConstraints& constraints
           spec.shape(over) != spec.shape(operand->name))
         over.clear();
     }
-    if (!over.empty())
-      slot = {slot.type, spec.slots.at(over).offset, spec.slots.at(over).padding, over};
+    if (!over.empty()) slot.lie_over(over, spec.slots.at(over));
   }
 }
 

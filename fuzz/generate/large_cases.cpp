@@ -71,7 +71,7 @@ std::optional<LargeCase> draw_large(const Candidate& candidate, DType dtype,
     if (!spec || std::ranges::any_of(contract.independent, is_missing)) continue;
     for (const auto& [name, value] : segments) spec->settings[name] = value;
     for (auto& [name, slot] : spec->slots) {
-      slot.padding = 0;
+      candidate.pad(*spec, name, 0);
       if (aligned) slot.offset = 0;
     }
     LargeCase large(candidate, *spec, dimension.name, length);

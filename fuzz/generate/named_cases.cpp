@@ -9,8 +9,10 @@ CaseConstraints required_case(const Contract& contract, const std::string& setti
   std::istringstream words(settings);
   for (std::string word; words >> word;) {
     const std::string name = word.substr(0, word.find('='));
-    const std::string value = word.substr(name.size() + 1);
-    if (name == "values") {
+    const std::string value = word.substr(std::min(name.size() + 1, word.size()));
+    if (value.empty()) {
+      constraints.presence[name] = true;
+    } else if (name == "values") {
       constraints.data = parse_data(value);
     } else if (contract.operand(name) != nullptr) {
       constraints.second_type = parse_storage_type(value);

@@ -250,7 +250,7 @@ std::vector<CaseSpec> full_suite(const Candidate& candidate, DType dtype, std::u
       wanted.push_back({.most_work = work, .least_size = 3, .data = data});
   }
   add_size_sweeps(candidate, dtype, wanted, random);
-  if (candidate.contract->required_cases.empty())
+  if (candidate.contract->required_cases.empty() || candidate.contract->keeps_large_case)
     wanted.push_back(bulk(*candidate.contract, dtype));
   for (const std::string& settings : candidate.contract->required_cases)
     wanted.emplace_back(required_case(*candidate.contract, settings)).most_forced_work =

@@ -73,7 +73,8 @@ std::vector<Change> changes_of(const Candidate& candidate, const CaseSpec& base)
     if (!candidate.strided.contains(operand.name)) continue;
     changes.emplace_back([&, padding = padding += kPeriod](CaseSpec& spec) {
       for (auto& [name, slot] : spec.slots) {
-        if (name == operand.name || slot.over == operand.name) slot.padding += padding;
+        if (name == operand.name || slot.over == operand.name)
+          candidate.pad(spec, name, slot.padding + padding);
       }
     });
   }

@@ -22,7 +22,7 @@ std::vector<CaseSpec> plain_cases(const Candidate& candidate, DType dtype, std::
     if (last != nullptr) constraints.sizes[last->name] = width;
     std::optional<CaseSpec> spec = draw_spec(candidate, dtype, constraints, random.branch(width));
     if (!spec) continue;
-    for (auto& [name, slot] : spec->slots) slot.offset = slot.padding = slot.transposed = 0;
+    for (auto& [name, slot] : spec->slots) slot.pack();
     if (!candidate.unsupported_reason(*spec)) specs.push_back(*spec);
   }
   return specs;

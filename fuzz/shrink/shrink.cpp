@@ -32,7 +32,7 @@ std::vector<CaseSpec> simpler_than(const CaseSpec& spec, const Candidate& candid
   resize([](Size) { return Size{1}; });
   resize([](Size size) { return size / 2; });
   add([](CaseSpec& edited) {
-    for (auto& [name, slot] : edited.slots) slot.offset = slot.padding = slot.transposed = 0;
+    for (auto& [name, slot] : edited.slots) slot.pack();
   });
   for (const Parameter& parameter : contract.case_parameters) {
     add([&](CaseSpec& edited) {

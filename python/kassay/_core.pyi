@@ -110,6 +110,7 @@ class FunctionTraits:
         is_emulated: bool,
         transposed: Mapping[str, Sequence[int]],
         scope: Sequence[str],
+        sliced: Sequence[str],
         /,
     ) -> None: ...
 

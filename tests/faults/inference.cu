@@ -196,7 +196,12 @@ __global__ void sample_kernel(const float* probs, const float* top_p, const floa
   }
 }
 
-enum DrawFault { kGreedyInWideRows = 1, kDistantRowsShareNumbers, kNoSeedInWideRows };
+enum DrawFault {
+  kGreedyInWideRows = 1,
+  kDistantRowsShareNumbers,
+  kNoSeedInWideRows,
+  kSharpInWideRows
+};
 
 // From all of a row's probabilities.
 __global__ void draw_kernel(const float* probs, int* token, Size rows, int cols, Size seed,
@@ -206,10 +211,19 @@ __global__ void draw_kernel(const float* probs, int* token, Size rows, int cols,
   double rest = random_share((fault == kNoSeedInWideRows && cols > 1024 ? 0 : seed << 32) +
                              (fault == kDistantRowsShareNumbers ? row % 256 : row));
   const bool is_greedy = fault == kGreedyInWideRows && cols > 8192;
+  const auto weight = [&](int c) {
+    const float own = probs[row * cols + c];
+    return fault == kSharpInWideRows && cols > 8192 ? own * own : own;
+  };
+  if (fault == kSharpInWideRows) {
+    double total = 0;
+    for (int c = 0; c < cols; ++c) total += weight(c);
+    rest *= total;
+  }
   float least = 0;
   token[row] = 0;
   for (int c = 0; c < cols && (is_greedy || rest >= 0); ++c) {
-    const float own = probs[row * cols + c];
+    const float own = weight(c);
     if (own > least) token[row] = c;
     if (is_greedy) least = fmaxf(least, own);
     rest -= own;

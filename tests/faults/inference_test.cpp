@@ -112,6 +112,7 @@ BOOST_AUTO_TEST_CASE(the_nucleus_is_not_renormalised) {
 }
 BOOST_AUTO_TEST_CASE(one_random_number_for_all_rows) { caught(nucleus(3, true), {"value"}); }
 BOOST_AUTO_TEST_CASE(no_draw_from_a_vocabulary) { caught(draw(1), {"value"}); }
+BOOST_AUTO_TEST_CASE(half_the_noise_in_a_vocabulary) { caught(draw(4), {"value"}); }
 BOOST_AUTO_TEST_CASE(distant_rows_share_their_random_numbers) { caught(draw(2), {"value"}); }
 BOOST_AUTO_TEST_CASE(wide_rows_ignore_the_seed) {
   const Outcome outcome = check_fault(draw(3));

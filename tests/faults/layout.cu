@@ -11,6 +11,23 @@ __global__ void copy_kernel(const Unit* x, Size x_stride, Unit* y, Size y_stride
   if (i < rows * cols) y[i / cols * y_stride + i % cols] = x[i / cols * x_stride + i % cols];
 }
 
+enum CacheFault { kDerivesTokenStride = 1, kOneTokenStrideForBoth, kPackedHeadsArePackedTokens };
+
+struct Fresh {
+  const std::uint16_t* data;
+  Size of_token, of_head;
+};
+
+__global__ void cache_kernel(Fresh fresh, const int* slots, std::uint16_t* cache, Size count,
+                             Size heads, Size size) {
+  const Size i = thread_index();
+  if (i >= count) return;
+  const Size token = i / (heads * size);
+  if (slots[token] < 0) return;
+  cache[slots[token] * heads * size + i % (heads * size)] =
+      fresh.data[token * fresh.of_token + i / size % heads * fresh.of_head + i % size];
+}
+
 enum ScatterFault { kLosesDuplicates = 1, kAddsWithoutAtomics };
 
 // A thread for each element of the table, or in the racing form, for each element of x.
@@ -73,4 +90,18 @@ extern "C" int strided(const float* x, float* y, Size count, int rank, const int
                        const int* strides, Size start, int fault, cudaStream_t stream) {
   return launch_over(count, stream, strided_kernel, x, y, count, rank, sizes, strides, start,
                      fault);
+}
+
+extern "C" int write_cache(const std::uint16_t* k, const std::uint16_t* v, const int* slots,
+                           std::uint16_t* k_cache, std::uint16_t* v_cache, Size tokens, Size heads,
+                           Size size, Size k_token, Size v_token, Size k_head, Size v_head,
+                           int fault, cudaStream_t stream) {
+  if (fault == kDerivesTokenStride || (fault == kPackedHeadsArePackedTokens && k_head == size))
+    k_token = heads * k_head;
+  if (fault == kOneTokenStrideForBoth) v_token = k_token;
+  const Size count = tokens * heads * size;
+  launch_over(count, stream, cache_kernel, Fresh{k, k_token, k_head}, slots, k_cache, count, heads,
+              size);
+  return launch_over(count, stream, cache_kernel, Fresh{v, v_token, v_head}, slots, v_cache, count,
+                     heads, size);
 }

@@ -15,6 +15,15 @@ std::string scatter_add(int fault, const std::string& more = "") {
                        "fixed = { accumulate = true }\n" + more);
 }
 
+std::string write_cache(int fault, bool takes_head_strides) {
+  const std::string arguments = fmt::format(
+      "'k', 'v', 'slots', 'k_cache', 'v_cache', 'i64:tokens', 'i64:kv_heads', 'i64:head_size', "
+      "'i64:k.stride0', 'i64:v.stride0', {}",
+      takes_head_strides ? "'i64:k.stride1', 'i64:v.stride1'" : "'i64:head_size', 'i64:head_size'");
+  return faults::table("write_kv_cache", "write_cache", arguments.c_str(), fault,
+                       "dtypes = ['f16']\nwhere = 'tokens <= 70 && pages <= 100'");
+}
+
 std::string strided(int fault, const std::string& more = "") {
   return faults::table(
       "strided_copy", "strided",
@@ -41,6 +50,13 @@ BOOST_AUTO_TEST_CASE(a_copy_checks_only_the_alignment_of_its_source) {
 BOOST_AUTO_TEST_CASE(a_scatter_keeps_one_of_its_duplicates) { caught(scatter_add(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(a_scatter_adds_without_atomics) {
   caught(scatter_add(2), {"race", "value"}, false);
+}
+
+BOOST_AUTO_TEST_CASE(each_stride_that_is_passed_varies_and_no_other) {
+  for (const bool takes_head_strides : {false, true})
+    caught(write_cache(0, takes_head_strides), {});
+  caught(write_cache(2, false), {"value"}, false);
+  for (const int fault : {1, 3}) caught(write_cache(fault, true), {"value"}, false);
 }
 
 BOOST_AUTO_TEST_CASE(strides_are_taken_as_unsigned) { caught(strided(1), {"memory"}); }

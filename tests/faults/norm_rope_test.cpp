@@ -53,6 +53,16 @@ BOOST_AUTO_TEST_CASE(sound_twins_pass) {
 
 BOOST_AUTO_TEST_CASE(position_in_16_bits) { caught(rope(1), {"value"}); }
 BOOST_AUTO_TEST_CASE(position_off_by_one_at_a_million) { caught(rope(2), {"value"}); }
+BOOST_AUTO_TEST_CASE(a_table_is_long_though_its_length_is_not_passed) {
+  const auto with_bits = [](int bits) {
+    return faults::table(
+        "rope", "lookup",
+        "'x', 'cos', 'sin', 'positions', 'y', 'i64:rows', 'i64:heads', 'i64:head_size', 'i64:seg'",
+        bits, "");
+  };
+  caught(with_bits(31), {});
+  caught(with_bits(16), {"value"});
+}
 BOOST_AUTO_TEST_CASE(interleaved_pairs) { caught(rope(3), {"value"}); }
 
 // Its own stream is a second fault.

@@ -20,6 +20,19 @@ __global__ void rope_kernel(const float* x, float* y, Size pairs, Size heads, Si
   y[second] = x[second] * cosf(angle) + x[first] * sinf(angle);
 }
 
+// From tables whose length it is not told. Positions keep only the bits of `mask`.
+__global__ void lookup_kernel(const float* x, const float* cos, const float* sin,
+                              const unsigned* positions, float* y, Size pairs, Size heads,
+                              Size half, unsigned mask) {
+  if (thread_index() >= pairs) return;
+  const Size head = thread_index() / half;
+  const Size i = thread_index() % half;
+  const Size at = (positions[head / heads] & mask) * half + i;
+  const Size first = head * 2 * half + i;
+  y[first] = x[first] * cos[at] - x[first + half] * sin[at];
+  y[first + half] = x[first + half] * cos[at] + x[first] * sin[at];
+}
+
 enum StepFault { kPositionOnHost = 1, kUncheckedPosition };
 
 struct Step {
@@ -73,6 +86,14 @@ extern "C" int rope(const float* x, float* y, Size rows, Size heads, Size head_s
   const Size pairs = rows * heads * head_size / 2;
   return launch_over(pairs, stream, rope_kernel, x, y, pairs, heads, head_size / 2, seg, start,
                      fault);
+}
+
+extern "C" int lookup(const float* x, const float* cos, const float* sin, const unsigned* positions,
+                      float* y, Size rows, Size heads, Size head_size, Size /*seg*/, int bits,
+                      cudaStream_t stream) {
+  const Size pairs = rows * heads * head_size / 2;
+  return launch_over(pairs, stream, lookup_kernel, x, cos, sin, positions, y, pairs, heads,
+                     head_size / 2, (1U << bits) - 1);
 }
 
 extern "C" int decode_step(const float* qkv, const float* cos, const float* sin,

@@ -122,3 +122,15 @@ def test_a_default_that_is_not_tried_is_in_the_scope(values):
 
     text = judged(shifted, shifted, {"x": "n"}, tried={"shift": values}).text
     assert ("was not given the default shift=0.0" in text) == (len(values) == 1)
+
+
+@pytest.mark.parametrize("way", ["sound", "refuses", "derives"])
+def test_a_batch_may_be_a_slice_of_a_longer_one(way):
+    def kernel(x):
+        if way == "derives":
+            return -x.as_strided(x.shape, (x.shape[1] * x.stride(1), *x.stride()[1:]))
+        return -(x.view(-1, x.shape[2]).view(x.shape) if way == "refuses" else x)
+
+    result = judged(torch.neg, kernel, {"x": "batch, rows, cols"}, transposed=False)
+    assert result.report["verdict"]["exit_code"] == (way == "derives")
+    assert ("does not take x sliced" in result.text) == (way == "refuses")

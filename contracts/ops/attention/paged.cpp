@@ -204,7 +204,7 @@ std::vector<std::string> paged_cases() {
       // The contexts, windows and groups of real models.
       "batch=1 queries=1 max_pages=560 page_size=16 pages=560 head_size=8 window=0",
       "batch=1 queries=1 max_pages=560 page_size=16 pages=560 head_size=8 window=4096",
-      "batch=1 queries=1 max_pages=3072 page_size=16 pages=1900 head_size=8 window=0",
+      "batch=1 queries=1 max_pages=4400 page_size=16 pages=1900 head_size=8 window=0",
       "batch=1 queries=1 max_pages=36 page_size=256 pages=36 head_size=8 window=0",
       "batch=2 queries=1 max_pages=70 page_size=16 pages=140 head_size=16 window=300",
       "batch=2 kv_heads=2 group=16 queries=1 max_pages=3 page_size=16 pages=7 head_size=32",

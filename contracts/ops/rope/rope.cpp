@@ -75,14 +75,27 @@ Operand table(const char* name) {
 
 const Operand positions = in("positions", "rows").indices("position_count").absent_means("0");
 
-// Tables that reach a far position would be most of the case.
+// Tables that reach a far position would be most of the case, so few cases have them.
+Parameter position_count() {
+  Parameter count = extent("position_count", "tables ? 16 : 1048576", {"1", "tables ? 70 : 4096"});
+  count.only_bounds_indices = true;
+  return count;
+}
+
+// Past what f16 counts exactly, and past 16 bits.
+const std::vector<std::string> far_positions{
+    "rows=40 heads=2 head_size=16 tables=1 by_positions=1 start=0 position_count=4099 "
+    "rotary_size=head_size",
+    "rows=64 heads=1 head_size=4 tables=1 by_positions=1 start=0 position_count=98307 "
+    "rotary_size=head_size"};
+
 const std::vector<Parameter> parameters{
     presence_of("tables", {"cos", "sin"}),
     segments_of("rows"),
     integer("start", "0", "start >= 0",
             {"1", "tables ? 2 : 4093", "tables ? 3 : 131071", "tables ? 7 : 1000000"}),
     presence_of("by_positions", {"positions"}),
-    extent("position_count", "tables ? 16 : 1048576", {"1", "tables ? 70 : 4096"}),
+    position_count(),
     derived("table_rows", "tables * (start + (by_positions ? position_count : seg))"),
     real("base", "10000", "base >= 1", {100, 500000, 1e6}),
     accumulate(),
@@ -116,6 +129,8 @@ const Contract& rope = declare({
     .workloads = {"rows=65536 heads=8 head_size=128 seg=2048",
                   "rows=65536 heads=8 head_size=128 seg=2048 tables=1 cos sin",
                   "rows=65536 heads=8 head_size=126 seg=2048"},
+    .required_cases = far_positions,
+    .keeps_large_case = true,
 });
 
 const Contract& rope_backward = declare({
@@ -130,6 +145,8 @@ const Contract& rope_backward = declare({
     .budget = {kRotationBudget, [](Budget& b) { rotation_budget(b, "dy", "dx"); }},
     .flops = "3 * rows * heads * head_size",
     .workloads = {"rows=65536 heads=8 head_size=128 seg=2048 dx"},
+    .required_cases = far_positions,
+    .keeps_large_case = true,
 });
 
 }  // namespace

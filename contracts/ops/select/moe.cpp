@@ -288,7 +288,8 @@ const Contract& moe_permute = declare({
     .workloads = {"rows=4096 cols=4096 k=8 experts=128 places"},
     .required_cases = {"rows=600 cols=64 k=8 experts=128", "rows=1500 cols=16 k=2 experts=300",
                        "rows=300 cols=72 k=1 experts=8 values=constant",
-                       "rows=40 cols=1024 k=4 experts=4"},
+                       "rows=40 cols=1024 k=4 experts=4", "rows=700 cols=8 k=2 experts=1100",
+                       "rows=100000 cols=1 k=1 experts=1"},
 });
 
 // The unfused form stores the weights, and then each product.

@@ -63,6 +63,9 @@ struct Nucleus {
     while (ties_end < live && z(ties_end) >= z(k - 1) - error(k - 1)) ++ties_end;
     const double most_mass = std::max(least_mass, before[ties_end]);
     const double p = b.truth["top_p"](r);
+    // A running sum that reaches 1 early cuts off no more than the tolerance, which the tests of
+    // frequencies allow for in any case.
+    const bool keeps_all = b.truth.integer("has_uniform") == 0 && p >= 1 && k >= live;
     kept.assign(cols, Kept::never);
     // The ranks before `above` are surely above this one, and those from `below` on surely below.
     for (Index rank = 0, above = 0, below = 0; rank < live; ++rank) {
@@ -70,7 +73,8 @@ struct Nucleus {
       while (below < live && z(below) >= z(rank) - error(rank)) ++below;
       if (above >= k || (above > 0 && before[above] > (p + tolerance) * most_mass)) break;
       const double others = before[below] - d.weights[d.order[rank]];
-      const bool surely = below == 1 || (below <= k && others < (p - tolerance) * least_mass);
+      const bool surely =
+          keeps_all || below == 1 || (below <= k && others < (p - tolerance) * least_mass);
       kept[d.order[rank]] = surely ? Kept::surely : Kept::maybe;
       mass.low += surely ? d.weights[d.order[rank]] : 0;
       mass.high += d.weights[d.order[rank]];
@@ -144,6 +148,36 @@ void judge_frequencies(Criteria& criteria, const std::vector<Nucleus>& rows, boo
       gap, std::sqrt(kHalfLogOfOdds / count) + 3 * doubts / count);
 }
 
+// A few rows show tokens that come far too often, or too seldom. At most a share q of the rows
+// should draw from the likeliest tokens that hold q. By Chernoff's bound, k of n do by a chance
+// under exp(−n KL(k / n, q)). The same goes for the least likely.
+void judge_extremes(Criteria& criteria, const std::vector<Nucleus>& rows) {
+  const auto count = static_cast<double>(rows.size());
+  const double log_of_odds = 31 + std::log(std::max(count, 1.0));
+  std::array<std::vector<double>, 2> shares;
+  for (Index r = 0; const Nucleus& row : rows) {
+    const auto token = static_cast<Index>(criteria.got["token"](r++));
+    const std::vector<double>& w = row.weights;
+    const auto [low, high] = row.share_of(
+        token, [&](Index c) { return w[c] != w[token] ? w[c] > w[token] : c < token; });
+    shares[0].push_back(high + row.tolerance);
+    shares[1].push_back(1 - low + row.tolerance);
+  }
+  const auto term = [](double a, double b) { return a > 0 ? a * std::log(a / b) : 0; };
+  for (const bool are_likeliest : {true, false}) {
+    std::vector<double>& sorted = shares.at(are_likeliest ? 0 : 1);
+    std::ranges::sort(sorted);
+    for (double seen = 0; const double share : sorted) {
+      const double part = ++seen / count;
+      if (!(part > share) || count * (term(part, share) + term(1 - part, 1 - share)) <= log_of_odds)
+        continue;
+      return criteria.fail(fmt::format(
+          "{} of {} rows drew from their {} tokens, which have at most {:.2g} of the probability",
+          seen, count, are_likeliest ? "likeliest" : "least likely", share));
+    }
+  }
+}
+
 // Rows that share random numbers repeat each other's tokens, or move them along by their distance.
 // exp(repeats − (e − 1) Σ chances) has a mean of at most 1, so it passes e^34 by a chance of e^-34.
 void judge_independence(Criteria& criteria, const std::vector<Nucleus>& rows) {
@@ -202,6 +236,7 @@ void sample_budget(Budget& b) {
     }
     if (has_uniform) return;
     for (const bool by_weight : {false, true}) judge_frequencies(criteria, rows, by_weight);
+    judge_extremes(criteria, rows);
     judge_independence(criteria, rows);
   });
 }
@@ -222,6 +257,21 @@ void repeat_one_request(Values<double>& v) {
   v["top_k"].setConstant(static_cast<double>(v.integer("cols")));
 }
 
+// One token stands far above the others, which still have most of the probability. A kernel draws
+// it nearly always if its noise is too weak, has too few bits or repeats along the row.
+void raise_one_token(Values<double>& v, Random& random) {
+  constexpr double kShare = 0.01;
+  const double temperature = v.is_given("temperature") ? 2 : 1;
+  const Size cols = v.integer("cols");
+  v["x"] = temperature * (v["x"] - v["x"].maxCoeff()).max(-4) / 16;
+  for (Index r = 0; r < v.integer("rows"); ++r)
+    v["x"](r, random.between(0, cols - 1)) =
+        temperature * std::log(kShare * static_cast<double>(cols));
+  v["temperature"].setConstant(temperature);
+  v["top_p"].setOnes();
+  v["top_k"].setConstant(static_cast<double>(cols));
+}
+
 // Normal data has the settings of a real request, and the other kinds have the ends of each range.
 void draw_requests(Values<double>& v, Data data, Random& random) {
   const double edges = data == Data::normal ? 0 : 0.4;
@@ -240,6 +290,8 @@ void draw_requests(Values<double>& v, Data data, Random& random) {
       v["top_k"](r) = static_cast<double>(random.between(1, std::min<Size>(v.integer("cols"), 64)));
   }
   if (data == Data::positive && v.integer("has_uniform") == 0) repeat_one_request(v);
+  if (data == Data::negative && v.integer("has_uniform") == 0 && v["x"].size() > 1024)
+    raise_one_token(v, random);
 }
 
 void make_distributions(Values<double>& v) {
@@ -296,6 +348,7 @@ const Contract& sample = declare({
                        "rows=520 cols=300 has_uniform=0 values=positive",
                        "rows=64 cols=2100 has_uniform=0 values=positive",
                        "rows=24 cols=33000 has_uniform=0 values=positive",
+                       "rows=32 cols=128256 has_uniform=0 values=negative temperature",
                        "rows=3 cols=151936 values=outliers", "rows=200 cols=12 values=positive",
                        "rows=200 cols=33 values=masked", "rows=200 cols=20 values=integers",
                        "rows=6 cols=32000 has_uniform=1",

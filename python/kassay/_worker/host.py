@@ -47,17 +47,17 @@ def transposed(array: Array, axis: int) -> Array:
     return swapped.copy(order="C").swapaxes(axis - 1, axis)
 
 
-def array_of(library: Library, values: Array, view: _core.View, padding: int) -> Array:
-    """Outside a case: an array of these values, with so many elements after each row."""
-    shape = [*view.shape[:-1], view.shape[-1] + padding]
-    wide = np.zeros(shape)
-    wide[..., : view.shape[-1]] = values
+def array_of(library: Library, values: Array, view: _core.View, extra: list[int]) -> Array:
+    """Outside a case: these values, as a corner of an array whose axes are longer by `extra`."""
+    corner = tuple(slice(size) for size in view.shape)
+    wide = np.zeros(np.add(view.shape, extra))
+    wide[corner] = values
     if library.name.startswith("torch"):
         array = library.module.from_numpy(wide).to(library.dtype(view.dtype)).to(library.device)  # type: ignore[attr-defined]
     else:
         array = wide.astype(library.dtype(view.dtype))
         array = getattr(library.module, "numpy", library.module).asarray(array)
-    return array[..., : view.shape[-1]] if padding else array
+    return array[corner] if any(extra) else array
 
 
 def regions_of(views: Mapping[str, _core.View], library: Library) -> dict[int, Region]:

@@ -119,7 +119,9 @@ class _Check:
             {"inplace": {} if is_backward else usage.in_place} | keys | {"dtypes": taken.dtypes}
         )
         is_emulated = on_device and self.device == "emulator"
-        traits = _core.FunctionTraits(on_device, is_emulated, taken.transposed, taken.scope)
+        traits = _core.FunctionTraits(
+            on_device, is_emulated, taken.transposed, taken.scope, taken.sliced
+        )
         return _core.bind(table, traits, functools.partial(self.user.call, setup, is_backward))
 
     def add_backward(self, survey: Survey, taken: Taken) -> Taken | None:
@@ -167,6 +169,7 @@ class _Check:
         backward = Taken(
             taken.dtypes,
             [name for name in taken.padded if name in op.inputs],
+            [name for name in taken.sliced if name in op.inputs],
             dict(taken.transposed),
         )
         operands = Interface.of(f"{op.name}_backward").operands

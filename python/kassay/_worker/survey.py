@@ -23,6 +23,7 @@ class Taken:
 
     dtypes: list[str] = field(default_factory=list)
     padded: list[str] = field(default_factory=list)
+    sliced: list[str] = field(default_factory=list)  # of those, with gaps along the outer axes too
     transposed: dict[str, list[int]] = field(default_factory=dict)
     scope: list[str] = field(default_factory=list)
 
@@ -231,6 +232,8 @@ class Survey:
                 continue
             if takes(name, "padded", job.strided, padded=name):
                 taken.padded.append(name)
+                if operand.axes > 2 and takes(name, "sliced", None, sliced=name):
+                    taken.sliced.append(name)
             # The last two axes, and in [batch, heads, tokens, size] the two in the middle.
             for axis in (
                 sorted({operand.axes - 1, max(operand.axes - 2, 1)}) if operand.is_input else ()

@@ -49,6 +49,7 @@ class Trial:
     values: dict[str, Array]
     settings: dict[str, Any]
     padded: str = ""
+    sliced: str = ""
     transposed: tuple[str, int] = ("", 0)
 
     @staticmethod
@@ -304,9 +305,9 @@ class UserCode:
         arrays = {}
         for name in self.operands_of(setup, is_backward, list(trial.views)):
             view = _core.View(0, *trial.views[name], [])
-            array = host.array_of(
-                library, trial.values.get(name, 0), view, 16 * (name == trial.padded)
-            )
+            extra = [int(name == trial.sliced)] * (len(view.shape) - 1)
+            extra.append(16 * (name in (trial.padded, trial.sliced)))
+            array = host.array_of(library, trial.values.get(name, 0), view, extra)
             arrays[name] = (
                 host.transposed(array, trial.transposed[1])
                 if name == trial.transposed[0]
