@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace kassay::emulator {
 namespace {
 
@@ -22,6 +24,18 @@ void report_held(Findings& findings, Site site, Mask lanes, const Products::Held
       site, first_lane(lanes));
 }
 
+// Triton adds up its fp8 products between a wgmma and its commit, with no branch in between. No
+// wait could serve there, and ptxas makes such a wgmma synchronous.
+bool is_before_its_commit(Site site, const Products::HeldRow& held) {
+  if (held.group <= site.warp.products.committed || held.by > &site.instruction) return false;
+  const std::span<const Instruction> code = site.warp.launch->program.code;
+  const auto ends_run = [](const Instruction& one) {
+    return one.commits_products || one.role == Role::branch || one.role == Role::transfer;
+  };
+  const auto end = std::find_if(code.begin() + (held.by - code.data()), code.end(), ends_run);
+  return end != code.end() && end->commits_products && &site.instruction < &*end;
+}
+
 }  // namespace
 
 void check_held_rows(Findings& findings, Site site, Mask lanes) {
@@ -34,6 +48,7 @@ void check_held_rows(Findings& findings, Site site, Mask lanes) {
   for (const RowIndex row : instruction.inputs()) {
     const Products::HeldRow& held = products.rows[row];
     if (held.group <= products.completed || held.use == Use::factors) continue;
+    if (!moves && is_before_its_commit(site, held)) continue;
     if (!moves) return report_held(findings, site, lanes, held, "read");
     if (held.group > moved.group) moved = {held.group, Use::copy_of_sums, held.by};
   }

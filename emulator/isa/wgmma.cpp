@@ -274,7 +274,8 @@ void decode_wgmma(Form& form) {
   const unsigned kind = form.require_one({"mma_async", "fence", "commit_group", "wait_group"});
   form.program.is_asynchronous = form.program.uses_async_proxy = true;
   if (kind == kProduct) return decode_async_product(form);
-  emit_aligned(form, kind == kCommit ? commit_products : meet_for_products);
+  emit_aligned(form, kind == kCommit ? commit_products : meet_for_products).commits_products =
+      kind == kCommit;
   if (kind == kWait) form.emit(wait_for_products, Flow::control, {}, {}).mode = form.literal(0);
 }
 

@@ -80,6 +80,7 @@ struct Instruction {
   bool touches_unwritten : 1 = false;  // it reads or writes a row that starts out unwritten
   bool is_tested : 1 = false;   // what it loads steers a branch; known where any access is strong
   bool holds_rows : 1 = false;  // a wgmma, which uses its registers until it is waited for
+  bool commits_products : 1 = false;
   Flow flow = Flow::whole;
   u8 input_count = 0;
   u8 output_count = 0;

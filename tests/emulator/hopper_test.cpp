@@ -175,6 +175,19 @@ BOOST_AUTO_TEST_CASE(unwritten_data_goes_through_copies_and_products) {
       finds(run_body(kTile + product, {1, 64}), Fault::divergent_barrier, {"whole warpgroup"}));
 }
 
+BOOST_AUTO_TEST_CASE(sums_may_be_read_only_just_before_their_commit) {
+  const std::string product = kTile +
+                              "mov.u64 %rd0, tile; shr.u64 %rd0, %rd0, 4; wgmma.fence.sync.aligned;"
+                              "wgmma.mma_async.sync.aligned.m64n8k8.f32.tf32.tf32 {%f0, %f1, %f2, "
+                              "%f3}, %rd0, %rd0, 0, 1, 1;";
+  const std::string read = "add.f32 %f4, %f0, %f1;";
+  const std::string commit = "wgmma.commit_group.sync.aligned;";
+  const std::string wait = "wgmma.wait_group.sync.aligned 0;";
+  BOOST_TEST(is_quiet(run_body(product + read + commit + wait, {1, 128})));
+  BOOST_TEST(finds(run_body(product + commit + read + commit + wait, {1, 128}), Fault::race));
+  BOOST_TEST(finds(run_body(product + wait + read, {1, 128}), Fault::race));
+}
+
 BOOST_AUTO_TEST_CASE(what_a_gpu_traps_on) {
   const auto load = [&](const std::string& copy) {
     return run_body(
