@@ -30,10 +30,12 @@ void note_shared_gain(Budget& b) {
   if (b.truth.real("gamma_offset") != 0 && (b.truth["gamma"] == 1).all()) b.shares_steps();
 }
 
-// The offset and the sum round, and the sum may be stored.
+// The offset and the sum round. The sum may be stored, and so may the offset that it takes.
 Row error_of_gain(const Budget& b) {
   const Row gain = size_of_gain(b);
-  return 2 * b.u * gain + step_errors(b, gain);
+  const double offset = b.truth.real("gamma_offset");
+  const double of_offset = b.stores_steps() ? std::abs(round_to(b.storage(), offset) - offset) : 0;
+  return 2 * b.u * gain + of_offset + step_errors(b, gain + of_offset);
 }
 
 void bound_row(Budget& b, Index r, const Normalised& n) {
