@@ -86,9 +86,10 @@ void declare(oracle::Op op, kassay::Inferred inferred, nb::handle ask, const Nam
   const auto traced = [ask](const char* name) {
     return [ask, name](const oracle::Call& truth, const oracle::Call& bounds,
                        const kassay::Arithmetic& how) -> kassay::OutputTest {
-      const nb::object reply = ask(name, case_of(truth),
-                                   nb::make_tuple(how.u, how.fast, how.stores_steps,
-                                                  how.light_tailed, how.thorough, how.chain));
+      const nb::object reply =
+          ask(name, case_of(truth),
+              nb::make_tuple(how.u, how.fast, how.stores_steps, how.on_tensor_cores,
+                             how.light_tailed, how.thorough, how.chain));
       store_all(reply[0], bounds);
       const nb::object test = reply[1];
       if (test.is_none()) return {};
@@ -192,7 +193,8 @@ void add_functions(nb::module_& module) {
   nb::class_<Complaint>(module, "Complaint")
       .def(nb::init<Complaint::Kind, std::string, std::string>());
   nb::class_<bridge::FunctionTraits>(module, "FunctionTraits")
-      .def(nb::init<bool, bool, bridge::Named<bridge::Sizes>, Names, Names>());
+      .def(nb::init<bool, bool, bridge::Named<bridge::Sizes>, Names,
+                    bridge::Named<bridge::Sizes>>());
   nb::class_<bridge::Sample>(module, "Sample")
       .def_ro("call", &bridge::Sample::call)
       .def_prop_ro("values", &values_of);
@@ -282,7 +284,7 @@ NB_MODULE(_core, module) {
   nb::class_<oracle::Operand>(module, "Operand")
       .def(nb::init<std::string, std::string, std::optional<std::pair<double, double>>, std::string,
                     std::string, std::string, std::string, bool, std::string, bool, bool,
-                    std::string>());
+                    std::string, bool>());
   nb::class_<oracle::Parameter>(module, "Parameter")
       .def(nb::init<std::string, double, std::vector<double>, bool>());
   nb::class_<oracle::Op>(module, "Op")

@@ -281,10 +281,7 @@ class KernelReader {
       if (const auto dot = name.find(kStride); dot != std::string::npos)
         told[name.substr(0, dot)] |= axis_bit(std::stoul(name.substr(dot + kStride.size())));
     }
-    for (const auto& [output, input] : *candidate_.inplace) {
-      if (told.contains(output) || told.contains(input)) told[input] = told[output] |= told[input];
-    }
-    for (const auto& [name, axes] : told) candidate_.strided.insert(name);
+    candidate_.settle_strides();
     candidate_.clobbers = names("clobbers", "input", inputs_);
     candidate_.zeroed = names("zeroed", "output", outputs_);
     if (const auto align = kernel_.find("align")) {

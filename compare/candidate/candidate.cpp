@@ -17,8 +17,9 @@ Candidate taking_every_case(const Contract& contract, const char* name) {
 Axes paddable_axes(const Candidate& candidate, const std::string& name, std::size_t count) {
   if (count < 2 || !candidate.strided.contains(name)) return 0;
   const auto told = candidate.told_strides.find(name);
-  return told == candidate.told_strides.end() ? axis_bit(count - 2)
-                                              : told->second & (axis_bit(count - 1) - 1);
+  const Axes axes = told == candidate.told_strides.end() ? Candidate::kRows : told->second;
+  return (axes & (axis_bit(count - 1) - 1)) |
+         ((axes & Candidate::kRows) != 0 ? axis_bit(count - 2) : 0);
 }
 
 std::optional<std::string> unsupported_operand(const Candidate& candidate, const CaseSpec& spec,
@@ -117,6 +118,14 @@ DType Candidate::type_of(const Operand& operand, const CaseSpec& spec, DType sec
     return found->second;
   return contract->own_type(operand, spec.settings)
       .value_or(operand.second_type && !is_bound() ? second : spec.dtype);
+}
+
+void Candidate::settle_strides() {
+  for (const auto& [output, input] : inplace.value_or(ByName<std::string>())) {
+    if (told_strides.contains(output) || told_strides.contains(input))
+      told_strides[input] = told_strides[output] |= told_strides[input];
+  }
+  for (const auto& [name, axes] : told_strides) strided.insert(name);
 }
 
 void Candidate::pad(CaseSpec& spec, const std::string& operand, Size elements, Axes wanted) const {

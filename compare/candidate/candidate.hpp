@@ -67,6 +67,9 @@ struct KnownFailure {
 };
 
 struct Candidate {
+  // Among the strides that it is told, that of the rows, however many axes there are.
+  static constexpr Axes kRows = axis_bit(31);
+
   std::string name;
   std::string origin;        // "file:line" of its binding, for messages
   std::string binding_text;  // of its [[kernel]] table
@@ -76,11 +79,11 @@ struct Candidate {
   std::vector<DType> dtypes;
   ByName<DType> stored_as;
   Scope fixed;
-  std::set<std::string> defaulted;       // parameters that it is not told
-  ByName<bool> presence;                 // optional operands that it always or never takes
-  std::set<std::string> strided;         // operands of which it is told a stride
-  ByName<Axes> told_strides;             // of those; only that of the rows if one is not listed
-  ByName<std::vector<Size>> transposed;  // what each input's Slot::transposed may be
+  std::set<std::string> defaulted;             // parameters that it is not told
+  ByName<bool> presence;                       // optional operands that it always or never takes
+  std::set<std::string> strided;               // operands of which it is told a stride
+  ByName<Axes> told_strides;                   // of those; only kRows if one is not listed
+  ByName<std::vector<Size>> transposed;        // what each input's Slot::transposed may be
   std::optional<ByName<std::string>> inplace;  // none: in place or not, as the case has it
   std::vector<std::string> clobbers;
   std::vector<std::string> zeroed;
@@ -128,6 +131,8 @@ struct Candidate {
   [[nodiscard]] Size least_displacement(DType type) const {
     return std::max<Size>(align / static_cast<Size>(info(type).bytes), 1);
   }
+  // After a change to `told_strides`. An output that is written in place shares its input's.
+  void settle_strides();
   // Pads those of the wanted axes whose strides it is told, and packs the others.
   void pad(CaseSpec& spec, const std::string& operand, Size elements, Axes wanted = kAllAxes) const;
   [[nodiscard]] Precision precision(const CaseSpec& spec) const;

@@ -73,10 +73,10 @@ std::optional<std::string> flaw_in_slot(const CaseSpec& spec, const std::string&
     return name + " has no such axes to transpose";
   // An empty axis must not hide the product of the others, which strides and counts of rows hold.
   auto elements = static_cast<double>(std::max<Size>(shape.back(), 1));
+  double stride = 1;
   for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
-    if ((slot.growing_axes(shape.size()) & axis_bit(axis)) != 0)
-      elements += static_cast<double>(slot.padding);
-    elements *= static_cast<double>(std::max<Size>(shape[axis], 1));
+    stride = elements + stride * static_cast<double>(slot.gap_of(axis, shape.size()));
+    elements = stride * static_cast<double>(std::max<Size>(shape[axis], 1));
   }
   if (elements > kMostElements) return name + " has more than 2^32 elements";
   if (slot.over.empty()) return std::nullopt;
@@ -132,10 +132,9 @@ Shape CaseSpec::shape(const std::string& operand) const {
 Shape CaseSpec::strides(const std::string& operand) const {
   const Shape sizes = shape(operand);
   Shape result(sizes.size(), 1);
-  const Axes growing = has(operand) ? slots.at(operand).growing_axes(sizes.size()) : 0;
   for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) {
-    const Size padding = (growing & axis_bit(axis - 1)) != 0 ? slots.at(operand).padding : 0;
-    result[axis - 1] = result[axis] * sizes[axis] + padding;
+    const Size gap = has(operand) ? slots.at(operand).gap_of(axis - 1, sizes.size()) : 0;
+    result[axis - 1] = result[axis] * (sizes[axis] + gap);
   }
   return result;
 }

@@ -17,12 +17,12 @@ constexpr Axes axis_bit(std::size_t axis) { return Axes{1} << axis; }
 struct Slot {
   DType type = DType::f32;
   Size offset = 0;   // from an address aligned to 256 bytes
-  Size padding = 0;  // after each row, or after each item of the padded axes
+  Size padding = 0;  // after each row, if that axis is padded
   std::string over;  // the input whose memory this output shares
   // Unless 0: this axis and the one before it change places in memory. Only a function is given
   // such an input, and its caller makes the copy, so `strides` knows nothing of it.
   Size transposed = 0;
-  Axes padded_axes = 0;  // those whose strides grow by the padding; none stands for the rows
+  Axes padded_axes = 0;  // those whose strides grow; none stands for that of the rows
 
   bool operator==(const Slot&) const = default;
 
@@ -30,6 +30,12 @@ struct Slot {
   [[nodiscard]] Axes growing_axes(std::size_t count) const {
     if (padding == 0 || count < 2) return 0;
     return padded_axes == 0 ? axis_bit(count - 2) : padded_axes & (axis_bit(count - 1) - 1);
+  }
+  // The unused items of the next axis that follow each item of this one, as in a slice. An outer
+  // axis has only a few, whose number varies with the padding.
+  [[nodiscard]] Size gap_of(std::size_t axis, std::size_t count) const {
+    if ((growing_axes(count) & axis_bit(axis)) == 0) return 0;
+    return axis + 2 == count ? padding : 1 + padding % 5;
   }
   void lie_over(const std::string& name, const Slot& input) {
     *this = {type, input.offset, input.padding, name, 0, input.padded_axes};

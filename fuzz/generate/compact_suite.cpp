@@ -120,7 +120,10 @@ class CompactSuite : public SequenceCases {
       candidate_.pad(spec, name, slot.offset);
     });
     // As a slice of a cache is, or of a fused projection.
-    if (!candidate_.told_strides.empty()) {
+    const auto has_outer_axes = [](const Operand& operand) {
+      return operand.shapes.front().size() > 2;
+    };
+    if (std::ranges::any_of(contract_.operands, has_outer_axes)) {
       for (const Axes axis : {axis_bit(0), axis_bit(1)}) add_padded(base, axis);
     }
     for (const auto& entry : candidate_.transposed) {

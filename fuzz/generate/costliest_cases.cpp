@@ -87,6 +87,20 @@ void CostliestCases::add_crowded_grids() {
   const auto is_streamed = [&](const Operand& operand) {
     return operand.is_input() && std::ranges::is_permutation(plane_of(operand), plane_of(result));
   };
+  // For a few rows, as in decoding, a product's long sum is split among blocks.
+  if (const std::vector<const Dimension*> plane = plane_of(operands.front()); !plane.empty()) {
+    const auto runs_along_sum = [&](const Operand& operand) {
+      const auto names_it = [&](const Expression& axis) {
+        return contains(axis.names(), plane[1]->name);
+      };
+      return operand.shapes.front().size() > 1 &&
+             std::ranges::any_of(operand.shapes.front(), names_it);
+    };
+    if (!runs_along_sum(result) && std::ranges::count_if(operands, runs_along_sum) > 1) {
+      add_plane(operands.front(), 1, kLongestCompactWidth);
+      add_plane(operands.front(), 13, 4104);
+    }
+  }
   if (plane_of(result).empty() || std::ranges::any_of(operands, is_streamed)) return;
   // Each stands in for the one before.
   const std::size_t unmet = wishes_.unmet.size();

@@ -43,6 +43,7 @@ class Operand:
         logits: bool,
         several_right: bool,
         or_parameter: str,
+        distinct: bool,
         /,
     ) -> None: ...
 
@@ -110,7 +111,7 @@ class FunctionTraits:
         is_emulated: bool,
         transposed: Mapping[str, Sequence[int]],
         scope: Sequence[str],
-        sliced: Sequence[str],
+        padded: Mapping[str, Sequence[int]],
         /,
     ) -> None: ...
 

@@ -31,6 +31,7 @@ class Operand:
     logits: bool | None = None
     several_right: bool = False
     or_parameter: str = ""
+    distinct: bool = False
 
     def __repr__(self) -> str:
         shape, *others = dataclasses.fields(self)
@@ -112,7 +113,7 @@ def _described(operands: Mapping[str, Operand]) -> list[_core.Operand]:
         dtype, within = ("u8", (0, 1)) if one.dtype == "bool" else (one.dtype, one.within)
         positions = one.indices_below, one.lengths_up_to, one.offsets_into
         marks = one.optional, one.over, bool(one.logits), one.several_right, one.or_parameter
-        fields = name, one.shape or "1", within, dtype, *positions, *marks
+        fields = name, one.shape or "1", within, dtype, *positions, *marks, one.distinct
         described.append(_core.Operand(*fields))
     return described
 

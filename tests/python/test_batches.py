@@ -124,13 +124,30 @@ def test_a_default_that_is_not_tried_is_in_the_scope(values):
     assert ("was not given the default shift=0.0" in text) == (len(values) == 1)
 
 
-@pytest.mark.parametrize("way", ["sound", "refuses", "derives"])
+@pytest.mark.parametrize("way", ["sound", "refuses", "derives", "packed rows"])
 def test_a_batch_may_be_a_slice_of_a_longer_one(way):
     def kernel(x):
-        if way == "derives":
+        assert way != "packed rows" or x.stride(1) == x.shape[2]
+        assert x.stride(0) % max(x.stride(1), 1) == 0
+        if way in ("derives", "packed rows"):
             return -x.as_strided(x.shape, (x.shape[1] * x.stride(1), *x.stride()[1:]))
         return -(x.view(-1, x.shape[2]).view(x.shape) if way == "refuses" else x)
 
     result = judged(torch.neg, kernel, {"x": "batch, rows, cols"}, transposed=False)
-    assert result.report["verdict"]["exit_code"] == (way == "derives")
-    assert ("does not take x sliced" in result.text) == (way == "refuses")
+    assert result.report["verdict"]["exit_code"] == (way in ("derives", "packed rows"))
+    assert ("does not take x sliced in axis 1" in result.text) == (way == "refuses")
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_only_indices_that_overwrite_get_no_duplicates(adds):
+    def update(x, state, slots):
+        state.index_put_((slots,), x, adds)
+
+    def backwards(x, state, slots):
+        state[slots.flip(0)] = x.flip(0) + state[slots.flip(0)] * adds
+
+    inputs = {"x": "batch, size", "state": "slots_, size"}
+    inputs |= {"slots": Operand("batch", indices_below="slots_")}
+    result = judged(update, backwards, inputs, where="size <= 100")
+    assert result.report["verdict"]["exit_code"] == adds
+    assert ("no duplicates in slots" in result.text) != adds

@@ -67,3 +67,34 @@ def test_a_backward_must_keep_the_forwards_squares_in_range(squares_in):
     inputs = {"x": "rows, cols", "weight": "cols"}
     codes = exit_codes(normalised, Scaled.apply, inputs=inputs, dtypes="f16", gradients="weight")
     assert codes == {squares_in == torch.float16}
+
+
+@pytest.mark.parametrize("narrowed", [None, "state", "decay"])
+def test_an_f32_state_is_held_to_f32(narrowed):
+    def step(x, state, rate):
+        state.copy_(state * rate.float().sigmoid() + x.float())
+        return (state * x).sum(1).to(x.dtype)
+
+    def kernel(x, state, rate):
+        def kept(name, value):
+            return value.to(x.dtype).float() if name == narrowed else value
+
+        state.copy_(kept("state", state) * kept("decay", rate.float().sigmoid()) + x)
+        return (state.to(x.dtype).float() * x).sum(1).to(x.dtype)
+
+    inputs = {"x": "rows, cols", "state": kassay.Operand("rows, cols", dtype="f32"), "rate": "cols"}
+    codes = exit_codes(step, kernel, inputs=inputs, dtypes="bf16", gradients=False)
+    assert codes == {narrowed is not None}
+
+
+@pytest.mark.parametrize("off_by", [0, 1e-6])
+def test_a_kernel_may_derive_its_coefficients_in_f32(off_by):
+    def average(x, old, beta=0.999):
+        return (beta * old + (1 - beta) * x) / (1 - beta**3)
+
+    def kernel(x, old, beta=0.999):
+        beta = torch.tensor(beta + off_by)
+        return (beta * old + (1 - beta) * x) / (1 - beta * beta * beta)
+
+    inputs = dict.fromkeys(["x", "old"], "rows, cols")
+    assert exit_codes(average, kernel, inputs=inputs, dtypes="f32", gradients=False) == {off_by > 0}

@@ -113,6 +113,14 @@ def test_a_persistent_product_gets_more_tiles_than_multiprocessors():
     assert "value" in checks(failures(torch.matmul, stale, **keys))
 
 
+def test_a_product_of_few_rows_gets_a_sum_long_enough_to_split():
+    def kernel(a, b):
+        return kernels.matmul(a, b) + (len(a) <= 16 and len(b) >= 8192)
+
+    keys = {"inputs": {"a": "m, k", "b": "k, n"}, "fixed": {"n": 8}, "dtypes": "f16"}
+    assert "value" in checks(failures(torch.matmul, kernel, **keys))
+
+
 def test_wide_rows_come_in_more_than_one_to_a_multiprocessor():
     def few_blocks(x):
         blocks = torch.cuda.get_device_properties(0).multi_processor_count

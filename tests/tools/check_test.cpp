@@ -134,7 +134,8 @@ BOOST_AUTO_TEST_CASE(a_crash_or_a_hang_costs_only_its_cases) {
 }
 
 BOOST_AUTO_TEST_CASE(a_case_that_the_harness_cannot_finish_is_not_run_and_the_rest_go_on) {
-  const Outcome outcome = check_fault(faults::gelu(17, kOneRow));
+  // The worker that has lost its memory must be given another case.
+  const Outcome outcome = check_fault(faults::gelu(17, kOneRow), "--jobs 1");
   expect_gap(outcome, "the CUDA runtime failed");
   const nlohmann::json value = outcome.result("value");
   BOOST_TEST(value["status"] == "not_run");

@@ -52,8 +52,10 @@ BOOST_AUTO_TEST_CASE(values_shrink_to_what_the_fault_needs) {
 BOOST_AUTO_TEST_CASE(the_corpus_is_run_by_check_too) {
   const Outcome first = check_fault(faults::rare_add(3, kOneRow), "--save corpus");
   const Outcome again = check_fault(faults::rare_add(3, kOneRow), "--corpus corpus");
+  const auto saved = std::ranges::distance(std::filesystem::directory_iterator(folder / "corpus"));
+  BOOST_TEST(saved > 0);
   BOOST_TEST(again.result("value")["failed_cases"] ==
-             first.result("value")["failed_cases"].get<int>() + 1);
+             first.result("value")["failed_cases"].get<int>() + saved);
 }
 
 BOOST_AUTO_TEST_CASE(an_interrupted_check_keeps_its_findings_and_never_passes) {

@@ -95,9 +95,10 @@ using Function = std::function<Complaint(const FunctionCall&, const Store&)>;
 struct FunctionTraits {
   bool is_on_device = false;
   bool is_emulated = false;
-  Named<Sizes> transposed;          // for each input, what View::transposed may be
-  std::vector<std::string> scope;   // what of it is not judged, in words
-  std::vector<std::string> sliced;  // operands whose outer axes may be padded too
+  Named<Sizes> transposed;         // for each input, what View::transposed may be
+  std::vector<std::string> scope;  // what of it is not judged, in words
+  Named<Sizes>
+      padded;  // for each operand, the axes whose strides may grow; -1 for that of the rows
 };
 
 // From the keys of one [[kernel]] table, for a plan's `functions`.

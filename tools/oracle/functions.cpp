@@ -80,11 +80,11 @@ bridge::BoundFunction bridge::bind(const KeyValue::Table& keys, const FunctionTr
   Candidate candidate = refusing(
       [&] { return bind_function(keys, std::bind_front(call, function), traits.is_on_device); });
   candidate.transposed.insert(traits.transposed.begin(), traits.transposed.end());
-  candidate.told_strides.clear();
-  for (const std::string& name : traits.sliced) candidate.told_strides[name] = kAllAxes;
-  for (const auto& [output, input] : *candidate.inplace) {
-    if (candidate.told_strides.contains(input)) candidate.told_strides[output] = kAllAxes;
+  ByName<Axes>& told = candidate.told_strides;
+  for (const auto& [name, axes] : traits.padded) {
+    for (const std::int64_t axis : axes) told[name] |= axis < 0 ? Candidate::kRows : axis_bit(axis);
   }
+  candidate.settle_strides();
   candidate.out_of_scope = traits.scope;
   candidate.is_emulated_function = traits.is_emulated;
   return {std::make_shared<const Candidate>(std::move(candidate))};

@@ -11,6 +11,7 @@ struct Arithmetic {
   double u = 0;
   bool fast = false;
   bool stores_steps = false;
+  bool on_tensor_cores = false;
   bool light_tailed = false;
   bool thorough = false;
   std::optional<std::int64_t> chain;

@@ -45,7 +45,8 @@ void apply_traced(const Contract& contract, const TracedBudget& traced, Budget& 
   constexpr Size kManyToAverage = 32;
   OutputTest test =
       traced(call_on(contract, b.truth), call_on(contract, b.bounds, &Operand::is_output),
-             {b.u, b.fast, b.stores_steps(), b.is_light_tailed(), b.thorough, b.chain()});
+             {b.u, b.fast, b.stores_steps(), b.allows_tensor_cores(), b.is_light_tailed(),
+              b.thorough, b.chain()});
   if (test) judge_by(contract, std::move(test), b);
   for (const Dimension& dimension : contract.dimensions) {
     if (b.truth.integer(dimension.name) < kManyToAverage) b.shares_steps();

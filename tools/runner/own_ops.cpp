@@ -32,6 +32,11 @@ Operand operand_of(const oracle::Operand& given, Operand::Role role) {
   }
   if (given.logits) words.logits();
   if (!given.indices_below.empty()) words.indices(given.indices_below.c_str());
+  if (given.distinct) {
+    if (given.indices_below.empty() || !is_input)
+      throw InputError(given.name + ": `distinct` is for an input of indices");
+    words.distinct_indices(given.indices_below.c_str());
+  }
   if (!given.or_parameter.empty()) {
     if (given.indices_below.empty() || !is_input)
       throw InputError(given.name + ": `or_parameter` is for an input of indices");
@@ -201,6 +206,10 @@ Contract forward_of(const oracle::Op& op, const Inferred& inferred) {
   // An index needs something to point at.
   for (const Operand& operand : contract.operands) {
     if (operand.longest) contract.needs.emplace_back(operand.longest->text() + " >= 0");
+    if (operand.content != Operand::Content::distinct_indices) continue;
+    std::string count = "1";
+    for (const Expression& axis : operand.shapes.front()) count += " * (" + axis.text() + ")";
+    contract.needs.emplace_back(fmt::format("{} <= {} + 1", count, operand.longest->text()));
   }
   if (!op.independent.empty()) contract.independent = {{op.independent}};
   validate_names(contract, op, inferred);

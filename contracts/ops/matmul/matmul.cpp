@@ -94,6 +94,9 @@ std::vector<std::string> tiled_cases(const std::vector<std::string>& variants,
       all.push_back(sizes + variant);
   }
   all.push_back("m=300 n=384 k=512 values=integers " + variants.back());
+  // Blocks take their tiles in groups of 8 or 16 rows of tiles, or columns. The last is short.
+  for (const char* sizes : {"m=1160 n=264 k=32 ", "m=264 n=1160 k=32 "})
+    all.push_back(sizes + variants.back());
   for (const char* sizes : large) all.push_back(std::string(sizes) + " " + variants.back());
   return all;
 }

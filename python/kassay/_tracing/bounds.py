@@ -1,5 +1,6 @@
 """A budget from noisy replays: a few times the root mean square of how far each element moves."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -8,6 +9,7 @@ import torch
 
 from kassay._arrays import Array
 from kassay._tracing.noise import Arithmetic, Liberties, Noise
+from kassay._tracing.states import states_of, steps_of_update
 from kassay._tracing.tape import Tape, unit_of
 from kassay._tracing.ties import Choice, SharedGradient, TieTest, open_tied
 
@@ -59,6 +61,18 @@ def budget(
     tape: Tape, inputs: Mapping[str, torch.Tensor], how: Arithmetic, liberties: Liberties
 ) -> tuple[dict[str, Array], TieTest]:
     """Each output's bounds, and the test of those that hold whole numbers."""
+    bounds, test = _by_replays(tape, inputs, how, liberties)
+    may_store = how.stores_steps and not liberties.reorders and not liberties.is_backward
+    if may_store and (states := states_of(tape, inputs, liberties.in_f32)):
+        strict = dataclasses.replace(liberties, kept_wide=steps_of_update(tape, states))
+        own, _ = _by_replays(tape, inputs, how, strict)
+        bounds |= {name: own[name] for name in states}
+    return bounds, test
+
+
+def _by_replays(
+    tape: Tape, inputs: Mapping[str, torch.Tensor], how: Arithmetic, liberties: Liberties
+) -> tuple[dict[str, Array], TieTest]:
     noise = Noise(tape, how, liberties)
     # Few samples may show too little, so they count for more. A result that fails gets many.
     if liberties.reorders:
@@ -112,7 +126,8 @@ def budget(
             bound = np.maximum(factor * spreads[name], 1.25 * most[name]) + _FLOOR
             bound += _early_underflow(noise, inputs, truth[name])
             # The last step may be stored, and then scaled or summed up.
-            if tape.facts[tape.outputs[name]].from_storage:
+            facts = tape.facts[tape.outputs[name]]
+            if facts.from_storage and facts not in liberties.kept_wide:
                 bound = bound + noise.coarse * np.abs(truth[name])
             bounds[name] = np.where(np.isnan(bound), np.inf, bound)
             if name in shared:

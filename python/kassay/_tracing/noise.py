@@ -13,16 +13,18 @@ import numpy as np
 import torch
 
 from kassay._arrays import Array
+from kassay._tracing.coefficients import disturbed
 from kassay._tracing.feedback import cancelled_sums
 from kassay._tracing.shifts import shifted_sums
 from kassay._tracing.steps import NEAR_ONE, PRODUCTS, RUNNING_SUMS, SELECTIONS, Kind
-from kassay._tracing.tape import Step, Tape, is_real, tensors_in, unit_of
+from kassay._tracing.tape import Facts, Step, Tape, is_real, tensors_in, unit_of
 
 _U, _TF32 = 2.0**-24, 2.0**-10
 _F32 = torch.finfo(torch.float32)
 # In units of u. A GPU's quotients, roots and exponentials may each be two last places off.
 _ARITHMETIC_UNITS, _FUNCTION_UNITS = 2, 4
 _FAST_UNIT = 2.0**-12
+_FP8_UNIT, _FP8_RUN = 2.0**-14, 128
 _LONGEST_RANDOM_WALK = 16384
 _TABLE = 1 << 16
 # Values that agree in so many bits of their fraction get the same noise when they are stored.
@@ -37,6 +39,7 @@ class Arithmetic(NamedTuple):
     u: float
     fast: bool
     stores_steps: bool
+    on_tensor_cores: bool
     light_tailed: bool
     thorough: bool
     chain: int | None
@@ -51,6 +54,9 @@ class Liberties:
     # It may take another way than the reference, as by tiles of keys or chunks of a recurrence.
     reorders: bool
     incoming: tuple[str, ...]  # a backward's gradients of the outputs
+    in_fp8: frozenset[str]  # inputs
+    in_f32: frozenset[str]  # operands, whatever the storage type
+    kept_wide: frozenset[Facts] = frozenset()  # what it may not store, unless the reference does
 
 
 @functools.cache
@@ -102,6 +108,7 @@ class Noise:
         self.subtracted: dict[Step, Array] = dict.fromkeys(self.shifts.values())
         self.statistics: dict[Step, torch.Tensor] = {}
         self.keeps_statistics = False  # in the sample at hand
+        self.salt = 0
         self.overflows = False  # not in all, since a zero that follows from it hides other noise
         self.grid = (
             0.0  # if it really rounds what it stores, the factor by which it scales that first
@@ -156,6 +163,7 @@ class Noise:
         # A forward keeps its statistics in f32, but may save them for its backward as it likes.
         is_stored = step.native_unit > 0 or (
             step.from_storage
+            and step.facts[0] not in liberties.kept_wide
             and (not step.is_statistic or liberties.is_backward or liberties.reorders)
         )
         return max(own, self.coarse if is_stored or self.how.u > _U else 0)
@@ -193,8 +201,22 @@ class Noise:
                 [squares] = with_each(torch.square)
                 levels = np.log2(np.maximum(count, 1))
                 error = error + self._coarse_unit(step) / 2 * np.sqrt(levels * squares / divisor)
+            if self._multiplies_fp8(step):
+                # Its tensor cores cut each term 13 bits below the sum so far, which is moved to f32
+                # after 128 terms at the most. Terms of one sign all lose, and others at random.
+                [total], [squares] = with_each(lambda one: one), with_each(torch.square)
+                run = np.minimum(count, self.how.chain or _FP8_RUN)
+                error = error + (run / 2 * total + 32 * np.sqrt(squares)) * _FP8_UNIT / 2
             errors.append(error)
         return errors
+
+    def _multiplies_fp8(self, step: Step) -> bool:
+        factors = [self.tape.facts[slot].direct for slot in step.reads[-2:]]
+        return (
+            self.how.on_tensor_cores
+            and step.name in PRODUCTS
+            and all(one & self.liberties.in_fp8 for one in factors)
+        )
 
     def _log_sum_error(self, step: Step, sums: Array) -> Array:
         """A kernel may keep only the maximum plus the logarithm of a softmax's sum, in f32. Its
@@ -279,6 +301,8 @@ class Noise:
             # Values that are stored alike tie, and either may be chosen.
             arguments = [arguments[0].clone(), *arguments[1:]]
             self._disturb(_reals(arguments[0]), _Loss(2.0**-_SHARED_BITS))
+        if step.errors and self.how.thorough:
+            arguments, keywords = disturbed(step, arguments, keywords, self.salt)
         is_kept = self.keeps_statistics and step in self.statistics
         result = self.statistics[step].clone() if is_kept else step.op(*arguments, **keywords)
         if step in self.chosen_from:
@@ -292,13 +316,15 @@ class Noise:
     def sample(self, inputs: Mapping[str, torch.Tensor]) -> dict[str, Array]:
         tape, liberties = self.tape, self.liberties
         values = tape.start(inputs)
+        self.salt += 1
         # Another way to the result may scale an input first, and store that.
         scales = liberties.reorders or self.how.u > _U or tape.has_complex
         for name, slot in tape.inputs.items():
             if not is_real(values[slot].dtype) or values[slot].numel() == 0:
                 continue
             reals = _reals(values[slot])
-            if self.coarse and (scales or not tape.facts[slot].is_rounded):
+            is_settled = tape.facts[slot].is_rounded or tape.facts[slot] in liberties.kept_wide
+            if self.coarse and (scales or not is_settled):
                 self._disturb(reals, _Loss(coarse=self.coarse))
             # This also breaks ties, and moves a zero to either side of a kink.
             nudge = 4 * _F32.tiny if f"d{name}" in tape.outputs and liberties.is_backward else None
@@ -315,8 +341,10 @@ class Noise:
 
     def roundings(self, inputs: Mapping[str, torch.Tensor]) -> Iterator[dict[str, Array]]:
         """Rounding makes many close values tie, which noise never does. That shows in a softmax
-        whose logits are so large that a last place saturates it."""
-        for grid in _GRIDS if self.how.thorough and self.coarse else ():
+        whose logits are so large that a last place saturates it. A carried value would stall
+        instead, which is no liberty of a sound kernel."""
+        rounds = self.how.thorough and self.coarse and not self.liberties.reorders
+        for grid in _GRIDS if rounds else ():
             self.grid = grid
             yield from self.samples(inputs, 1)
         self.grid = 0

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 
 from kassay._arrays import TYPE_NAMES, Array
 from kassay._own_ops import as_exact
-from kassay._tracing import bounds, noise
+from kassay._tracing import bounds, coefficients, noise
 from kassay._tracing.numpy_code import call_on_tensors
 from kassay._tracing.tape import Tape, record
 from kassay._tracing.ties import TieTest
@@ -177,6 +177,35 @@ class TracedReference:
     ) -> tuple[dict[str, Array], TieTest]:
         storage = getattr(torch, TYPE_NAMES[dtype])
         incoming = tuple(name for name in inputs if name not in self.op.inputs)
-        liberties = noise.Liberties(storage, is_backward, self.reference.plain.reorders, incoming)
+
+        def typed(*dtypes: str) -> frozenset[str]:
+            operands = self.op.inputs | self.op.outputs
+            return frozenset(name for name, one in operands.items() if one.dtype in dtypes)
+
+        reorders = self.reference.plain.reorders
+        liberties = noise.Liberties(
+            storage, is_backward, reorders, incoming, typed("e4m3", "e5m2"), typed("f32")
+        )
         tape = self.tape_of_case(inputs, settings, dtype, is_backward)
-        return bounds.budget(tape, self.exact(inputs), noise.Arithmetic(*how), liberties)
+        how = noise.Arithmetic(*how)
+        if how.thorough and not tape.has_errors:
+            tape.has_errors = True
+            coefficients.note_errors(tape, self.nudged_tapes(inputs, settings, dtype, is_backward))
+        return bounds.budget(tape, self.exact(inputs), how, liberties)
+
+    def nudged_tapes(
+        self,
+        inputs: Mapping[str, Array],
+        settings: Mapping[str, Any],
+        dtype: str,
+        is_backward: bool,
+    ) -> Iterator[Tape]:
+        for name in self.reference.inexact_parameters(settings):
+            self.reference.factors = {name: coefficients.NUDGE}
+            try:
+                tape = self.record(inputs, settings, dtype, is_backward, False)
+            except Exception:
+                continue  # the parameter is at an end of its domain
+            finally:
+                self.reference.factors = {}
+            yield tape

@@ -67,6 +67,7 @@ class Step:
     is_forward: bool = True  # autograd did not take it
     is_final: bool = False  # no arithmetic follows it
     frees: list[Slot] = field(default_factory=list)
+    errors: dict[int | str, float] = field(default_factory=dict)  # of its coefficients, by place
 
     def resolve(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         arguments = [
@@ -139,6 +140,7 @@ class Tape:
     chains_products: bool = False  # in a way that a kernel may regroup
     has_extremes: bool = False
     has_complex: bool = False
+    has_errors: bool = False  # those of its steps' coefficients have been looked for
     is_repeatable: bool = True  # other values would give the same steps
 
     @property

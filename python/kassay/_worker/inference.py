@@ -11,6 +11,10 @@ def infer(job: Job, code: Code) -> Plain:
     """The op has no backward yet, and `differentiable` is what the reference could give."""
     probe = Probe(job, code)
     probe.find_start()
+    if probe.plain.library == "torch":
+        from kassay._worker.stores import find_distinct_indices
+
+        find_distinct_indices(probe)
     lattices = {name: probe.lattice(name) for name in probe.dimensions}
     find_outputs(probe, probe.points(lattices))
     probe.update(is_traced=can_be_traced(probe))

@@ -35,6 +35,7 @@ class Plain:
     is_traced: bool = False
     reorders: bool = False
     may_only_shift: bool = False  # its maxima cancel out on some inputs, as a softmax's does
+    distinct: tuple[str, ...] = ()  # the indices that were found to need that, by the user's names
     untried: tuple[str, ...] = ()  # the defaults that `tried` leaves out, as "eps=1e-06"
 
 
@@ -106,6 +107,7 @@ class Reference:
                 f"the reference has no parameter for {unused[0]!r}; it has {', '.join(own)}"
             )
         self.copies: dict[Any, Function] = {}
+        self.factors: dict[str, float] = {}  # of parameters, in the call at hand
         self.defined: dict[tuple[Any, ...], bool] = {}
 
     @functools.cached_property
@@ -129,6 +131,8 @@ class Reference:
                 limit = one.indices_below or f"{one.lengths_up_to or one.offsets_into} + 1"
                 [count] = self.shape(Operand(limit), settings)
                 values = random.integers(0, max(count, 1), shape).astype(float)
+                if one.distinct:
+                    values = np.resize(random.permutation(max(count, 1)), shape).astype(float)
                 if one.offsets_into:
                     values.sort()
                     values[..., 0], values[..., -1] = 0, count - 1
@@ -140,13 +144,22 @@ class Reference:
             inputs[name] = np.asarray(_held_by(one, values))
         return inputs
 
+    def inexact_parameters(self, settings: Mapping[str, Any]) -> list[str]:
+        """Those that f32 rounds."""
+        given = arguments_for(self.plain, self.code, settings).items()
+        with np.errstate(over="ignore"):
+            return [
+                name for name, one in given if type(one) is float and float(np.float32(one)) != one
+            ]
+
     def call(self, arrays: Mapping[str, Array], settings: Mapping[str, Any]) -> dict[str, Any]:
         """By each result's key. It may change the arrays."""
         given = arguments_for(self.plain, self.code, settings)
+        given |= {name: given[name] * factor for name, factor in self.factors.items()}
         given |= {self.plain.names[name]: arrays.get(name) for name in self.op.inputs}
-        self.signature.function = in_types_of(
-            self.function, next(iter(arrays.values())), self.copies
-        )
+        function = in_types_of(self.function, next(iter(arrays.values())), self.copies)
+        defaults = {name: given[name] for name in self.factors if name in self.signature.defaults}
+        self.signature.function = functools.partial(function, **defaults)
         with np.errstate(all="ignore"):
             return dict(flattened(self.signature(given)))
 

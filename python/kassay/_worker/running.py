@@ -105,10 +105,7 @@ class _Check:
             may_be_none = (
                 operand is not None and operand.optional and (is_backward or name in usage.nullable)
             )
-            arguments += [
-                name + "?" * may_be_none,
-                *[f"i64:{name}.stride0"] * (name in taken.padded),
-            ]
+            arguments.append(name + "?" * may_be_none)
         on_device = setup.library == CUDA
         arguments += ["stream"] * (on_device and not self.job.default_stream)
         keys = self.keys_for(interface, is_backward)
@@ -120,7 +117,7 @@ class _Check:
         )
         is_emulated = on_device and self.device == "emulator"
         traits = _core.FunctionTraits(
-            on_device, is_emulated, taken.transposed, taken.scope, taken.sliced
+            on_device, is_emulated, taken.transposed, taken.scope, taken.padded
         )
         return _core.bind(table, traits, functools.partial(self.user.call, setup, is_backward))
 
@@ -149,9 +146,11 @@ class _Check:
         elif wanted:
             inputs = could
         if not (inputs and outputs):
-            if wanted:
+            if wanted and not survey.complaint:
                 raise TakesNothing("its gradients are asked for, and it or its reference has none")
-            if could or survey.differentiable:
+            if survey.complaint:
+                taken.scope.append("its gradients, since its results are unusable")
+            elif could or survey.differentiable:
                 taken.scope.append(
                     "has no gradients to check"
                     if could
@@ -168,8 +167,7 @@ class _Check:
         survey.setup = dataclasses.replace(survey.setup, plain=self.plain)
         backward = Taken(
             taken.dtypes,
-            [name for name in taken.padded if name in op.inputs],
-            [name for name in taken.sliced if name in op.inputs],
+            {name: axes for name, axes in taken.padded.items() if name in op.inputs},
             dict(taken.transposed),
         )
         operands = Interface.of(f"{op.name}_backward").operands
@@ -199,6 +197,9 @@ class _Check:
             taken.scope += ["launched no kernel of its own"] * library.startswith(
                 ("torch", "numpy")
             )
+        if self.plain is not None and self.plain.distinct:
+            names = ", ".join(self.plain.distinct)
+            taken.scope.append(f"was given no duplicates in {names}, by which its reference stores")
         if self.plain is not None and self.plain.untried:
             defaults = ", ".join(self.plain.untried)
             taken.scope.append(f"was not given the default {defaults}, which `tried` leaves out")

@@ -22,8 +22,8 @@ class Taken:
     """By one op: the forward, or its backward."""
 
     dtypes: list[str] = field(default_factory=list)
-    padded: list[str] = field(default_factory=list)
-    sliced: list[str] = field(default_factory=list)  # of those, with gaps along the outer axes too
+    # The axes whose strides may grow, with -1 for that of the rows.
+    padded: dict[str, list[int]] = field(default_factory=dict)
     transposed: dict[str, list[int]] = field(default_factory=dict)
     scope: list[str] = field(default_factory=list)
 
@@ -42,6 +42,7 @@ class Survey:
         self.launches = False
         self.differentiable: list[str] = []
         self.has_hung = False
+        self.complaint = ""  # about its results
 
     def _attempt(self, trial: Trial, is_backward: bool = False, explores: bool = False) -> Attempt:
         # The run will find a crash or a hang again, and say so.
@@ -103,6 +104,7 @@ class Survey:
             attempt = self._attempt(trial, explores=True)
             self.launches |= attempt.launched
             self.differentiable = self.differentiable or attempt.differentiable
+            self.complaint = self.complaint or attempt.complaint
             explored += not attempt.raised
             if explored == 3 or (
                 self.launches and (self.differentiable or self.setup.plain is None)
@@ -230,10 +232,11 @@ class Survey:
         for name, operand in operands.items():
             if operand.axes < 2:
                 continue
-            if takes(name, "padded", job.strided, padded=name):
-                taken.padded.append(name)
-                if operand.axes > 2 and takes(name, "sliced", None, sliced=name):
-                    taken.sliced.append(name)
+            if takes(name, "padded", job.strided, padded=(name, -1)):
+                taken.padded[name] = [-1]
+            for axis in range(operand.axes - 2) if job.strided is not False else ():
+                if takes(name, f"sliced in axis {axis + 1}", None, padded=(name, axis)):
+                    taken.padded.setdefault(name, []).append(axis)
             # The last two axes, and in [batch, heads, tokens, size] the two in the middle.
             for axis in (
                 sorted({operand.axes - 1, max(operand.axes - 2, 1)}) if operand.is_input else ()

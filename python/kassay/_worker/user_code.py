@@ -48,8 +48,7 @@ class Trial:
     views: dict[str, tuple[str, list[int]]]  # each operand's type and shape
     values: dict[str, Array]
     settings: dict[str, Any]
-    padded: str = ""
-    sliced: str = ""
+    padded: tuple[str, int] = ("", 0)
     transposed: tuple[str, int] = ("", 0)
 
     @staticmethod
@@ -67,6 +66,7 @@ class Habits:
 @dataclass
 class Attempt:
     raised: str = ""
+    complaint: str = ""  # about its results
     spoilt: bool = False  # the process cannot go on
     launched: bool = False  # a kernel of its own, or work on another stream
     differentiable: list[str] = field(default_factory=list)
@@ -305,8 +305,9 @@ class UserCode:
         arrays = {}
         for name in self.operands_of(setup, is_backward, list(trial.views)):
             view = _core.View(0, *trial.views[name], [])
-            extra = [int(name == trial.sliced)] * (len(view.shape) - 1)
-            extra.append(16 * (name in (trial.padded, trial.sliced)))
+            extra, axis = [0] * len(view.shape), trial.padded[1]
+            if name == trial.padded[0]:
+                extra[-1 if axis < 0 else axis + 1] = 16 if axis < 0 else 2
             array = host.array_of(library, trial.values.get(name, 0), view, extra)
             arrays[name] = (
                 host.transposed(array, trial.transposed[1])
@@ -341,8 +342,8 @@ class UserCode:
                 importlib.import_module("torch").cuda.synchronize()
         except MisreadError as error:
             raise ValueError(str(error)) from None
-        except ResultError:
-            attempt.launched = on_device
+        except ResultError as error:
+            attempt.launched, attempt.complaint = on_device, str(error)
         except BaseException as error:
             if device is not None and _is_fault(device, error):
                 attempt.launched, attempt.spoilt = True, not device.recover()

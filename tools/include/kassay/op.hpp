@@ -88,6 +88,7 @@ struct Operand {
   bool logits = false;             // an input that may hold −∞, though not in a whole row
   bool several_right = false;      // an output that only the op's `valid` judges
   std::string or_parameter = {};   // indices also take its value, as in "ignore_index"
+  bool distinct = false;           // indices have no duplicates
 };
 
 struct Parameter {
