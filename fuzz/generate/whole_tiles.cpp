@@ -46,11 +46,11 @@ class WholeTiles : CompactCases {
         sizes.emplace(dimension->name, dimension->at_least(kHead));
       }
     }
-    const CaseConstraints constraints{.sizes = std::move(sizes),
-                                      .most_work = most_work,
-                                      .least_size = 2,
-                                      .busy = true,
-                                      .aligned = true};
+    CaseConstraints constraints{.sizes = std::move(sizes),
+                                .most_work = most_work,
+                                .least_size = 2,
+                                .busy = true,
+                                .aligned = true};
     CaseConstraints least = constraints;
     for (const Dimension* dimension : open_)
       least.sizes.emplace(dimension->name, dimension->at_least(2));
