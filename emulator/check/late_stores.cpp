@@ -1,7 +1,5 @@
 #include "check/late_stores.hpp"
 
-#include "machine/dataflow.hpp"
-
 namespace kassay::emulator {
 namespace {
 
@@ -19,7 +17,8 @@ bool is_by(const LateStores::Store& store, const Warp& warp, unsigned lane) {
 
 u32 pc_of(Site site) { return &site.instruction - site.warp.launch->program.code.data(); }
 
-bool will_race(const LateStores::Store& store, Site site, const Access& load, unsigned lane) {
+bool will_race(const LateStores::Store& store, Site site, const Access& load, unsigned lane,
+               bool is_over_at_a_collective) {
   const Warp& warp = site.warp;
   const bool same_block = store.access.block == warp.block->index;
   const bool same_warp = same_block && store.access.thread / kLanes == warp.index;
@@ -32,8 +31,7 @@ bool will_race(const LateStores::Store& store, Site site, const Access& load, un
   if (is_by(store, warp, lane) || now.barriers != store.meetings.barriers) return false;
   if (!same_warp) return true;
   if (now.syncwarps != store.meetings.syncwarps || load.is(kWarpWide)) return false;
-  return now.collectives == store.meetings.collectives ||
-         !feeds_a_collective(warp.launch->program, pc_of(site));
+  return now.collectives == store.meetings.collectives || !is_over_at_a_collective;
 }
 
 }  // namespace
@@ -81,13 +79,14 @@ bool LateStores::has(Site site, const Access& access, unsigned lane) const {
   });
 }
 
-std::pair<u16, const LateStores::Store*> LateStores::racing_with(Site site, const Access& load,
-                                                                 unsigned lane) const {
+std::pair<u16, const LateStores::Store*> LateStores::racing_with(
+    Site site, const Access& load, unsigned lane, bool is_over_at_a_collective) const {
   u16 bytes = 0;
   const Store* found = nullptr;
   for (auto [each, end] = stores_.equal_range(key_of(load, lane)); each != end; ++each) {
     const u16 shared = each->second.bytes & load.bytes_of_sixteen(lane);
-    if (shared == 0 || !will_race(each->second, site, load, lane)) continue;
+    if (shared == 0 || !will_race(each->second, site, load, lane, is_over_at_a_collective))
+      continue;
     bytes |= shared;
     found = &each->second;
   }

@@ -25,7 +25,8 @@ class LateStores {
   [[nodiscard]] bool has(Site site, const Access& access, unsigned lane) const;
   // The bytes of a lane's load that a store will race with, a bit for each, and that store.
   [[nodiscard]] std::pair<u16, const Store*> racing_with(Site site, const Access& load,
-                                                         unsigned lane) const;
+                                                         unsigned lane,
+                                                         bool is_over_at_a_collective) const;
   [[nodiscard]] bool empty() const { return stores_.empty(); }
   void clear() {
     if (!empty()) stores_ = {};

@@ -2,8 +2,6 @@
 // Forgetting the others can hide a race, but cannot invent one.
 #include "check/races.hpp"
 
-#include "machine/dataflow.hpp"
-
 namespace kassay::emulator {
 namespace {
 
@@ -317,17 +315,15 @@ class RaceChecker::Comparison {
     const bool stores_too =
         has_lane(access_.lanes, loader) && access_.offset(loader) == access_.offset(lane);
     return load.time() < site_.warp.order.collective &&
-           (stores_too || feeds_a_collective(site_.warp.launch->program, entry->pc));
+           (stores_too || checker_.feeds_a_collective_(site_.warp.launch->program, entry->pc));
   }
 
   // Nor can one by another block, if that block has used the value and then raised a flag. CUB
   // compacts in place on the strength of this.
   bool is_announced(Stamp load, unsigned lane) {
     const std::optional<Logged> entry = logged(load);
-    if (!entry) return false;
-    const auto [known, is_new] = checker_.used_before_a_flag_.try_emplace(entry->pc);
-    if (is_new) known->second = is_used_before_a_flag(site_.warp.launch->program, entry->pc);
-    return known->second && checker_.order_.finished_load_precedes(load, site_.warp, lane);
+    return entry && checker_.is_used_before_a_flag_(site_.warp.launch->program, entry->pc) &&
+           checker_.order_.finished_load_precedes(load, site_.warp, lane);
   }
 
   RaceChecker& checker_;
@@ -399,8 +395,13 @@ void RaceChecker::check(const Instruction& instruction, Warp& warp, Access& acce
 [[gnu::noinline]] void RaceChecker::follow_late_stores(const Instruction& instruction, Warp& warp,
                                                        Access& load) {
   const Site site{instruction, warp};
+  const Program& program = warp.launch->program;
+  const bool is_over_at_a_collective =
+      feeds_a_collective_(program, &instruction - program.code.data());
   for (const unsigned lane : Lanes{load.lanes}) {
-    if (const auto [bytes, store] = late_stores_.racing_with(site, load, lane); bytes != 0)
+    if (const auto [bytes, store] =
+            late_stores_.racing_with(site, load, lane, is_over_at_a_collective);
+        bytes != 0)
       follow(site, load, lane, bytes, store->access, store->rule);
   }
 }
@@ -414,7 +415,8 @@ void RaceChecker::end_launch() {
   if (unjudged_) findings_.add(*std::exchange(unjudged_, std::nullopt));
   second_run_ = false;
   late_stores_.clear();
-  used_before_a_flag_.clear();
+  feeds_a_collective_ = {};
+  is_used_before_a_flag_ = {};
 }
 
 }  // namespace kassay::emulator

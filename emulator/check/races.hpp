@@ -5,6 +5,7 @@
 #include "check/late_stores.hpp"
 #include "check/order.hpp"
 #include "check/unwritten.hpp"
+#include "machine/dataflow.hpp"
 
 namespace kassay::emulator {
 
@@ -58,8 +59,9 @@ class RaceChecker {
   UnwrittenChecker& unwritten_;
   Buffer<u32> log_{kLogLength};  // packed, by time, as a ring
   LateStores late_stores_;
-  std::map<u32, bool> used_before_a_flag_;  // by the load
-  std::optional<Finding> unjudged_;         // the first of them
+  Remembered<feeds_a_collective> feeds_a_collective_;
+  Remembered<is_used_before_a_flag> is_used_before_a_flag_;
+  std::optional<Finding> unjudged_;  // the first of them
   bool second_run_ = false;
 };
 

@@ -14,4 +14,18 @@ bool is_used(const Program& program, u32 pc);
 // The same, and before the next store that could raise a flag for other blocks.
 bool is_used_before_a_flag(const Program& program, u32 pc);
 
+// One of those, for a checker that asks it of one program at every lane's access.
+template <bool (*Question)(const Program&, u32)>
+class Remembered {
+ public:
+  bool operator()(const Program& program, u32 pc) {
+    const auto [answer, is_new] = answers_.try_emplace(pc);
+    if (is_new) answer->second = Question(program, pc);
+    return answer->second;
+  }
+
+ private:
+  std::map<u32, bool> answers_;
+};
+
 }  // namespace kassay::emulator
