@@ -2,56 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <sstream>
-
 #include "compare/values/values.hpp"
 #include "contracts/types/error.hpp"
+#include "fuzz/generate/workload_words.hpp"
 
 namespace kassay {
 namespace {
 
-struct Words {
-  Scope settings;
-  std::vector<std::string> operands;
-  Size offset = 0;
-  std::optional<DType> second_type;
-};
-
-Words parse(const std::string& workload, const Contract& contract) {
-  std::vector<std::string> settings = names_of(contract.dimensions);
-  for (const Parameter& parameter : contract.parameters) settings.push_back(parameter.name);
-  settings.emplace_back("offset");
-
-  Words words;
-  std::istringstream stream(workload);
-  for (std::string word; stream >> word;) {
-    if (word.ends_with(',')) word.pop_back();
-    const std::size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals);
-    if (equals == std::string::npos) {
-      if (contract.operand(name) == nullptr)
-        throw InputError(unknown("operand", name, names_of(contract.operands)));
-      words.operands.push_back(name);
-    } else if (const Operand* operand = contract.operand(name);
-               operand != nullptr && operand->second_type) {
-      words.operands.push_back(name);
-      words.second_type = parse_storage_type(word.substr(equals + 1));
-    } else if (words.settings.contains(name)) {
-      throw InputError(name + " is given twice");
-    } else if (!contains(settings, name)) {
-      throw InputError(unknown("dimension or parameter", name, settings));
-    } else if (const Expression value(word.substr(equals + 1)); name == "offset") {
-      words.offset = value.integer({});
-    } else {
-      Scope known = contract.constants();
-      known.insert(words.settings.begin(), words.settings.end());
-      words.settings[name] = value.evaluate(known);
-    }
-  }
-  return words;
-}
-
-CaseSpec spec_of(const Words& words, const Candidate& candidate, DType dtype) {
+CaseSpec spec_of(const WorkloadWords& words, const Candidate& candidate, DType dtype) {
   const Contract& contract = *candidate.contract;
   CaseSpec spec{.contract = &contract, .dtype = dtype, .settings = words.settings};
   spec.settings.insert(candidate.fixed.begin(), candidate.fixed.end());
@@ -86,7 +44,7 @@ CaseSpec spec_of(const Words& words, const Candidate& candidate, DType dtype) {
 CaseSpec workload_spec(const std::string& workload, const Candidate& candidate, DType dtype,
                        std::uint64_t seed) {
   try {
-    CaseSpec spec = spec_of(parse(workload, *candidate.contract), candidate, dtype);
+    CaseSpec spec = spec_of(parse_workload(workload, *candidate.contract), candidate, dtype);
     spec.seed = seed;
     return spec;
   } catch (const InputError& error) {
@@ -96,7 +54,7 @@ CaseSpec workload_spec(const std::string& workload, const Candidate& candidate, 
 }
 
 std::optional<std::string> lacking_operand(const std::string& workload, const CaseSpec& spec) {
-  for (const std::string& name : parse(workload, *spec.contract).operands) {
+  for (const std::string& name : parse_workload(workload, *spec.contract).operands) {
     if (!spec.has(name)) return "it does not take " + name;
   }
   return std::nullopt;

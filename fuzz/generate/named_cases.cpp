@@ -2,6 +2,8 @@
 
 #include <sstream>
 
+#include "fuzz/generate/workload_words.hpp"
+
 namespace kassay {
 
 CaseConstraints required_case(const Contract& contract, const std::string& settings) {
@@ -29,17 +31,16 @@ std::optional<CaseConstraints> small_workload(const Contract& contract, const st
                                               Random& random) {
   constexpr Size kDivisibility = 16;
   CaseConstraints constraints{.most_work = 8192, .least_size = 2};
-  std::istringstream words(workload);
-  for (std::string word; words >> word;) {
-    const std::string name = word.substr(0, word.find('='));
-    const Parameter* parameter = contract.parameter(name);
-    const Dimension* dimension = find_named(contract.dimensions, name);
-    if (parameter != nullptr && parameter->kind == Parameter::Kind::integer)
-      constraints.parameters.emplace(name, word.substr(name.size() + 1));
-    if (dimension == nullptr || dimension->outer) continue;
-    const Size size = Expression(word.substr(name.size() + 1)).integer({});
-    constraints.sizes[name] =
+  const Scope settings = parse_workload(workload, contract).settings;
+  for (const Dimension& dimension : contract.dimensions) {
+    if (dimension.outer || !settings.contains(dimension.name)) continue;
+    const Size size = Expression(dimension.name).integer(settings);
+    constraints.sizes[dimension.name] =
         std::min(size, size % kDivisibility + kDivisibility * random.between(1, 4));
+  }
+  for (const Parameter& parameter : contract.parameters) {
+    if (parameter.kind == Parameter::Kind::integer && settings.contains(parameter.name))
+      constraints.parameters.emplace(parameter.name, to_string(settings.at(parameter.name)));
   }
   if (constraints.parameters.empty()) return std::nullopt;
   for (const Parameter& parameter : contract.parameters) {
@@ -58,13 +59,13 @@ CaseConstraints of_any_extent(const Contract& contract, CaseConstraints small_wo
 
 CaseConstraints whole_workload(const Contract& contract, const std::string& workload) {
   CaseConstraints constraints{.data = Data::normal, .aligned = true};
-  std::istringstream words(workload);
-  for (std::string word; words >> word;) {
-    const std::string name = word.substr(0, word.find('='));
-    if (find_named(contract.dimensions, name) != nullptr)
-      constraints.sizes[name] = Expression(word.substr(name.size() + 1)).integer({});
-    if (contract.parameter(name) != nullptr)
-      constraints.parameters.emplace(name, word.substr(name.size() + 1));
+  const Scope settings = parse_workload(workload, contract).settings;
+  for (const auto& [name, value] : settings) {
+    if (contract.parameter(name) != nullptr) {
+      constraints.parameters.emplace(name, to_string(value));
+    } else {
+      constraints.sizes[name] = Expression(name).integer(settings);
+    }
   }
   for (const Parameter& parameter : contract.parameters)
     constraints.parameters.emplace(parameter.name, parameter.fallback);

@@ -260,6 +260,7 @@ const kassay::oracle::Op peak{
         best = score(call, at) > score(call, best) ? at : best;
       call["index"].data[0] = best;
     },
+    .workloads = {"n=64, first=n/2 sign"},
     .valid = [](const Call& truth, const Call& got) -> std::string {
       const long index = got["index"].data[0];
       const bool is_inside = index >= truth.size("first") && index < truth.size("n");
