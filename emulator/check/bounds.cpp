@@ -64,6 +64,12 @@ bool is_inside(const Region& region, u64 start, u64 size) {
   return start >= region.begin && start <= region.end && size <= region.end - start;
 }
 
+// Whether the words that hold the region's bytes contain these.
+bool is_inside_words(const Region& region, Interval bytes) {
+  return region.begin != region.end && bytes.start >= region.begin / 4 * 4 &&
+         bytes.start <= bytes.end && bytes.end <= round_up(region.end, 4);
+}
+
 bool is_aligned(const Access& access) {
   const u32 low_bits = access.size - 1;
   return (access.span.start & low_bits) == 0 &&
@@ -75,7 +81,8 @@ bool is_aligned(const Access& access) {
   const Region& region = *access.region;
   const Program& program = site.warp.launch->program;
   for (const unsigned lane : Lanes{access.lanes}) {
-    const u64 offset = access.offset(lane);
+    const u64 offset = given.offset(lane);
+    if (region.space == Space::local) access.span.start = given.span.start + lane * region.end;
     if (!is_inside(region, offset, access.size)) {
       if (window_of(region.space) != 0) access.span.start += static_cast<s32>(offset) - offset;
       std::string what = describe_access(program, access, lane) + " is out of bounds";
@@ -180,9 +187,9 @@ void locate(Findings& findings, Site site, Space space, const Addresses& address
   measure(access, addresses.low, high_part);
 
   const Region& region = *access.region;
-  if (!is_inside(region, access.span.start, access.span.size()) || !is_aligned(access)) {
-    stop_at_first_bad_lane(findings, site, access);
-  }
+  const bool is_in_bounds = is_inside(region, access.span.start, access.span.size()) ||
+                            (site.instruction.may_overhang && is_inside_words(region, access.span));
+  if (!is_in_bounds || !is_aligned(access)) stop_at_first_bad_lane(findings, site, access);
   if (access.kind != Access::Kind::load && !region.writable)
     report_read_only(findings, site, access);
   if (region.sparse) hold_pages(access);
@@ -191,6 +198,18 @@ void locate(Findings& findings, Site site, Space space, const Addresses& address
     for (unsigned lane = 0; lane < kLanes; ++lane) access.distances[lane] += lane * stride;
     access.span.end += u64{kLanes - 1} * stride;
     access.dense = false;
+  }
+}
+
+void check_overhang(Findings& findings, Site site, const Access& access, unsigned lane,
+                    u32 changed_bits) {
+  for (unsigned byte = 0; byte < 4; ++byte) {
+    if ((changed_bits >> 8 * byte & 0xff) == 0 ||
+        is_inside(*access.region, access.offset(lane) + byte, 1))
+      continue;
+    Access alone = access;
+    alone.lanes = lane_bit(lane);
+    stop_at_first_bad_lane(findings, site, alone);
   }
 }
 

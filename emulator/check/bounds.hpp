@@ -10,4 +10,8 @@ namespace kassay::emulator {
 void locate(Findings& findings, Site site, Space space, const Addresses& addresses, Mask lanes,
             Access& access);
 
+// Stops a swap that changes the part of its word that is out of bounds.
+void check_overhang(Findings& findings, Site site, const Access& access, unsigned lane,
+                    u32 changed_bits);
+
 }  // namespace kassay::emulator

@@ -103,8 +103,14 @@ std::string describe_place(const Program& program, const Region& region, u64 off
 
 std::string describe_access(const Program& program, const Access& access, unsigned lane) {
   constexpr std::array kVerbs{"load from", "store to", "atomic update of", "copy to"};
+  const Region& region = *access.region;
+  const std::string place =
+      region.space == Space::local
+          ? fmt::format("byte {} of {}", static_cast<s64>(access.offset(lane) - lane * region.end),
+                        region.name)
+          : describe_place(program, region, access.offset(lane));
   return fmt::format("{}-byte {} {}", access.size, kVerbs[static_cast<unsigned>(access.kind)],
-                     describe_place(program, *access.region, access.offset(lane)));
+                     place);
 }
 
 u32 line_of(const Program& program, const Instruction& instruction) {

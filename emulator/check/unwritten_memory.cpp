@@ -279,15 +279,20 @@ void UnwrittenChecker::swapped(Site site, Access& access, const Layout& operands
   u8* const states = access.region->states() + access.offset(lane);
   std::array<u8, 4> before{};
   std::copy_n(states, before.size(), before.begin());
-  stored(site, access, {});
+  u32 kept = 0;
   for (unsigned byte = 0; byte < before.size(); ++byte) {
     const u32 bits = 0xffU << 8 * byte;
     if (before[byte] == kWritten || (fresh.unwritten & bits) == 0 ||
         ((fresh.value ^ old.value) & bits) != 0)
       continue;
-    states[byte] = before[byte];
-    fresh.unwritten &= ~bits;
+    kept |= bits;
+    if (before[byte] == kPadding) states[byte] = kUnwritten;  // so that it is no store to padding
   }
+  stored(site, access, {});
+  for (unsigned byte = 0; byte < before.size(); ++byte) {
+    if ((kept >> 8 * byte & 1) != 0) states[byte] = before[byte];
+  }
+  fresh.unwritten &= ~kept;
   mark(site, access, lane, 0, 4, fresh);
 }
 

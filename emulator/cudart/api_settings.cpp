@@ -49,6 +49,17 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
 }
 KASSAY_ALIAS(cudaStreamGetPriority, _ptsz);
 
+// Every attribute of a stream, such as its window in L2, is a hint.
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID,
+                                   const cudaStreamAttrValue* value) {
+  return api_call([&](Device& device) {
+    device.streams[stream];
+    require(value != nullptr);
+  });
+}
+KASSAY_ALIAS(cudaStreamSetAttribute, _ptsz);
+cudaError_t cudaCtxResetPersistingL2Cache() { return cudaSuccess; }
+
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   static thread_local cudaStreamCaptureMode own = cudaStreamCaptureModeGlobal;
   return api_result(mode, [&](Device&) { return std::exchange(own, *mode); });

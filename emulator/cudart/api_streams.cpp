@@ -12,6 +12,13 @@ cudaStreamCaptureStatus capture_status(const Stream& stream) {
                                      : cudaStreamCaptureStatusActive;
 }
 
+cudaError_t call_on_host(cudaStream_t stream, const std::function<void()>& function) {
+  return api_call([&](Device& device) {
+    device.streams.issue(stream,
+                         {.name = "a host function", .run = function, .runs_on_host = true});
+  });
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the toolkit abbreviates.
@@ -59,16 +66,12 @@ cudaError_t cudaDeviceSynchronize() {
   });
 }
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return api_call([&](Device& device) {
-    device.streams.issue(stream, {"a host function", [=] { function(data); }});
-  });
+  return call_on_host(stream, [=] { function(data); });
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function, void* data,
                                   unsigned) {
-  return api_call([&](Device& device) {
-    device.streams.issue(stream, {"a host function", [=] { function(stream, cudaSuccess, data); }});
-  });
+  return call_on_host(stream, [=] { function(stream, cudaSuccess, data); });
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
@@ -154,6 +157,18 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long flags) {
   return cudaGraphInstantiate(executable, graph, flags);
+}
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
+                                cudaGraphExecUpdateResultInfo* info) {
+  return api_call([&](Device& device) {
+    require(info != nullptr);
+    Graph& old = device.streams.graphs[executable];
+    const Graph& fresh = device.streams.graphs[graph];
+    *info = {old.has_topology_of(fresh) ? cudaGraphExecUpdateSuccess
+                                        : cudaGraphExecUpdateErrorTopologyChanged};
+    require(info->result == cudaGraphExecUpdateSuccess, Status::graph_update_failure);
+    old = fresh;
+  });
 }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return api_call([&](Device& device) {

@@ -35,6 +35,7 @@ enum class Status {
   capture_isolation = 905,
   capture_implicit = 906,
   captured_event = 907,
+  graph_update_failure = 910,
   invalid_cluster_size = 912,
 };
 

@@ -16,6 +16,20 @@ void require_not_captured(const Point& point) {
 
 }  // namespace
 
+bool Graph::has_topology_of(const Graph& other) const {
+  if (nodes.size() != other.nodes.size()) return false;
+  const auto follows = [](const Graph& graph, std::size_t later, std::size_t earlier) {
+    return graph.nodes[later].after.includes(graph.nodes[earlier].stream,
+                                             graph.nodes[earlier].number);
+  };
+  for (std::size_t later = 0; later < nodes.size(); ++later) {
+    for (std::size_t earlier = 0; earlier < later; ++earlier) {
+      if (follows(*this, later, earlier) != follows(other, later, earlier)) return false;
+    }
+  }
+  return true;
+}
+
 Stream* Streams::create(bool blocking) { return streams_.add<Stream*>({{}, next_id_++, blocking}); }
 
 Stream& Streams::operator[](StreamHandle handle) {
@@ -39,7 +53,7 @@ Stream& Streams::end_of(StreamHandle handle) {
 void Streams::run(u64 stream, StreamClock& clock, const Work& work) {
   clock.join(host_);
   const bool forked = clock.includes(watched_id_, watch_start_);
-  guard_.lift();
+  work.runs_on_host ? guard_.protect(clock) : guard_.lift();
   monitor_.operation_started({work.name, stream, ++issued_}, clock, host_);
   clock.add(stream, issued_);
   unfinished_.add(stream, issued_);

@@ -34,6 +34,7 @@ struct Work {
   std::function<void()> run;
   // It need not be joined to the given stream, unless it touches an operand.
   bool is_housekeeping = false;
+  bool runs_on_host = false;
 };
 
 struct Graph {
@@ -45,6 +46,9 @@ struct Graph {
   };
   std::vector<Node> nodes;
   u64 origin = 0;  // the stream that began the capture
+
+  // The same count of nodes, each of which comes after the same others.
+  [[nodiscard]] bool has_topology_of(const Graph& other) const;
 };
 
 // Objects that the API hands out as opaque pointers.

@@ -72,6 +72,13 @@ void copy_row(Device& device, u64 to, u64 from, u64 size) {
   Monitor& monitor = device.monitor;
   const Bytes source = resolve(device, from, size, false);
   const Bytes target = resolve(device, to, size, true);
+  if (source.region != nullptr && to != from &&
+      Interval{to, to + size}.overlaps({from, from + size})) {
+    monitor.findings.add(
+        {Fault::race, fmt::format("a copy of {} bytes within {} overlaps itself, which CUDA leaves "
+                                  "undefined: copy through another buffer",
+                                  size, source.region->name)});
+  }
   for (SparsePages* const pages : {pages_of(source), pages_of(target)}) {
     if (pages != nullptr) pages->make_room();
   }

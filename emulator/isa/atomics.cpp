@@ -108,6 +108,8 @@ void run_update(const Instruction& instruction, Warp& warp, Mask lanes) {
           } else if (access.swaps) {
             fresh = old == fresh ? std::array{operand(6, lane), operand(8, lane)} : old;
           }
+          if (instruction.may_overhang)
+            check_overhang(monitor.findings, site, access, lane, old[0] ^ fresh[0]);
           std::memcpy(access.data(lane), fresh.data(), access.size);
           access.changed |= Mask{fresh != old} << lane;
           for (unsigned i = 0; i < instruction.output_count; ++i) {
@@ -226,6 +228,22 @@ void find_tests_of_swaps(Program& program) {
       const bool copies = next.flow == Flow::copy && is_found(next.in[0]);
       for (const RowIndex row : next.outputs()) std::erase(found, row);
       if (copies) found.push_back(next.out[0]);
+    }
+  }
+}
+
+void find_swaps_within_words(Program& program) {
+  constexpr std::size_t kFurthest = 64;
+  const std::span code(program.code);
+  for (std::size_t pc = 0; pc < code.size(); ++pc) {
+    Instruction& swap = code[pc];
+    if (swap.execute != run_update || kind_of(swap) != UpdateKind::swap ||
+        (swap.mode & kSizeBits) != 4)
+      continue;
+    for (Instruction& load : code.first(pc).last(std::min(kFurthest, pc))) {
+      if (load.flow == Flow::memory && load.input_count == 2 && (load.mode & kSizeBits) == 4 &&
+          load.in[0] == swap.in[0] && load.offset == swap.offset)
+        load.may_overhang = swap.may_overhang = true;
     }
   }
 }

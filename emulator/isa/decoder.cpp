@@ -84,6 +84,7 @@ class Decoder final : KernelContext {
 
     tell_flags_from_data(program_);
     find_tests_of_swaps(program_);
+    find_swaps_within_words(program_);
     fuse_products(program_);
     find_polling_loads(program_);
     share_rows(program_);

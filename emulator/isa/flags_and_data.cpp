@@ -110,6 +110,19 @@ class Uses {
   bool has_grown_ = true;
 };
 
+// In `if (s[j] > s[i]) s[i] = s[j]`, a volatile s[j] is loaded twice, and only the second is kept.
+bool is_loaded_again_for(const Uses& uses, const Program& program, u32 first) {
+  constexpr u32 kFurthest = 16;
+  const Instruction& load = program.code[first];
+  for (u32 pc = first + 1; pc < program.code.size() && pc <= first + kFurthest; ++pc) {
+    const Instruction& next = program.code[pc];
+    if (next.flow < Flow::control || next.role == Role::branch) continue;
+    if (next.flow != Flow::memory || next.input_count != 2) return false;
+    if (next.in[0] == load.in[0] && next.offset == load.offset) return uses.has(pc);
+  }
+  return false;
+}
+
 }  // namespace
 
 void tell_flags_from_data(Program& program) {
@@ -126,8 +139,13 @@ void tell_flags_from_data(Program& program) {
     // An atomic load says that any value will do, unless a flag was to announce the final one.
     const bool is_atomic = (access.mode & kReadsAtomically) != 0;
     const bool may_be_data = is_atomic ? follows_a_flag : access.input_count == 2;
-    if (may_be_data && !has_semantics(access, kAcquires | kBlockScope) && !access.is_tested &&
-        results.has(pc) && !decides_a_loop(program, pc)) {
+    // Blocks have barriers, so a shared word that is both tested and kept is data, as in a maximum.
+    const bool is_in_block = !is_atomic && access.space == Space::shared;
+    const bool is_flag = access.is_tested && !is_in_block;
+    const bool is_kept =
+        results.has(pc) || (is_in_block && is_loaded_again_for(results, program, pc));
+    if (may_be_data && !has_semantics(access, kAcquires | kBlockScope) && !is_flag && is_kept &&
+        !decides_a_loop(program, pc)) {
       access.mode |= kData << kSemanticsShift;
     }
     follows_a_flag = follows_a_flag || access.is_tested;

@@ -41,6 +41,10 @@ void tell_flags_from_data(Program& program);
 // expects what it has read. Marks the comparisons that end such loops.
 void find_tests_of_swaps(Program& program);
 
+// Compilers update a byte or a half atomically by loading its aligned word and swapping that. Marks
+// such pairs, since the rest of the word may lie outside the operand.
+void find_swaps_within_words(Program& program);
+
 // Compilers give every value a register of its own. Letting short-lived ones share rows keeps a
 // block's registers in the processor's cache.
 void share_rows(Program& program);

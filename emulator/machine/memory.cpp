@@ -7,7 +7,7 @@
 namespace kassay::emulator {
 
 Region::Region(Space space, u64 size, std::string name)
-    : name(std::move(name)), space(space), size(size), data(size), end(size) {}
+    : name(std::move(name)), space(space), size(size), data(round_up(size, 4)), end(size) {}
 
 Region::Region(u64 size, std::string name, SparseContents contents)
     : name(std::move(name)),
@@ -19,7 +19,7 @@ Region::Region(u64 size, std::string name, SparseContents contents)
 }
 
 u8* Region::spell_out_states() {
-  if (!states_) states_ = Buffer<u8>(size);
+  if (!states_) states_ = Buffer<u8>(round_up(size, 4));
   if (all_written) std::memset(states_.get(), kWritten, size);
   all_written = false;
   return states_.get();

@@ -81,6 +81,7 @@ struct Instruction {
   bool is_tested : 1 = false;   // what it loads steers a branch; known where any access is strong
   bool holds_rows : 1 = false;  // a wgmma, which uses its registers until it is waited for
   bool commits_products : 1 = false;
+  bool may_overhang : 1 = false;  // it may update part of a word, whose rest is out of bounds
   Flow flow = Flow::whole;
   u8 input_count = 0;
   u8 output_count = 0;

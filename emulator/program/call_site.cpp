@@ -68,10 +68,14 @@ bool is_users(const std::string& place) {
 // For <<<...>>>, nvcc writes a stub, and around it a host function with the kernel's name and line.
 std::string native_site() {
   constexpr std::size_t kMostFrames = 24;
-  const std::vector<Frame> frames = calling_frames();
+  std::vector<Frame> frames = calling_frames();
+  frames.erase(std::ranges::find_if(frames,
+                                    [](const Frame& frame) {
+                                      return frame.object.find("/libc.so") != std::string::npos;
+                                    }),
+               frames.end());
   std::string stub;
   for (const Frame& frame : std::span(frames).first(std::min(frames.size(), kMostFrames))) {
-    if (frame.object.find("/libc.so") != std::string::npos) break;
     for (const auto& [function, place] : lines_at(frame)) {
       if (function.find("__device_stub_") != std::string::npos) {
         stub = function;

@@ -58,6 +58,16 @@ cudaError_t kassay_run_open(HostView* view, u64 address, u64 size, cudaStream_t 
   });
 }
 
+// On a GPU, the op of this name would be a kernel that stores to all these bytes.
+cudaError_t kassay_run_note_kernel(const char* name, u64 address, u64 size, cudaStream_t stream) {
+  return api_call([&](Device& device) {
+    const auto note = [&] {
+      device.monitor.dependents.follow_unseen_kernel(name, {address, address + size});
+    };
+    device.streams.issue(stream, {"a PyTorch op", note, true});
+  });
+}
+
 cudaError_t kassay_run_mark_written(u64 address, u64 size) {
   return api_call([&](Device& device) {
     const auto [region, bytes] = bytes_at(device, address, size);

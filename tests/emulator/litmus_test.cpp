@@ -197,6 +197,51 @@ BOOST_AUTO_TEST_CASE(a_swap_may_write_back_an_unwritten_half) {
   BOOST_TEST(finds(with("[%a+2]", "[%a]"), Fault::unwritten_value));
 }
 
+// Every lane adds 1 to one half of the word at byte 4, and only the low half is the operand's.
+BOOST_AUTO_TEST_CASE(a_swap_may_reach_past_the_end_of_what_it_changes) {
+  auto* const odd = inout<short>("odd", {0, 0, 0});
+  auto* const padded = inout<short>("padded", std::vector<short>(6));
+  watch.operands.back().ranges = {{0, 6}, {8, 4}};
+  const auto add = [&](const std::string& step, short* halves) {
+    return run(
+        load_kernel(kernel_with_body("ld.global.b32 %r0, [%a+4]; again: mov.b32 %r1, %r0;" + step +
+                                     "atom.global.cas.b32 %r0, [%a+4], %r1, %r3; setp.ne.u32 %p1, "
+                                     "%r1, %r0; @%p1 bra again;")),
+        {}, halves, y);
+  };
+  for (short* halves : {odd, padded}) {
+    BOOST_TEST(is_quiet(add(
+        "and.b32 %r2, %r1, 0xffff; add.u32 %r2, %r2, 1; prmt.b32 %r3, %r2, %r1, 0x7610;", halves)));
+    BOOST_TEST(holds(halves, {0, 0, 32}));
+    BOOST_TEST(finds(
+        add("shr.u32 %r2, %r1, 16; add.u32 %r2, %r2, 1; prmt.b32 %r3, %r1, %r2, 0x5410;", halves),
+        Fault::out_of_bounds));
+  }
+  BOOST_TEST(finds(run(load_kernel(kernel_with_body("ld.global.b32 %r0, [%a+4];")), {}, odd, y),
+                   Fault::out_of_bounds));
+}
+
+BOOST_AUTO_TEST_CASE(a_volatile_shared_word_that_is_tested_and_kept_is_data) {
+  const std::string load = "ld.volatile.shared.b32 %r1, [word];";
+  const std::string keep = "st.global.b32 [%b], %r1;";
+  const auto with = [&](const std::string& between, const std::string& then) {
+    return ".shared .b32 word; st.shared.b32 [word], 0; bar.sync 0;" +
+           by(0, "st.volatile.shared.b32 [word], 7;") + between +
+           by(32, load + "setp.le.s32 %p1, %r1, -1; @%p1 bra past;" + then);
+  };
+  for (const std::string& then : {keep, load + keep}) {
+    expect(with("", then), {1, 64}, "races");
+    expect(with("bar.sync 0;", then), {1, 64}, "");
+  }
+  expect(with("", "st.global.b32 [%b], 1;"), {1, 64}, "");
+  expect(with("", "") + "bar.sync 0;" + load + keep, {1, 64}, "");
+}
+
+BOOST_AUTO_TEST_CASE(an_overrun_of_local_memory_names_its_offset) {
+  expect(".local .align 4 .b8 frame[64];" + by(3, "st.local.b32 [frame+64], 1;"), {1, 32},
+         "byte 64 of local", Fault::out_of_bounds);
+}
+
 BOOST_AUTO_TEST_CASE(scopes) {
   using enum Pair;
   const std::string narrow = "atom.cta.global.add.u32 %r3, [%a], 1;";

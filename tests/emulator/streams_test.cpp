@@ -291,4 +291,63 @@ BOOST_AUTO_TEST_CASE(kernels_reach_the_host_memory_that_the_runtime_knows) {
   BOOST_TEST(cudaFree(managed) == cudaSuccess);
 }
 
+BOOST_AUTO_TEST_CASE(a_host_function_must_follow_the_copy_that_it_reads) {
+  const auto on = [&](cudaStream_t where) {
+    return after([&] {
+      cudaMemcpyAsync(pinned, x, sizeof(int), cudaMemcpyDeviceToHost, stream);
+      cudaLaunchHostFunc(where, [](void* word) { ++*static_cast<int*>(word); }, pinned);
+      order(where, stream);
+    });
+  };
+  BOOST_TEST(on(stream).findings.empty());
+  BOOST_TEST(finds(on(side), Fault::wrong_stream, {"the host uses byte 0"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_copy_may_not_overlap_itself) {
+  const auto from = [&](int first) {
+    return after(
+        [&] { cudaMemcpyAsync(y, y + first, 2 * sizeof(int), cudaMemcpyDefault, stream); });
+  };
+  BOOST_TEST(from(0).findings.empty());
+  BOOST_TEST(finds(from(1), Fault::race, {"overlaps itself"}));
+  BOOST_TEST(from(2).findings.empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_pool_gives_memory_in_the_order_of_a_stream) {
+  cudaMemPool_t pool = nullptr;
+  BOOST_REQUIRE(cudaDeviceGetDefaultMemPool(&pool, 0) == cudaSuccess);
+  std::uint64_t kept = ~std::uint64_t{0};
+  BOOST_TEST(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept) == cudaSuccess);
+  const auto with = [&](std::size_t bytes) {
+    return after([&] {
+      int* between = nullptr;
+      cudaMallocFromPoolAsync(reinterpret_cast<void**>(&between), bytes, pool, stream);
+      increment(stream, between, x);
+      cudaFreeAsync(between, stream);
+    });
+  };
+  BOOST_TEST(is_quiet(with(12)));
+  BOOST_TEST(finds(with(8), Fault::out_of_bounds));
+}
+
+BOOST_AUTO_TEST_CASE(a_graph_is_updated_from_one_of_the_same_shape) {
+  const auto captured = [&](const int* from, int launches) {
+    cudaGraph_t graph = nullptr;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    for (int launch = 0; launch < launches; ++launch) increment(stream, y, from);
+    cudaStreamEndCapture(stream, &graph);
+    return graph;
+  };
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphExecUpdateResultInfo info{};
+  cudaGraphInstantiate(&executable, captured(y, 1));
+  BOOST_TEST(cudaGraphExecUpdate(executable, captured(x, 1), &info) == cudaSuccess);
+  BOOST_TEST(cudaGraphExecUpdate(executable, captured(y, 2), &info) ==
+             cudaErrorGraphExecUpdateFailure);
+  BOOST_TEST(info.result == cudaGraphExecUpdateErrorTopologyChanged);
+  cudaGetLastError();
+  BOOST_TEST(is_quiet(after([&] { cudaGraphLaunch(executable, stream); })));
+  BOOST_TEST(holds(y, {2, 0, 4, 0}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
