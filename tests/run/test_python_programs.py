@@ -39,10 +39,24 @@ def test_pytorch_and_triton(run_pytest, line_of, tmp_path):
 
 def test_freeing_a_tensor_waits_for_nothing(run_pytest):
     done, failed = run_pytest("overlap_suite.py", options=["--emulate", "h100"])
-    assert failed == {"test_planted_streams", "test_planted_dependent_launch"}
+    planted = ["streams", "dependent_launch", "dependent_launch_after_an_op"]
+    assert failed == {f"test_planted_{fault}" for fault in planted}
     assert (done.code, done.gaps) == (1, [])
     [finding] = done.findings
-    assert (finding["fault"], len(finding["tests"])) == ("race", 2)
+    assert (finding["fault"], len(finding["tests"])) == ("race", 3)
+
+
+def test_the_host_must_wait_for_a_copy_that_does_not_block(run_pytest):
+    done, failed = run_pytest("transfers_suite.py")
+    assert failed == {"test_planted[download]", "test_planted[upload]"}
+    assert {finding["fault"] for finding in done.findings} == {"wrong_stream"}
+
+
+def test_the_choices_of_compilers_hide_nothing(run_pytest):
+    done, failed = run_pytest("choices_suite.py", TORCHINDUCTOR_COMPILE_THREADS="1")
+    assert failed == {"test_planted_configuration", "test_planted_reuse"}
+    assert [finding["fault"] for finding in done.findings] == ["unwritten_value"]
+    assert "total gave other values in some configurations" in done.scope
 
 
 def test_what_pytorch_cannot_do_is_a_gap(run_pytest):

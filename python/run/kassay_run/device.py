@@ -61,6 +61,11 @@ def open_bytes(address: int, size: int, stream: int, is_dense: bool, writes: boo
     return view
 
 
+def note_kernel(name: str, address: int, size: int, stream: int) -> None:
+    place = _address(address), _address(size), _address(stream)
+    _check(_library.kassay_run_note_kernel(name.encode(), *place))
+
+
 def mark_written(address: int, size: int) -> None:
     _check(_library.kassay_run_mark_written(_address(address), _address(size)))
 

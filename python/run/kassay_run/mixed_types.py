@@ -1,4 +1,4 @@
-"""Ops whose CUDA kernels mix floating types in ways that their CPU kernels do not."""
+"""Ops whose CUDA kernels take types or scales that their CPU kernels do not."""
 
 from typing import Any
 
@@ -14,7 +14,29 @@ def _widened(arguments: dict[str, Any], dtype: torch.dtype) -> dict[str, Any]:
     }
 
 
+def _scaled(matrix: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    """A scale is for all of an axis, for one element of it, or for a block of 128."""
+    for axis, size in enumerate(matrix.shape):
+        if scales.dim() == 2 and scales.shape[axis] not in (1, size):
+            scales = scales.repeat_interleave(128, axis).narrow(axis, 0, size)
+    return matrix.float() * scales
+
+
+def _scaled_product(arguments: dict[str, Any]) -> torch.Tensor:
+    a = _scaled(arguments["self"], arguments["scale_a"])
+    product = a @ _scaled(arguments["mat2"], arguments["scale_b"])
+    if arguments.get("bias") is not None:
+        product += arguments["bias"]
+    return product.to(arguments.get("out_dtype") or arguments["self"].dtype)
+
+
 def call_with_gpu_types(op: Any, name: str, arguments: dict[str, Any]) -> Any:
+    if name == "_scaled_mm" and "out" not in arguments:
+        scales = arguments["scale_a"], arguments["scale_b"]
+        if any(one.numel() > 1 and one.dtype == torch.float32 for one in scales):
+            return _scaled_product(arguments)
+    if name == "histc" and "out" not in arguments and not arguments["self"].is_floating_point():
+        return op(**_widened(arguments, torch.float64)).to(arguments["self"].dtype)
     if arguments.get("half_to_float"):
         arguments.update(self=arguments["self"].float(), half_to_float=False)
     if name in _PRODUCTS and arguments.get("out_dtype") is not None:

@@ -17,7 +17,7 @@ def is_on_device(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.is_cuda
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
+def is_dense(tensor: torch.Tensor) -> bool:
     expected = 1
     for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
         if size > 1 and stride != expected:
@@ -87,7 +87,7 @@ class Opened:
         last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
         self._address = tensor.data_ptr()
         self._size = (last + 1) * tensor.element_size()
-        self._is_dense = _is_dense(tensor)
+        self._is_dense = is_dense(tensor)
         view = device.open_bytes(
             self._address, self._size, current_stream(), self._is_dense, writes
         )
@@ -137,6 +137,11 @@ class Opened:
             device.mark_written(self._address, self._size)
         else:
             self._by_byte(self._states).fill_(device.WRITTEN)
+
+    def note_kernel(self, name: str) -> None:
+        """A dependent launch may overlap the op that has stored this tensor."""
+        if self.tensor.numel() != 0 and self._is_dense:
+            device.note_kernel(f"torch.{name}", self._address, self._size, current_stream())
 
     def mark_unwritten(self, elements: torch.Tensor, origin: "Opened") -> None:
         if elements.any():

@@ -14,16 +14,18 @@ from typing import Any, NoReturn
 import torch
 
 from kassay_run import device
+from kassay_run.copies import copy, item
 from kassay_run.mixed_types import call_with_gpu_types
-from kassay_run.tensors import Opened, Sample, bytes_of, current_stream, is_on_device
+from kassay_run.tensors import Opened, Sample, bytes_of, current_stream
 
 # These launch no kernel, or only through other ops.
 _LEFT_ALONE = {
     "empty", "empty_strided", "resize_", "set_", "is_set_to", "record_stream", "is_pinned",
     "_pin_memory", "_efficientzerotensor", "_use_cudnn_ctc_loss",
 }  # fmt: skip
-# These have no kernel under the CUDA key, and choose a vendor's library for themselves.
-_ALSO_TAKEN = {"convolution", "_convolution", "convolution_backward"}
+# These have no kernel under the CUDA key. A convolution would choose a vendor's library for itself,
+# and attention's softmax would compare rows that the program may go on to drop.
+_ALSO_TAKEN = {"convolution", "_convolution", "convolution_backward", "_safe_softmax"}
 # These do not read the tensor that they change.
 _OVERWRITING = {"fill_", "zero_", "normal_", "uniform_", "random_", "bernoulli_"}
 # These count the values in a range, which every sample may miss.
@@ -62,16 +64,6 @@ def _seeded_by(generator: torch.Generator | None) -> Iterator[None]:
 
 def _differing(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     return (bytes_of(one) != bytes_of(other)).any(-1)
-
-
-def _store(
-    target: Opened, value: torch.Tensor, unwritten: torch.Tensor | None, origin: Opened | None
-) -> None:
-    if value is not target.host:
-        target.host.copy_(value)
-    target.mark_written()
-    if unwritten is not None and origin is not None:
-        target.mark_unwritten(unwritten, origin)
 
 
 class _Call:
@@ -169,6 +161,14 @@ class _Call:
             return None
         return result, hosts, differing
 
+    def _store(self, target: Opened, value: torch.Tensor, unwritten: torch.Tensor | None) -> None:
+        if value is not target.host:
+            target.host.copy_(value)
+        target.mark_written()
+        target.note_kernel(self.name)
+        if unwritten is not None:
+            target.mark_unwritten(unwritten, self.spoiled[-1])
+
     def result(self) -> Any:
         sampled = self._run_on_samples() if self.spoiled else None
         if sampled is None:
@@ -176,7 +176,6 @@ class _Call:
             for opened in self.spoiled:
                 device.report_unwritten(opened.first_unwritten(), f"is used by torch's {self.name}")
         result, hosts, unwritten = sampled
-        origin = self.spoiled[-1] if self.spoiled else None
         returned = {}
         for tensor in self.changed:
             host = hosts[id(tensor)]
@@ -184,7 +183,7 @@ class _Call:
             target = self.inputs.get(id(tensor))
             if target is None or host.shape != tensor.shape:
                 target = Opened(tensor.resize_(host.shape), True)
-            _store(target, host, unwritten.get(id(host)), origin)
+            self._store(target, host, unwritten.get(id(host)))
 
         def on_device(value: Any) -> Any:
             if not isinstance(value, torch.Tensor):
@@ -192,7 +191,7 @@ class _Call:
             if id(value) in returned:
                 return returned[id(value)]
             tensor = torch.empty_like(value, device="cuda")
-            _store(Opened(tensor, True), value, unwritten.get(id(value)), origin)
+            self._store(Opened(tensor, True), value, unwritten.get(id(value)))
             return tensor
 
         moved = _map(on_device, result)
@@ -234,28 +233,6 @@ def _run_on_cpu(name: str, overload: str, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:
-    read = Opened(source, False) if is_on_device(source) else None
-    values = read.host if read is not None else source
-    if not target.is_cuda:
-        target.copy_(values)
-        if read is not None and read.unwritten is not None:
-            device.report_unwritten(read.first_unwritten(), "reaches the host")
-    else:
-        written = Opened(target, True)
-        written.host.copy_(values)
-        written.mark_written()
-        if read is not None and read.unwritten is not None:
-            written.mark_unwritten(read.unwritten.any(-1).expand(target.shape), read)
-    if is_on_device(source) != target.is_cuda and not non_blocking:
-        device.synchronise(current_stream())
-    return target
-
-
-def _item(tensor: torch.Tensor) -> Any:
-    return _copy(torch.empty_like(tensor, device="cpu"), tensor).item()
-
-
 def _refuse_graph(*args: object, **kwargs: object) -> NoReturn:
     """Before any capture begins, since one that fails would spoil the tests after it."""
     why = "PyTorch cannot capture while each tensor is an allocation of its own"
@@ -280,12 +257,13 @@ def install(_: ModuleType) -> None:
         name, _separator, overload = key.partition(".")
         if space == "aten" and _is_taken(torch._C._get_schema(f"aten::{name}", overload), name):
             kernels[key] = functools.partial(_run_on_cpu, name, overload)
-    kernels.update(copy_=_copy, _local_scalar_dense=_item)
+    kernels.update(copy_=copy, _local_scalar_dense=item)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for key, kernel in kernels.items():
             library.impl(key, kernel, "CUDA", allow_override=True)
     torch.cuda.CUDAGraph.__new__ = staticmethod(_refuse_graph)
+    torch._C._cuda_sleep = lambda cycles: None
     torch.backends.cudnn.enabled = False
     # Attention is then made of other ops, whichever kernel the program asks for.
     for backend in ("math", "flash", "mem_efficient", "cudnn"):
@@ -294,5 +272,7 @@ def install(_: ModuleType) -> None:
 
 
 def install_in_inductor(compile_fx: ModuleType) -> None:
-    """torch.compile's CUDA graphs only save time, so it does without."""
+    """torch.compile does without CUDA graphs, and without reusing a buffer, which would then count
+    as written. Both only save time or memory."""
+    compile_fx.config.allow_buffer_reuse = False
     vars(compile_fx)["cudagraphify"] = lambda model, *rest, **named: model

@@ -1,5 +1,6 @@
 """Triton compiles as ever but stops at PTX, and its autotuner runs each configuration once."""
 
+import functools
 import random
 import sys
 from collections.abc import Callable, Sequence
@@ -36,30 +37,14 @@ def _run_once(
     return [time] if return_mode == "all" else time
 
 
-def _count_left_unwritten(arguments: Sequence[object], trial: Callable[[], Any]) -> tuple[Any, int]:
-    """Outputs count as unwritten again afterwards, or one configuration would cover for another."""
-    if "torch" not in sys.modules:
-        return trial(), 0
-    from kassay_run.tensors import Opened, is_on_device
-
-    given = [Opened(tensor, False) for tensor in arguments if is_on_device(tensor)]
-    times = trial()
-    count = 0
-    for before in given:
-        if before.unwritten is not None:
-            after = Opened(before.tensor, False).unwritten
-            count += 0 if after is None else int(after.sum())
-            before.mark_unwritten(before.unwritten.any(-1), before)
-    return times, count
-
-
 def _install_in_autotuner(autotuner: Any) -> None:
-    prune, bench = autotuner.prune_configs, autotuner._bench
+    prune, bench, run = autotuner.prune_configs, autotuner._bench, autotuner.run
 
     def prune_and_shuffle(self: Any, *args: Any, **kwargs: Any) -> list[Any]:
         configurations = list(prune(self, *args, **kwargs))
         _draws.shuffle(configurations)
         self.kassay_tried = 0
+        self.kassay_outcomes = []
         return configurations
 
     # One that does not fit the GPU is not counted.
@@ -70,16 +55,30 @@ def _install_in_autotuner(autotuner: Any) -> None:
             device.note_scope(name, "some autotuning configurations were left out, as asked")
             return never
         self.do_bench = _run_once
-        arguments = [*args, *kwargs.values()]
-        times, unwritten = _count_left_unwritten(arguments, lambda: bench(self, *args, **kwargs))
+        trial = functools.partial(bench, self, *args, **kwargs)
+        if "torch" in sys.modules:
+            from kassay_run.configurations import rank
+
+            outcomes = vars(self).setdefault("kassay_outcomes", [])
+            times = rank([*args, *kwargs.values()], trial, outcomes)
+        else:
+            times = trial()
         self.kassay_tried = getattr(self, "kassay_tried", 0) + (times != never)
-        # The one that writes least wins, so that the program shows whether it needs the rest.
-        return [time - unwritten for time in times]
+        return times
 
     def ignore_disk_cache(self: Any, key: Any, configurations: Any, tune: Any) -> bool:
         tune()
         return False
 
+    def run_and_forget(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = run(self, *args, **kwargs)
+        if len(vars(self).pop("kassay_outcomes", [])) > 1:
+            name = self.base_fn.__name__
+            message = "gave other values in some configurations, and the tests saw the rarest"
+            device.note_scope(name, f"{name} {message}")
+        return result
+
+    autotuner.run = run_and_forget
     autotuner.prune_configs = prune_and_shuffle
     autotuner._bench = bench_some
     autotuner.check_disk_cache = ignore_disk_cache

@@ -59,3 +59,18 @@ def test_dependent_launch():
 
 def test_planted_dependent_launch():
     chain(dependent=True)
+
+
+def after_an_op(waits):
+    y = torch.ones(128, device="cuda") + 1
+    z = torch.empty_like(y)
+    add_one[(1,)](y, z, waits, launch_pdl=True)
+    assert z.tolist() == [3] * 128
+
+
+def test_dependent_launch_after_an_op():
+    after_an_op(waits=True)
+
+
+def test_planted_dependent_launch_after_an_op():
+    after_an_op(waits=False)

@@ -47,6 +47,20 @@ def test_types_that_only_a_gpu_mixes():
     assert torch._scaled_mm(small, small.T, one, one, out_dtype=torch.bfloat16)[0, 0] == 16
 
 
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_scales_by_rows_and_by_blocks(blocks):
+    a = torch.ones(16, 256, device="cuda").to(torch.float8_e4m3fn)
+    b = torch.ones(256, 256, device="cuda").to(torch.float8_e4m3fn).T
+    of_a = torch.arange(16.0, device="cuda")[:, None].repeat(1, blocks)
+    of_b = torch.full((1, 256) if blocks == 1 else (2, 2), 2.0, device="cuda")
+    product = torch._scaled_mm(a, b, of_a, of_b, out_dtype=torch.float32)
+    assert product[:, -1].tolist() == [512 * row for row in range(16)]
+
+
+def test_a_histogram_of_integers():
+    assert torch.tensor([0, 2, 2], device="cuda").histc(3, 0, 2).tolist() == [1, 0, 2]
+
+
 def test_attention_by_a_named_kernel():
     x = torch.ones(1, 1, 8, 64, device="cuda", dtype=torch.float16)
     with nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION):

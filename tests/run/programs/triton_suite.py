@@ -87,6 +87,9 @@ def test_unwritten_elements_may_be_dropped(x):
     assert torch.equal(y.view(2, 50).sort()[0][0], expected[:50].sort()[0])
     assert torch.equal(y.int().view(2, 50).amin(1)[0], expected[:50].int().min())
     assert torch.equal(y.int() * kept, expected.int())
+    keys = x.view(1, 10, 10)
+    attention = torch.nn.functional.scaled_dot_product_attention
+    assert attention(y.view(1, 10, 10), keys, keys)[0, :5].isfinite().all()
     y[50:] = 0
     assert torch.equal(y, expected)
 
