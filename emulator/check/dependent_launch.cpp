@@ -27,8 +27,8 @@ void DependentLaunches::start_operation(u64 stream, u64 number, const StreamCloc
   overlapped_.number = number;
 }
 
-void DependentLaunches::follow_unseen_kernel(std::string name, Interval stored) {
-  overlapped_.kernels = {{.name = std::move(name), .stored = stored}};
+void DependentLaunches::follow_unseen_kernel(std::string name, std::vector<Interval> stored) {
+  overlapped_.kernels = {{.name = std::move(name), .stored = std::move(stored)}};
   std::swap(running_[stream_], overlapped_);
 }
 
@@ -83,7 +83,9 @@ DependentLaunches::Conflict DependentLaunches::conflict_of(const Access& access,
   for (const Kernel& kernel : overlapped_.kernels) {
     if (kernel.name.empty() && &region == first_input_) return {&kernel, true};
     const auto is_in = [](Interval range, u64 point) { return range.overlaps({point, point + 1}); };
-    if (is_in(kernel.stored, region.address + offset)) return {&kernel, true};
+    if (std::ranges::any_of(kernel.stored,
+                            [&](Interval part) { return is_in(part, region.address + offset); }))
+      return {&kernel, true};
     if (accesses.asynchronous) {
       const AsyncHistory& history = accesses.asynchronous[offset / 16];
       if (is_in(kernel.async_accesses, history.write) &&

@@ -23,7 +23,7 @@ class DependentLaunches {
   void follow_caller(u64 stream, u64 number, const Region* first_input);
   void start_operation(u64 stream, u64 number, const StreamClock& finished);
   // The current operation stands for a kernel that is not emulated, and stores to these addresses.
-  void follow_unseen_kernel(std::string name, Interval stored);
+  void follow_unseen_kernel(std::string name, std::vector<Interval> stored);
   void start_launch(const Launch& launch);
   void end_launch(const Launch& launch);
   [[nodiscard]] bool is_active() const { return is_active_; }
@@ -40,7 +40,7 @@ class DependentLaunches {
     Interval async_accesses;
     std::unordered_map<u32, Time> triggers;  // each block's first
     std::set<u32> outlasting;  // asynchronous accesses that may go on after their block's trigger
-    Interval stored;           // by one that is not emulated
+    std::vector<Interval> stored;  // by one that is not emulated
   };
   struct Running {
     u64 number = 0;  // of the last

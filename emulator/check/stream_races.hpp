@@ -42,6 +42,7 @@ struct StreamOperation {
   bool marks_bytes = false;
   bool touched_operand = false;
   bool signals_host = false;  // with a strong store to its memory, which the host may poll
+  std::string call_site;      // of a copy of pinned memory, under `run`
 };
 
 class StreamRaceChecker {
@@ -54,6 +55,8 @@ class StreamRaceChecker {
   void start(StreamOperation operation, const StreamClock& after);
   [[nodiscard]] const StreamOperation& operation(u32 index) const { return operations_[index]; }
   [[nodiscard]] const StreamOperation& current() const { return operations_.back(); }
+
+  void note_call_site(std::string site) { operations_.back().call_site = std::move(site); }
 
   void accessed(Site site, const Access& access) {
     Region& region = *access.region;

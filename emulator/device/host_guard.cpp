@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 namespace kassay::emulator {
@@ -21,14 +22,14 @@ Interval pages_of(Interval addresses) {
   return {addresses.start / page_bytes() * page_bytes(), round_up(addresses.end, page_bytes())};
 }
 
-// The addresses of those bytes that can be protected. The pages at the ends of registered memory
-// hold other things too, perhaps the stack.
-Interval protectable(const Region& region, Interval bytes) {
-  const Interval addresses{region.address + bytes.start, region.address + bytes.end};
-  if (region.host != Host::registered) return addresses;
-  const u64 start = std::max(addresses.start, round_up(region.address, page_bytes()));
-  const u64 end = (region.address + region.size) / page_bytes() * page_bytes();
-  return {start, std::max(start, std::min(addresses.end, end))};
+// Empty if there is none.
+Interval whole_pages_in(Interval addresses) {
+  const u64 start = std::min(round_up(addresses.start, page_bytes()), addresses.end);
+  return {start, std::max(start, addresses.end / page_bytes() * page_bytes())};
+}
+
+std::span<const u8> bytes_at(Interval addresses) {
+  return {static_cast<const u8*>(pointer_to(addresses.start)), addresses.size()};
 }
 
 void allow(Interval addresses, int protection) {
@@ -37,6 +38,37 @@ void allow(Interval addresses, int protection) {
 }
 
 }  // namespace
+
+void HostGuard::watch_load(Range range) {
+  const Interval all = range.addresses;
+  const Interval inner = whole_pages_in(all);
+  for (const Interval end : {Interval{all.start, inner.start}, Interval{inner.end, all.end}}) {
+    range.addresses = end;
+    const std::span bytes = bytes_at(end);
+    if (!bytes.empty()) copies_.push_back({range, {bytes.begin(), bytes.end()}});
+  }
+  range.addresses = inner;
+  if (inner.size() != 0) ranges_.push_back(range);
+}
+
+void HostGuard::watch_store(Range range) {
+  const Region& region = *range.region;
+  const u64 region_end = region.address + region.size;
+  Interval& all = range.addresses;
+  // The pages at the ends of registered memory hold other things too, perhaps the stack.
+  if (region.host == Host::registered) {
+    const Interval own = whole_pages_in({region.address + region.begin, region_end});
+    if (all.start < own.start || all.end > own.end) {
+      monitor_.unchecked.insert(
+          "whether the host waits before it uses registered memory that fills only part of a page");
+    }
+    all = {std::max(all.start, own.start), std::min(all.end, own.end)};
+    if (all.start >= all.end) return;
+  }
+  if (const Interval inner = whole_pages_in(all); inner.size() != 0)
+    all = {inner.start, all.end == region_end ? all.end : inner.end};
+  ranges_.push_back(range);
+}
 
 void HostGuard::protect(const StreamClock& finished) {
   lift();
@@ -48,14 +80,11 @@ void HostGuard::protect(const StreamClock& finished) {
         for (const Interval bytes :
              (is_store ? footprint.stored : footprint.loaded).certain_parts()) {
           if (bytes.end == 0) continue;
-          const Interval addresses = protectable(region, bytes);
-          if (addresses.size() != bytes.size()) {
-            monitor_.unchecked.insert(
-                "whether the host waits before it uses registered memory that fills only part of "
-                "a page");
-          }
-          if (addresses.size() != 0)
-            ranges_.push_back({addresses, &region, footprint.operation, is_store});
+          const Range range{{region.address + bytes.start, region.address + bytes.end},
+                            &region,
+                            footprint.operation,
+                            is_store};
+          is_store ? watch_store(range) : watch_load(range);
         }
       }
     }
@@ -71,21 +100,30 @@ void HostGuard::protect(const StreamClock& finished) {
   sigaction(SIGSEGV, &action, &previous_);
 }
 
+void HostGuard::report(const Range& range, u64 address) {
+  const StreamOperation& operation = monitor_.streams.operation(range.operation);
+  monitor_.findings.add(
+      {Fault::wrong_stream,
+       fmt::format("the host {} byte {} of {} while {} may still be {} it; the work is only "
+                   "queued: wait for its stream or an event first",
+                   range.is_store ? "uses" : "overwrites", address - range.region->address,
+                   range.region->name, operation.name, range.is_store ? "writing" : "reading"),
+       operation.call_site});
+}
+
 void HostGuard::lift() {
-  if (ranges_.empty()) return;
   for (const Range& range : ranges_) allow(range.addresses, PROT_READ | PROT_WRITE);
-  sigaction(SIGSEGV, &previous_, nullptr);
-  if (const Range* const range = touched_) {
-    monitor_.findings.add(
-        {Fault::wrong_stream,
-         fmt::format("the host {} byte {} of {} while {} may still be {} it; the work is only "
-                     "queued: wait for its stream or an event first",
-                     range->is_store ? "uses" : "overwrites", touched_at_ - range->region->address,
-                     range->region->name, monitor_.streams.operation(range->operation).name,
-                     range->is_store ? "writing" : "reading")});
+  if (!ranges_.empty()) sigaction(SIGSEGV, &previous_, nullptr);
+  if (const Range* const range = touched_) report(*range, touched_at_);
+  for (const auto& [range, before] : copies_) {
+    const std::span now = bytes_at(range.addresses);
+    if (touched_ != nullptr || std::ranges::equal(now, before)) continue;
+    report(range, address_of(&*std::ranges::mismatch(now, before).in1));
+    break;
   }
   touched_ = nullptr;
   ranges_.clear();
+  copies_.clear();
 }
 
 // On a page that may not even be read, a fault does not tell a read from a write. There, only

@@ -61,7 +61,13 @@ void Streams::run(u64 stream, StreamClock& clock, const Work& work) {
   monitor_.operation_ended(memory_);
   if (watched_ != nullptr && stream != watched_id_)
     off_stream_.push_back({monitor_.streams.current(), forked, work.is_housekeeping});
-  guard_.protect(host_);
+  if (work.runs_on_host) announced_.join(clock);
+  guard_unfinished();
+}
+
+void Streams::guard_unfinished() {
+  announced_.join(host_);
+  guard_.protect(announced_);
 }
 
 void Streams::issue(StreamHandle handle, Work work) {
@@ -129,7 +135,7 @@ void Streams::synchronise(const Point& point) {
   require_not_captured(point);
   host_.join(point.clock);
   if (is_idle()) return finish_all();
-  guard_.protect(host_);
+  guard_unfinished();
 }
 
 void Streams::query(Point& point) {

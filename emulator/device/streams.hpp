@@ -151,6 +151,7 @@ class Streams {
   Stream& end_of(StreamHandle handle);
   void run(u64 stream, StreamClock& clock, const Work& work);
   void finish_all();
+  void guard_unfinished();
 
   GlobalMemory& memory_;
   Monitor& monitor_;
@@ -160,6 +161,7 @@ class Streams {
   u64 next_id_ = 1;
   u64 issued_ = 0;
   StreamClock host_;        // what the host has waited for
+  StreamClock announced_;   // and what a callback may have told it of
   StreamClock unfinished_;  // the last work of each stream since the device was idle
   StreamClock blocking_;    // the work of all blocking streams
   StreamHandle watched_ = nullptr;

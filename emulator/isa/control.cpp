@@ -99,6 +99,7 @@ void decode_barrier(Form& form) {
   const Value vote = kind == kReduce ? form.read(counted ? 3 : 2, Type::pred) : Value{};
   Instruction& instruction = form.emit(arrive, Flow::control, {}, {index, count, vote});
   instruction.mode = (aligned ? kAlignedBarrier : 0) | (kind == kArrive ? kPasses : 0);
+  if (kind == kSync && !counted) instruction.role = Role::barrier;
   if (kind != kReduce) return;
   constexpr std::array kTallies{leave_with<count_votes>, leave_with<all_voted>,
                                 leave_with<any_voted>};

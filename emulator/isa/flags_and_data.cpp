@@ -123,11 +123,30 @@ bool is_loaded_again_for(const Uses& uses, const Program& program, u32 first) {
   return false;
 }
 
+// Nobody spins on a shared word that ends a loop of barriers, as `changed` does in a search for a
+// fixed point. So `volatile` excuses none of its races.
+void make_plain_what_ends_barriers(Program& program) {
+  const auto is_volatile_shared = [](const Instruction& access) {
+    return has_semantics(access, kVolatile) && access.space == Space::shared;
+  };
+  for (u32 pc = 0; pc < program.code.size(); ++pc) {
+    const Instruction load = program.code[pc];
+    if (!is_volatile_shared(load) || load.input_count != 2 ||
+        !decides_a_loop_of_barriers(program, pc))
+      continue;
+    for (Instruction& access : program.code) {
+      if (is_volatile_shared(access) && access.in[0] == load.in[0] && access.offset == load.offset)
+        access.mode &= ~((kStrong | kVolatile) << kSemanticsShift);
+    }
+  }
+}
+
 }  // namespace
 
 void tell_flags_from_data(Program& program) {
   if (std::ranges::none_of(program.code, [](auto& each) { return has_semantics(each, kStrong); }))
     return;
+  make_plain_what_ends_barriers(program);
   const Uses tests(program, Purpose::test);
   const Uses results(program, Purpose::result);
   bool follows_a_flag = false;

@@ -45,17 +45,30 @@ bool jumps_back(const Program& program, u32 pc) {
   return program.code[pc].role == Role::branch && program.code[pc].offset <= pc;
 }
 
+// The first loop whose going on the loaded value decides, from its head to its last jump.
+std::span<const Instruction> loop_decided_by(const Program& program, u32 load) {
+  std::span<const Instruction> loop;
+  reaches(program, load, [&](u32 user, bool by_guard) {
+    if (!by_guard || program.code[user].role != Role::branch) return false;
+    // A branch forwards counts if it leaves a loop, or skips one whose first look was peeled off.
+    u32 last = user;
+    while (!jumps_back(program, last)) {
+      if (++last >= program.code[user].offset) return false;
+    }
+    loop = std::span(program.code).first(last + 1).subspan(program.code[last].offset);
+    return true;
+  });
+  return loop;
+}
+
 }  // namespace
 
 bool decides_a_loop(const Program& program, u32 pc) {
-  return reaches(program, pc, [&](u32 user, bool by_guard) {
-    if (!by_guard || program.code[user].role != Role::branch) return false;
-    // A branch forwards counts if it leaves a loop, or skips one whose first look was peeled off.
-    bool loops = jumps_back(program, user);
-    for (u32 skipped = user; !loops && skipped < program.code[user].offset; ++skipped)
-      loops = jumps_back(program, skipped);
-    return loops;
-  });
+  return !loop_decided_by(program, pc).empty();
+}
+
+bool decides_a_loop_of_barriers(const Program& program, u32 pc) {
+  return std::ranges::count(loop_decided_by(program, pc), Role::barrier, &Instruction::role) != 0;
 }
 
 bool feeds_a_collective(const Program& program, u32 pc) {

@@ -7,6 +7,8 @@ namespace kassay::emulator {
 
 // It decides whether a loop goes on, as a look at a flag does.
 bool decides_a_loop(const Program& program, u32 pc);
+// The same, of a loop that has a barrier of the whole block, so that all threads must agree on it.
+bool decides_a_loop_of_barriers(const Program& program, u32 pc);
 // It goes into a shuffle, a vote or a matrix product, so the load is over before that begins.
 bool feeds_a_collective(const Program& program, u32 pc);
 // It decides a guard, an address or what is stored.

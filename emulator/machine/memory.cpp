@@ -7,7 +7,10 @@
 namespace kassay::emulator {
 
 Region::Region(Space space, u64 size, std::string name)
-    : name(std::move(name)), space(space), size(size), data(round_up(size, 4)), end(size) {}
+    : name(std::move(name)), space(space), size(size), data(round_up(size, 4)), end(size) {
+  // The rest of the last word is a value that few swaps store, so that an overrun changes it.
+  std::memset(data.get() + size, 0xa5, round_up(size, 4) - size);
+}
 
 Region::Region(u64 size, std::string name, SparseContents contents)
     : name(std::move(name)),

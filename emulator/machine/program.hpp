@@ -44,6 +44,7 @@ enum class Role : u8 {
   other,
   branch,    // to `offset`
   transfer,  // any other change of place: a call, a return, a jump through a table
+  barrier,   // of a block, with no vote
   product,   // this and the rest are floating-point, and name no rounding
   sum,
   difference,

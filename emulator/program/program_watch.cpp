@@ -131,6 +131,8 @@ void ProgramWatch::launch_ended(const Launch& launch, bool completed) {
 }
 
 void ProgramWatch::copied(Region& from, Interval bytes, const Region* to, u8* target) {
+  if (from.host != Host::none || (to != nullptr && to->host != Host::none))
+    device_.monitor.streams.note_call_site(call_site());
   if (from.all_written) return;
   if (to == nullptr || to->host != Host::none) return outputs.copied_to_host(from, bytes, target);
   outputs.inherit(*to, from);

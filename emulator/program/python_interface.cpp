@@ -58,11 +58,12 @@ cudaError_t kassay_run_open(HostView* view, u64 address, u64 size, cudaStream_t 
   });
 }
 
-// On a GPU, the op of this name would be a kernel that stores to all these bytes.
-cudaError_t kassay_run_note_kernel(const char* name, u64 address, u64 size, cudaStream_t stream) {
+// On a GPU, the op of this name would be a kernel that stores to all these addresses.
+cudaError_t kassay_run_note_kernel(const char* name, const Interval* stored, u64 count,
+                                   cudaStream_t stream) {
   return api_call([&](Device& device) {
     const auto note = [&] {
-      device.monitor.dependents.follow_unseen_kernel(name, {address, address + size});
+      device.monitor.dependents.follow_unseen_kernel(name, {stored, stored + count});
     };
     device.streams.issue(stream, {"a PyTorch op", note, true});
   });

@@ -217,6 +217,11 @@ BOOST_AUTO_TEST_CASE(a_swap_may_reach_past_the_end_of_what_it_changes) {
         add("shr.u32 %r2, %r1, 16; add.u32 %r2, %r2, 1; prmt.b32 %r3, %r1, %r2, 0x5410;", halves),
         Fault::out_of_bounds));
   }
+  short* bare = nullptr;
+  cudaMalloc(reinterpret_cast<void**>(&bare), 6);
+  cudaMemset(bare, 0, 6);
+  BOOST_TEST(finds(add("and.b32 %r3, %r1, 0xffff;", bare), Fault::out_of_bounds));
+  cudaFree(bare);
   BOOST_TEST(finds(run(load_kernel(kernel_with_body("ld.global.b32 %r0, [%a+4];")), {}, odd, y),
                    Fault::out_of_bounds));
 }
@@ -235,6 +240,22 @@ BOOST_AUTO_TEST_CASE(a_volatile_shared_word_that_is_tested_and_kept_is_data) {
   }
   expect(with("", "st.global.b32 [%b], 1;"), {1, 64}, "");
   expect(with("", "") + "bar.sync 0;" + load + keep, {1, 64}, "");
+}
+
+BOOST_AUTO_TEST_CASE(a_volatile_word_that_ends_a_loop_of_barriers_is_plain) {
+  const std::string barrier = "bar.sync 0;";
+  const auto with = [&](const std::string& first, const std::string& second) {
+    return ".shared .b32 changed; mov.b32 %r5, 3; again:" + first +
+           by(0, "st.volatile.shared.b32 [changed], 0;") + second +
+           by(32,
+              "setp.eq.u32 %p1, %r5, 0; @%p1 bra past; sub.u32 %r5, %r5, 1; st.volatile.shared.b32 "
+              "[changed], 1;") +
+           barrier +
+           "ld.volatile.shared.b32 %r1, [changed]; setp.ne.u32 %p2, %r1, 0; @%p2 bra again;";
+  };
+  expect(with(barrier, barrier), {1, 64}, "");
+  expect(with("", barrier), {1, 64}, "races");
+  expect(with(barrier, ""), {1, 64}, "races");
 }
 
 BOOST_AUTO_TEST_CASE(an_overrun_of_local_memory_names_its_offset) {

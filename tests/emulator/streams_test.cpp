@@ -303,6 +303,16 @@ BOOST_AUTO_TEST_CASE(a_host_function_must_follow_the_copy_that_it_reads) {
   BOOST_TEST(finds(on(side), Fault::wrong_stream, {"the host uses byte 0"}));
 }
 
+BOOST_AUTO_TEST_CASE(a_host_function_may_tell_the_host_that_a_copy_is_done) {
+  bool is_done = false;
+  const Observation seen = after([&] {
+    cudaMemcpyAsync(pinned, x, sizeof(int), cudaMemcpyDeviceToHost, stream);
+    cudaLaunchHostFunc(stream, [](void* flag) { *static_cast<bool*>(flag) = true; }, &is_done);
+    BOOST_TEST((is_done && pinned[0] == 1));
+  });
+  BOOST_TEST(seen.findings.empty());
+}
+
 BOOST_AUTO_TEST_CASE(a_copy_may_not_overlap_itself) {
   const auto from = [&](int first) {
     return after(
