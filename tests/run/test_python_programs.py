@@ -39,22 +39,25 @@ def test_pytorch_and_triton(run_pytest, line_of, tmp_path):
 
 def test_freeing_a_tensor_waits_for_nothing(run_pytest):
     done, failed = run_pytest("overlap_suite.py", options=["--emulate", "h100"])
-    planted = ["streams", "dependent_launch", "dependent_launch_after_an_op"]
+    planted = ["streams", "dependent_launch"]
+    planted += [f"after[{op}]" for op in ["sum", "conversion", "first result"]]
     assert failed == {f"test_planted_{fault}" for fault in planted}
     assert (done.code, done.gaps) == (1, [])
     [finding] = done.findings
-    assert (finding["fault"], len(finding["tests"])) == ("race", 3)
+    assert (finding["fault"], len(finding["tests"])) == ("race", 5)
 
 
-def test_the_host_must_wait_for_a_copy_that_does_not_block(run_pytest):
+def test_the_host_must_wait_for_a_copy_that_does_not_block(run_pytest, line_of):
     done, failed = run_pytest("transfers_suite.py")
-    assert failed == {"test_planted[download]", "test_planted[upload]"}
+    assert failed == {f"test_planted[{name}]" for name in ["download", "upload", "download_each"]}
+    assert done.findings[1]["source"] == line_of("transfers_suite.py", "upload")
     assert {finding["fault"] for finding in done.findings} == {"wrong_stream"}
 
 
 def test_the_choices_of_compilers_hide_nothing(run_pytest):
     done, failed = run_pytest("choices_suite.py", TORCHINDUCTOR_COMPILE_THREADS="1")
-    assert failed == {"test_planted_configuration", "test_planted_reuse"}
+    planted = ["configuration", "half_of_an_output_of_zeros", "tuning_in_place", "reuse"]
+    assert failed == {f"test_planted_{fault}" for fault in planted}
     assert [finding["fault"] for finding in done.findings] == ["unwritten_value"]
     assert "total gave other values in some configurations" in done.scope
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from kassay_run import device
-from kassay_run.tensors import Opened, current_stream, is_dense, is_on_device
+from kassay_run.tensors import Opened, current_stream, is_dense, is_on_device, note_kernel
 
 
 def _copy_now(target: torch.Tensor, source: Any) -> None:
@@ -39,6 +39,8 @@ def copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch
     host = source if target.is_cuda else target
     if is_on_device(host):
         _copy_now(target, source)
+        if (target.dtype, target.stride()) != (source.dtype, source.stride()):
+            note_kernel("copy_", [target])
     elif not non_blocking:
         device.synchronise(current_stream())  # for an earlier transfer of the same host memory
         _copy_now(target, source)
@@ -58,6 +60,13 @@ def copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torch
             opened.mark_written()
         _queue_transfer(target, staged)
     return target
+
+
+def copy_each(
+    targets: list[torch.Tensor], sources: list[torch.Tensor], non_blocking: bool = False
+) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source, non_blocking)
 
 
 def item(tensor: torch.Tensor) -> Any:

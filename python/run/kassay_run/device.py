@@ -61,9 +61,13 @@ def open_bytes(address: int, size: int, stream: int, is_dense: bool, writes: boo
     return view
 
 
-def note_kernel(name: str, address: int, size: int, stream: int) -> None:
-    place = _address(address), _address(size), _address(stream)
-    _check(_library.kassay_run_note_kernel(name.encode(), *place))
+def note_kernel(name: str, stored: list[tuple[int, int]], stream: int) -> None:
+    ends = (_address * 2 * len(stored))(*stored)
+    _check(
+        _library.kassay_run_note_kernel(
+            name.encode(), ends, _address(len(stored)), _address(stream)
+        )
+    )
 
 
 def mark_written(address: int, size: int) -> None:
@@ -98,7 +102,7 @@ def note_scope(kernel: str, message: str) -> None:
     _library.kassay_run_note(b"scope", kernel.encode(), message.encode(), b"")
 
 
-_FRAMEWORKS = {"kassay_run", "torch", "triton", "_pytest", "pluggy"}
+_FRAMEWORKS = {"kassay_run", "torch", "triton", "pytest", "_pytest", "pluggy"}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 

@@ -26,6 +26,16 @@ def is_dense(tensor: torch.Tensor) -> bool:
     return True
 
 
+def note_kernel(name: str, stored: list[torch.Tensor]) -> None:
+    """A dependent launch may overlap the op that has just stored these."""
+    ends = [
+        (one.data_ptr(), one.data_ptr() + one.nbytes)
+        for one in stored
+        if one.is_cuda and is_dense(one)
+    ]
+    device.note_kernel(f"torch.{name}", ends, current_stream())
+
+
 def _at(address: int, size: int, dtype: torch.dtype) -> torch.Tensor:
     return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=dtype)
 
@@ -137,11 +147,6 @@ class Opened:
             device.mark_written(self._address, self._size)
         else:
             self._by_byte(self._states).fill_(device.WRITTEN)
-
-    def note_kernel(self, name: str) -> None:
-        """A dependent launch may overlap the op that has stored this tensor."""
-        if self.tensor.numel() != 0 and self._is_dense:
-            device.note_kernel(f"torch.{name}", self._address, self._size, current_stream())
 
     def mark_unwritten(self, elements: torch.Tensor, origin: "Opened") -> None:
         if elements.any():

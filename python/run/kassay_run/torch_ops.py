@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 import torch
 
 from kassay_run import device
-from kassay_run.copies import copy, item
+from kassay_run.copies import copy, copy_each, item
 from kassay_run.mixed_types import call_with_gpu_types
-from kassay_run.tensors import Opened, Sample, bytes_of, current_stream
+from kassay_run.tensors import Opened, Sample, bytes_of, current_stream, note_kernel
 
 # These launch no kernel, or only through other ops.
 _LEFT_ALONE = {
@@ -105,8 +105,12 @@ class _Call:
 
     def waits_for_stream(self) -> bool:
         """On a GPU, the host needs data to give the result or its shape."""
-        if self.name == "index":
-            return any(one.dtype == torch.bool for one in _tensors_in(self.arguments["indices"]))
+        if self.name in ("index", "_index_put_impl_"):
+            indices = _tensors_in(self.arguments["indices"])
+            # A number goes under a mask with no need to count its places.
+            is_number = "values" in self.arguments and not self.arguments["values"].is_cuda
+            has_mask = not is_number and any(one.dtype == torch.bool for one in indices)
+            return has_mask or any(not one.is_cuda and one.dim() > 0 for one in indices)
         if self.arguments.get("output_size") is not None:
             return False
         return bool(
@@ -165,7 +169,6 @@ class _Call:
         if value is not target.host:
             target.host.copy_(value)
         target.mark_written()
-        target.note_kernel(self.name)
         if unwritten is not None:
             target.mark_unwritten(unwritten, self.spoiled[-1])
 
@@ -195,6 +198,7 @@ class _Call:
             return tensor
 
         moved = _map(on_device, result)
+        note_kernel(self.name, self.changed + _tensors_in(moved))
         return tuple(moved) if isinstance(result, tuple) else moved
 
 
@@ -257,7 +261,7 @@ def install(_: ModuleType) -> None:
         name, _separator, overload = key.partition(".")
         if space == "aten" and _is_taken(torch._C._get_schema(f"aten::{name}", overload), name):
             kernels[key] = functools.partial(_run_on_cpu, name, overload)
-    kernels.update(copy_=copy, _local_scalar_dense=item)
+    kernels.update(copy_=copy, _foreach_copy_=copy_each, _local_scalar_dense=item)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for key, kernel in kernels.items():

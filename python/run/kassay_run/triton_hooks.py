@@ -44,7 +44,6 @@ def _install_in_autotuner(autotuner: Any) -> None:
         configurations = list(prune(self, *args, **kwargs))
         _draws.shuffle(configurations)
         self.kassay_tried = 0
-        self.kassay_outcomes = []
         return configurations
 
     # One that does not fit the GPU is not counted.
@@ -57,10 +56,11 @@ def _install_in_autotuner(autotuner: Any) -> None:
         self.do_bench = _run_once
         trial = functools.partial(bench, self, *args, **kwargs)
         if "torch" in sys.modules:
-            from kassay_run.configurations import rank
+            from kassay_run.configurations import Tuning
 
-            outcomes = vars(self).setdefault("kassay_outcomes", [])
-            times = rank([*args, *kwargs.values()], trial, outcomes)
+            if "kassay_tuning" not in vars(self):
+                self.kassay_tuning = Tuning([*args, *kwargs.values()])
+            times = self.kassay_tuning.rank(trial)
         else:
             times = trial()
         self.kassay_tried = getattr(self, "kassay_tried", 0) + (times != never)
@@ -71,8 +71,11 @@ def _install_in_autotuner(autotuner: Any) -> None:
         return False
 
     def run_and_forget(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = run(self, *args, **kwargs)
-        if len(vars(self).pop("kassay_outcomes", [])) > 1:
+        try:
+            result = run(self, *args, **kwargs)
+        finally:
+            tuning = vars(self).pop("kassay_tuning", None)
+        if tuning is not None and tuning.has_disagreement():
             name = self.base_fn.__name__
             message = "gave other values in some configurations, and the tests saw the rarest"
             device.note_scope(name, f"{name} {message}")

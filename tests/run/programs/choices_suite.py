@@ -32,6 +32,28 @@ def test_planted_configuration():
     assert sums != [64] * 6
 
 
+@triton.jit
+def scale(tensors, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(tensors[1] + i, 2 * tl.load(tensors[0] + i, i < 128), i < 128)
+
+
+def scaled(x, y, blocks):
+    configurations = [triton.Config({"BLOCK": block}) for block in blocks]
+    triton.autotune(configurations, key=[])(scale)[(2,)]((x, y))
+    return y.sum().item()
+
+
+def test_planted_half_of_an_output_of_zeros():
+    x = torch.ones(128, device="cuda")
+    assert {scaled(x, torch.zeros_like(x), [32, 64, 128]) for _ in range(6)} != {128}
+
+
+def test_planted_tuning_in_place():
+    x = torch.ones(128, device="cuda")
+    assert scaled(x, x, [64, 128]) == 256
+
+
 def test_planted_reuse():
     def step(x, stored):
         y = torch.empty_like(x)

@@ -61,16 +61,25 @@ def test_planted_dependent_launch():
     chain(dependent=True)
 
 
-def after_an_op(waits):
-    y = torch.ones(128, device="cuda") + 1
+OPS = {
+    "sum": lambda x: x + 1,
+    "conversion": lambda x: (x.half() + 1).float(),
+    "first result": lambda x: (x + 1).sort()[0],
+}
+
+
+def after_an_op(name, waits):
+    y = OPS[name](torch.ones(128, device="cuda"))
     z = torch.empty_like(y)
     add_one[(1,)](y, z, waits, launch_pdl=True)
     assert z.tolist() == [3] * 128
 
 
-def test_dependent_launch_after_an_op():
-    after_an_op(waits=True)
+@pytest.mark.parametrize("name", OPS)
+def test_after(name):
+    after_an_op(name, waits=True)
 
 
-def test_planted_dependent_launch_after_an_op():
-    after_an_op(waits=False)
+@pytest.mark.parametrize("name", OPS)
+def test_planted_after(name):
+    after_an_op(name, waits=False)

@@ -12,20 +12,35 @@ def download(wait):
 
 
 def upload(wait):
-    host = torch.ones(3).pin_memory()
-    x = torch.empty(2, 3, device="cuda").copy_(host, non_blocking=True)
+    host = torch.ones(2, 3).pin_memory()
+    x = torch.empty(2, 3, device="cuda").copy_(host[0], non_blocking=True)  # upload
+    host[1] = 2
     wait()
-    host.fill_(2)
+    host[0] = 2
     assert x.sum() == 6
 
 
-@pytest.mark.parametrize("transfer", [download, upload])
+def download_each(wait):
+    host = torch.zeros(3).pin_memory()
+    torch._foreach_copy_([host], [torch.ones(3, device="cuda")], non_blocking=True)
+    wait()
+    assert host.sum() == 3
+
+
+def assign_under_a_mask():
+    x = torch.ones(3, device="cuda")
+    x[x > 0] = 2 * x
+
+
+@pytest.mark.parametrize("transfer", [download, upload, download_each])
 def test_sound(transfer):
+    transfer(assign_under_a_mask)
+    transfer(lambda: torch.ones(3, device="cuda")[torch.arange(2)])
     transfer(torch.cuda.synchronize)
     transfer(lambda: torch.zeros(1, device="cuda").item())
 
 
-@pytest.mark.parametrize("transfer", [download, upload])
+@pytest.mark.parametrize("transfer", [download, upload, download_each])
 def test_planted(transfer):
     transfer(lambda: None)
 
@@ -46,3 +61,13 @@ def test_pageable_memory_is_free_on_return():
     x = host.cuda(non_blocking=True)
     host.fill_(2)
     assert x.sum() == 3
+
+
+def test_rows_of_one_buffer_are_read_from_a_file_in_turn(tmp_path):
+    (tmp_path / "file").write_bytes(bytes([1] * 10000 + [2] * 10000))
+    rows, parts = torch.empty(2, 10000, dtype=torch.uint8, pin_memory=True), []
+    with (tmp_path / "file").open("rb", buffering=0) as file:
+        for row in rows:
+            file.readinto(row.numpy())
+            parts.append(row.cuda(non_blocking=True))
+    assert torch.stack(parts)[:, -1].tolist() == [1, 2]
