@@ -15,12 +15,6 @@ Region* region_at(Warp& warp, u64 address, bool generic) {
   return warp.launch->memory.find_on_device(address);
 }
 
-Mask lanes_equal_to(const Row& row, u32 value) {
-  Row equal;
-  for (unsigned lane = 0; lane < kLanes; ++lane) equal[lane] = row[lane] == value ? ~0U : 0;
-  return true_lanes(equal);
-}
-
 bool is_dense(const Row& low, u32 size) {
   if (u64{low[0]} + (kLanes - 1) * u64{size} != low[kLanes - 1]) return false;
   const unsigned shift = std::countr_zero(size);

@@ -18,21 +18,20 @@ void propagate_bits(const Instruction& instruction, Warp& warp, Mask lanes, Sour
   for (unsigned i = 0; i < trial.input_count; ++i) trial.in[i] = kScratchRow + i;
   for (unsigned i = 0; i < trial.output_count; ++i) trial.out[i] = kScratchRow + kScratchInputs + i;
 
-  std::array<Row, kScratchInputs> unwritten{};
+  std::array<Row, kScratchInputs> unwritten;
   unsigned spoiled_inputs = 0;
   for (unsigned i = 0; i < trial.input_count; ++i) {
-    for (const unsigned lane : Lanes{warp.shadow.lanes(instruction.in[i]) & lanes}) {
-      unwritten[i][lane] = warp.shadow.bits(instruction.in[i], lane);
-      spoiled_inputs |= 1U << i;
-    }
+    unwritten[i] = warp.shadow.bits_of_lanes(instruction.in[i], lanes);
+    if ((warp.shadow.lanes(instruction.in[i]) & lanes) != 0) spoiled_inputs |= 1U << i;
   }
   const auto run = [&](unsigned raised_inputs) {
     for (unsigned i = 0; i < trial.input_count; ++i) {
       const u32 raised = (raised_inputs >> i & 1) != 0 ? ~0U : 0;
-      for (unsigned lane = 0; lane < kLanes; ++lane) {
-        warp[trial.in[i]][lane] =
-            (warp[instruction.in[i]][lane] & ~unwritten[i][lane]) | (raised & unwritten[i][lane]);
-      }
+      const Row& given = warp[instruction.in[i]];
+      Row& tried = warp[trial.in[i]];
+      KASSAY_INDEPENDENT_LANES
+      for (unsigned lane = 0; lane < kLanes; ++lane)
+        tried[lane] = select(raised, given[lane], unwritten[i][lane]);
     }
     trial.execute(trial, warp, kAllLanes);
     return std::array{warp[trial.out[0]], warp[trial.out[1]]};
@@ -47,11 +46,8 @@ void propagate_bits(const Instruction& instruction, Warp& warp, Mask lanes, Sour
       }
     }
   }
-  for (unsigned i = 0; i < trial.output_count; ++i) {
-    for (const unsigned lane : Lanes{lanes}) {
-      warp.shadow.set(instruction.out[i], lane, changed[i][lane], source);
-    }
-  }
+  for (unsigned i = 0; i < trial.output_count; ++i)
+    warp.shadow.set_lanes(instruction.out[i], lanes, changed[i], source);
 }
 
 u32 spoiled_halves(const Instruction& instruction, const RegisterShadow& shadow, unsigned lane) {

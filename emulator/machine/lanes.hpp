@@ -70,6 +70,12 @@ inline Mask true_lanes(const Row& row) {
 #endif
 }
 
+inline Mask lanes_equal_to(const Row& row, u32 value) {
+  Row equal;
+  for (unsigned lane = 0; lane < kLanes; ++lane) equal[lane] = row[lane] == value ? ~0U : 0;
+  return true_lanes(equal);
+}
+
 // Whether some lane has one of these bits set.
 inline bool any_has(const Row& row, u32 bits) {
 #ifdef __AVX2__

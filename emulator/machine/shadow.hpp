@@ -40,6 +40,16 @@ class RegisterShadow {
     return has_lane(detail_[row].partial, lane) ? partial_bits_[row][lane] : ~0U;
   }
 
+  // Zero in the other lanes.
+  [[nodiscard]] Row bits_of_lanes(RowIndex row, Mask lanes) const {
+    Row all;
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      all[lane] = predicate_of(any_[row] & lanes, lane);
+    for (const unsigned lane : Lanes{any_[row] & lanes & detail_[row].partial})
+      all[lane] = partial_bits_[row][lane];
+    return all;
+  }
+
   void clear(RowIndex row, Mask lanes) { any_[row] &= ~lanes; }
   void spoil(RowIndex row, Mask lanes, Source source) {
     if (lanes == 0) return;
@@ -54,6 +64,13 @@ class RegisterShadow {
     if (partial_bits_.size() <= row) partial_bits_.resize(any_.size());
     detail_[row].partial |= lane_bit(lane);
     partial_bits_[row][lane] = bits;
+  }
+  void set_lanes(RowIndex row, Mask lanes, const Row& bits, Source source) {
+    const Mask clean = lanes & lanes_equal_to(bits, 0);
+    const Mask whole = lanes & lanes_equal_to(bits, ~0U);
+    clear(row, clean);
+    spoil(row, whole, source);
+    for (const unsigned lane : Lanes{lanes & ~clean & ~whole}) set(row, lane, bits[lane], source);
   }
   void copy(RowIndex to, RowIndex from, Mask lanes) {
     const Mask spoiled = any_[from] & lanes;
