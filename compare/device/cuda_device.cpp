@@ -198,6 +198,7 @@ Execution CudaDevice::execute(const Enqueue& enqueue, emulator::Watch watch, boo
   // A plain upload may still be in flight, and the stream would not wait for it.
   if (!pinned_) require(synchronise());
   if (on_stream) watch.stream = stream_;
+  watch.on_block = [](bool is_first) { Watchdog::note_block(is_first, Watchdog::Clock::now()); };
   if (control_ != nullptr) control_->begin(watch);
 
   const TimedCall timed;

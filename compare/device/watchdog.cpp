@@ -29,6 +29,14 @@ void Watchdog::pause(bool begins) {
   }
 }
 
+void Watchdog::note_block(bool is_first, Clock::time_point now) {
+  if (current_ == nullptr || current_->since_ == 0) return;
+  Clock::time_point& from = current_->discounted_to_;
+  // A launcher that loops for ever over short launches gets no discount.
+  if (is_first) from = now + std::chrono::seconds(1);
+  if (now > from) current_->since_ += (now - std::exchange(from, now)).count() / 10 * 9;
+}
+
 TimedCall::TimedCall()
     : is_outermost_(Watchdog::current_ != nullptr && Watchdog::current_->since_ == 0) {
   if (!is_outermost_) return;

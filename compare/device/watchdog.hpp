@@ -23,6 +23,10 @@ class Watchdog {
   // In the worker: the time between a pause and its end, such as a compiler's, is not the call's.
   static void pause(bool begins);
 
+  // In the worker: the emulator starts a block. It finds a kernel's hangs itself, so a long launch
+  // that gets on to new blocks is only slow, and counts at a tenth.
+  static void note_block(bool is_first, Clock::time_point now);
+
   // How long the call in progress has taken; zero when there is none.
   [[nodiscard]] Clock::duration elapsed() const;
   [[nodiscard]] std::size_t label() const { return label_; }
@@ -34,6 +38,7 @@ class Watchdog {
   static inline thread_local std::size_t thread_label_ = 0;
   std::atomic<Clock::rep> since_ = 0;
   Clock::rep before_pause_ = 0;  // of the call in progress; 0 outside a pause
+  Clock::time_point discounted_to_;
   std::atomic<std::size_t> label_ = 0;
 };
 

@@ -100,6 +100,7 @@ void Device::begin(const Watch& watch) {
   monitor.watch_began(watch.blocks, watch.schedule_seed);
   monitor.unchecked.clear();
   scheduler_.seed(watch.schedule_seed);
+  scheduler_.on_block = watch.on_block;
   mutated_kernel_ = watch.mutated_kernel;
   mutation_ = watch.mutation;
   dry_run_ = watch.dry_run;

@@ -334,6 +334,7 @@ void Scheduler::run_blocks(Launch& launch, Listener* listener) {
       for (const auto& cluster : std::span(clusters_).first(resident)) {
         if (cluster->held_for > 0U) --*cluster->held_for;
       }
+      if (on_block != nullptr) on_block(launch.steps == 0);
       start(*clusters_[resident++], launch, window.back());
       window.pop_back();
       for (u64 block = 0; listener != nullptr && block < size; ++block)

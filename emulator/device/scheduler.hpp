@@ -16,6 +16,8 @@ class Scheduler {
   // Throws Stopped when a finding ends the launch.
   void run(Launch& launch, Listener* listener);
 
+  void (*on_block)(bool is_first) = nullptr;
+
  private:
   enum class Progress { finished, spinning };
 

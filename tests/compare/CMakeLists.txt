@@ -1,5 +1,5 @@
 kassay_test(compare_test COMPUTES SOURCES base_test.cpp files_test.cpp judge_test.cpp
-            device_buffers_test.cpp sanitizer_test.cpp
+            device_buffers_test.cpp sanitizer_test.cpp watchdog_test.cpp
             LIBRARIES kassay_fuzz kassay_ops)
 target_compile_definitions(compare_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_property(SOURCE device_buffers_test.cpp PROPERTY COMPILE_DEFINITIONS

@@ -46,6 +46,7 @@ struct Watch {
   std::size_t mutation = 0;         // index into Control::mutations(mutated_kernel)
   bool dry_run = false;  // launches are checked and listed, and nothing touches an operand
   Blocks blocks = Blocks::all;
+  void (*on_block)(bool is_first) = nullptr;  // as each block or cluster of a launch starts
 };
 
 enum class Fault {
