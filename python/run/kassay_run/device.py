@@ -62,7 +62,7 @@ def open_bytes(address: int, size: int, stream: int, is_dense: bool, writes: boo
 
 
 def note_kernel(name: str, stored: list[tuple[int, int]], stream: int) -> None:
-    ends = (_address * 2 * len(stored))(*stored)
+    ends = (_address * (2 * len(stored)))(*(end for pair in stored for end in pair))
     _check(
         _library.kassay_run_note_kernel(
             name.encode(), ends, _address(len(stored)), _address(stream)
