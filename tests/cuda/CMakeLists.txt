@@ -20,6 +20,10 @@ foreach(gpu a100 h100)
            COMMAND kassay replay ${CMAKE_CURRENT_SOURCE_DIR}/equal_steps.safetensors --emulate ${gpu})
 endforeach()
 
+# A decay of e^-705 leaves a state whose square underflows, and the budget must stay finite.
+add_test(NAME strong_decays_pass
+         COMMAND kassay replay ${CMAKE_CURRENT_SOURCE_DIR}/strong_decays.safetensors --device emulator)
+
 # The stand-in comes first, so that the kernels find it by its soname.
 kassay_test(cuda_interface_test COMPUTES SOURCES interface_test.cpp copies_test.cpp linalg_test.cpp
             LIBRARIES kassay_cudart kassay_kernels)

@@ -112,8 +112,9 @@ double length(const PerColumn& x) { return x.matrix().norm(); }
 double coherence(const Backward& backward, const Backward::At& at) {
   const PerColumn of_state = column_lengths(at.state);
   const PerColumn of_gradient = column_lengths(at.dstate);
+  // After strong decays, the squares in a length underflow where the sum does not.
   const auto ratio = [](double sum, const PerColumn& terms) {
-    return sum > 0 ? sum / length(terms) : 0;
+    return length(terms) > 0 ? sum / length(terms) : 0;
   };
   const auto along = [&](const DeltaRule::State& matrix, const PerColumn& lengths,
                          const PerColumn& weights) {
