@@ -242,7 +242,7 @@ void find_swaps_within_words(Program& program) {
       continue;
     for (Instruction& load : code.first(pc).last(std::min(kFurthest, pc))) {
       if (load.flow == Flow::memory && load.input_count == 2 && (load.mode & kSizeBits) == 4 &&
-          load.in[0] == swap.in[0] && load.offset == swap.offset)
+          name_one_address(load, swap))
         load.may_overhang = swap.may_overhang = true;
     }
   }

@@ -118,7 +118,7 @@ bool is_loaded_again_for(const Uses& uses, const Program& program, u32 first) {
     const Instruction& next = program.code[pc];
     if (next.flow < Flow::control || next.role == Role::branch) continue;
     if (next.flow != Flow::memory || next.input_count != 2) return false;
-    if (next.in[0] == load.in[0] && next.offset == load.offset) return uses.has(pc);
+    if (name_one_address(next, load)) return uses.has(pc);
   }
   return false;
 }
@@ -135,7 +135,7 @@ void make_plain_what_ends_barriers(Program& program) {
         !decides_a_loop_of_barriers(program, pc))
       continue;
     for (Instruction& access : program.code) {
-      if (is_volatile_shared(access) && access.in[0] == load.in[0] && access.offset == load.offset)
+      if (is_volatile_shared(access) && name_one_address(access, load))
         access.mode &= ~((kStrong | kVolatile) << kSemanticsShift);
     }
   }

@@ -52,4 +52,9 @@ Access locate_one(Site site, unsigned lane, Space space, u64 address, u32 size);
 // For an instruction that all its inputs steer, and not only its address.
 void require_written(Site site, Mask lanes, const char* what);
 
+// Of two accesses, as the text has them: the same base register and offset.
+inline bool name_one_address(const Instruction& one, const Instruction& other) {
+  return one.in[0] == other.in[0] && one.offset == other.offset;
+}
+
 }  // namespace kassay::emulator
